@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.22)
+project(JITStager VERSION 0.1.0 LANGUAGES C CXX)
+
+option(JITSTAGER_LAMMPS "Build the LAMMPS launcher when liblammps is found" ON)
+option(JITSTAGER_TESTS "Build the tests" ON)
+option(JITSTAGER_FUZZ "Build the libFuzzer targets" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# Every binary sits one folder below the root of the build, and finds the others from its own
+# path (see installed_path in formats/posix/process.hpp).
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_C_COMPILER_LAUNCHER ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_definitions(JITSTAGER_VERSION="${PROJECT_VERSION}")
+add_link_options(-Wl,--as-needed)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS C CXX)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
+pkg_check_modules(FABRIC REQUIRED libfabric)
+pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
+pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+
+# Makes `file` available to C++ as a string literal: #include "<name of file>.inc".
+function(embed_text file)
+  get_filename_component(name ${file} NAME)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${name}.inc
+       CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+endfunction()
+
+# In order of dependence: a folder uses only those above it.
+add_subdirectory(formats)
+add_subdirectory(jit)
+add_subdirectory(smarttap)
+add_subdirectory(stager)
+add_subdirectory(apps)
+if(JITSTAGER_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

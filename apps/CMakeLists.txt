@@ -1,0 +1,32 @@
+find_package(CLI11 REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+add_library(jitstager_cli STATIC cli/config_file.cpp cli/options.cpp cli/printing.cpp cli/values.cpp)
+target_link_libraries(jitstager_cli
+  PUBLIC jitstager_wire PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
+
+add_library(jitstager_launcher STATIC
+  tools/feeder.cpp tools/launch_options.cpp tools/live_run.cpp tools/mpi_job.cpp)
+target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_pipeline smarttap)
+
+add_executable(jitstager-tools
+  tools/check.cpp tools/column_ranges.cpp tools/export.cpp tools/input.cpp tools/launchers.cpp
+  tools/list.cpp tools/main.cpp tools/recover.cpp tools/replay.cpp tools/report.cpp
+  tools/stored_run.cpp)
+target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
+
+add_executable(jitstager steer/change.cpp steer/main.cpp steer/status.cpp)
+target_link_libraries(jitstager PRIVATE jitstager_cli jitstager_control)
+set_target_properties(jitstager PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(jitstager jitstager-tools jitstager-stage)
+
+if(JITSTAGER_LAMMPS)
+  pkg_check_modules(LAMMPS IMPORTED_TARGET liblammps)
+endif()
+if(JITSTAGER_LAMMPS AND LAMMPS_FOUND)
+  add_executable(jitstager-lammps lammps/atom_columns.cpp lammps/fix_smarttap.cpp lammps/main.cpp)
+  target_link_libraries(jitstager-lammps PRIVATE smarttap PkgConfig::LAMMPS MPI::MPI_CXX fmt::fmt)
+  add_dependencies(jitstager jitstager-lammps)
+else()
+  message(STATUS "Building without LAMMPS: `jitstager lammps` will not be available")
+endif()

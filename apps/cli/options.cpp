@@ -1,0 +1,306 @@
+// Each option is declared once, here, which gives its flag, its configuration key and its help.
+#include "apps/cli/options.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "apps/cli/config_file.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+class Declarations {
+ public:
+  Declarations(CLI::App& app, Options& options) : app_(app), o_(options) {
+    declare_launchers();
+    declare_readers();
+    declare_steering();
+    command("bench", "Run a benchmark beside its baselines", "bench marshal --quick");
+    choice("name", o_.benchmark, {"marshal", "replay", "swap"}, "Which")->required();
+    c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");
+    json();
+  }
+
+ private:
+  void declare_launchers() {
+    command("replay", "Feed recorded output through taps and stagers",
+            "replay dump.crack -e 'c_pe > -3.0' --taps 3 --stagers 2 -o out");
+    c_->add_option("files", o_.inputs, "Dumps, openPMD files, a run, a pattern with * or %, or -");
+    launch();
+    stagers();
+    taps();
+    reading();
+    c_->add_option("--interval", o_.interval, "Seconds from one step to the next")
+        ->check(CLI::Range(0.0, 1e6));
+    c_->add_option("--loop", o_.loop, "Times to go through the input")
+        ->check(CLI::Range(1, 1000000000));
+    c_->add_flag("--follow", o_.follow,
+                 "Wait for a dump that is still being written, until Ctrl-C");
+    seconds("--idle-timeout", o_.idle_timeout, "End --follow when nothing has come for this long");
+    c_->add_option("--history-from", o_.history_from,
+                   "Repeat the operators of this run, step for step");
+    format("Export to -o, which then names a file");
+
+    command("lammps", "Run LAMMPS with taps",
+            "lammps --every 100 --compute 'pe all pe/atom' --tap id,x,y,z,c_pe -e 'c_pe > -3' -o "
+            "out -- -in in.crack");
+    launch();
+    stagers();
+    taps();
+    c_->add_option("--every", o_.every,
+                   "Tap an unchanged script every N timesteps, or as v_NAME says");
+    list("--tap", o_.tap, "Its columns, named as for `dump custom` (default: id,type,x,y,z)");
+    repeated("--compute", o_.computes, "A compute to add, as 'ID GROUP STYLE ...'");
+    list("--elements", o_.elements, "The element of each atom type");
+    c_->add_flag("--attach", o_.attach,
+                 "Be one rank under your own srun, beside a running `stage`");
+
+    command("run", "Start stagers, then a program that uses the tap library",
+            "run -e 'x > 0' -o out -- mpirun -np 4 ./simulation");
+    launch();
+    stagers();
+
+    command("stage", "Be a stager, under mpirun or srun",
+            "stage -f defects.c --interface ib0 -o out");
+    launch();
+  }
+
+  void declare_readers() {
+    command("check", "List a file's columns; compile a snippet and try it",
+            "check -f defects.c --on dump.crack");
+    c_->add_option("--on", o_.inputs, "What to try it on: anything that replay reads");
+    operators();
+    reading();
+    choice("--emit", o_.emit, {"c", "ir", "asm"}, "Print the kernel");
+    c_->add_option("--cpu", o_.cpu, "With --emit: an LLVM CPU name, or TRIPLE:CPU");
+    strategy();
+    config();
+    json();
+
+    for (const auto& [name, purpose] :
+         {std::pair("ls", "List a run's steps, operators and gaps"),
+          std::pair("report", "Sum up what a run kept and what that cost")}) {
+      command(name, purpose, std::string(name) + " out");
+      stored_run();
+      json();
+    }
+
+    command("export", "Write stored steps in another format",
+            "export out --to lammps -o defects.dump");
+    stored_run();
+    format("The format")->required();
+    c_->add_option("-o,--output", o_.out, "The file; text goes to standard output without one");
+    list("--fields", o_.op.fields, "The columns to export");
+    compress();
+    c_->add_flag("--overwrite", o_.overwrite, "Replace the file if it exists");
+
+    command("recover", "Store the steps that taps have spilled", "recover out");
+    run_directory();
+    c_->add_option("--spill-dir", o_.spill_directory, "A further directory of spill files");
+  }
+
+  void declare_steering() {
+    command("swap", "Give a live run a new operator", "swap out -e 'c_pe > -2.5'");
+    run_directory();
+    operators();
+    at_step();
+    c_->add_option("--to-version", o_.to_version, "Go back to this version");
+    c_->add_option("--ranks", o_.ranks, "Give the snippet to these ranks alone, as in 0-3,8");
+    c_->add_flag("--watch", o_.watch, "Swap again each time the snippet is saved, until Ctrl-C");
+    json();
+
+    command("set", "Change a live run's parameters", "set out cut=-2.5");
+    c_->add_option("out", o_.out, "The run's directory")->required();
+    c_->add_option("values", o_.op.set, "NAME=VALUE")->required();
+    stream();
+    at_step();
+    json();
+
+    command("status", "Show a live run's state", "status out");
+    run_directory();
+    json();
+
+    command("top", "Show a live run's state until it ends", "top out");
+    run_directory();
+    seconds("--interval", o_.refresh, "Seconds between updates");
+    json();
+  }
+
+  void command(const std::string& name, const std::string& purpose, const std::string& example) {
+    c_ = app_.add_subcommand(name, purpose)->footer("Example:\n  jitstager " + example);
+  }
+
+  CLI::Option* repeated(const std::string& name, std::vector<std::string>& values,
+                        const std::string& help) {
+    return c_->add_option(name, values, help)->allow_extra_args(false);
+  }
+  void list(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+    repeated(name, values, help)->delimiter(',')->type_name("A,B");
+  }
+  CLI::Option* choice(const std::string& name, std::string& value,
+                      const std::vector<std::string>& choices, const std::string& help) {
+    return c_->add_option(name, value, help)->check(CLI::IsMember(choices))->capture_default_str();
+  }
+  template <class Value>
+  void seconds(const std::string& name, Value& value, const std::string& help) {
+    c_->add_option(name, value, help)
+        ->check(CLI::Range(0.001, 1e7).description(""))
+        ->type_name("SECONDS");
+  }
+  void bytes(const std::string& name, uint64_t& value, const std::string& help) {
+    c_->add_option(name, value, help)
+        ->transform(CLI::AsSizeValue(false).description(""))
+        ->type_name("SIZE");
+  }
+
+  void json() { c_->add_flag("--json", o_.json, "Print JSON"); }
+  void config() { c_->add_option("--config", o_.config, "A TOML file with these options as keys"); }
+  void stream() { c_->add_option("--stream", o_.stream, "Only this stream"); }
+  void taps() { c_->add_option("--taps", o_.taps, "Ranks with a tap")->check(CLI::Range(1, 4096)); }
+  void stagers() {
+    c_->add_option("--stagers", o_.stagers, "Stager processes")->check(CLI::Range(1, 256));
+  }
+  void strategy() { choice("--strategy", o_.strategy, {"fused", "two-pass"}, "The kernel's form"); }
+  void compress() {
+    choice("--compress", o_.compress, {"none", "deflate", "zstd"}, "Store compressed");
+  }
+  void at_step() {
+    c_->add_option("--at-step", o_.at_step, "The first step to change")
+        ->check(CLI::Range(0.0, 1e18).description(""));
+  }
+  void run_directory() { c_->add_option("out", o_.out, "The run's directory")->required(); }
+  CLI::Option* format(const std::string& help) {
+    return choice("--to", o_.to, {"csv", "lammps", "h5md", "openpmd"}, help);
+  }
+
+  void selection() {
+    c_->add_option("--steps", o_.steps, "Only these steps, as in 0-9,20,30-");
+    c_->add_option("--timesteps", o_.timesteps, "Only these timesteps");
+  }
+  void reading() {
+    selection();
+    list("--columns", o_.columns,
+         "Columns as NAME or NAME:TYPE, where a header does not give them");
+  }
+  void stored_run() {
+    c_->add_option("out", o_.inputs, "The run's directory")->required()->expected(1);
+    stream();
+    selection();
+  }
+
+  void operators() {
+    c_->add_option("-e,--expression", o_.op.expression, "A filter of one expression");
+    c_->add_option("-f,--snippet", o_.op.snippet, "A snippet's C file");
+    repeated("--set", o_.op.set, "NAME=VALUE for a PARAM");
+    list("--fields", o_.op.fields, "The columns to store");
+    stream();
+  }
+
+  void launch() {
+    c_->add_option("-o,--output", o_.out, "The run's directory");
+    operators();
+    c_->add_flag("--append", o_.append, "Add to the run that is there");
+    c_->add_flag("--overwrite", o_.overwrite, "Replace the run that is there");
+    choice("--placement", o_.placement, {"tap", "stager"}, "Where the operator runs");
+    choice("--when-late", o_.when_late, {"send", "wait"}, "What a tap does while it has no kernel");
+    choice("--on-mismatch", o_.on_mismatch, {"store", "skip"},
+           "What becomes of a step that lacks a needed column");
+    choice("--transport", o_.transport, {"auto", "fabric", "file", "null"}, "How blocks travel");
+    choice("--layout", o_.layout, {"steps"}, "How steps are stored");
+    strategy();
+    compress();
+    list("--precision", o_.precision, "COLUMN=ERROR: store within that absolute error");
+    bytes("--tap-memory", o_.tap_memory, "Each tap's budget (default: 1GiB)");
+    bytes("--stager-memory", o_.stager_memory, "Each stager's budget (default: 4GiB)");
+    c_->add_option("--spill-dir", o_.spill_directory, "Where taps spill (default: OUT/spill)");
+    seconds("--connect-timeout", o_.connect_timeout,
+            "How long a silent peer is waited for (default: 60)");
+    seconds("--kernel-time-limit", o_.kernel_time_limit,
+            "After this a tap sends its block raw (default: 1)");
+    c_->add_option("--interface", o_.interface,
+                   "The network interface to listen on (default: loopback)");
+    c_->add_option("--provider", o_.provider, "The libfabric provider (default: TCP)");
+    config();
+  }
+
+  CLI::App& app_;
+  Options& o_;
+  CLI::App* c_ = nullptr;  ///< The subcommand being declared.
+};
+
+CLI::Option* option_for(CLI::App& command, const std::string& key) {
+  return command.get_option_no_throw((key.size() == 1 ? "-" : "--") + key);
+}
+
+/// The command line wins, and a key that only other subcommands have is passed over, so that one
+/// file can serve `stage` and `lammps --attach`.
+void apply_config(CLI::App& app, CLI::App& command, Options& options) {
+  const ConfigFile config = read_config_file(options.config);
+  options.stream_operators = config.streams;
+  const bool has_source = options.op.has_source();
+  std::set<std::string> known;
+  for (const CLI::App* other : app.get_subcommands({})) {
+    for (const CLI::Option* option : other->get_options()) {
+      known.insert(option->get_lnames().begin(), option->get_lnames().end());
+      known.insert(option->get_snames().begin(), option->get_snames().end());
+    }
+  }
+  for (const ConfigFile::Entry& entry : config.entries) {
+    if (!known.contains(entry.key)) {
+      throw UsageError(entry.place + ": unknown key '" + entry.key + "'. " +
+                       wire::suggest(entry.key, {known.begin(), known.end()}));
+    }
+    CLI::Option* option = option_for(command, entry.key);
+    if (has_source && is_source_key(entry.key)) continue;
+    if (entry.key == "set" && !has_source) {
+      options.op.set.insert(options.op.set.begin(), entry.values.begin(), entry.values.end());
+    }
+    if (option == nullptr || option->count() > 0 || entry.key == "set") continue;
+    try {
+      option->add_result(entry.values)->run_callback();
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(entry.place + ": " + error.what());
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(int count, char** arguments) {
+  Options options;
+  CLI::App app("Filters a simulation's particles with a few lines of C, as it runs.", "jitstager");
+  app.set_version_flag("--version", "jitstager " JITSTAGER_VERSION);
+  app.require_subcommand(1);
+  const Declarations declarations(app, options);
+
+  const std::vector<std::string> words(arguments + 1, arguments + count);
+  options.command = words.empty() ? "" : words.front();
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  if (!options.command.starts_with('-') && std::ranges::count(names, options.command) == 0) {
+    throw UsageError(
+        (words.empty() ? "name a command. " : "there is no command '" + options.command + "'. ") +
+        wire::suggest(options.command, names));
+  }
+  // What follows -- is another program's, and must reach it untouched.
+  auto dashes = words.end();
+  if (options.command == "run" || options.command == "lammps")
+    dashes = std::ranges::find(words, "--");
+  if (dashes != words.end()) options.after_dashes.assign(dashes + 1, words.end());
+  try {
+    app.parse(std::vector<std::string>(std::make_reverse_iterator(dashes), words.rend()));
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what() +
+                     ("\nSee: jitstager " +
+                      (options.command.starts_with('-') ? "" : options.command + " ") + "--help"));
+  }
+  if (!options.config.empty()) apply_config(app, *app.get_subcommand(options.command), options);
+  return options;
+}
+
+}  // namespace jitstager::apps

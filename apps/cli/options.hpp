@@ -1,0 +1,93 @@
+// The command line and configuration file, as parsed. Every subcommand draws on the one set.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "formats/wire/messages.hpp"
+
+namespace jitstager::apps {
+
+/// An operator as the user gives it.
+struct OperatorOptions {
+  std::optional<std::string> expression;
+  std::optional<std::string> snippet;
+  std::vector<std::string> set;  ///< NAME=VALUE
+  std::vector<std::string> fields;
+
+  bool has_source() const { return expression || snippet; }
+  bool is_given() const { return has_source() || !set.empty() || !fields.empty(); }
+};
+
+struct Options {
+  std::string command;
+  std::vector<std::string> inputs;
+  std::vector<std::string> after_dashes;
+  std::string out;
+  std::string config;
+  bool json = false;
+
+  OperatorOptions op;
+  std::string stream;
+  std::map<std::string, OperatorOptions> stream_operators;  ///< From [stream.NAME] tables.
+  std::string steps;
+  std::string timesteps;
+
+  // Launching.
+  uint32_t taps = 1;
+  uint32_t stagers = 1;
+  uint64_t stager_memory = uint64_t{4} << 30;
+  uint64_t tap_memory = wire::TapSettings{}.memory;
+  std::string spill_directory;
+  std::optional<double> connect_timeout;
+  double kernel_time_limit = wire::TapSettings{}.kernel_time_limit;
+  std::string placement = "tap";
+  std::string when_late;
+  std::string on_mismatch;
+  std::string transport = "auto";
+  std::string strategy = "fused";
+  std::string layout = "steps";
+  std::string compress;
+  std::vector<std::string> precision;
+  std::string interface;
+  std::string provider;
+  bool append = false;
+  bool overwrite = false;
+
+  // Reading files.
+  std::vector<std::string> columns;
+  double interval = 0;
+  uint32_t loop = 1;
+  bool follow = false;
+  double idle_timeout = 0;
+  std::string history_from;
+  std::string to;
+
+  // lammps
+  std::string every;
+  std::vector<std::string> tap;
+  std::vector<std::string> computes;
+  std::vector<std::string> elements;
+  bool attach = false;
+
+  // check
+  std::string emit;
+  std::string cpu;
+
+  // swap, top and bench
+  std::string ranks;
+  std::optional<uint64_t> at_step;
+  std::optional<uint32_t> to_version;
+  bool watch = false;
+  double refresh = 1;
+  std::string benchmark;
+  bool quick = false;
+};
+
+/// Nothing if the call only asked for help, which has been printed. Throws UsageError.
+std::optional<Options> parse_options(int count, char** arguments);
+
+}  // namespace jitstager::apps

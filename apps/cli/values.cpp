@@ -1,0 +1,154 @@
+#include "apps/cli/values.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "formats/posix/error.hpp"
+#include "formats/posix/file.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+std::string trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
+}
+
+}  // namespace
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    parts.push_back(trimmed(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::string read_text_file(const std::string& path, size_t limit) {
+  std::string bytes;
+  try {
+    bytes = posix::read_file(path, limit + 1);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  if (bytes.size() > limit)
+    throw UsageError(fmt::format("{} is longer than the limit of {} KiB", path, limit / 1024));
+  if (bytes.find('\0') != std::string::npos)
+    throw UsageError(path + " is UTF-16 or not text at all; save it as UTF-8");
+  std::string text;
+  for (size_t i = bytes.starts_with("\xef\xbb\xbf") ? 3 : 0; i < bytes.size(); ++i) {
+    if (bytes[i] != '\r' || bytes[i + 1] != '\n') text += bytes[i] == '\r' ? '\n' : bytes[i];
+  }
+  return text;
+}
+
+std::map<std::string, std::string> parse_assignments(const std::vector<std::string>& assignments) {
+  std::map<std::string, std::string> values;
+  for (const std::string& assignment : assignments) {
+    const std::vector<std::string> parts = split(assignment, '=');
+    if (parts.size() != 2 || parts[0].empty())
+      throw UsageError("'" + assignment + "' is not of the form NAME=VALUE");
+    values[parts[0]] = parts[1];
+  }
+  return values;
+}
+
+std::vector<std::string> parse_fields(const std::vector<std::string>& fields) {
+  std::vector<std::string> names;
+  for (const std::string& field : fields) {
+    const std::string name = trimmed(field);
+    wire::check_column_name(name);
+    if (std::ranges::count(names, name) > 0)
+      throw UsageError("the column '" + name + "' is listed twice");
+    names.push_back(name);
+  }
+  return names;
+}
+
+wire::Operator load_operator(const OperatorOptions& options) {
+  wire::Operator op{.parameters = parse_assignments(options.set),
+                    .fields = parse_fields(options.fields)};
+  if (options.expression && options.snippet) throw UsageError("give either -e or -f, not both");
+  if (options.expression) {
+    if (trimmed(*options.expression).empty()) throw UsageError("the expression after -e is empty");
+    op.source = *options.expression;
+    op.file = "-e";
+    op.is_expression = true;
+  } else if (options.snippet) {
+    op.source = read_text_file(*options.snippet, wire::max_snippet_size);
+    op.file = *options.snippet;
+    if (op.source.empty()) throw UsageError(op.file + " is empty");
+  } else if (!op.parameters.empty()) {
+    throw UsageError("--set needs a snippet, from -e or -f");
+  }
+  return op;
+}
+
+std::map<std::string, wire::Operator> load_operators(const Options& options) {
+  std::map<std::string, wire::Operator> operators;
+  for (const auto& [stream, given] : options.stream_operators)
+    operators[stream] = load_operator(given);
+  if (options.op.is_given()) operators[options.stream] = load_operator(options.op);
+  for (const auto& [stream, op] : operators) {
+    if (!stream.empty()) wire::check_stream_name(stream);
+  }
+  return operators;
+}
+
+wire::Schema parse_columns(const std::vector<std::string>& columns) {
+  wire::Schema schema;
+  if (columns.size() > wire::max_columns)
+    throw UsageError(fmt::format("there may be at most {} columns", wire::max_columns));
+  for (const std::string& column : columns) {
+    const std::vector<std::string> parts = split(column, ':');
+    const std::optional<wire::Type> type =
+        parts.size() == 1 ? wire::lammps_type(parts[0]).value_or(wire::Type::f64)
+                          : wire::parse_type(parts[1]);
+    if (!type || parts.size() > 2) {
+      throw UsageError(
+          "'" + column +
+          "' has no known type; the types are i8 to i64, u8 to u64, f32, f64 and text");
+    }
+    schema.push_back({parts[0], *type});
+  }
+  parse_fields(column_names(schema));
+  return schema;
+}
+
+Ranges::Ranges(const std::string& text, const char* option) {
+  if (text.empty()) return;
+  const auto fail = [&] {
+    return UsageError(
+        fmt::format("{} '{}' is not a list of ascending ranges such as 0-9,20,30-", option, text));
+  };
+  const auto number = [&](const std::string& digits, int64_t otherwise) {
+    const char* end = digits.data() + digits.size();
+    const auto result = std::from_chars(digits.data(), end, otherwise);
+    if (!digits.empty() && (result.ptr != end || result.ec != std::errc{})) throw fail();
+    return otherwise;
+  };
+  for (const std::string& part : split(text, ',')) {
+    const std::vector<std::string> ends = split(part, '-');
+    if (ends.size() > 2 || ends.front().empty()) throw fail();
+    parts_.emplace_back(number(ends.front(), 0), number(ends.back(), INT64_MAX));
+    if (parts_.back().first > parts_.back().second) throw fail();
+  }
+}
+
+bool Ranges::contains(int64_t value) const {
+  return parts_.empty() || std::ranges::any_of(parts_, [value](const auto& part) {
+           return part.first <= value && value <= part.second;
+         });
+}
+
+bool Selection::ends_before(uint64_t step) const {
+  return !steps_.parts().empty() && std::ranges::all_of(steps_.parts(), [step](const auto& part) {
+    return static_cast<uint64_t>(part.second) < step;
+  });
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,60 @@
+// From the text of options to the values that the rest of the project works with.
+// Everything here throws UsageError.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "apps/cli/options.hpp"
+
+namespace jitstager::apps {
+
+/// The parts, trimmed of blanks.
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// A UTF-8 file without its byte-order mark, and with every kind of line end made a line feed.
+std::string read_text_file(const std::string& path, size_t limit);
+
+/// Of several values for one name, the last holds.
+std::map<std::string, std::string> parse_assignments(const std::vector<std::string>& assignments);
+
+std::vector<std::string> parse_fields(const std::vector<std::string>& fields);
+wire::Operator load_operator(const OperatorOptions& options);
+
+/// By stream, with "" for the streams that have none of their own.
+std::map<std::string, wire::Operator> load_operators(const Options& options);
+
+/// "id:i64" or "x". Without a type a column gets LAMMPS's for its name, or else f64.
+wire::Schema parse_columns(const std::vector<std::string>& columns);
+
+/// Whole numbers such as "0-9,20,30-". The empty text stands for all.
+class Ranges {
+ public:
+  Ranges(const std::string& text, const char* option);
+
+  bool contains(int64_t value) const;
+  const std::vector<std::pair<int64_t, int64_t>>& parts() const { return parts_; }
+
+ private:
+  std::vector<std::pair<int64_t, int64_t>> parts_;
+};
+
+/// What --steps and --timesteps choose.
+class Selection {
+ public:
+  explicit Selection(const Options& options)
+      : steps_(options.steps, "--steps"), timesteps_(options.timesteps, "--timesteps") {}
+
+  bool has_step(uint64_t step) const { return steps_.contains(static_cast<int64_t>(step)); }
+  bool has(uint64_t step, int64_t timestep) const {
+    return has_step(step) && timesteps_.contains(timestep);
+  }
+  /// Whether no step from this one on is chosen.
+  bool ends_before(uint64_t step) const;
+
+ private:
+  Ranges steps_;
+  Ranges timesteps_;
+};
+
+}  // namespace jitstager::apps

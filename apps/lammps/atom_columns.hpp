@@ -1,0 +1,37 @@
+// The per-atom attributes of `dump custom`, as columns for a tap.
+//
+// What LAMMPS already holds is read in place. What it does not, such as scaled coordinates, is
+// worked out with the dump's own arithmetic, so that the two agree to the last bit.
+#pragma once
+
+#include <smarttap.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "apps/lammps/lammps_headers.hpp"
+
+namespace jitstager::lammps {
+
+struct Values {
+  smarttap_type type = SMARTTAP_F64;
+  const void* first = nullptr;
+  ptrdiff_t stride = 0;
+};
+
+/// Gives this rank's values. It is collective, since a compute or variable may be.
+using Reader = std::function<Values()>;
+
+struct ColumnContext {
+  LAMMPS_NS::LAMMPS* lammps;
+  int group;
+  int every;                                 ///< 0 if a variable decides.
+  const std::vector<std::string>* elements;  ///< By atom type, from 0.
+};
+
+/// Ends the run with a LAMMPS error if there is no such attribute. The reader is good until LAMMPS
+/// next initialises a run, as computes and fixes can be replaced in between.
+Reader find_reader(const std::string& name, const ColumnContext& context);
+
+}  // namespace jitstager::lammps

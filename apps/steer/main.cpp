@@ -1,0 +1,23 @@
+// jitstager: the thin front. It steers live runs itself, so that those commands start quickly, and
+// for the rest becomes the program that links HDF5 and MPI.
+#include <map>
+
+#include "apps/steer/steer.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/process.hpp"
+
+int main(int count, char** arguments) {
+  using namespace jitstager;
+  return exit_status_of([&] {
+    const std::map<std::string, int (*)(const apps::Options&)> steering = {
+        {"swap", apps::swap}, {"set", apps::set}, {"status", apps::status}, {"top", apps::top}};
+    std::vector<std::string> words(arguments, arguments + count);
+    if (count > 1 && !steering.contains(words[1])) {
+      words[0] = posix::installed_path(words[1] == "bench" ? "libexec/jitstager-bench"
+                                                           : "libexec/jitstager-tools");
+      posix::become(words);
+    }
+    const std::optional<apps::Options> options = apps::parse_options(count, arguments);
+    return options ? steering.at(options->command)(*options) : 0;
+  });
+}

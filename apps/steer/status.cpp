@@ -1,0 +1,75 @@
+// `status` and `top`.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "apps/cli/printing.hpp"
+#include "apps/steer/steer.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/wire/run_directory.hpp"
+#include "stager/control/commands.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+std::string render(const Json& status) {
+  std::vector<std::vector<std::string>> rows = {{"stream", "taps", "step", "timestep", "operator",
+                                                 "kept", "placement", "queued", "transport",
+                                                 "time to data"}};
+  std::string operators;
+  for (const Json& stream : status["streams"]) {
+    const std::string name = stream["stream"];
+    const auto cell = [&stream](const char* key) {
+      return stream[key].is_null()     ? "-"
+             : stream[key].is_string() ? stream[key].get<std::string>()
+                                       : to_text(stream[key]);
+    };
+    const bool has_step = !stream["step"].is_null();
+    rows.push_back({name, stream["open"] ? cell("taps") : "closed", cell("step"), cell("timestep"),
+                    cell("operator"),
+                    has_step ? format_share(stream["records_out"], stream["records_in"]) : "-",
+                    cell("placement"), cell("queued_steps"), cell("transport"),
+                    has_step ? format_seconds(stream["time_to_data"]) : "-"});
+    for (const wire::Version& version : stream["versions"].get<wire::History>()) {
+      operators += fmt::format("{}: operator {} from step {}: {}\n", name, version.number,
+                               version.first_step, describe(version));
+    }
+    if (stream["mismatch"].is_string())
+      operators += name + ": the operator did not fit the last step\n";
+  }
+  return fmt::format(
+      "stagers: {}, over {}; stager 0 holds {}\n\n{}", to_text(status["stagers"]),
+      status["provider"].get<std::string>(), format_bytes(status["memory_in_use"]),
+      rows.size() == 1 ? "No stream has opened yet.\n" : format_table(rows) + "\n" + operators);
+}
+
+}  // namespace
+
+int status(const Options& options) {
+  const Json answer = stager::send_command(options.out, "status");
+  print(options.json ? to_text(answer, 2) + "\n" : render(answer));
+  return 0;
+}
+
+int top(const Options& options) {
+  catch_interrupts();
+  const std::string between = ::isatty(STDOUT_FILENO) != 0 ? "\033[H\033[2J" : "\n";
+  for (bool first = true; !interrupted(); first = false) {
+    Json answer;
+    try {
+      answer = stager::send_command(options.out, "status");
+    } catch (const Error&) {
+      if (first || wire::RunDirectory(options.out).read_contact()) throw;
+      break;
+    }
+    print(options.json ? to_text(answer) + "\n" : between + render(answer));
+    for (const double next = posix::steady_time() + options.refresh;
+         posix::steady_time() < next && !interrupted();) {
+      ::usleep(20000);
+    }
+  }
+  return 0;
+}
+
+}  // namespace jitstager::apps

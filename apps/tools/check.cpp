@@ -1,0 +1,227 @@
+// `check`.
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "apps/cli/printing.hpp"
+#include "apps/tools/column_ranges.hpp"
+#include "apps/tools/input.hpp"
+#include "apps/tools/tools.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/pipeline/cook.hpp"
+#include "stager/pipeline/proposal.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+/// What reading a stream, and running its operator on it, has shown.
+struct Trial {
+  uint64_t steps = 0;
+  uint64_t records = 0;
+  ColumnRanges columns;
+  uint64_t fitted_steps = 0;
+  jit::Progress progress;
+  ColumnRanges new_columns;
+  std::vector<std::string> output;
+  std::map<std::string, std::string> parameters;
+  double seconds = 0;
+};
+
+class Checker {
+ public:
+  explicit Checker(const Options& options) : options_(options) {
+    launch_.operators = load_operators(options);
+    launch_.taps.strategy = Json(options.strategy);
+  }
+
+  int without_input() {
+    const wire::Schema columns = parse_columns(options_.columns);
+    if (launch_.operators.empty())
+      throw UsageError("give a file to look at with --on, or a snippet with -e or -f");
+    if (columns.empty() && !options_.emit.empty())
+      throw UsageError("--emit needs the columns, from --on or --columns");
+    for (const auto& [stream, op] : launch_.operators) {
+      const auto layout =
+          columns.empty() ? std::nullopt : std::optional(wire::packed_layout(columns));
+      const auto compilation = prove(op, layout);
+      if (!options_.emit.empty()) return emit({op, *layout, launch_.taps.strategy});
+      const auto parameters =
+          describe(compilation->parameters, jit::bind(compilation->parameters, op.parameters));
+      if (options_.json) {
+        print(to_text({{"compiles", true},
+                       {"parameters", parameters},
+                       {"output", column_names(compilation->output)}},
+                      2) +
+              "\n");
+      } else if (layout) {
+        print(fmt::format("The snippet compiles, and stores {}.\n", describe(compilation->output)));
+      } else {
+        print("The snippet compiles. Its columns are not checked without --on or --columns.\n");
+      }
+    }
+    return 0;
+  }
+
+  int with_input() {
+    Input input(options_, std::thread::hardware_concurrency());
+    // What came before a malformed row is still worth seeing.
+    std::optional<jit::KernelPlan> to_emit;
+    const int status = exit_status_of([&] {
+      ProgressLine progress;
+      while (const std::optional<files::InputStep> step = to_emit ? std::nullopt : input.next()) {
+        progress.update([&] { return fmt::format("reading step {}", step->index); });
+        streams_.insert(step->stream);
+        if (!options_.stream.empty() && step->stream != options_.stream) continue;
+        const std::optional<jit::KernelPlan> plan = fit(*step);
+        if (!options_.emit.empty()) {
+          to_emit = plan;
+        } else if (const std::optional<wire::Table> table = step->load()) {
+          try_step(*step, *table, plan);
+        }
+      }
+      return 0;
+    });
+    if (to_emit) return emit(*to_emit);
+    if (!misfit_.empty() && !fitted_) throw UsageError(misfit_);
+    if (!misfit_.empty()) warn("some steps do not fit, and would be stored unfiltered: " + misfit_);
+    if (!options_.stream.empty() && !streams_.empty() && !streams_.contains(options_.stream)) {
+      throw UsageError(
+          fmt::format("the input has no stream '{}'. {}", options_.stream,
+                      wire::suggest(options_.stream, {streams_.begin(), streams_.end()})));
+    }
+    if (trials_.empty() && status == 0) throw Error(options_.inputs[0] + " holds no whole frame");
+    print(options_.json ? to_text(as_json(), 2) + "\n" : as_text());
+    return status;
+  }
+
+ private:
+  std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
+                                                const std::optional<wire::Layout>& layout) {
+    auto compilation = stager::prove(op, layout, launch_.taps.strategy, kernels_);
+    if (!compilation->diagnostics.empty() && warned_.insert(compilation->diagnostics).second)
+      warn(compilation->diagnostics);
+    return compilation;
+  }
+
+  std::optional<jit::KernelPlan> fit(const files::InputStep& step) {
+    const wire::Operator& op = launch_.operator_for(step.stream);
+    if (op.is_empty() && options_.emit.empty()) return std::nullopt;
+    jit::KernelPlan plan =
+        stager::plan_for_packed(op, step.schema, step.info, launch_.taps.strategy);
+    try {
+      prove(op, plan.layout);
+      fitted_ = true;
+      return plan;
+    } catch (const UsageError& error) {
+      if (misfit_.empty()) misfit_ = error.what();
+      return std::nullopt;
+    }
+  }
+
+  int emit(jit::KernelPlan plan) {
+    plan.cpu = options_.cpu;
+    plan.listing = options_.emit == "c"    ? jit::Listing::c
+                   : options_.emit == "ir" ? jit::Listing::ir
+                                           : jit::Listing::assembly;
+    const auto compilation = kernels_.compile(plan);
+    if (!compilation->ok()) throw UsageError(compilation->diagnostics);
+    print(compilation->listing);
+    return 0;
+  }
+
+  void try_step(const files::InputStep& step, const wire::Table& table,
+                const std::optional<jit::KernelPlan>& plan) {
+    Trial& trial = trials_[step.stream];
+    ++trial.steps;
+    trial.records += table.rows;
+    trial.columns.add(table, column_names(table.schema));
+    if (!plan) return;
+    const auto kernel = kernels_.kernel(*plan);
+    const jit::Compilation& compilation = kernel->compilation();
+    const jit::Arguments arguments = jit::bind(compilation.parameters, plan->op.parameters);
+    const jit::Scene scene{trial.steps - 1, step.info, arguments};
+    jit::Progress progress;
+    const wire::Table cooked = kernel->cook(scene, table, progress);
+    // A tap's buffers are warm, so the cost is that of a second run into the same memory.
+    jit::Scratch scratch;
+    jit::Progress again;
+    const double start = posix::steady_time();
+    kernel->run(scene, table.columns, table.rows, cooked.columns, INFINITY, scratch, again);
+    trial.seconds += posix::steady_time() - start;
+    ++trial.fitted_steps;
+    trial.progress.records_in += progress.records_in;
+    trial.progress.kept += progress.kept;
+    trial.progress.faults.append(progress.faults);
+    trial.new_columns.add(cooked, compilation.new_columns);
+    trial.output = column_names(compilation.output);
+    trial.parameters = describe(compilation.parameters, arguments);
+  }
+
+  static double nanoseconds_per_record(const Trial& trial) {
+    return 1e9 * trial.seconds /
+           static_cast<double>(std::max<uint64_t>(trial.progress.records_in, 1));
+  }
+
+  Json as_json() const {
+    Json streams = Json::array();
+    for (const auto& [stream, trial] : trials_) {
+      Json entry = {{"stream", stream},
+                    {"steps", trial.steps},
+                    {"records_in", trial.records},
+                    {"columns", trial.columns.as_json()}};
+      if (trial.fitted_steps > 0) {
+        entry.update(
+            {{"records_out", trial.progress.kept + trial.records - trial.progress.records_in},
+             {"unfiltered_steps", trial.steps - trial.fitted_steps},
+             {"faults", trial.progress.faults.count},
+             {"new_columns", trial.new_columns.as_json()},
+             {"output", trial.output},
+             {"parameters", trial.parameters},
+             {"nanoseconds_per_record", nanoseconds_per_record(trial)}});
+      }
+      streams.push_back(std::move(entry));
+    }
+    return {{"streams", streams}};
+  }
+
+  std::string as_text() const {
+    std::string text;
+    for (const auto& [stream, trial] : trials_) {
+      text += fmt::format("{}{}: {} steps, {} records\n\n{}", text.empty() ? "" : "\n", stream,
+                          trial.steps, trial.records, trial.columns.as_table("column"));
+      if (trial.fitted_steps == 0) continue;
+      const jit::Progress& progress = trial.progress;
+      text += fmt::format("\nThe operator keeps {} of {} records ({}), at {:.3g} ns per record.\n",
+                          progress.kept, progress.records_in,
+                          format_share(progress.kept, progress.records_in),
+                          nanoseconds_per_record(trial));
+      if (progress.faults.count > 0) {
+        text += fmt::format("It faults on {} of them; the first at line {}: {}.\n",
+                            progress.faults.count, progress.faults.line,
+                            describe(progress.faults.kind));
+      }
+      if (!trial.new_columns.empty()) text += "\n" + trial.new_columns.as_table("new column");
+    }
+    return text;
+  }
+
+  const Options& options_;
+  stager::Launch launch_;
+  stager::KernelShelf kernels_;
+  std::map<std::string, Trial> trials_;
+  std::set<std::string> streams_;
+  std::set<std::string> warned_;
+  std::string misfit_;
+  bool fitted_ = false;
+};
+
+}  // namespace
+
+int check(const Options& options) {
+  Checker checker(options);
+  return options.inputs.empty() ? checker.without_input() : checker.with_input();
+}
+
+}  // namespace jitstager::apps

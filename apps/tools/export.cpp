@@ -1,0 +1,138 @@
+// `export`.
+#include "apps/tools/export.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "apps/cli/values.hpp"
+#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/stored_run.hpp"
+#include "apps/tools/tools.hpp"
+#include "formats/files/export/exporters.hpp"
+#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/control/launch.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_text(const Options& options) { return options.to == "csv" || options.to == "lammps"; }
+bool is_stream(const std::string& out) { return out.empty() || out == "-" || fs::is_other(out); }
+
+class Exporter {
+ public:
+  explicit Exporter(const Options& options)
+      : options_(options), fields_(parse_fields(options.op.fields)), run_(options) {
+    std::set<std::string> streams;
+    for (const files::StepSummary& step : run_.steps) streams.insert(step.stream);
+    if (streams.size() > 1 && options.to != "openpmd") {
+      throw UsageError(fmt::format("there are several streams; choose one with --stream: {}",
+                                   fmt::join(streams, ", ")));
+    }
+    if (run_.steps.empty()) warn("there are no steps to export");
+    for (const files::StepSummary& step : run_.steps) add(step);
+    for (const std::string& field : fields_) {
+      if (offered_.contains(field) || steps_.empty()) continue;
+      throw UsageError(fmt::format("no step has a column '{}'. {}", field,
+                                   wire::suggest(field, {offered_.begin(), offered_.end()})));
+    }
+  }
+
+  void write() const {
+    if (is_stream(options_.out)) {
+      const bool is_stdout = options_.out.empty() || options_.out == "-";
+      return write_text(is_stdout ? posix::File(::dup(STDOUT_FILENO), "standard output")
+                                  : posix::File(Path(options_.out), O_WRONLY));
+    }
+    // The file gets its name only when it is whole.
+    catch_interrupts();
+    const Path target = fs::weakly_canonical(fs::absolute(options_.out));
+    const ScratchDirectory scratch(target.parent_path());
+    const Path unfinished = scratch.path() / target.filename();
+    if (is_text(options_)) write_text(posix::File(unfinished, O_WRONLY | O_CREAT));
+    if (options_.to == "h5md") files::export_h5md(steps_, unfinished);
+    if (options_.to == "openpmd") files::export_openpmd(steps_, unfinished);
+    fs::rename(unfinished, target);
+  }
+
+ private:
+  std::vector<size_t> choose_columns(const wire::Schema& schema) {
+    std::vector<size_t> chosen;
+    for (size_t c = 0; c < schema.size(); ++c) {
+      offered_.insert(schema[c].name);
+      // HDF5's readers need coordinates; text keeps to the columns that the input had.
+      if (fields_.empty() && (!schema[c].implied || !is_text(options_))) chosen.push_back(c);
+    }
+    for (const std::string& field : fields_) {
+      if (const auto column = find_column(schema, field)) chosen.push_back(*column);
+    }
+    return chosen;
+  }
+
+  void add(const files::StepSummary& step) {
+    const Path path = run_.directory.step_file(step.stream, step.step);
+    const files::StepHeader stored = files::read_step_header(path, step.stream, step.step);
+    const std::vector<size_t> chosen = choose_columns(stored.schema);
+    files::StepHeader header = stored;
+    header.storage.compression = Json(options_.compress.empty() ? "none" : options_.compress);
+    header.schema.clear();
+    header.checksums.clear();
+    for (const size_t column : chosen) {
+      header.schema.push_back(stored.schema[column]);
+      header.schema.back().implied &= fields_.empty();
+      header.checksums.push_back(stored.checksums[column]);
+    }
+    steps_.push_back(
+        {std::move(header), [this, path, chosen, stream = step.stream, index = step.step] {
+           if (interrupted()) throw Error("interrupted");
+           if (!is_stream(options_.out))
+             progress_.update([=] { return fmt::format("exporting step {}", index); });
+           return files::read_step_values(path, files::read_step_header(path, stream, index))
+               .select(chosen);
+         }});
+  }
+
+  void write_text(const posix::File& file) const {
+    options_.to == "csv" ? files::export_csv(steps_, file) : files::export_dump(steps_, file);
+  }
+
+  const Options& options_;
+  std::vector<std::string> fields_;
+  StoredRun run_;
+  std::set<std::string> offered_;
+  files::ExportSteps steps_;
+  ProgressLine progress_;
+};
+
+}  // namespace
+
+void check_export_target(const Options& options) {
+  if (!options.compress.empty() && options.compress != "none" && options.to != "openpmd") {
+    throw UsageError("of the exported formats, only openpmd takes --compress");
+  }
+  if (is_stream(options.out)) {
+    if (!is_text(options)) throw UsageError("--to " + options.to + " needs a file, named with -o");
+    return;
+  }
+  if (fs::is_directory(options.out))
+    throw UsageError(options.out + " is a directory; -o names the exported file");
+  if (fs::exists(options.out) && !options.overwrite)
+    throw UsageError(options.out + " exists; give --overwrite to replace it");
+  const Path directory = fs::absolute(options.out).parent_path();
+  if (::access(directory.c_str(), W_OK | X_OK) != 0) {
+    throw UsageError(
+        fmt::format("cannot write in {}: {}", directory.string(), std::strerror(errno)));
+  }
+}
+
+int export_run(const Options& options) {
+  check_export_target(options);
+  Exporter(options).write();
+  return 0;
+}
+
+}  // namespace jitstager::apps

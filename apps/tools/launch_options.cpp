@@ -1,0 +1,92 @@
+#include "apps/tools/launch_options.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+
+#include "apps/cli/values.hpp"
+#include "formats/files/dump/text_rows.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/posix/socket.hpp"
+#include "stager/pipeline/ledger.hpp"
+#include "stager/pipeline/proposal.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+files::Storage storage_for(const Options& options) {
+  files::Storage storage;
+  for (const auto& [column, text] : parse_assignments(options.precision)) {
+    const std::optional<double> error = files::parse_real(text);
+    if (!error || !std::isnormal(*error) || *error < 0) {
+      throw UsageError(fmt::format("--precision {}={} needs a number above zero", column, text));
+    }
+    storage.precision[column] = *error;
+  }
+  // Rounding saves nothing unless the result is compressed.
+  const char* usual = storage.precision.empty() ? "none" : "deflate";
+  storage.compression = Json(options.compress.empty() ? usual : options.compress);
+  return storage;
+}
+
+std::string spill_directory_for(const Options& options, const Path& out) {
+  if (options.spill_directory.empty()) return "";
+  const Path parent = std::filesystem::absolute(options.spill_directory);
+  if (std::filesystem::exists(parent) && !std::filesystem::is_directory(parent)) {
+    throw UsageError("--spill-dir " + options.spill_directory + " is not a directory");
+  }
+  return wire::RunDirectory(out).own_spill_directory(parent);
+}
+
+}  // namespace
+
+stager::Launch launch_for(const Options& options) {
+  using Existing = stager::Launch::Existing;
+  if (options.out.empty()) throw UsageError("name the output with -o");
+  if (options.append && options.overwrite)
+    throw UsageError("give either --append or --overwrite, not both");
+  if (!options.interface.empty() && options.command != "stage")
+    posix::address_of_interface(options.interface);
+
+  stager::Launch launch{.out = wire::RunDirectory(options.out).root(),
+                        .existing = options.append      ? Existing::append
+                                    : options.overwrite ? Existing::overwrite
+                                                        : Existing::refuse,
+                        .operators = load_operators(options),
+                        .skip_on_mismatch = options.on_mismatch == "skip",
+                        .storage = storage_for(options),
+                        .stager_memory = options.stager_memory,
+                        .interface = options.interface,
+                        .provider = options.provider};
+  const char* usual_lateness = options.command == "replay" ? "wait" : "send";
+  launch.taps = {.transport = Json(options.transport),
+                 .placement = Json(options.placement),
+                 .when_late = Json(options.when_late.empty() ? usual_lateness : options.when_late),
+                 .strategy = Json(options.strategy),
+                 .memory = options.tap_memory,
+                 .kernel_time_limit = options.kernel_time_limit,
+                 .spill_directory = spill_directory_for(options, launch.out)};
+  if (options.connect_timeout)
+    launch.first_tap_timeout = launch.taps.timeout = *options.connect_timeout;
+  stager::check_directory(launch);
+  return launch;
+}
+
+void prove_operators(const stager::Launch& launch, stager::KernelShelf& kernels) {
+  for (const auto& [stream, op] : launch.operators) {
+    if (op.source.empty()) continue;
+    const auto compilation = stager::prove(op, std::nullopt, launch.taps.strategy, kernels);
+    if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
+  }
+}
+
+LaunchFile::LaunchFile(const stager::Launch& launch)
+    : file(::memfd_create("jitstager-launch", 0), "the launch file"),
+      path(fmt::format("/proc/{}/fd/{}", ::getpid(), file.descriptor())) {
+  file.write(to_binary(launch));
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,86 @@
+// `ls`.
+#include <fmt/format.h>
+
+#include "apps/cli/printing.hpp"
+#include "apps/tools/stored_run.hpp"
+#include "apps/tools/tools.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+Json as_json(const StoredRun& run) {
+  Json steps = Json::array();
+  for (const files::StepSummary& step : run.steps) {
+    Json entry = step;
+    entry.erase("version");
+    entry["operator"] = step.version;
+    entry["faults"] = step.faults.count;
+    entry["fault_line"] = step.faults.count > 0 ? Json(step.faults.line) : Json();
+    entry["fault"] = step.faults.count > 0 ? Json(describe(step.faults.kind)) : Json();
+    if (step.mismatch.empty()) entry["mismatch"] = nullptr;
+    entry["file"] = run.directory.step_file(step.stream, step.step).filename().string();
+    steps.push_back(std::move(entry));
+  }
+  Json operators = Json::array();
+  for (const auto& [stream, history] : run.histories) {
+    for (const wire::Version& version : history) {
+      Json entry = version.op;
+      entry.update({{"stream", stream},
+                    {"version", version.number},
+                    {"first_step", version.first_step},
+                    {"ranks", version.ranks}});
+      operators.push_back(std::move(entry));
+    }
+  }
+  return {{"steps", steps},
+          {"operators", operators},
+          {"gaps", run.gaps},
+          {"spilled_steps", run.spilled_steps}};
+}
+
+std::string note_on(const files::StepSummary& step) {
+  if (!step.mismatch.empty()) return "unfiltered: the operator did not fit";
+  if (step.faults.count == 0) return "";
+  return fmt::format("line {}: {}", step.faults.line, describe(step.faults.kind));
+}
+
+std::string as_text(const StoredRun& run) {
+  using fmt::to_string;
+  std::vector<std::vector<std::string>> rows = {{"stream", "step", "timestep", "in", "kept",
+                                                 "share", "operator", "placement", "faults",
+                                                 "moved", "time to data", ""}};
+  for (const files::StepSummary& step : run.steps) {
+    rows.push_back({step.stream, to_string(step.step), to_string(step.timestep),
+                    to_string(step.records_in), to_string(step.records_out),
+                    format_share(step.records_out, step.records_in), to_string(step.version),
+                    step.placement, to_string(step.faults.count),
+                    format_bytes(static_cast<double>(step.bytes_moved)),
+                    step.timing ? format_seconds(step.timing->time_to_data) : "-", note_on(step)});
+  }
+  std::string text = run.steps.empty() ? "No steps are stored.\n" : format_table(rows);
+  text += run.histories.empty() ? "" : "\n";
+  for (const auto& [stream, history] : run.histories) {
+    for (const wire::Version& version : history) {
+      text += fmt::format("{}: operator {} from step {}: {}\n", stream, version.number,
+                          version.first_step, describe(version));
+    }
+  }
+  for (const files::Gap& gap : run.gaps) {
+    text += fmt::format("{}: step {} (timestep {}) is absent: {}\n", gap.stream, gap.step,
+                        gap.timestep, printable(gap.reason.substr(0, gap.reason.find('\n'))));
+  }
+  if (run.spilled_steps > 0)
+    text += fmt::format("{} steps are spilled; `jitstager recover` stores those that are whole\n",
+                        run.spilled_steps);
+  return text;
+}
+
+}  // namespace
+
+int list_run(const Options& options) {
+  const StoredRun run(options);
+  print(options.json ? to_text(as_json(run), 2) + "\n" : as_text(run));
+  return 0;
+}
+
+}  // namespace jitstager::apps

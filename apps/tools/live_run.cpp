@@ -1,0 +1,140 @@
+#include "apps/tools/live_run.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/control/commands.hpp"
+#include "stager/pipeline/recover.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+/// How long a simulation has to end after SIGTERM.
+constexpr double grace = 10;
+
+}  // namespace
+
+LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelShelf& kernels)
+    : launch_(std::move(launch)), directory_(launch_.out), kernels_(kernels) {
+  catch_interrupts();
+  ::setenv("JITSTAGER_OUT", launch_.out.c_str(), 1);
+  if (launch_.taps.transport == wire::Transport::file ||
+      launch_.taps.transport == wire::Transport::null) {
+    ledger_ = stager::claim_run(launch_, kernels);
+    write_standing_orders();
+    return;
+  }
+  if (const auto stale = directory_.read_contact()) stale_key_ = stale->key;
+  launch_.launcher_pid = ::getpid();
+  launch_file_.emplace(launch_);
+  posix::Command command = local_mpi_job(
+      stagers, {posix::installed_path("libexec/jitstager-stage"), launch_file_->path}, scratch_);
+  // Standard input and output are the simulation's. If we are killed, the stagers see it for
+  // themselves and store what they have, where a signal to mpirun would cut that short.
+  const posix::File nothing("/dev/null", O_RDONLY);
+  command.descriptors = {{STDIN_FILENO, nothing.descriptor()}, {STDOUT_FILENO, STDERR_FILENO}};
+  command.signal_when_orphaned = 0;
+  stagers_ = std::make_unique<posix::Child>(command);
+}
+
+void LiveRun::write_standing_orders() const {
+  wire::Contact contact{.settings = launch_.taps};
+  std::vector<std::string> streams = ledger_->streams();
+  streams.emplace_back("");
+  for (const auto& [stream, op] : ledger_->launch().operators) streams.push_back(stream);
+  for (const auto& [stream, history] : launch_.histories) streams.push_back(stream);
+  for (const std::string& stream : streams) {
+    contact.standing_orders[stream] = {ledger_->next_step(stream), ledger_->history(stream)};
+  }
+  directory_.write_contact(contact);
+}
+
+int LiveRun::wait_until_ready() {
+  // No deadline is needed while the stagers live: with --append they first store the backlog.
+  while (stagers_) {
+    const std::optional<wire::Contact> contact = directory_.read_contact();
+    if (contact && contact->key != stale_key_) break;
+    if (const auto status = stagers_->wait_for(0.005)) {
+      if (*status != 2)
+        print_error(fmt::format("the stagers could not start (status {})", *status));
+      return *status == 2 ? 2 : 1;
+    }
+    if (interrupted()) {
+      stagers_->signal(SIGTERM);
+      stagers_->wait_for(grace);
+      throw Error("interrupted");
+    }
+  }
+  return 0;
+}
+
+bool LiveRun::has_lost_stagers() { return stagers_ && stagers_->wait_for(0); }
+
+void LiveRun::stop_stagers() {
+  if (!stagers_ || stagers_->wait_for(0)) return;
+  try {
+    stager::send_command(launch_.out, "stop");
+  } catch (const Error& error) {
+    // They may have been ending already. If they are frozen, what the taps spilled is all there is.
+    if (!stagers_->wait_for(launch_.taps.timeout)) {
+      warn(std::string("the stagers do not answer, and are being killed: ") + error.what());
+      stagers_->signal(SIGTERM);
+      if (!stagers_->wait_for(grace)) stagers_->signal(SIGKILL);
+    }
+  }
+  stagers_->wait();
+}
+
+int LiveRun::finish() {
+  stop_stagers();
+  int status = stagers_ ? stagers_->wait() : 0;
+  if (status > 2) print_error(fmt::format("the stagers died (status {})", status));
+  if (!ledger_) ledger_ = std::make_unique<stager::Ledger>(launch_.out);
+  directory_.remove_contact();
+  const stager::Recovery recovery = stager::recover(*ledger_, kernels_);
+  if (stagers_ && recovery.stored > 0)
+    warn(fmt::format("{} steps were spilled, and are now stored", recovery.stored));
+  if (!stagers_) status = ledger_->verdict();
+  if (recovery.incomplete + recovery.unusable > 0) status = 1;
+  if (status == 0 && !interrupted() && launch_.taps.transport != wire::Transport::null &&
+      directory_.step_files().empty()) {
+    warn("no step was stored");
+  }
+  ledger_.reset();
+  return status > 2 ? 1 : status;
+}
+
+int supervise(LiveRun& run, const posix::Command& simulation, const std::string& name) {
+  posix::Child child(simulation);
+  std::optional<int> status;
+  bool warned = false;
+  while (!status && !interrupted()) {
+    status = child.wait_for(0.02);
+    if (!status && !warned && run.has_lost_stagers()) {
+      warn("the stagers have ended; the simulation goes on, and its taps will spill");
+      warned = true;
+    }
+  }
+  if (!status) {
+    // The steps in flight are in the simulation's memory, so it must outlive the stagers.
+    print_error("interrupted; storing the steps in flight");
+    run.stop_stagers();
+    child.wait_for(0.3);
+    child.signal(SIGTERM);
+    if (!child.wait_for(grace)) child.signal(SIGKILL);
+    child.wait();
+  } else if (*status != 0) {
+    print_error(fmt::format("{} ended with status {}", name, *status));
+  }
+  const int stored = run.finish();
+  return status == 0 ? stored : 1;
+}
+
+}  // namespace jitstager::apps

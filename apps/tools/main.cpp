@@ -1,0 +1,17 @@
+// jitstager-tools: what `jitstager` becomes for the commands that need HDF5.
+#include <map>
+
+#include "apps/tools/tools.hpp"
+#include "formats/posix/console.hpp"
+
+int main(int count, char** arguments) {
+  using namespace jitstager;
+  return exit_status_of([&] {
+    const std::map<std::string, int (*)(const apps::Options&)> commands = {
+        {"replay", apps::replay}, {"lammps", apps::run_lammps}, {"run", apps::run_program},
+        {"stage", apps::stage},   {"check", apps::check},       {"ls", apps::list_run},
+        {"report", apps::report}, {"export", apps::export_run}, {"recover", apps::recover_run}};
+    const std::optional<apps::Options> options = apps::parse_options(count, arguments);
+    return options ? commands.at(options->command)(*options) : 0;
+  });
+}

@@ -1,0 +1,31 @@
+// Starts programs as MPI jobs on this host, whoever we are and however few its cores.
+#pragma once
+
+#include "formats/posix/process.hpp"
+
+namespace jitstager::apps {
+
+/// A directory that is removed, with its contents, when this is destroyed.
+class ScratchDirectory {
+ public:
+  explicit ScratchDirectory(const Path& parent = std::filesystem::temp_directory_path());
+  ScratchDirectory(const ScratchDirectory&) = delete;
+  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
+  ~ScratchDirectory();
+
+  const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
+
+/// Our environment, changed so that an mpirun in it works as root and with more ranks than cores.
+/// The user's own settings stand.
+posix::Environment environment_for_mpirun();
+
+/// `ranks` copies of a program, as a job of their own that talks only through shared memory.
+/// `scratch` holds the job's files.
+posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& program,
+                             const ScratchDirectory& scratch);
+
+}  // namespace jitstager::apps

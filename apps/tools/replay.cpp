@@ -1,0 +1,244 @@
+// `replay`.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "apps/cli/printing.hpp"
+#include "apps/tools/export.hpp"
+#include "apps/tools/feeder.hpp"
+#include "apps/tools/input.hpp"
+#include "apps/tools/live_run.hpp"
+#include "apps/tools/stored_run.hpp"
+#include "apps/tools/tools.hpp"
+#include "formats/files/file_series.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "smarttap/transport/fabric_library.hpp"
+#include "stager/pipeline/cook.hpp"
+#include "stager/pipeline/proposal.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+/// How far to look for a step that an operator fits, before refusing it.
+constexpr uint64_t values_to_search = 30'000'000;
+
+/// Refuses an operator that fits no step near the start of the input.
+class FitSearch {
+ public:
+  FitSearch(const stager::Launch& launch, stager::KernelShelf& kernels)
+      : launch_(launch), kernels_(kernels) {
+    for (const auto& [stream, op] : launch.operators) {
+      if (!op.is_empty()) misfits_[stream] = "";
+    }
+  }
+
+  void run(const Options& options, const files::InputStep& first) {
+    try_step(first);
+    bool saw_all = false;
+    if (!misfits_.empty() && can_reread(options)) saw_all = search(options) && !options.follow;
+    // --on-mismatch says that the user expects steps which do not fit.
+    if (misfits_.empty() || (!saw_all && !options.on_mismatch.empty())) return;
+    const auto& [stream, why] = *misfits_.begin();
+    if (!why.empty()) throw UsageError(why);
+    if (!stream.empty()) {
+      throw UsageError(fmt::format("the input has no stream '{}'. {}", stream,
+                                   wire::suggest(stream, {streams_.begin(), streams_.end()})));
+    }
+  }
+
+ private:
+  void try_step(const files::InputStep& step) {
+    streams_.insert(step.stream);
+    const auto misfit = misfits_.find(launch_.operators.contains(step.stream) ? step.stream : "");
+    if (misfit == misfits_.end()) return;
+    const jit::KernelPlan plan = stager::plan_for_packed(
+        launch_.operator_for(step.stream), step.schema, step.info, launch_.taps.strategy);
+    try {
+      const auto compilation = stager::prove(plan.op, plan.layout, plan.strategy, kernels_);
+      if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
+      misfits_.erase(misfit);
+    } catch (const UsageError& error) {
+      if (misfit->second.empty()) misfit->second = error.what();
+    }
+  }
+
+  /// Returns whether it came to the end of what can be read.
+  bool search(const Options& options) {
+    Input input(options, 1, true);
+    for (uint64_t values = 0; values < values_to_search && !misfits_.empty();) {
+      std::optional<files::InputStep> step;
+      try {
+        step = input.next();
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the replay itself would stop here
+      }
+      if (!step) return true;
+      try_step(*step);
+      values += step->rows * step->schema.size() + 3000;
+    }
+    return false;
+  }
+
+  const stager::Launch& launch_;
+  stager::KernelShelf& kernels_;
+  std::map<std::string, std::string>
+      misfits_;  ///< By the operator's stream, with the first reason.
+  std::set<std::string> streams_;
+};
+
+/// Gives the launch another run's operators, and returns the timesteps that they were used at.
+wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& first_stream,
+                                    stager::Launch& launch) {
+  if (options.op.is_given() || !options.stream_operators.empty() || options.append) {
+    throw UsageError(
+        "--history-from gives the operators, so it goes with none of -e, -f, --set, --fields and "
+        "--append");
+  }
+  const StoredRun source({.inputs = {options.history_from}, .stream = options.stream});
+  if (source.histories.empty())
+    throw UsageError(options.history_from + " has no operators on record");
+  // A dump's stream is always "atoms", whatever the fix was called.
+  const bool renaming = source.histories.size() == 1 && first_stream == "atoms";
+  if (!renaming && !source.histories.contains(first_stream)) {
+    throw UsageError(options.history_from + " has several streams; choose one with --stream");
+  }
+  wire::ByStep<int64_t> timesteps;
+  for (const auto& [stream, history] : source.histories)
+    launch.histories[renaming ? first_stream : stream] = history;
+  for (const files::StepSummary& step : source.steps)
+    timesteps[renaming ? first_stream : step.stream][step.step] = step.timestep;
+  return timesteps;
+}
+
+void refuse_to_overwrite_input(const Options& options, const stager::Launch& launch) {
+  if (!options.overwrite) return;
+  for (const files::RankFiles& ranks : files::expand_series(options.inputs)) {
+    const Path input = std::filesystem::weakly_canonical(ranks[0]);
+    if (input == launch.out || (input.parent_path() == launch.out && input.extension() == ".h5")) {
+      throw UsageError("--overwrite would remove the input, " + ranks[0].string());
+    }
+  }
+}
+
+class Replay {
+ public:
+  explicit Replay(const Options& options)
+      : options_(options), launch_(launch_for(options)), feeder_(options.taps) {}
+
+  int run() {
+    refuse_to_overwrite_input(options_, launch_);
+    Input input(options_, options_.taps);
+    std::optional<files::InputStep> step = input.next();
+    if (step && !options_.history_from.empty())
+      timesteps_ = adopt_history(options_, step->stream, launch_);
+    if (step) FitSearch(launch_, kernels_).run(options_, *step);
+    std::optional<wire::Table> table = step ? step->load() : std::nullopt;
+    if (!table) {
+      throw Error(fmt::format(
+          "{} holds no whole frame{}", options_.inputs[0],
+          options_.steps.empty() && options_.timesteps.empty() ? "" : " among those chosen"));
+    }
+
+    LiveRun run(launch_, options_.stagers, kernels_);
+    if (run.has_stagers()) transport::fabric_library();  // It loads while the stagers start.
+    if (const int status = run.wait_until_ready(); status != 0) return status;
+    int status = exit_status_of([&] {
+      feed(*step, *std::exchange(table, std::nullopt));
+      feed_all(input);
+      for (uint32_t pass = 1; pass < options_.loop && !interrupted(); ++pass) {
+        Input again(options_, options_.taps, true);
+        feed_all(again);
+      }
+      if (interrupted() && !options_.follow)
+        throw Error("interrupted; storing the steps in flight");
+      return 0;
+    });
+    status = std::max(status, exit_status_of([this] {
+                        feeder_.close();
+                        return 0;
+                      }));
+    const int stored = run.finish();
+    return status != 0 ? 1 : stored;
+  }
+
+ private:
+  void feed_all(Input& input) {
+    while (!interrupted()) {
+      const std::optional<files::InputStep> step = input.next();
+      if (!step) break;
+      const std::optional<wire::Table> table = step->load();
+      if (table && !interrupted()) feed(*step, *table);
+    }
+  }
+
+  void feed(const files::InputStep& step, const wire::Table& table) {
+    const uint64_t index = steps_[step.stream]++;
+    if (index == 0 && start_ == 0) start_ = posix::steady_time();
+    while (posix::steady_time() < start_ + options_.interval * static_cast<double>(index) &&
+           !interrupted())
+      ::usleep(1000);
+    if (const auto then = timesteps_[step.stream].find(index);
+        then != timesteps_[step.stream].end() && then->second != step.info.timestep) {
+      warn(
+          fmt::format("step {} is timestep {} here but was {} in {}, so its operators will not "
+                      "fall on the same timesteps",
+                      index, step.info.timestep, then->second, options_.history_from));
+      timesteps_.clear();
+    }
+    feeder_.feed(step.stream, step.info, table);
+    records_ += table.rows;
+    progress_.update([&] {
+      return fmt::format("step {}, timestep {}: {} records read", index, step.info.timestep,
+                         records_);
+    });
+  }
+
+  const Options& options_;
+  stager::Launch launch_;
+  stager::KernelShelf kernels_;
+  Feeder feeder_;
+  wire::ByStep<int64_t> timesteps_;
+  std::map<std::string, uint64_t> steps_;
+  uint64_t records_ = 0;
+  double start_ = 0;
+  ProgressLine progress_;
+};
+
+/// Replays into a directory beside the file, and exports that.
+int replay_to_file(const Options& options) {
+  if (options.append || options.transport == "null")
+    throw UsageError("--to goes with neither --append nor --transport null");
+  check_export_target(options);
+  const bool is_file =
+      !options.out.empty() && options.out != "-" && !std::filesystem::is_other(options.out);
+  const ScratchDirectory scratch(is_file ? std::filesystem::absolute(options.out).parent_path()
+                                         : std::filesystem::temp_directory_path());
+  Options staging = options;
+  staging.out = scratch.path();
+  staging.compress = "none";
+  const int status = Replay(staging).run();
+  if (status == 2) return status;
+  const int exported = export_run({.inputs = {staging.out},
+                                   .out = options.out,
+                                   .stream = options.history_from.empty() ? options.stream : "",
+                                   .compress = options.compress,
+                                   .overwrite = options.overwrite,
+                                   .to = options.to});
+  return std::max(status, exported);
+}
+
+}  // namespace
+
+int replay(const Options& options) {
+  if (options.inputs.empty()) throw UsageError("name the files to replay");
+  if (options.loop > 1 && (!can_reread(options) || options.follow))
+    throw UsageError("--loop needs files that can be read again, and no --follow");
+  if (!options.to.empty()) return replay_to_file(options);
+  const int status = Replay(options).run();
+  if (status != 2 && std::filesystem::exists(wire::RunDirectory(options.out).journal())) {
+    print(summarise(StoredRun({.inputs = {options.out}})));
+  }
+  return status;
+}
+
+}  // namespace jitstager::apps

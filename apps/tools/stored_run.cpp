@@ -1,0 +1,87 @@
+#include "apps/tools/stored_run.hpp"
+
+#include <fmt/format.h>
+
+#include "apps/cli/printing.hpp"
+#include "apps/cli/values.hpp"
+#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/control/launch.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+uint64_t count_spilled(const wire::RunDirectory& directory, const files::JournalContents& journal) {
+  std::set<Path> places{directory.spill("")};
+  for (const Json& launch : journal.launches)
+    places.insert(directory.spill(launch.get<stager::Launch>().taps.spill_directory));
+  uint64_t count = 0;
+  for (const Path& place : places) {
+    for (const auto& [stream, steps] : wire::spill_files(place)) count += steps.size();
+  }
+  return count;
+}
+
+}  // namespace
+
+StoredRun::StoredRun(const Options& options) : directory(options.inputs.at(0)) {
+  const Selection selection(options);
+  // The journal is read first, so that in a live run each of its steps has a file by now.
+  files::JournalContents journal = files::read_journal(directory.journal());
+  wire::ByStep<Path> paths = directory.step_files();
+  spilled_steps = count_spilled(directory, journal);
+  if (paths.empty() && spilled_steps == 0 && !std::filesystem::exists(directory.journal())) {
+    throw UsageError("there is no run at " + options.inputs[0]);
+  }
+  if (journal.damaged_lines > 0)
+    warn(fmt::format("{} lines of the journal are damaged", journal.damaged_lines));
+  for (const auto& [stream, history] : journal.histories) paths[stream];
+  if (!options.stream.empty() && !paths.contains(options.stream)) {
+    std::vector<std::string> names;
+    names.reserve(paths.size());
+    for (const auto& [stream, files] : paths) names.push_back(stream);
+    throw UsageError(fmt::format("the run has no stream '{}'. {}", options.stream,
+                                 wire::suggest(options.stream, names)));
+  }
+
+  for (const auto& [stream, files] : paths) {
+    if (!options.stream.empty() && stream != options.stream) continue;
+    if (journal.histories.contains(stream)) histories[stream] = journal.histories[stream];
+    // The files say what is stored. The journal adds timings, and a kill can leave it a step
+    // behind.
+    std::map<uint64_t, files::StepSummary>& known = journal.steps[stream];
+    for (const auto& [step, path] : files) {
+      if (!selection.has_step(step)) continue;
+      files::StepSummary summary =
+          known.contains(step) ? known[step] : files::read_step_header(path, stream, step).summary;
+      if (summary.bytes_stored == 0) summary.bytes_stored = std::filesystem::file_size(path);
+      if (selection.has(step, summary.timestep)) steps.push_back(std::move(summary));
+    }
+    std::map<uint64_t, files::Gap>& absent = journal.gaps[stream];
+    for (const auto& [step, summary] : known)
+      absent[step] = {stream, step, summary.timestep, "it was stored, but its file is gone"};
+    for (const auto& [step, gap] : absent) {
+      if (!files.contains(step) && selection.has(step, gap.timestep)) gaps.push_back(gap);
+    }
+  }
+}
+
+std::string summarise(const StoredRun& run) {
+  std::map<std::string, std::array<uint64_t, 3>> totals;
+  for (const files::StepSummary& step : run.steps) {
+    auto& [steps, in, out] = totals[step.stream];
+    ++steps;
+    in += step.records_in;
+    out += step.records_out;
+  }
+  std::string text;
+  for (const auto& [stream, total] : totals) {
+    const auto [steps, in, out] = total;
+    text += fmt::format("{}: {} step{}, kept {} of {} records ({})\n", stream, steps,
+                        steps == 1 ? "" : "s", out, in, format_share(out, in));
+  }
+  return text;
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,29 @@
+add_library(jitstager_posix STATIC posix/console.cpp posix/file.cpp posix/process.cpp posix/socket.cpp)
+target_link_libraries(jitstager_posix PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+find_program(FLATC flatc REQUIRED)
+set(wire_header ${PROJECT_BINARY_DIR}/generated/wire_generated.h)
+add_custom_command(
+  OUTPUT ${wire_header}
+  COMMAND ${FLATC} --cpp --cpp-std c++17 -o ${PROJECT_BINARY_DIR}/generated
+          ${CMAKE_CURRENT_SOURCE_DIR}/wire/wire.fbs
+  DEPENDS wire/wire.fbs)
+add_library(jitstager_wire STATIC
+  ${wire_header} wire/block.cpp wire/decode.cpp wire/encode.cpp wire/json.cpp wire/operator.cpp
+  wire/run_directory.cpp wire/schema.cpp wire/step.cpp wire/table.cpp)
+target_link_libraries(jitstager_wire PUBLIC
+  jitstager_posix fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHASH)
+
+add_library(jitstager_files STATIC
+  files/checksum.cpp files/file_series.cpp files/journal.cpp files/step_source.cpp
+  files/step_summary.cpp files/storage.cpp files/units.cpp
+  files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
+  files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_rows.cpp
+  files/export/csv.cpp files/export/dump.cpp files/export/h5md.cpp files/export/openpmd.cpp
+  files/hdf5/compression.cpp files/hdf5/foreign_species.cpp files/hdf5/node.cpp
+  files/hdf5/openpmd_reader.cpp files/hdf5/provenance.cpp files/hdf5/record_names.cpp
+  files/hdf5/step_writer.cpp)
+# The parallel build of HDF5 includes mpi.h, though no file is opened through MPI.
+target_link_libraries(jitstager_files
+  PUBLIC jitstager_wire
+  PRIVATE PkgConfig::ARCHIVE PkgConfig::HDF5 PkgConfig::ZLIB PkgConfig::ZSTD MPI::MPI_CXX)

@@ -1,0 +1,20 @@
+// A column's checksum, which parts computed by different stagers can be joined into, so that it
+// does not depend on how the column was split. docs/formats.md defines it.
+#pragma once
+
+#include <cstdint>
+
+#include "formats/wire/table.hpp"
+
+namespace jitstager::files {
+
+struct Checksum {
+  uint64_t value = 0;
+  uint64_t words = 0;
+
+  static Checksum of(const wire::Table& table, size_t column);
+  /// Becomes the checksum of our values followed by those of `later`.
+  void append(const Checksum& later);
+};
+
+}  // namespace jitstager::files

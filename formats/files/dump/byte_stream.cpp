@@ -1,0 +1,101 @@
+#include "formats/files/dump/byte_stream.hpp"
+
+#include <archive.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::files {
+
+ByteStream::ByteStream(const Path& path, ReadOptions options)
+    : name_(path == "-" ? "standard input" : path.string()),
+      options_(std::move(options)),
+      file_(path == "-" ? posix::File(::dup(STDIN_FILENO), name_) : posix::File(path, O_RDONLY)),
+      input_(256 * 1024),
+      archive_(archive_read_new(), archive_read_free) {
+  options_.follow = options_.follow && path != "-" && std::filesystem::is_regular_file(path);
+  start();
+}
+
+ByteStream::ByteStream(std::string_view bytes, ReadOptions options)
+    : name_("input"),
+      options_(std::move(options)),
+      memory_(bytes),
+      archive_(archive_read_new(), archive_read_free) {
+  start();
+}
+
+ByteStream::~ByteStream() = default;
+
+void ByteStream::start() {
+  // Not all filters: the one for uuencode reads far ahead, and would stall a pipe or --follow.
+  for (const int filter : {ARCHIVE_FILTER_GZIP, ARCHIVE_FILTER_BZIP2, ARCHIVE_FILTER_XZ,
+                           ARCHIVE_FILTER_LZMA, ARCHIVE_FILTER_ZSTD, ARCHIVE_FILTER_LZ4}) {
+    archive_read_support_filter_by_code(archive_.get(), filter);
+  }
+  archive_read_support_format_raw(archive_.get());
+  archive_read_support_format_empty(archive_.get());
+  const auto read = [](archive*, void* self, const void** bytes) {
+    return static_cast<ByteStream*>(self)->read_input(bytes);
+  };
+  archive_entry* entry = nullptr;
+  int status = archive_read_open(archive_.get(), this, nullptr, read, nullptr);
+  if (status == ARCHIVE_OK) status = archive_read_next_header(archive_.get(), &entry);
+  ended_ = status == ARCHIVE_EOF;
+  if (status < ARCHIVE_WARN) fail();
+}
+
+void ByteStream::fail() const {
+  const char* cause = archive_error_string(archive_.get());
+  throw Error("cannot read " + name_ + ": " + (cause != nullptr ? cause : "it is damaged"));
+}
+
+ssize_t ByteStream::read_input(const void** bytes) {
+  if (!file_) {
+    *bytes = memory_.data();
+    return std::ssize(std::exchange(memory_, {}));
+  }
+  *bytes = input_.data();
+  const double since = posix::steady_time();
+  while (!options_.interrupted()) {
+    if (pollfd waiting{file_.descriptor(), POLLIN, 0}; ::poll(&waiting, 1, 100) <= 0) continue;
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::read(file_.descriptor(), input_.data(), input_.size()));
+    if (count < 0) archive_set_error(archive_.get(), errno, "%s", std::strerror(errno));
+    if (count != 0) return count;
+    if (!options_.follow) break;
+    if (options_.idle_timeout > 0 && posix::steady_time() - since > options_.idle_timeout) break;
+    ::usleep(20000);
+  }
+  input_ended_ = true;
+  return 0;
+}
+
+bool ByteStream::extend() {
+  if (ended_) return false;
+  const void* bytes = nullptr;
+  size_t count = 0;
+  la_int64_t offset = 0;
+  const int status = archive_read_data_block(archive_.get(), &bytes, &count, &offset);
+  if (status < ARCHIVE_WARN) {
+    if (!input_ended_) fail();
+    options_.warn(name_ + " is cut short inside its compressed data");
+  }
+  ended_ = status == ARCHIVE_EOF || status < ARCHIVE_WARN;
+  if (ended_) return false;
+  if (start_ >= size()) window_.erase(0, std::exchange(start_, 0));
+  window_.append(static_cast<const char*>(bytes), count);
+  return true;
+}
+
+bool ByteStream::extend_to(size_t count) {
+  while (size() < count) {
+    if (!extend()) return false;
+  }
+  return true;
+}
+
+}  // namespace jitstager::files

@@ -1,0 +1,56 @@
+// A file's bytes, decompressed if need be, in a window that the reader moves forward.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/files/step_source.hpp"
+
+struct archive;
+
+namespace jitstager::files {
+
+class ByteStream {
+ public:
+  /// "-" is standard input.
+  ByteStream(const Path& path, ReadOptions options);
+  /// From memory, which must outlive this.
+  ByteStream(std::string_view bytes, ReadOptions options);
+  ByteStream(const ByteStream&) = delete;
+  ByteStream& operator=(const ByteStream&) = delete;
+  ~ByteStream();
+
+  const std::string& name() const { return name_; }
+  const ReadOptions& options() const { return options_; }
+
+  /// What has been read and not yet consumed. It moves when the window is extended.
+  char* data() { return window_.data() + start_; }
+  size_t size() const { return window_.size() - start_; }
+  std::string_view view() const { return {window_.data() + start_, size()}; }
+
+  /// Reads some more. Returns false at the end.
+  bool extend();
+  /// Reads until the window holds `count` bytes. Returns false if the input ends first.
+  bool extend_to(size_t count);
+  void consume(size_t count) { start_ += count; }
+
+ private:
+  void start();
+  [[noreturn]] void fail() const;
+  ssize_t read_input(const void** bytes);
+
+  std::string name_;
+  ReadOptions options_;
+  posix::File file_;
+  std::string_view memory_;
+  std::vector<char> input_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_;
+  bool ended_ = false;
+  bool input_ended_ = false;
+  std::string window_;
+  size_t start_ = 0;
+};
+
+}  // namespace jitstager::files

@@ -1,0 +1,34 @@
+// Parses the lines of a text dump: words, numbers and whole rows. No locale is consulted.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/wire/table.hpp"
+
+namespace jitstager::files {
+
+/// Words end at blanks, and at the commas that `dump_modify format` can put between values.
+/// A word that starts with '#' ends the line.
+std::vector<std::string_view> split_words(std::string_view line);
+bool has_words(std::string_view line);
+
+std::optional<double> parse_real(std::string_view word);
+std::optional<int64_t> parse_integer(std::string_view word);
+
+/// `text` shortened and made safe to print.
+std::string excerpt(std::string_view text);
+
+struct BadRow {
+  uint64_t line;  ///< Counted from 0 in the text that was given.
+  std::string cause;
+  bool has_surplus = false;  ///< It has too many fields, which no cut can explain.
+};
+
+/// Parses every line of `text` that has words into the rows of `table` from `first_row` on.
+std::optional<BadRow> parse_rows(std::string_view text, const wire::Table& table,
+                                 uint64_t first_row);
+
+}  // namespace jitstager::files

@@ -1,0 +1,46 @@
+#include "formats/files/export/exporters.hpp"
+#include "formats/files/export/text_output.hpp"
+
+namespace jitstager::files {
+namespace {
+
+/// A spreadsheet would run a cell that starts like a formula, even in quotes. The apostrophe is
+/// its own mark for "this is text".
+std::string to_cell(std::string_view text) {
+  const bool looks_like_formula = text.find_first_of("=+-@\t\r") == 0;
+  if (!looks_like_formula && text.find_first_of(",;\"\t\r\n") == std::string_view::npos) {
+    return std::string(text);
+  }
+  std::string cell = looks_like_formula ? "\"'" : "\"";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return cell + '"';
+}
+
+}  // namespace
+
+void export_csv(const ExportSteps& steps, const posix::File& output) {
+  const wire::Schema columns = all_columns(steps);
+  TextOutput text(output, to_cell);
+  text.put("step,timestep");
+  for (const wire::Column& column : columns) text.put("," + to_cell(column.name));
+  text.end_line();
+  for (const ExportStep& step : steps) {
+    const wire::Table table = step.load();
+    std::vector<std::optional<size_t>> places;
+    for (const wire::Column& column : columns)
+      places.push_back(find_column(table.schema, column.name));
+    const std::string start =
+        fmt::format("{},{}", step.header.summary.step, step.header.info.timestep);
+    for (uint64_t row = 0; row < table.rows; ++row) {
+      text.put(start);
+      for (const std::optional<size_t>& place : places) {
+        text.put(",");
+        if (place) text.put_value(table, *place, row);
+      }
+      text.end_line();
+    }
+  }
+  text.flush();
+}
+
+}  // namespace jitstager::files

@@ -1,0 +1,45 @@
+// Writers of the formats that other tools read.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "formats/files/step_header.hpp"
+#include "formats/posix/file.hpp"
+
+namespace jitstager::files {
+
+/// A stored step, narrowed to the columns that are to be exported.
+struct ExportStep {
+  StepHeader header;
+  std::function<wire::Table()> load;
+};
+
+using ExportSteps = std::vector<ExportStep>;
+
+/// Each column that any step has, in order of first appearance.
+inline wire::Schema all_columns(const ExportSteps& steps) {
+  wire::Schema columns;
+  for (const ExportStep& step : steps) {
+    for (const wire::Column& column : step.header.schema) {
+      if (!find_column(columns, column.name)) columns.push_back(column);
+    }
+  }
+  return columns;
+}
+
+/// The columns are those of all steps together; a step leaves the cells of those it lacks empty.
+void export_csv(const ExportSteps& steps, const posix::File& output);
+
+/// A text dump from which replay gets the same records, box, units and time.
+void export_dump(const ExportSteps& steps, const posix::File& output);
+
+/// H5MD's readers want a fixed number of particles, so each id gets a row, which is NaN (or 0, or
+/// empty) in the steps that do not hold it.
+void export_h5md(const ExportSteps& steps, const Path& path);
+
+/// One group-based file, which may hold several streams.
+void export_openpmd(const ExportSteps& steps, const Path& path);
+
+}  // namespace jitstager::files

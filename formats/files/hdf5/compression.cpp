@@ -1,0 +1,87 @@
+#include "formats/files/hdf5/compression.hpp"
+
+#include <hdf5.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include <algorithm>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::files {
+namespace {
+
+size_t run_zstd(unsigned flags, size_t /*count*/, const unsigned* /*values*/, size_t size,
+                size_t* capacity, void** buffer) {
+  const bool reading = (flags & H5Z_FLAG_REVERSE) != 0;
+  const size_t room = reading ? ZSTD_getFrameContentSize(*buffer, size) : ZSTD_compressBound(size);
+  void* result = room <= UINT32_MAX ? H5allocate_memory(room, false) : nullptr;
+  if (result == nullptr) return 0;
+  const size_t written = reading ? ZSTD_decompress(result, room, *buffer, size)
+                                 : ZSTD_compress(result, room, *buffer, size, zstd_level);
+  if (ZSTD_isError(written) != 0) {
+    H5free_memory(result);
+    return 0;
+  }
+  H5free_memory(*buffer);
+  *buffer = result;
+  *capacity = room;
+  return written;
+}
+
+/// As HDF5's shuffle filter: all the values' first bytes, then all the second ones, and so on.
+std::string shuffle(std::string_view values, size_t width) {
+  std::string shuffled(values.size(), '\0');
+  const size_t count = values.size() / width;
+  for (size_t byte = 0; byte < width; ++byte) {
+    for (size_t i = 0; i < count; ++i) shuffled[byte * count + i] = values[i * width + byte];
+  }
+  return shuffled;
+}
+
+std::string squeeze(const std::string& plain, Compression compression) {
+  std::string packed(std::max(ZSTD_compressBound(plain.size()), compressBound(plain.size())), '\0');
+  uLongf size = packed.size();
+  bool failed = false;
+  if (compression == Compression::zstd) {
+    size = ZSTD_compress(packed.data(), size, plain.data(), plain.size(), zstd_level);
+    failed = ZSTD_isError(size) != 0;
+  } else {
+    failed = compress2(reinterpret_cast<Bytef*>(packed.data()), &size,
+                       reinterpret_cast<const Bytef*>(plain.data()), plain.size(),
+                       deflate_level) != Z_OK;
+  }
+  if (failed) throw Error("cannot compress a column: out of memory");
+  return packed.substr(0, size);
+}
+
+}  // namespace
+
+void register_zstd_filter() {
+  static const H5Z_class2_t filter{H5Z_CLASS_T_VERS, zstd_filter, 1,       1,
+                                   "zstd",           nullptr,     nullptr, run_zstd};
+  H5Zregister(&filter);
+}
+
+uint64_t rows_per_chunk(uint64_t rows) { return std::clamp<uint64_t>(rows, 1, 32768); }
+
+std::vector<Piece> compress_rows(const wire::Table& table, uint64_t first_row, uint64_t total_rows,
+                                 Compression compression) {
+  const uint64_t chunk = rows_per_chunk(total_rows);
+  std::vector<Piece> pieces;
+  for (uint32_t c = 0; c < table.schema.size(); ++c) {
+    const size_t size = width(table.schema[c].type);
+    for (uint64_t done = 0; done < table.rows;) {
+      const uint64_t row = first_row + done;
+      const uint64_t count = std::min(chunk - row % chunk, table.rows - done);
+      const std::string_view values = table.bytes(c).substr(done * size, count * size);
+      pieces.push_back(
+          {c, row, count == chunk,
+           count == chunk ? squeeze(shuffle(values, size), compression) : std::string(values)});
+      done += count;
+    }
+  }
+  return pieces;
+}
+
+}  // namespace jitstager::files

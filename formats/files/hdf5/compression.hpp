@@ -1,0 +1,34 @@
+// Compresses a column's chunks outside HDF5, so that all stagers can share the work.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/files/storage.hpp"
+
+namespace jitstager::files {
+
+/// The filter id that The HDF Group has registered for Zstandard.
+constexpr int zstd_filter = 32015;
+constexpr int deflate_level = 4;
+constexpr int zstd_level = 3;
+
+/// Lets this process's HDF5 read and write Zstandard without a plugin.
+void register_zstd_filter();
+
+uint64_t rows_per_chunk(uint64_t rows);
+
+/// Rows of one column: a whole chunk, shuffled and compressed, or else plain values that share a
+/// chunk with another stager's.
+struct Piece {
+  uint32_t column = 0;
+  uint64_t first_row = 0;
+  bool is_chunk = false;
+  std::string bytes;
+};
+
+/// The pieces for `table`, which starts at `first_row` of a step of `total_rows`. It calls no HDF5.
+std::vector<Piece> compress_rows(const wire::Table& table, uint64_t first_row, uint64_t total_rows,
+                                 Compression compression);
+
+}  // namespace jitstager::files

@@ -1,0 +1,219 @@
+#include "formats/files/hdf5/node.hpp"
+
+#include <cstring>
+
+#include "formats/files/hdf5/compression.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::files::h5 {
+namespace {
+
+Id file_access() {
+  static const bool started = [] {
+    H5dont_atexit();  // Its clean-up crashes on a file that failed to close, as on a full disk.
+    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+    register_zstd_filter();
+    return true;
+  }();
+  static_cast<void>(started);
+  Id access(H5Pcreate(H5P_FILE_ACCESS), "make a property list");
+  // Our files never change once they have their names, and some file systems have no locks.
+  H5Pset_file_locking(access, false, true);
+  return access;
+}
+
+template <class Info>
+herr_t collect_name(hid_t /*parent*/, const char* name, const Info* /*info*/, void* names) {
+  static_cast<std::vector<std::string>*>(names)->emplace_back(name);
+  return 0;
+}
+
+}  // namespace
+
+void check(int64_t result, const std::string& action) {
+  if (result >= 0) return;
+  std::string cause;
+  H5Ewalk2(
+      H5E_DEFAULT, H5E_WALK_UPWARD,
+      [](unsigned depth, const H5E_error2_t* error, void* into) -> herr_t {
+        if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(into) = error->desc;
+        return 0;
+      },
+      &cause);
+  // A failed system call is described at length; its errno text is the part that helps.
+  constexpr std::string_view marker = "error message = '";
+  if (const size_t start = cause.find(marker); start != std::string::npos) {
+    cause.erase(0, start + marker.size());
+    cause = cause.substr(0, cause.find('\''));
+  }
+  throw Error("cannot " + action + ": " + cause);
+}
+
+Id string_type(size_t size) {
+  Id type(H5Tcopy(H5T_C_S1), "make a string type");
+  H5Tset_size(type, std::max<size_t>(size, 1));
+  if (size != H5T_VARIABLE) H5Tset_strpad(type, H5T_STR_NULLPAD);
+  return type;
+}
+
+Id native_type(wire::Type type) {
+  if (type == wire::Type::text) return string_type(sizeof(wire::Text));
+  const std::array types = {
+      H5T_NATIVE_INT8,   H5T_NATIVE_UINT8, H5T_NATIVE_INT16,  H5T_NATIVE_UINT16, H5T_NATIVE_INT32,
+      H5T_NATIVE_UINT32, H5T_NATIVE_INT64, H5T_NATIVE_UINT64, H5T_NATIVE_FLOAT,  H5T_NATIVE_DOUBLE};
+  return {H5Tcopy(types.at(static_cast<size_t>(type))), "make a type"};
+}
+
+Id dataspace(const Shape& shape) {
+  return {H5Screate_simple(static_cast<int>(shape.size()), shape.data(), nullptr), "make a shape"};
+}
+
+Id dataset_properties() {
+  Id properties(H5Pcreate(H5P_DATASET_CREATE), "make a property list");
+  H5Pset_obj_track_times(properties, false);
+  return properties;
+}
+
+Node Node::create_file(const Path& path) {
+  const Id access = file_access();
+  return {{H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), "create " + path.string()},
+          path.string() + ":"};
+}
+
+Node Node::open_file(const Path& path) {
+  const Id access = file_access();
+  return {{H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), "open " + path.string()},
+          path.string() + ":"};
+}
+
+void Node::close_file() { check(H5Fclose(id_.release()), "write " + path_); }
+
+bool Node::has(const std::string& name) const {
+  return H5Lexists(id_, name.c_str(), H5P_DEFAULT) > 0;
+}
+
+Node Node::open(const std::string& name) const {
+  const std::string path = path_ + "/" + name;
+  return {{H5Oopen(id_, name.c_str(), H5P_DEFAULT), "open " + path}, path};
+}
+
+Node Node::group(const std::string& name) const {
+  if (has(name)) return open(name);
+  const std::string path = path_ + "/" + name;
+  return {{H5Gcreate2(id_, name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), "create " + path},
+          path};
+}
+
+Node Node::dataset(const std::string& name, hid_t type, const Shape& shape,
+                   hid_t properties) const {
+  const std::string path = path_ + "/" + name;
+  const Id space = dataspace(shape);
+  return {{H5Dcreate2(id_, name.c_str(), type, space, H5P_DEFAULT, properties, H5P_DEFAULT),
+           "create " + path},
+          path};
+}
+
+std::vector<std::string> Node::children() const {
+  std::vector<std::string> names;
+  check(H5Literate(id_, H5_INDEX_NAME, H5_ITER_INC, nullptr, collect_name<H5L_info_t>, &names),
+        "list " + path_);
+  return names;
+}
+
+Shape Node::shape() const {
+  const Id space(H5Dget_space(id_), "inspect " + path_);
+  Shape shape(H5Sget_simple_extent_ndims(space));
+  H5Sget_simple_extent_dims(space, shape.data(), nullptr);
+  return shape;
+}
+
+void Node::write(hid_t type, const void* values) const {
+  check(H5Dwrite(id_, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), "write " + path_);
+}
+
+void Node::write_slices(hid_t type, hsize_t first, hsize_t count, const void* values) const {
+  Shape extent = shape();
+  Shape start(extent.size());
+  const Id in_file = dataspace(extent);
+  start[0] = first;
+  extent[0] = count;
+  const Id in_memory = dataspace(extent);
+  H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, extent.data(), nullptr);
+  check(H5Dwrite(id_, type, in_memory, in_file, H5P_DEFAULT, values), "write " + path_);
+}
+
+void Node::read(hid_t type, void* into) const {
+  check(H5Dread(id_, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, into), "read " + path_);
+}
+
+void Node::add_text(const std::string& name, const std::string& text) const {
+  const Id type = string_type(text.size());
+  H5Tset_cset(type, H5T_CSET_UTF8);
+  dataset(name, type, {}, dataset_properties()).write(type, text.c_str());
+}
+
+std::string Node::read_text() const {
+  const Id type(H5Dget_type(id_), "inspect " + path_);
+  if (!shape().empty() || H5Tis_variable_str(type) != 0) throw Error(path_ + " is not a text");
+  std::string text(H5Tget_size(type), '\0');
+  read(type, text.data());
+  return text.substr(0, text.find('\0'));
+}
+
+void Node::set(const std::string& name, hid_t type, const Shape& shape, const void* values) const {
+  const Id space = dataspace(shape);
+  const std::string action = "write " + path_ + "@" + name;
+  const Id attribute(H5Acreate2(id_, name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT), action);
+  check(H5Awrite(attribute, type, values), action);
+}
+
+void Node::set(const std::string& name, const std::string& text) const {
+  set(name, string_type(text.size()), {}, text.c_str());
+}
+
+std::vector<std::string> Node::attribute_names() const {
+  std::vector<std::string> names;
+  check(H5Aiterate2(id_, H5_INDEX_NAME, H5_ITER_INC, nullptr, collect_name<H5A_info_t>, &names),
+        "list " + path_);
+  return names;
+}
+
+Id Node::attribute(const std::string& name) const {
+  return {H5Aopen(id_, name.c_str(), H5P_DEFAULT), "read " + path_ + "@" + name};
+}
+
+Id Node::attribute_type(const std::string& name) const {
+  return {H5Aget_type(attribute(name)), "inspect " + path_};
+}
+
+void Node::get(const std::string& name, hid_t type, void* into, size_t count) const {
+  const Id opened = attribute(name);
+  const Id space(H5Aget_space(opened), "inspect " + path_);
+  if (std::cmp_not_equal(H5Sget_simple_extent_npoints(space), count)) {
+    throw Error(path_ + "@" + name + " should have " + std::to_string(count) + " values");
+  }
+  check(H5Aread(opened, type, into), "read " + path_ + "@" + name);
+}
+
+double Node::number_or(const std::string& name, double otherwise) const {
+  if (has_attribute(name)) get(name, H5T_NATIVE_DOUBLE, &otherwise);
+  return otherwise;
+}
+
+std::optional<std::string> Node::text(const std::string& name) const {
+  if (!has_attribute(name)) return std::nullopt;
+  const Id type = attribute_type(name);
+  if (H5Tget_class(type) != H5T_STRING) return std::nullopt;
+  if (H5Tis_variable_str(type) > 0) {
+    char* characters = nullptr;
+    get(name, type, static_cast<void*>(&characters));
+    std::string text = characters != nullptr ? characters : "";
+    H5free_memory(characters);
+    return text;
+  }
+  std::string text(H5Tget_size(type), '\0');
+  get(name, type, text.data());
+  return text.substr(0, text.find('\0'));
+}
+
+}  // namespace jitstager::files::h5

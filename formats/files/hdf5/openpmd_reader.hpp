@@ -1,0 +1,22 @@
+// Reads openPMD particle files, file-based or group-based, ours and other codes'.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "formats/files/step_header.hpp"
+#include "formats/files/step_source.hpp"
+
+namespace jitstager::files {
+
+bool is_hdf5(const Path& path);
+
+/// Each species is a stream. One that another code leaves out of an iteration has an empty step
+/// there, so that all streams' steps stay in line.
+std::unique_ptr<StepSource> open_openpmd(std::vector<Path> files);
+
+/// For our own step files. Reading values checks their checksums.
+StepHeader read_step_header(const Path& path, const std::string& stream, uint64_t step);
+wire::Table read_step_values(const Path& path, const StepHeader& header);
+
+}  // namespace jitstager::files

@@ -1,0 +1,111 @@
+#include "formats/files/hdf5/provenance.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/files/checksum.hpp"
+#include "formats/files/hdf5/record_names.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::files {
+namespace {
+
+using h5::Node;
+
+constexpr std::string_view attribute_prefix = "attr_";
+constexpr std::array<const char*, 4> shape_names = {"none", "orthogonal", "triclinic", "general"};
+
+std::string species_path(const std::string& stream, uint64_t step) {
+  return fmt::format("data/{}/particles/{}", step, stream);
+}
+
+void write_info(const Node& species, const wire::StepInfo& info) {
+  species.set("timestep", H5T_NATIVE_INT64, {}, &info.timestep);
+  if (info.time) species.set("time", *info.time);
+  if (!info.units.empty()) species.set("unitStyle", info.units);
+  for (const wire::Attribute& attribute : info.attributes) {
+    const std::string name = std::string(attribute_prefix) + attribute.name;
+    attribute.text ? species.set(name, *attribute.text) : species.set(name, attribute.number);
+  }
+  if (info.box.shape == wire::Box::Shape::none) return;
+  species.set("boxShape", shape_names.at(static_cast<size_t>(info.box.shape)));
+  species.set("boxLo", info.box.lo);
+  species.set("boxHi", info.box.hi);
+  // Flat, because openpmd-api drops a species that has a 3 by 3 attribute.
+  species.set("boxCell", H5T_NATIVE_DOUBLE, {9}, info.box.cell.data());
+  species.set("boxBoundary", info.box.boundary);
+}
+
+wire::StepInfo read_info(const Node& species) {
+  wire::StepInfo info;
+  species.get("timestep", H5T_NATIVE_INT64, &info.timestep);
+  if (species.has_attribute("time")) info.time = species.number_or("time", 0);
+  info.units = species.text("unitStyle").value_or("");
+  for (const std::string& name : species.attribute_names()) {
+    if (!name.starts_with(attribute_prefix)) continue;
+    const std::optional<std::string> text = species.text(name);
+    info.attributes.push_back(
+        {name.substr(attribute_prefix.size()), text ? 0 : species.number_or(name, 0), text});
+  }
+  for (size_t shape = 1; shape < shape_names.size(); ++shape) {
+    if (species.text("boxShape") != shape_names[shape]) continue;
+    info.box.shape = static_cast<wire::Box::Shape>(shape);
+    species.get("boxLo", H5T_NATIVE_DOUBLE, info.box.lo.data(), 3);
+    species.get("boxHi", H5T_NATIVE_DOUBLE, info.box.hi.data(), 3);
+    species.get("boxCell", H5T_NATIVE_DOUBLE, info.box.cell.data(), 9);
+    info.box.boundary = species.text("boxBoundary").value_or("");
+  }
+  return info;
+}
+
+}  // namespace
+
+void write_provenance(const Node& file, const Node& species, const StepHeader& header) {
+  write_info(species, header.info);
+  const Node own = file.group("jitstager")
+                       .group(std::to_string(header.summary.step))
+                       .group(header.summary.stream);
+  own.add_text("source", header.version.op.source);
+  own.add_text("provenance", to_text({{"summary", header.summary},
+                                      {"operator", header.version},
+                                      {"columns", header.schema},
+                                      {"precision", header.storage.precision}}));
+}
+
+StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t step) {
+  if (const double version = file.number_or(format_version_attribute, 0);
+      version > step_format_version) {
+    throw Error(
+        fmt::format("{} its format version, {}, needs a newer JITStager", file.path(), version));
+  }
+  const Node stored = file.open(fmt::format("jitstager/{}/{}/provenance", step, stream));
+  const Node species = file.open(species_path(stream, step));
+  StepHeader header;
+  try {
+    const Json json = Json::parse(stored.read_text());
+    header = {json.at("summary"), read_info(species), json.at("operator"), json.at("columns")};
+    header.storage.precision = json.at("precision");
+  } catch (const Json::exception& error) {
+    throw Error(stored.path() + " is damaged: " + error.what());
+  }
+  for (const RecordName& name : name_records(header.schema)) {
+    species.open(name.path()).get("checksum", H5T_NATIVE_UINT64, &header.checksums.emplace_back());
+  }
+  return header;
+}
+
+wire::Table read_own_values(const Node& file, const StepHeader& header) {
+  const Node species = file.open(species_path(header.summary.stream, header.summary.step));
+  const wire::Table table = wire::Table::allocate(header.schema, header.summary.records_out);
+  const std::vector<RecordName> names = name_records(header.schema);
+  for (size_t c = 0; c < names.size(); ++c) {
+    const Node dataset = species.open(names[c].path());
+    const bool fits = dataset.shape() == h5::Shape{table.rows};
+    if (fits) dataset.read(h5::native_type(header.schema[c].type), table.columns[c]);
+    if (!fits || Checksum::of(table, c).value != header.checksums[c]) {
+      throw Error(dataset.path() + " is damaged: it does not match its checksum");
+    }
+  }
+  return table;
+}
+
+}  // namespace jitstager::files

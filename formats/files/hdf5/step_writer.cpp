@@ -1,0 +1,235 @@
+#include "formats/files/hdf5/step_writer.hpp"
+
+#include <fcntl.h>
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "formats/files/hdf5/node.hpp"
+#include "formats/files/hdf5/provenance.hpp"
+#include "formats/files/hdf5/record_names.hpp"
+#include "formats/files/units.hpp"
+
+namespace jitstager::files {
+namespace {
+
+using h5::Node;
+
+void write_series_attributes(const Node& file, const std::string& encoding,
+                             const std::string& format) {
+  const uint32_t no_extension = 0;
+  const char* user = std::getenv("USER");
+  file.set("openPMD", "1.1.0");
+  file.set("openPMDextension", H5T_NATIVE_UINT32, {}, &no_extension);
+  file.set("basePath", "/data/%T/");
+  file.set("particlesPath", "particles/");
+  file.set("iterationEncoding", encoding);
+  file.set("iterationFormat", format);
+  file.set("author", user != nullptr && *user != '\0' ? to_record_name(user) : "unknown");
+  file.set("software", "JITStager");
+  file.set("softwareVersion", JITSTAGER_VERSION);
+  file.set("date", fmt::format("{:%Y-%m-%d %H:%M:%S} +0000", fmt::gmtime(std::time(nullptr))));
+  file.set(format_version_attribute, H5T_NATIVE_UINT32, {}, &step_format_version);
+}
+
+void describe_record(const Node& record, const Unit& unit) {
+  if (record.has_attribute("unitDimension")) return;
+  record.set("unitDimension", unit.dimension);
+  record.set("timeOffset", 0.0);
+}
+
+void add_zero_component(const Node& record, const std::string& name, uint64_t rows,
+                        double unit_si) {
+  const Node component = record.group(name);
+  component.set("value", 0.0);
+  component.set("shape", H5T_NATIVE_UINT64, {1}, &rows);
+  component.set("unitSI", unit_si);
+}
+
+/// One patch that covers the box. Readers warn of a species that has none.
+void write_patch(const Node& species, const wire::Box& box, uint64_t rows, const Unit& length) {
+  const Node patches = species.group("particlePatches");
+  const auto add = [](const Node& parent, const std::string& name, hid_t type, const void* value,
+                      double unit_si) {
+    Node dataset = parent.dataset(name, type, {1}, h5::dataset_properties());
+    dataset.write(type, value);
+    dataset.set("unitSI", unit_si);
+    return dataset;
+  };
+  const uint64_t none = 0;
+  describe_record(add(patches, "numParticles", H5T_NATIVE_UINT64, &rows, 1), {});
+  describe_record(add(patches, "numParticlesOffset", H5T_NATIVE_UINT64, &none, 1), {});
+  const Node offsets = patches.group("offset");
+  const Node extents = patches.group("extent");
+  describe_record(offsets, length);
+  describe_record(extents, length);
+  for (const std::string& name : species.open("position").children()) {
+    const size_t axis = name == "y" ? 1 : name == "z" ? 2 : 0;
+    double offset = box.lo[axis];
+    double extent = 0;
+    for (const wire::Vector3& edge : box.cell) {
+      offset += std::min(edge[axis], 0.0);
+      extent += std::abs(edge[axis]);
+    }
+    add(offsets, name, H5T_NATIVE_DOUBLE, &offset, length.si);
+    add(extents, name, H5T_NATIVE_DOUBLE, &extent, length.si);
+  }
+}
+
+/// openPMD demands `position` and `positionOffset`, with the same components.
+void complete_positions(const Node& species, const StepHeader& header, const UnitStyle& style) {
+  const uint64_t rows = header.summary.records_out;
+  Unit length{style.length, {1}};
+  const Node position = species.group("position");
+  const Node offset = species.group("positionOffset");
+  if (position.children().empty()) {
+    position.set("absent", "the stream has no coordinates");
+    for (const char* axis : {"x", "y", "z"}) add_zero_component(position, axis, rows, length.si);
+  }
+  for (const std::string& axis : position.children()) {
+    length.si = position.open(axis).number_or("unitSI", 1);
+    if (!offset.has(axis)) add_zero_component(offset, axis, rows, length.si);
+  }
+  describe_record(position, length);
+  describe_record(offset, length);
+  write_patch(species, header.info.box, rows, length);
+}
+
+h5::Id column_properties(uint64_t rows, Compression compression) {
+  h5::Id properties = h5::dataset_properties();
+  H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER);
+  if (compression == Compression::none || rows == 0) {
+    H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY);
+    return properties;
+  }
+  const hsize_t chunk = rows_per_chunk(rows);
+  const unsigned level = zstd_level;
+  H5Pset_fill_time(properties, H5D_FILL_TIME_IFSET);
+  H5Pset_chunk(properties, 1, &chunk);
+  H5Pset_shuffle(properties);
+  h5::check(compression == Compression::zstd
+                ? H5Pset_filter(properties, zstd_filter, H5Z_FLAG_MANDATORY, 1, &level)
+                : H5Pset_deflate(properties, deflate_level),
+            "set up compression");
+  return properties;
+}
+
+/// Returns the columns' datasets, as yet unwritten.
+std::vector<Node> write_step(const Node& file, const StepHeader& header) {
+  const UnitStyle style = UnitStyle::named(header.info.units);
+  const Node iteration = file.group("data").group(std::to_string(header.summary.step));
+  if (!iteration.has_attribute("time")) {
+    // Without a time, the timestep stands in for it.
+    const wire::Attribute* dt = header.info.find_attribute("dt");
+    iteration.set("time", header.info.time.value_or(static_cast<double>(header.info.timestep)));
+    iteration.set("dt", dt != nullptr && !dt->text ? dt->number : 1.0);
+    iteration.set("timeUnitSI", header.info.time ? style.time : 1.0);
+    iteration.set("timestep", H5T_NATIVE_INT64, {}, &header.info.timestep);
+  }
+  const Node species = iteration.group("particles").group(header.summary.stream);
+
+  const uint64_t rows = header.summary.records_out;
+  const h5::Id properties = column_properties(rows, header.storage.compression);
+  const std::vector<RecordName> names = name_records(header.schema);
+  std::vector<Node> datasets;
+  for (size_t c = 0; c < names.size(); ++c) {
+    const wire::Column& column = header.schema[c];
+    const Unit unit = unit_of(column, style);
+    if (!names[c].component.empty()) describe_record(species.group(names[c].record), unit);
+    Node dataset =
+        species.dataset(names[c].path(), h5::native_type(column.type), {rows}, properties);
+    if (names[c].component.empty()) describe_record(dataset, unit);
+    dataset.set("unitSI", unit.si);
+    dataset.set("column", column.name);
+    dataset.set("checksum", H5T_NATIVE_UINT64, {}, &header.checksums.at(c));
+    if (const auto error = header.storage.precision.find(column.name);
+        error != header.storage.precision.end() && is_float(column.type)) {
+      dataset.set("precision", error->second);
+    }
+    datasets.push_back(std::move(dataset));
+  }
+  complete_positions(species, header, style);
+  write_provenance(file, species, header);
+  return datasets;
+}
+
+Node start_step_file(const Path& path, const StepHeader& header) {
+  Node file = Node::create_file(path);
+  write_series_attributes(file, "fileBased", header.summary.stream + "_%06T.h5");
+  return file;
+}
+
+}  // namespace
+
+std::vector<uint64_t> create_step_file(const Path& path, const StepHeader& header) {
+  Node file = start_step_file(path, header);
+  std::vector<uint64_t> offsets;
+  for (const Node& dataset : write_step(file, header)) {
+    offsets.push_back(header.summary.records_out > 0 ? H5Dget_offset(dataset.id()) : 0);
+  }
+  file.close_file();
+  return offsets;
+}
+
+void fill_step_file(const Path& path, const std::vector<uint64_t>& offsets, uint64_t first_row,
+                    const std::vector<wire::Table>& tables) {
+  const posix::File file(path, O_WRONLY);
+  for (size_t c = 0; c < offsets.size(); ++c) {
+    uint64_t row = first_row;
+    for (const wire::Table& table : tables) {
+      file.write_at(offsets[c] + row * width(table.schema[c].type), table.bytes(c));
+      row += table.rows;
+    }
+  }
+  file.sync();
+}
+
+void write_compressed_step_file(const Path& path, const StepHeader& header,
+                                const std::vector<Piece>& pieces) {
+  Node file = start_step_file(path, header);
+  std::vector<Node> datasets = write_step(file, header);
+  for (const Piece& piece : pieces) {
+    const Node& dataset = datasets.at(piece.column);
+    const wire::Type type = header.schema[piece.column].type;
+    const hsize_t first = piece.first_row;
+    if (piece.is_chunk) {
+      h5::check(H5Dwrite_chunk(dataset.id(), H5P_DEFAULT, 0, &first, piece.bytes.size(),
+                               piece.bytes.data()),
+                "write " + dataset.path());
+    } else {
+      dataset.write_slices(h5::native_type(type), first, piece.bytes.size() / width(type),
+                           piece.bytes.data());
+    }
+  }
+  // Closing a dataset writes its cached chunks too, but its failure would go unseen.
+  h5::check(H5Fflush(file.id(), H5F_SCOPE_LOCAL), "write " + path.string());
+  datasets.clear();
+  file.close_file();
+  posix::File(path, O_WRONLY).sync();
+}
+
+struct SeriesWriter::State {
+  Node file;
+};
+
+SeriesWriter::SeriesWriter(const Path& path) : state_(new State{Node::create_file(path)}) {
+  write_series_attributes(state_->file, "groupBased", "/data/%T/");
+  state_->file.group("data");
+}
+
+SeriesWriter::~SeriesWriter() = default;
+
+void SeriesWriter::add(const StepHeader& header, const wire::Table& table) {
+  const std::vector<Node> datasets = write_step(state_->file, header);
+  for (size_t c = 0; c < datasets.size() && table.rows > 0; ++c) {
+    datasets[c].write(h5::native_type(table.schema[c].type), table.columns[c]);
+  }
+  h5::check(H5Fflush(state_->file.id(), H5F_SCOPE_LOCAL), "write " + state_->file.path());
+}
+
+void SeriesWriter::finish() { state_->file.close_file(); }
+
+}  // namespace jitstager::files

@@ -1,0 +1,93 @@
+#include "formats/files/journal.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <fstream>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::files {
+namespace {
+
+std::string line_for(std::string_view json) {
+  return fmt::format("{:016x} {}", XXH3_64bits(json.data(), json.size()), json);
+}
+
+void take_entry(const std::string& kind, const Json& entry, JournalContents& contents) {
+  if (kind == "journal" && entry.at("format_version") > journal_format_version) {
+    throw Error("the journal's format version, " + to_text(entry["format_version"]) +
+                ", needs a newer JITStager");
+  }
+  if (kind == "launch") contents.launches.push_back(entry);
+  if (kind == "operator") contents.histories[entry.at("stream")].push_back(entry.at("version"));
+  if (kind == "step") contents.steps[entry.at("stream")][entry.at("step")] = entry;
+  if (kind == "gap") contents.gaps[entry.at("stream")][entry.at("step")] = entry;
+}
+
+}  // namespace
+
+bool is_journal(const Path& path) {
+  return std::filesystem::is_regular_file(path) &&
+         posix::read_file(path, 64).find(R"( {"journal":)") != std::string::npos;
+}
+
+JournalContents read_journal(const Path& path) {
+  JournalContents contents;
+  if (!std::filesystem::exists(path)) return contents;
+  std::ifstream file(path);
+  if (!file) throw_errno("cannot read " + path.string());
+  for (std::string line; std::getline(file, line);) {
+    if (line.empty()) continue;
+    const std::string_view json = std::string_view(line).substr(line.find(' ') + 1);
+    if (line != line_for(json)) {
+      if (!file.eof()) ++contents.damaged_lines;  // The last may be being written just now.
+      continue;
+    }
+    const Json entry = Json::parse(json);
+    take_entry(entry.begin().key(), entry.front(), contents);
+  }
+  return contents;
+}
+
+Journal::Journal(const Path& path) : file_(path, O_RDWR | O_CREAT | O_APPEND) {
+  // Some parallel file systems have no locks; there the user must keep runs apart.
+  if (::flock(file_.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw UsageError("another run is using " + path.parent_path().string());
+  }
+  if (file_.size() == 0) clear();
+}
+
+void Journal::clear() {
+  if (::ftruncate(file_.descriptor(), 0) != 0) throw_errno("cannot empty " + file_.name());
+  ends_a_line_ = true;
+  append("journal", {{"format_version", journal_format_version}}, posix::Durability::visible);
+}
+
+void Journal::add_launch(const Json& launch) {
+  append("launch", launch, posix::Durability::synced);
+}
+
+void Journal::add_version(const std::string& stream, const wire::Version& version,
+                          posix::Durability durability) {
+  append("operator", {{"stream", stream}, {"version", version}}, durability);
+}
+
+void Journal::add_gap(const Gap& gap) { append("gap", gap, posix::Durability::synced); }
+void Journal::add_step(const StepSummary& step) {
+  append("step", step, posix::Durability::visible);
+}
+
+void Journal::append(const char* kind, const Json& entry, posix::Durability durability) {
+  const std::string line = line_for(to_text(Json::object({{kind, entry}}))) + "\n";
+  const std::scoped_lock lock(mutex_);
+  // After a kill or a failed write, the file may end inside a line.
+  file_.write(std::exchange(ends_a_line_, false) ? line : "\n" + line);
+  ends_a_line_ = true;
+  if (durability == posix::Durability::synced) file_.sync();
+}
+
+}  // namespace jitstager::files

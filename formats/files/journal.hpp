@@ -1,0 +1,57 @@
+// A run's journal: what is known only after a step is stored, or has no step file.
+//
+// It is append-only. Each line is a checksum, a space and a JSON object with one key, which names
+// the kind of entry. A line that a kill has torn fails its checksum and is passed over.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "formats/files/step_summary.hpp"
+#include "formats/wire/run_directory.hpp"
+
+namespace jitstager::files {
+
+constexpr int journal_format_version = 1;
+
+struct JournalContents {
+  std::vector<Json> launches;
+  std::map<std::string, wire::History> histories;
+  wire::ByStep<StepSummary> steps;
+  wire::ByStep<Gap> gaps;
+  size_t damaged_lines = 0;
+};
+
+/// Whether the file starts as a journal does.
+bool is_journal(const Path& path);
+
+/// Empty if there is no such file. Throws Error for a format newer than this program.
+JournalContents read_journal(const Path& path);
+
+/// The journal's one writer, and so the owner of its run. Thread-safe.
+class Journal {
+ public:
+  /// Throws UsageError if another process has the journal open.
+  explicit Journal(const Path& path);
+
+  /// Starts again from an empty journal.
+  void clear();
+
+  void add_launch(const Json& launch);
+  void add_version(const std::string& stream, const wire::Version& version,
+                   posix::Durability durability);
+  void add_gap(const Gap& gap);
+  /// Not synced, unlike the others: the step file is the record that counts.
+  void add_step(const StepSummary& step);
+
+ private:
+  void append(const char* kind, const Json& entry, posix::Durability durability);
+
+  std::mutex mutex_;
+  posix::File file_;
+  bool ends_a_line_ = false;
+};
+
+}  // namespace jitstager::files

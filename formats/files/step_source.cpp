@@ -1,0 +1,142 @@
+#include "formats/files/step_source.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "formats/files/dump/dump_reader.hpp"
+#include "formats/files/file_series.hpp"
+#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/wire/run_directory.hpp"
+
+namespace jitstager::files {
+namespace {
+
+/// One frame from each rank's file, joined.
+class JoinedRanks : public StepSource {
+ public:
+  JoinedRanks(const RankFiles& files, const ReadOptions& options)
+      : files_(files), options_(options) {
+    for (const Path& file : files) ranks_.push_back(open_dump(file, options));
+  }
+
+  std::optional<InputStep> next() override {
+    std::vector<InputStep> parts;
+    std::optional<Path> ended;
+    for (size_t r = 0; r < ranks_.size(); ++r) {
+      std::optional<InputStep> part = ranks_[r]->next();
+      if (!part) ended = files_[r];
+      if (!part) continue;
+      if (!parts.empty() && (part->info.timestep != parts[0].info.timestep ||
+                             column_names(part->schema) != column_names(parts[0].schema))) {
+        throw Error(files_[r].string() + " does not have the timestep and columns that " +
+                    files_[0].string() + " has at timestep " +
+                    std::to_string(parts[0].info.timestep));
+      }
+      parts.push_back(std::move(*part));
+    }
+    if (ended && !parts.empty()) {
+      options_.warn("timestep " + std::to_string(parts[0].info.timestep) +
+                    " is incomplete and is left out: " + ended->string() + " ends before it");
+    }
+    if (ended) return std::nullopt;
+    // An empty file cannot show that a column holds text, so the fullest speaks for all.
+    InputStep whole = *std::ranges::max_element(parts, {}, &InputStep::rows);
+    whole.rows = 0;
+    for (const InputStep& part : parts) whole.rows += part.rows;
+    whole.load = [parts, schema = whole.schema]() -> std::optional<wire::Table> {
+      std::vector<wire::Table> tables{wire::Table::allocate(schema, 0)};
+      for (const InputStep& part : parts) {
+        std::optional<wire::Table> table = part.load();
+        if (!table) return std::nullopt;
+        if (table->rows == 0) continue;
+        if (table->schema != schema) throw Error("the ranks' files disagree on a column's type");
+        tables.push_back(std::move(*table));
+      }
+      return concatenate(tables);
+    };
+    return whole;
+  }
+
+ private:
+  RankFiles files_;
+  ReadOptions options_;
+  std::vector<std::unique_ptr<StepSource>> ranks_;
+};
+
+/// Dumps one after another, each opened only when its turn comes.
+class DumpSeries : public StepSource {
+ public:
+  DumpSeries(std::vector<RankFiles> series, ReadOptions options)
+      : series_(std::move(series)), options_(std::move(options)) {}
+
+  std::optional<InputStep> next() override {
+    while (true) {
+      if (std::optional<InputStep> step = current_ ? current_->next() : std::nullopt) {
+        step->index = steps_++;
+        // LAMMPS writes ITEM: UNITS only into the first file of a series.
+        if (step->info.units.empty()) step->info.units = units_;
+        units_ = step->info.units;
+        return step;
+      }
+      if (opened_ == series_.size()) return std::nullopt;
+      const RankFiles& files = series_[opened_++];
+      if (files.size() != series_.front().size()) {
+        options_.warn(files[0].string() + " is one of " + std::to_string(files.size()) +
+                      " ranks' files, where the first frame had " +
+                      std::to_string(series_.front().size()));
+      }
+      current_ = files.size() == 1 ? open_dump(files[0], options_)
+                                   : std::make_unique<JoinedRanks>(files, options_);
+    }
+  }
+
+ private:
+  std::vector<RankFiles> series_;
+  ReadOptions options_;
+  size_t opened_ = 0;
+  std::unique_ptr<StepSource> current_;
+  uint64_t steps_ = 0;
+  std::string units_;
+};
+
+/// By step, so that a run's streams advance together.
+std::vector<Path> files_of_run(const Path& directory) {
+  std::multimap<uint64_t, Path> by_step;
+  const wire::RunDirectory run(directory);
+  for (const auto& [stream, steps] : run.step_files()) by_step.insert(steps.begin(), steps.end());
+  if (by_step.empty() && !std::filesystem::exists(run.journal())) {
+    throw UsageError(directory.string() +
+                     " is a directory that holds no run; name its files, as in '" +
+                     (directory / "*").string() + "'");
+  }
+  std::vector<Path> files;
+  for (const auto& [step, file] : by_step) files.push_back(file);
+  return files;
+}
+
+}  // namespace
+
+std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
+                                       const ReadOptions& options) {
+  std::vector<RankFiles> dumps;
+  std::vector<Path> hdf5;
+  for (RankFiles& files : expand_series(names)) {
+    if (std::filesystem::is_directory(files[0])) {
+      std::ranges::move(files_of_run(files[0]), std::back_inserter(hdf5));
+    } else if (is_hdf5(files[0])) {
+      std::ranges::move(files, std::back_inserter(hdf5));
+    } else {
+      dumps.push_back(std::move(files));
+    }
+  }
+  if (!dumps.empty() && !hdf5.empty())
+    throw UsageError("give either dumps or HDF5 files, not both");
+  if (options.follow && dumps.size() != 1) {
+    throw UsageError("--follow needs a single dump, or one for each rank");
+  }
+  if (dumps.empty()) return open_openpmd(std::move(hdf5));
+  return std::make_unique<DumpSeries>(std::move(dumps), options);
+}
+
+}  // namespace jitstager::files

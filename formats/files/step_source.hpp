@@ -1,0 +1,55 @@
+// Steps read from files, whatever their format.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/posix/file.hpp"
+#include "formats/wire/step.hpp"
+#include "formats/wire/table.hpp"
+
+namespace jitstager::files {
+
+struct InputStep {
+  std::string stream = "atoms";
+  uint64_t index = 0;  ///< Within its stream.
+  wire::StepInfo info;
+  wire::Schema schema;
+  uint64_t rows = 0;
+  /// Reads the values, which is the slow part. Call it before asking the source for more.
+  /// It gives nothing, after a warning, if the step turns out to be cut off by the end of its file.
+  std::function<std::optional<wire::Table>()> load;
+};
+
+/// Bad data throws Error, naming the file and the place. Earlier steps remain good.
+class StepSource {
+ public:
+  virtual ~StepSource() = default;
+  virtual std::optional<InputStep> next() = 0;
+};
+
+struct ReadOptions {
+  /// The names of the columns of a dump whose header has none; for others, the types to use in
+  /// place of the usual ones.
+  wire::Schema columns;
+  size_t threads = 1;
+  /// At the end of the file, wait for more, until nothing has come for `idle_timeout` seconds.
+  bool follow = false;
+  double idle_timeout = 0;
+  /// Asked while waiting for input, which ends as if at the end of the file once this says so.
+  std::function<bool()> interrupted = [] { return false; };
+  std::function<void(const std::string&)> warn = [](const std::string&) {};
+};
+
+/// Opens dumps, openPMD files, runs' directories, patterns with `*`, `%` or `%T`, or "-" for
+/// standard input. Throws UsageError for a name that matches nothing.
+std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
+                                       const ReadOptions& options);
+
+/// The text attribute that carries the label of a `dump local`, such as ENTRIES.
+constexpr const char* item_attribute = "lammps_item";
+
+}  // namespace jitstager::files

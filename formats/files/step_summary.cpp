@@ -1,0 +1,12 @@
+#include "formats/files/step_summary.hpp"
+
+namespace jitstager::files {
+
+JITSTAGER_DEFINE_JSON(Timing, blocked, queued, pulled, processed, stored, time_to_data,
+                      since_interval, stager_cpu)
+JITSTAGER_DEFINE_JSON(StepSummary, stream, step, timestep, records_in, records_out, version,
+                      parameters, placement, transport, faults, mismatch, bytes_moved, bytes_stored,
+                      timing)
+JITSTAGER_DEFINE_JSON(Gap, stream, step, timestep, reason)
+
+}  // namespace jitstager::files

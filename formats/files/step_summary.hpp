@@ -1,0 +1,53 @@
+// How a step was made. The step file holds it, and the journal holds it with the timing.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "formats/wire/json.hpp"
+
+namespace jitstager::files {
+
+/// In seconds. The first five are each the longest that any block of the step spent there.
+struct Timing {
+  double blocked = 0;    ///< In smarttap_chunk and smarttap_end.
+  double queued = 0;     ///< From the end of that until the stager began to pull.
+  double pulled = 0;     ///< Reading or mapping.
+  double processed = 0;  ///< Cooking and checksums, with the wait for a turn.
+  double stored = 0;     ///< From the last block being ready until the file had its name.
+  double time_to_data = 0;
+  double since_interval = 0;  ///< Time to data, from the start of the preceding compute interval.
+  double stager_cpu = 0;      ///< Of all stagers, since each one's previous step of any stream.
+};
+
+struct StepSummary {
+  std::string stream;
+  uint64_t step = 0;
+  int64_t timestep = 0;
+  uint64_t records_in = 0;
+  uint64_t records_out = 0;
+  uint32_t version = 1;                           ///< Of the operator.
+  std::map<std::string, std::string> parameters;  ///< Every PARAM's value.
+  std::string placement;                          ///< "tap", "stager" or "mixed".
+  std::string transport;                          ///< "mapped", "fabric", "file" or "mixed".
+  wire::Faults faults;
+  std::string mismatch;  ///< If set, the step is stored unfiltered, and this says why.
+  uint64_t bytes_moved = 0;
+  uint64_t bytes_stored = 0;
+  std::optional<Timing> timing;
+};
+
+/// A step that has no file.
+struct Gap {
+  std::string stream;
+  uint64_t step = 0;
+  int64_t timestep = 0;
+  std::string reason;
+};
+
+JITSTAGER_DECLARE_JSON(Timing);
+JITSTAGER_DECLARE_JSON(StepSummary);
+JITSTAGER_DECLARE_JSON(Gap);
+
+}  // namespace jitstager::files

@@ -1,0 +1,32 @@
+#include "formats/files/storage.hpp"
+
+#include <cmath>
+
+namespace jitstager::files {
+
+wire::Table round_to_precision(const wire::Table& table, const Precision& precision) {
+  wire::Table result = table;
+  const auto owners = std::make_shared<std::vector<std::shared_ptr<const void>>>(1, table.owner);
+  result.owner = owners;
+  for (const auto& [name, error] : precision) {
+    const std::optional<size_t> column = find_column(table.schema, name);
+    if (!column) continue;
+    const double quantum = std::ldexp(1.0, std::ilogb(error) + 1);
+    visit_type(table.schema[*column].type, [&]<class Value>(Value) {
+      if constexpr (std::is_floating_point_v<Value>) {
+        const wire::Table rounded = wire::Table::allocate({table.schema[*column]}, table.rows);
+        for (uint64_t row = 0; row < table.rows; ++row) {
+          const auto value = table.at<Value>(*column, row);
+          const auto nearest = static_cast<Value>(std::rint(value / quantum) * quantum);
+          reinterpret_cast<Value*>(rounded.columns[0])[row] =
+              std::isfinite(nearest) ? nearest : value;
+        }
+        result.columns[*column] = rounded.columns[0];
+        owners->push_back(rounded.owner);
+      }
+    });
+  }
+  return result;
+}
+
+}  // namespace jitstager::files

@@ -1,0 +1,21 @@
+// Clocks, in seconds.
+#pragma once
+
+#include <ctime>
+
+namespace jitstager::posix {
+
+inline double read_clock(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
+/// For durations and deadlines within a process.
+inline double steady_time() { return read_clock(CLOCK_MONOTONIC); }
+/// For moments that are compared between processes.
+inline double wall_time() { return read_clock(CLOCK_REALTIME); }
+/// CPU time of all this process's threads.
+inline double cpu_time() { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
+
+}  // namespace jitstager::posix

@@ -1,0 +1,32 @@
+// What the project's programs say on standard error, and how they end. The tap uses none of this.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace jitstager {
+
+void warn(std::string_view message);
+void print_error(std::string_view message);
+
+/// Runs a program's body, and turns an exception into a message and the contract's exit status.
+int exit_status_of(const std::function<int()>& body);
+
+/// From now on SIGINT, SIGTERM and SIGHUP only make interrupted() true; a third one kills.
+void catch_interrupts();
+bool interrupted();
+
+/// A line that is rewritten as long work goes on. It shows only on a terminal.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ~ProgressLine();
+  /// `text` is called at most ten times a second, and not in the first half second.
+  void update(const std::function<std::string()>& text);
+
+ private:
+  double next_;
+};
+
+}  // namespace jitstager

@@ -1,0 +1,154 @@
+#include "formats/posix/file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager {
+
+void throw_errno(const std::string& what) {
+  throw Error(what + ": " + std::generic_category().message(errno));
+}
+
+namespace posix {
+
+File::File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {
+  if (descriptor_ < 0) throw_errno("cannot open " + name_);
+}
+
+File::File(const Path& path, int flags, mode_t mode) : name_(path.string()) {
+  descriptor_ = ::open(path.c_str(), flags | O_CLOEXEC, mode);
+  if (descriptor_ < 0) throw_errno("cannot open " + name_);
+}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(name_, other.name_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+uint64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) throw_errno("cannot inspect " + name_);
+  return status.st_size;
+}
+
+size_t File::read_some(char* into, size_t size) const {
+  const ssize_t count = TEMP_FAILURE_RETRY(::read(descriptor_, into, size));
+  if (count < 0) throw_errno("cannot read " + name_);
+  return count;
+}
+
+std::string File::read_all(size_t limit) const {
+  std::string bytes;
+  std::array<char, 16384> piece{};
+  while (const size_t count =
+             read_some(piece.data(), std::min(piece.size(), limit - bytes.size()))) {
+    bytes.append(piece.data(), count);
+  }
+  return bytes;
+}
+
+void File::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (count < 0) throw_errno("cannot write " + name_);
+    bytes.remove_prefix(count);
+  }
+}
+
+void File::write_at(uint64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
+    if (count < 0) throw_errno("cannot write " + name_);
+    bytes.remove_prefix(count);
+    offset += count;
+  }
+}
+
+void File::sync() const {
+  if (::fsync(descriptor_) != 0) throw_errno("cannot sync " + name_);
+}
+
+namespace {
+
+char* map(size_t size, int protection, int flags, int descriptor, uint64_t offset) {
+  if (size == 0) return nullptr;
+  void* data = ::mmap(nullptr, size, protection, flags, descriptor, static_cast<off_t>(offset));
+  if (data == MAP_FAILED) throw_errno("cannot map " + std::to_string(size) + " bytes of memory");
+  return static_cast<char*>(data);
+}
+
+}  // namespace
+
+Mapping::Mapping(const File& file, uint64_t offset, size_t size, bool writable)
+    : data_(map(size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, file.descriptor(),
+                offset)),
+      size_(size) {}
+
+Mapping::Mapping(size_t size)
+    : data_(map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)),
+      size_(size) {}
+
+Mapping& Mapping::operator=(Mapping&& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(size_, other.size_);
+  return *this;
+}
+
+Mapping::~Mapping() {
+  if (data_ != nullptr) ::munmap(data_, size_);
+}
+
+std::string read_file(const Path& path, size_t limit) {
+  return File(path, O_RDONLY).read_all(limit);
+}
+
+void publish_file(const Path& path, const std::vector<std::string_view>& pieces,
+                  Durability durability, mode_t mode) {
+  const Path temporary = path.string() + "." + std::to_string(::gettid()) + ".part";
+  try {
+    std::filesystem::remove(temporary);
+    const File file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
+    for (const std::string_view piece : pieces) file.write(piece);
+    if (durability == Durability::synced) {
+      file.sync();
+      rename_durably(temporary, path);
+    } else {
+      std::filesystem::rename(temporary, path);
+    }
+  } catch (...) {
+    ::unlink(temporary.c_str());
+    throw;
+  }
+}
+
+void rename_durably(const Path& from, const Path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) throw_errno("cannot create " + to.string());
+  File(std::filesystem::absolute(to).parent_path(), O_RDONLY | O_DIRECTORY).sync();
+}
+
+std::vector<Path> list_directory(const Path& directory) {
+  std::vector<Path> entries;
+  if (!std::filesystem::is_directory(directory)) return entries;
+  for (const auto& entry : std::filesystem::directory_iterator(directory)) {
+    entries.push_back(entry.path());
+  }
+  return entries;
+}
+
+}  // namespace posix
+}  // namespace jitstager

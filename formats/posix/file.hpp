@@ -1,0 +1,90 @@
+// Owners of descriptors and mappings, and whole-file operations that throw on failure.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace jitstager {
+using Path = std::filesystem::path;
+}
+
+namespace jitstager::posix {
+
+/// An open descriptor, with the name that its error messages use.
+class File {
+ public:
+  File() = default;
+  /// Takes over the result of a call such as socket(); throws with errno if that is negative.
+  File(int descriptor, std::string name);
+  /// Opens with open(2) flags. The descriptor is not inherited by programs we start.
+  File(const Path& path, int flags, mode_t mode = 0666);
+  File(File&& other) noexcept { *this = std::move(other); }
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  int descriptor() const { return descriptor_; }
+  const std::string& name() const { return name_; }
+  uint64_t size() const;
+
+  /// Reads what is there, up to `size` bytes; 0 means the end.
+  size_t read_some(char* into, size_t size) const;
+  /// Reads to the end, or until `limit` bytes have been read.
+  std::string read_all(size_t limit = SIZE_MAX) const;
+  void write(std::string_view bytes) const;
+  void write_at(uint64_t offset, std::string_view bytes) const;
+  void sync() const;
+
+ private:
+  int descriptor_ = -1;
+  std::string name_;
+};
+
+/// Mapped memory.
+class Mapping {
+ public:
+  Mapping() = default;
+  /// Maps part of a file, shared. `offset` is a multiple of the page size.
+  Mapping(const File& file, uint64_t offset, size_t size, bool writable);
+  /// Private zeroed memory that takes no room until it is touched.
+  explicit Mapping(size_t size);
+  Mapping(Mapping&& other) noexcept { *this = std::move(other); }
+  Mapping& operator=(Mapping&& other) noexcept;
+  ~Mapping();
+
+  char* data() const { return data_; }
+  size_t size() const { return size_; }
+  std::string_view bytes() const { return {data_, size_}; }
+
+ private:
+  char* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+std::string read_file(const Path& path, size_t limit = SIZE_MAX);
+
+enum class Durability { visible, synced };
+
+/// Writes `pieces` under a temporary name and renames that to `path`, so that readers see all of
+/// the file or none of it.
+void publish_file(const Path& path, const std::vector<std::string_view>& pieces,
+                  Durability durability, mode_t mode = 0666);
+
+/// Renames a synced file and syncs the directory, after which the new name survives a crash.
+void rename_durably(const Path& from, const Path& to);
+
+/// The entries of a directory, in no order; none if it does not exist.
+std::vector<Path> list_directory(const Path& directory);
+
+constexpr uint64_t round_up(uint64_t value, uint64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+}  // namespace jitstager::posix

@@ -1,0 +1,66 @@
+// Child processes, background threads, and where the project's other binaries are.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "formats/posix/file.hpp"
+
+namespace jitstager::posix {
+
+using Environment = std::map<std::string, std::string>;
+
+Environment current_environment();
+
+struct Command {
+  std::vector<std::string> arguments;  ///< The first is looked up in PATH.
+  Environment environment = current_environment();
+  std::map<int, int> descriptors;  ///< The child's descriptor, and ours that it becomes.
+  Path directory;                  ///< Empty for ours.
+  int signal_when_orphaned = 0;    ///< Sent to the child when the starting thread ends.
+};
+
+/// A running program in a session of its own, so that a Ctrl-C reaches only its parent, which
+/// decides the order of stopping. It is killed, with its process group, if it outlives this.
+class Child {
+ public:
+  explicit Child(const Command& command);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  pid_t pid() const { return pid_; }
+  /// The exit status, or 128 plus the fatal signal; nothing if it still runs after `seconds`.
+  std::optional<int> wait_for(double seconds);
+  int wait();
+  /// Signals the child's process group.
+  void signal(int number) const;
+
+ private:
+  pid_t pid_ = 0;
+  std::optional<int> status_;
+};
+
+/// Raises the soft limit on open descriptors to the hard one.
+void raise_open_file_limit();
+
+/// Replaces this program with the one at the path `arguments[0]`.
+[[noreturn]] void become(std::vector<std::string> arguments);
+
+/// The program that `name` means to a shell, if there is one.
+std::optional<Path> find_program(const std::string& name);
+
+/// A path such as "libexec/jitstager-stage" in the tree that holds the calling binary.
+Path installed_path(const Path& relative);
+
+/// Starts a thread that takes no signals and has the default floating-point environment, whatever
+/// the host program has set up for its own threads.
+std::thread start_quiet_thread(std::function<void()> body);
+
+}  // namespace jitstager::posix

@@ -1,0 +1,168 @@
+// What taps and stagers say to each other, and the contact file through which they meet.
+// wire.fbs is the encoding. Decoding verifies the bytes and throws Error if they are not sound.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "formats/wire/operator.hpp"
+#include "formats/wire/schema.hpp"
+#include "formats/wire/step.hpp"
+
+namespace jitstager::wire {
+
+enum class Transport : uint8_t { automatic, fabric, file, null };
+enum class Placement : uint8_t { tap, stager };
+enum class WhenLate : uint8_t { send, wait };
+enum class Strategy : uint8_t { fused, two_pass };
+
+/// The memory that holds a section's values, and the two ways of reaching it.
+struct Region {
+  uint64_t size = 0;
+  uint64_t file_offset = 0;  ///< In the tap's memory file, or after a stored frame's header.
+  uint64_t address = 0;      ///< For fi_read.
+  uint64_t key = 0;
+
+  bool operator==(const Region&) const = default;
+};
+
+struct Section {
+  enum class Kind : uint8_t { raw_records, cooked_records };
+
+  Kind kind = Kind::raw_records;
+  Schema schema;
+  uint64_t rows = 0;
+  std::vector<uint64_t> offsets;  ///< Of each column in the region.
+  Region region;
+  uint64_t records_in = 0;  ///< Of a cooked section: how many records the kernel saw.
+  Faults faults;
+  uint32_t runaways = 0;
+
+  bool operator==(const Section&) const = default;
+};
+
+/// Describes a block, whose values lie outside it so that they can exceed FlatBuffers' 2 GiB.
+/// Cooked records come before raw ones; a block has both if its kernel was abandoned midway.
+/// Sent to a stager, a frame is the request to pull the block.
+struct Frame {
+  std::string stream;
+  uint32_t rank = 0;
+  uint32_t ranks = 1;
+  uint64_t step = 0;
+  StepInfo info;
+  uint32_t version = 0;  ///< Of the operator that cooked it; 0 if all is raw.
+  std::vector<Section> sections;
+  double interval_began = 0;  ///< Wall time at which the compute interval before the step began.
+  double began = 0;           ///< Wall time of smarttap_begin.
+  double blocked = 0;         ///< Seconds spent in smarttap_chunk and smarttap_end.
+  std::string remark;         ///< Why a block that should have been cooked is raw.
+  bool dropped = false;       ///< The tap lost the block; the remark says why.
+  std::map<std::string, std::string> parameters;  ///< Of the cooked section: every PARAM's value.
+
+  bool operator==(const Frame&) const = default;
+};
+
+/// A tap's first message.
+struct Hello {
+  std::string stream;
+  uint32_t rank = 0;
+  uint32_t ranks = 1;
+  std::string address;
+  std::string memory_path;  ///< The tap's memory file under /proc; empty if it has none.
+  std::string memory_name;  ///< Random, so that the path on another host cannot be mistaken for it.
+};
+
+/// Tells a tap which operators to run. A non-zero `swap` also asks for a Fence.
+struct Orders {
+  uint64_t first_step = 0;  ///< The index of the tap's first step.
+  History versions;
+  uint64_t swap = 0;
+  bool mapped = false;  ///< The stager maps the tap's memory and needs no keys for fi_read.
+};
+
+/// A tap's promise to cook nothing from `step` on until it gets new Orders.
+struct Fence {
+  uint64_t swap = 0;
+  uint64_t step = 0;
+};
+
+/// Asks the stager to try a compilation, in a process that may crash, before the tap does.
+struct VetRequest {
+  uint64_t ticket = 0;
+  Operator op;
+  Layout layout;
+};
+
+struct Verdict {
+  uint64_t ticket = 0;
+  bool accepted = false;
+};
+
+/// The step is stored, or journalled as a gap: its buffers are the tap's again.
+struct Release {
+  uint64_t step = 0;
+};
+
+/// The tap has sent its last frame.
+struct Close {};
+
+/// The stager's last message. The tap spills whatever has not been released.
+struct Dismiss {
+  std::string reason;
+};
+
+struct Heartbeat {
+  bool working = false;  ///< The stagers are pulling, cooking or storing.
+};
+
+using Message = std::variant<Hello, Frame, Orders, Fence, VetRequest, Verdict, Release, Close,
+                             Dismiss, Heartbeat>;
+
+std::string encode(const Message& message);
+Message decode_message(std::string_view bytes);
+
+/// The launch's choices that taps act on.
+struct TapSettings {
+  Transport transport = Transport::automatic;
+  Placement placement = Placement::tap;
+  WhenLate when_late = WhenLate::send;
+  Strategy strategy = Strategy::fused;
+  uint64_t memory = uint64_t{1} << 30;  ///< The byte budget of one tap.
+  double timeout = 60;                  ///< Seconds for which a silent peer is waited for.
+  double kernel_time_limit = 1;
+  std::string spill_directory;  ///< Empty for OUT/spill.
+
+  double heartbeat_period() const { return timeout < 8 ? timeout / 8 : 1; }
+  bool operator==(const TapSettings&) const = default;
+};
+
+/// How to reach a live run. It holds the key, so only the run's owner may read it.
+struct Contact {
+  std::string key;
+  TapSettings settings;
+  std::string host;                    ///< The IP address of stager 0.
+  uint16_t port = 0;                   ///< Of its command socket.
+  std::string provider;                ///< The libfabric provider that the stagers use.
+  std::vector<std::string> addresses;  ///< Of the stagers, by rank.
+  /// Under the file and null transports no stager gives orders, so they stand here, by stream.
+  /// The entry "" is for streams that have none.
+  std::map<std::string, Orders> standing_orders;
+};
+
+std::string encode(const Contact& contact);
+Contact decode_contact(std::string_view bytes);
+
+/// Ranks are dealt to stagers in contiguous runs, so that stager order is record order.
+inline uint32_t stager_of(uint32_t rank, uint32_t ranks, uint32_t stagers) {
+  return static_cast<uint32_t>(uint64_t{rank} * stagers / ranks);
+}
+/// The lowest rank that `stager` or a later one serves.
+inline uint32_t first_rank_of(uint32_t stager, uint32_t ranks, uint32_t stagers) {
+  return static_cast<uint32_t>((uint64_t{stager} * ranks + stagers - 1) / stagers);
+}
+
+}  // namespace jitstager::wire

@@ -1,0 +1,71 @@
+// Operators, their numbered versions, and the faults that running one can produce.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jitstager::wire {
+
+constexpr size_t max_snippet_size = 256 * 1024;
+
+/// A snippet with its parameters and stored columns. The empty one keeps everything.
+struct Operator {
+  std::string source;
+  std::string file;                               ///< What diagnostics call the source.
+  bool is_expression = false;                     ///< The source is the argument of -e.
+  std::map<std::string, std::string> parameters;  ///< Values as the user typed them.
+  std::vector<std::string> fields;                ///< The columns to store; empty for all.
+
+  bool is_empty() const { return source.empty() && fields.empty(); }
+  bool operator==(const Operator&) const = default;
+};
+
+/// An operator that replaces the version's own on the ranks `first` to `last`.
+struct RankOperator {
+  uint32_t first = 0;
+  uint32_t last = 0;
+  Operator op;
+
+  bool operator==(const RankOperator&) const = default;
+};
+
+struct Version {
+  uint32_t number = 1;
+  uint64_t first_step = 0;
+  Operator op;
+  std::vector<RankOperator> ranks;  ///< Where they overlap, the last one holds.
+
+  const Operator& for_rank(uint32_t rank) const;
+  bool operator==(const Version&) const = default;
+};
+
+/// A stream's versions in order of number. A version can be booked for a later step, so their
+/// first steps need not be in order.
+using History = std::vector<Version>;
+
+/// The version with the latest first step at or before `step`; among those, the newest.
+/// Throws Error if there is none.
+const Version& version_at(const History& history, uint64_t step);
+
+/// The versions that `step` or some later step would use.
+History versions_from(const History& history, uint64_t step);
+
+/// The numbers are stored in frames and compiled into kernels.
+enum class FaultKind : uint8_t { none, bounds, division, runaway, unreachable, no_return };
+
+std::string_view describe(FaultKind kind);
+
+struct Faults {
+  uint64_t count = 0;                ///< Records on which the snippet faulted.
+  uint32_t line = 0;                 ///< Of the first, in record order.
+  FaultKind kind = FaultKind::none;  ///< Of the first.
+
+  /// Adds the faults of records that come after ours.
+  void append(const Faults& later);
+  bool operator==(const Faults&) const = default;
+};
+
+}  // namespace jitstager::wire

@@ -1,0 +1,59 @@
+// The names of things inside a run's output directory, OUT.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "formats/posix/file.hpp"
+#include "formats/wire/messages.hpp"
+
+namespace jitstager::wire {
+
+/// Files by stream and step.
+template <class Files>
+using ByStep = std::map<std::string, std::map<uint64_t, Files>>;
+
+class RunDirectory {
+ public:
+  explicit RunDirectory(const Path& root)
+      : root_((std::filesystem::weakly_canonical(std::filesystem::absolute(root)) / "")
+                  .parent_path()) {}
+
+  const Path& root() const { return root_; }
+  Path journal() const { return root_ / "journal"; }
+  /// Holds what has meaning only while the run lives, unfinished step files included.
+  Path live() const { return root_ / ".live"; }
+  Path step_file(const std::string& stream, uint64_t step) const;
+  Path unfinished_step_file(const std::string& stream, uint64_t step) const;
+  ByStep<Path> step_files() const;
+  /// The spill directory that a launch's --spill-dir, possibly empty, stands for.
+  Path spill(const std::string& chosen) const {
+    return chosen.empty() ? root_ / "spill" : Path(chosen);
+  }
+
+  /// Runs may share a --spill-dir, so each has a directory of its own in it.
+  Path own_spill_directory(const Path& shared) const;
+
+  void write_contact(const Contact& contact) const;
+  /// Nothing if no run is live here.
+  std::optional<Contact> read_contact() const;
+  void remove_contact() const;
+
+ private:
+  Path contact() const { return live() / "contact"; }
+
+  Path root_;
+};
+
+/// Each rank spills into a directory of its own, so that it can list its files cheaply.
+Path spill_file(const Path& spill, const std::string& stream, uint32_t rank, uint64_t step);
+std::map<uint64_t, Path> spill_files_of(const Path& spill, const std::string& stream,
+                                        uint32_t rank);
+/// All spill files, innermost by rank.
+ByStep<std::map<uint32_t, Path>> spill_files(const Path& spill);
+/// Removes the files that killed taps left half written, and the directories that are then empty.
+void tidy_spill_directory(const Path& spill);
+
+}  // namespace jitstager::wire

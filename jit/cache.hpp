@@ -1,0 +1,37 @@
+// Compilations kept on the host's disk, so that all its ranks together compile a kernel once.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "formats/posix/file.hpp"
+#include "jit/plan.hpp"
+
+namespace jitstager::jit {
+
+class ObjectCache {
+ public:
+  static constexpr size_t max_entries = 256;
+  static constexpr uint64_t max_bytes = 64 << 20;
+
+  /// $JITSTAGER_CACHE, or else a directory of this user's in the temporary directory.
+  static Path default_directory();
+
+  explicit ObjectCache(Path directory = default_directory()) : directory_(std::move(directory)) {}
+
+  /// The entry for `key`, made by `compile` if there is none; others that want it meanwhile wait.
+  /// Entries are code that we will run, so a directory that anyone else could write is not used.
+  /// A cache that cannot be used costs time only.
+  Compilation get(const std::string& key, const std::function<Compilation()>& compile) const;
+
+ private:
+  bool is_private() const;
+  void evict() const;
+
+  Path directory_;
+};
+
+/// Compiles in this process, through the default cache.
+Compilation compile_cached(const KernelPlan& plan);
+
+}  // namespace jitstager::jit

@@ -1,0 +1,142 @@
+// The module's entry point, and the order of a compilation's stages.
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/DiagnosticHandler.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/thread.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/posix/process.hpp"
+#include "jit/engine/linker.hpp"
+#include "jit/engine/optimise.hpp"
+#include "jit/engine/target.hpp"
+#include "jit/frontend/frontend.hpp"
+#include "jit/sandbox/sandbox.hpp"
+#include "jit/source/kernel_writer.hpp"
+
+namespace jitstager::jit {
+namespace {
+
+/// LLVM would print its remarks, such as a loop it could not unroll, on the simulation's stderr.
+struct Silence : llvm::DiagnosticHandler {
+  bool handleDiagnostics(const llvm::DiagnosticInfo& /*info*/) override { return true; }
+};
+
+Compilation our_mistake(const std::string& details) {
+  return Compilation::refusal(
+      "internal error: JITStager wrote a kernel that is not valid. Please "
+      "report this with the snippet.\n" +
+      details);
+}
+
+Compilation rejection(const Report& report) {
+  using enum Compilation::Outcome;
+  return {.outcome = report.lacks_input() ? mismatch : refused, .diagnostics = report.text()};
+}
+
+void warn_of_idle_snippet(const KernelPlan& plan, const Roles& roles, Report& report) {
+  if (roles.functions().empty() && !plan.op.source.empty()) {
+    report.remark({}, "warning",
+                  "there is no FILTER, FIELD or BATCH, so every record is kept as it is");
+  }
+}
+
+Compilation compile_plan(const KernelPlan& plan) {
+  std::string errors;
+  const auto target = make_target(plan.cpu, errors);
+  if (!target) return Compilation::refusal("error: " + errors + "\n");
+  const std::string triple = target->getTargetTriple().str();
+  llvm::LLVMContext context;
+  context.setDiagnosticHandler(std::make_unique<Silence>());
+  context.setDiscardValueNames(plan.listing != Listing::ir);
+
+  const RecordModel model(plan.guess_columns ? guess_layout(plan.op) : plan.layout);
+  const SnippetText text(plan.op, model);
+  Report report(text);
+  Roles roles;
+  auto snippet = translate_snippet(context, triple, {model, plan.guess_columns, report, roles});
+  if (snippet) apply_sandbox(*snippet, roles, report, plan.checked);
+  if (report.failed()) return rejection(report);
+  warn_of_idle_snippet(plan, roles, report);
+
+  Compilation result{.outcome = Compilation::Outcome::compiled,
+                     .diagnostics = report.text(),
+                     .parameters = roles.parameters,
+                     .has_batch = roles.batch.has_value()};
+  if (plan.guess_columns) return result;
+  std::vector<Output> outputs;
+  try {
+    outputs = choose_outputs(model, roles, plan.op.fields);
+  } catch (const UsageError& error) {
+    return {.outcome = Compilation::Outcome::mismatch,
+            .diagnostics = std::string("error: ") + error.what() + "\n"};
+  }
+  for (const Output& output : outputs) {
+    result.output.push_back(output.column);
+    if (output.field != nullptr) result.new_columns.push_back(output.column.name);
+  }
+
+  const std::string c = write_kernel(plan, model, roles, outputs);
+  const auto module = translate_kernel(context, triple, c, errors);
+  llvm::Function* kernel = module ? fuse(*module, std::move(snippet)) : nullptr;
+  llvm::raw_string_ostream complaints(errors);
+  if (kernel == nullptr || llvm::verifyModule(*module, &complaints)) return our_mistake(errors);
+  optimise(*kernel, *target);
+
+  if (plan.listing == Listing::c) result.listing = c;
+  if (plan.listing == Listing::ir) llvm::raw_string_ostream(result.listing) << *module;
+  if (plan.listing == Listing::assembly) {
+    result.listing = generate_code(*llvm::CloneModule(*module), *target, CodeForm::assembly);
+  }
+  result.object = generate_code(*module, *target, CodeForm::object);
+  return result;
+}
+
+class LlvmProvider : public Provider {
+ public:
+  Compilation compile(const KernelPlan& plan) const override {
+    // Clang recurses on nested code. A stack of fixed size means that a snippet which the vetting
+    // process survived cannot overflow the stack of a tap.
+    constexpr unsigned stack_size = 16 << 20;
+    const double start = posix::steady_time();
+    Compilation result;
+    llvm::thread(std::optional(stack_size), [&] {
+      try {
+        result = compile_plan(plan);
+      } catch (const std::exception& error) {
+        result =
+            Compilation::refusal(std::string("error: compiling failed: ") + error.what() + "\n");
+      }
+    }).join();
+    result.seconds = posix::steady_time() - start;
+    return result;
+  }
+
+  std::unique_ptr<Code> link(const std::string& object) const override {
+    return link_object(object);
+  }
+
+  std::string fingerprint() const override { return fingerprint_; }
+
+ private:
+  static std::string build_stamp() {
+    const Path self = posix::installed_path("lib/libjitstager_jit.so");
+    std::error_code ignored;
+    return std::to_string(
+        std::filesystem::last_write_time(self, ignored).time_since_epoch().count());
+  }
+
+  std::string fingerprint_ = LLVM_VERSION_STRING " " + build_stamp() + " " + describe_host();
+};
+
+}  // namespace
+}  // namespace jitstager::jit
+
+extern "C" [[gnu::visibility("default")]] const jitstager::jit::Provider* jitstager_jit_provider() {
+  // Never destroyed, as a tap's thread may still be compiling when the program exits.
+  static const auto* provider = new jitstager::jit::LlvmProvider;
+  return provider;
+}

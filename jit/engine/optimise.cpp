@@ -1,0 +1,86 @@
+#include "jit/engine/optimise.hpp"
+
+#include <llvm/IR/Module.h>
+#include <llvm/IR/VFABIDemangler.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/ModuleUtils.h>
+
+#include "jit/source/maths.hpp"
+
+namespace jitstager::jit {
+namespace {
+
+/// Tells the vectoriser which of SLEEF's functions do on a vector what each scalar one does.
+void offer_vector_maths(llvm::Module& module, const llvm::TargetMachine& target) {
+  if (!target.getTargetTriple().isX86()) return;
+  const unsigned most_lanes = target.getMCSubtargetInfo()->checkFeatures("+avx") ? 4 : 2;
+  for (const MathsFunction& maths : maths_functions()) {
+    llvm::Function* scalar = module.getFunction(maths.scalar_symbol());
+    if (scalar == nullptr || maths.accuracy.empty()) continue;
+    std::vector<std::string> variants;
+    for (unsigned lanes = 2; lanes <= most_lanes; lanes *= 2) {
+      llvm::Type* vector = llvm::FixedVectorType::get(scalar->getReturnType(), lanes);
+      const std::vector<llvm::Type*> parameters(scalar->arg_size(), vector);
+      auto* variant = llvm::Function::Create(llvm::FunctionType::get(vector, parameters, false),
+                                             llvm::Function::ExternalLinkage,
+                                             maths.vector_symbol(lanes), module);
+      variant->copyAttributesFrom(scalar);
+      llvm::appendToCompilerUsed(module, {variant});
+      variants.push_back("_ZGV_LLVM_N" + std::to_string(lanes) +
+                         std::string(scalar->arg_size(), 'v') + "_" + maths.scalar_symbol() + "(" +
+                         maths.vector_symbol(lanes) + ")");
+    }
+    for (llvm::User* call : scalar->users()) {
+      llvm::VFABI::setVectorVariantNames(llvm::cast<llvm::CallInst>(call), variants);
+    }
+  }
+}
+
+class Optimiser {
+ public:
+  explicit Optimiser(llvm::TargetMachine& target) : builder_(&target, tuning()) {
+    builder_.registerModuleAnalyses(modules_);
+    builder_.registerCGSCCAnalyses(call_graphs_);
+    builder_.registerFunctionAnalyses(functions_);
+    builder_.registerLoopAnalyses(loops_);
+    builder_.crossRegisterProxies(loops_, functions_, call_graphs_, modules_);
+  }
+
+  void run(llvm::Module& module, llvm::StringRef pipeline) {
+    llvm::ModulePassManager passes;
+    llvm::cantFail(builder_.parsePassPipeline(passes, pipeline));
+    passes.run(module, modules_);
+    modules_.invalidate(module, llvm::PreservedAnalyses::none());
+  }
+
+ private:
+  static llvm::PipelineTuningOptions tuning() {
+    llvm::PipelineTuningOptions options;
+    options.LoopVectorization = true;
+    options.SLPVectorization = false;  // It costs compile time, and gains nothing on these loops.
+    return options;
+  }
+
+  llvm::LoopAnalysisManager loops_;
+  llvm::FunctionAnalysisManager functions_;
+  llvm::CGSCCAnalysisManager call_graphs_;
+  llvm::ModuleAnalysisManager modules_;
+  llvm::PassBuilder builder_;
+};
+
+}  // namespace
+
+void optimise(llvm::Function& kernel, llvm::TargetMachine& target) {
+  llvm::Module& module = *kernel.getParent();
+  offer_vector_maths(module, target);
+  Optimiser optimiser(target);
+  optimiser.run(module, "function(sroa,early-cse,simplifycfg,sroa,early-cse,simplifycfg)");
+  for (int round = 0; round < 16 && flatten_conditions(kernel); ++round) {
+    optimiser.run(module, "function(simplifycfg)");
+  }
+  optimiser.run(module, "default<O2>");
+}
+
+}  // namespace jitstager::jit

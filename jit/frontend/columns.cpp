@@ -1,0 +1,81 @@
+#include <algorithm>
+
+#include "jit/frontend/ast.hpp"
+#include "jit/frontend/inspection.hpp"
+#include "jit/source/prelude.hpp"
+
+namespace jitstager::jit {
+namespace {
+
+/// The member of `record` that `expression` names, if it names one.
+const RecordModel::Member* column_of(const clang::Stmt* expression, const RecordModel& model) {
+  const auto* access = llvm::dyn_cast<clang::MemberExpr>(expression);
+  const auto* field =
+      access != nullptr ? llvm::dyn_cast<clang::FieldDecl>(access->getMemberDecl()) : nullptr;
+  if (field == nullptr || field->getParent()->getName() != "record" || !is_from_prelude(*field)) {
+    return nullptr;
+  }
+  return model.find_member(field->getName());
+}
+
+/// An array column's C array has holes, such as c_stress[0], which are no columns.
+void guard_index(clang::ArraySubscriptExpr& subscript, clang::ASTContext& ast,
+                 const SnippetContext& context) {
+  const auto* member = column_of(subscript.getBase()->IgnoreParenImpCasts(), context.model);
+  clang::Expr* index = subscript.getIdx();
+  if (member == nullptr || member->indices.empty() || index->containsErrors() ||
+      context.columns_are_guessed) {
+    return;
+  }
+  if (const auto constant = index->getIntegerConstantExpr(ast)) {
+    if (std::ranges::count(member->indices, constant->getExtValue()) > 0) return;
+    const std::string name = member->name + "[" + std::to_string(constant->getExtValue()) + "]";
+    const auto& sources = ast.getSourceManager();
+    context.report.missing(
+        sources.getFileOffset(sources.getFileLoc(subscript.getBase()->getExprLoc())),
+        "unknown column '" + name + "'. " + wire::suggest(name, context.model.spellings()));
+    return;
+  }
+  auto* widened = clang::ImplicitCastExpr::Create(ast, ast.LongLongTy, clang::CK_IntegralCast,
+                                                  index, nullptr, clang::VK_PRValue, {});
+  clang::Expr* checked =
+      call_prelude(ast, index_check_name(member->name), {widened}, index->getBeginLoc());
+  if (subscript.getRHS() == index) {
+    subscript.setRHS(checked);
+  } else {
+    subscript.setLHS(checked);
+  }
+}
+
+/// Whether `statement` could reach columns without naming them.
+bool reaches_whole_record(const clang::Stmt* statement, const RecordModel& model) {
+  if (const auto* reference = llvm::dyn_cast<clang::DeclRefExpr>(statement)) {
+    return reference->getDecl()->getName() == "sample_record";
+  }
+  if (const auto* unary = llvm::dyn_cast<clang::UnaryOperator>(statement)) {
+    return unary->getOpcode() == clang::UO_AddrOf &&
+           column_of(unary->getSubExpr()->IgnoreParens(), model) != nullptr;
+  }
+  if (const auto* access = llvm::dyn_cast<clang::MemberExpr>(statement)) {
+    const auto* field = llvm::dyn_cast<clang::FieldDecl>(access->getMemberDecl());
+    return field != nullptr && field->getParent()->isUnion();
+  }
+  const auto* cast = llvm::dyn_cast<clang::CastExpr>(statement);
+  return cast != nullptr && cast->getCastKind() == clang::CK_BitCast;
+}
+
+}  // namespace
+
+void inspect_columns(clang::FunctionDecl& function, const SnippetContext& context) {
+  for (clang::Stmt* statement : statements_under(function.getBody())) {
+    if (const auto* member = column_of(statement, context.model)) {
+      context.roles.members_read.insert(member->name);
+    }
+    if (reaches_whole_record(statement, context.model)) context.roles.reads_whole_record = true;
+    if (auto* subscript = llvm::dyn_cast<clang::ArraySubscriptExpr>(statement)) {
+      guard_index(*subscript, function.getASTContext(), context);
+    }
+  }
+}
+
+}  // namespace jitstager::jit

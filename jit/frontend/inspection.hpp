@@ -1,0 +1,44 @@
+// The parts of the front end that watch Clang read a snippet.
+#pragma once
+
+#include <clang/Basic/Diagnostic.h>
+
+#include <memory>
+#include <string>
+
+#include "jit/frontend/frontend.hpp"
+
+namespace clang {
+class ASTConsumer;
+class ArraySubscriptExpr;
+class Decl;
+class FunctionDecl;
+class Preprocessor;
+}  // namespace clang
+
+namespace jitstager::jit {
+
+/// Reports an error through Clang, which then generates no more code.
+void refuse(clang::DiagnosticsEngine& engine, clang::SourceLocation where, const std::string& why);
+
+/// diagnostics.cpp: puts Clang's messages into the report, in the user's terms.
+std::unique_ptr<clang::DiagnosticConsumer> make_diagnostics(const SnippetContext& context);
+
+/// directives.cpp: refuses pragmas, #embed, and #include of anything but a standard header.
+void refuse_directives(clang::Preprocessor& preprocessor);
+
+/// inspector.cpp: applies the three below to each of the user's declarations, before its code is
+/// generated.
+std::unique_ptr<clang::ASTConsumer> make_inspector(const SnippetContext& context);
+
+/// roles.cpp: checks and records a FILTER, FIELD, BATCH or PARAM.
+void collect_role(const clang::Decl& declaration, Roles& roles);
+bool has_role(const clang::Decl& declaration, llvm::StringRef role);
+
+/// rules.cpp: refuses what the sandbox cannot make safe, and C's traps for scientists.
+void enforce_rules(const clang::Decl& declaration);
+
+/// columns.cpp: notes which columns are read, and checks or guards the indices of array columns.
+void inspect_columns(clang::FunctionDecl& function, const SnippetContext& context);
+
+}  // namespace jitstager::jit

@@ -1,0 +1,47 @@
+#include <clang/AST/ASTConsumer.h>
+
+#include "jit/frontend/ast.hpp"
+#include "jit/frontend/inspection.hpp"
+
+namespace jitstager::jit {
+namespace {
+
+/// In C, running off the end of a function leaves no trace in the IR, so a fault is put there.
+void fault_at_closing_brace(clang::FunctionDecl& function) {
+  auto* body = llvm::dyn_cast<clang::CompoundStmt>(function.getBody());
+  if (body == nullptr || function.getReturnType()->isVoidType()) return;
+  clang::ASTContext& ast = function.getASTContext();
+  std::vector<clang::Stmt*> statements(body->body_begin(), body->body_end());
+  statements.push_back(call_prelude(ast, "__js_no_return", {}, body->getRBracLoc()));
+  function.setBody(
+      clang::CompoundStmt::Create(ast, statements, {}, body->getLBracLoc(), body->getRBracLoc()));
+}
+
+class Inspector : public clang::ASTConsumer {
+ public:
+  explicit Inspector(const SnippetContext& context) : context_(context) {}
+
+  bool HandleTopLevelDecl(clang::DeclGroupRef group) override {
+    for (clang::Decl* declaration : group) {
+      if (is_from_prelude(*declaration) || declaration->isInvalidDecl()) continue;
+      collect_role(*declaration, context_.roles);
+      enforce_rules(*declaration);
+      auto* function = llvm::dyn_cast<clang::FunctionDecl>(declaration);
+      if (function == nullptr || !function->doesThisDeclarationHaveABody()) continue;
+      inspect_columns(*function, context_);
+      fault_at_closing_brace(*function);
+    }
+    return true;
+  }
+
+ private:
+  const SnippetContext& context_;
+};
+
+}  // namespace
+
+std::unique_ptr<clang::ASTConsumer> make_inspector(const SnippetContext& context) {
+  return std::make_unique<Inspector>(context);
+}
+
+}  // namespace jitstager::jit

@@ -1,0 +1,97 @@
+#include "jit/parameters.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::jit {
+namespace {
+
+template <class Number>
+std::optional<Number> parse(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number value{};
+  const char* end = text.data() + text.size();
+  if (const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, value);
+      error == std::errc{} && stop == end) {
+    return value;
+  }
+  if constexpr (std::is_integral_v<Number>) {
+    // People write 1e6 for a million. Beyond 2^53 a double might not be the number they wrote.
+    const std::optional<double> real = parse<double>(text);
+    if (real && *real == std::trunc(*real) && std::abs(*real) < 0x1p53 &&
+        std::in_range<Number>(static_cast<int64_t>(*real))) {
+      return static_cast<Number>(*real);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<uint64_t> bits_of(const Parameter& parameter, const std::string& text) {
+  if (parameter.is_bool) {
+    if (text == "true" || text == "1") return 1;
+    if (text == "false" || text == "0") return 0;
+    return std::nullopt;
+  }
+  return wire::visit_type(parameter.type, [&]<class Value>(Value) -> std::optional<uint64_t> {
+    if constexpr (std::is_arithmetic_v<Value>) {
+      if (const std::optional<Value> value = parse<Value>(text)) {
+        uint64_t bits = 0;
+        std::memcpy(&bits, &*value, sizeof(Value));
+        return bits;
+      }
+    }
+    return std::nullopt;
+  });
+}
+
+}  // namespace
+
+Arguments bind(const std::vector<Parameter>& declared,
+               const std::map<std::string, std::string>& values) {
+  Arguments arguments;
+  std::vector<std::string> names;
+  for (const Parameter& parameter : declared) {
+    arguments.push_back(parameter.initial);
+    names.push_back(parameter.name);
+  }
+  for (const auto& [name, text] : values) {
+    const size_t index = std::ranges::find(names, name) - names.begin();
+    if (index == names.size()) {
+      throw UsageError(fmt::format("the snippet has no PARAM called '{}'. {}", name,
+                                   wire::suggest(name, names)));
+    }
+    const Parameter& parameter = declared[index];
+    const std::optional<uint64_t> bits = bits_of(parameter, text);
+    if (!bits) {
+      throw UsageError(fmt::format("PARAM {} is of type {} and cannot hold '{}'", name,
+                                   parameter.is_bool ? "bool" : wire::type_name(parameter.type),
+                                   text));
+    }
+    arguments[index] = *bits;
+  }
+  return arguments;
+}
+
+std::map<std::string, std::string> describe(const std::vector<Parameter>& declared,
+                                            const Arguments& arguments) {
+  std::map<std::string, std::string> values;
+  for (size_t i = 0; i < declared.size(); ++i) {
+    wire::visit_type(declared[i].type, [&]<class Value>(Value value) {
+      if constexpr (std::is_arithmetic_v<Value>) {
+        std::memcpy(&value, &arguments[i], sizeof value);
+        values[declared[i].name] = fmt::to_string(+value);
+      }
+    });
+  }
+  return values;
+}
+
+}  // namespace jitstager::jit

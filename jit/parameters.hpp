@@ -1,0 +1,23 @@
+// From the text of --set to a kernel's arguments, and back.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "jit/plan.hpp"
+
+namespace jitstager::jit {
+
+/// One word for each parameter, in the snippet's order.
+using Arguments = std::vector<uint64_t>;
+
+/// Throws UsageError for a name that is not declared, or a value that its type cannot hold.
+Arguments bind(const std::vector<Parameter>& declared,
+               const std::map<std::string, std::string>& values);
+
+/// Every parameter's value, as text that reads back to the same bits.
+std::map<std::string, std::string> describe(const std::vector<Parameter>& declared,
+                                            const Arguments& arguments);
+
+}  // namespace jitstager::jit

@@ -1,0 +1,29 @@
+#include "jit/plan.hpp"
+
+#include "formats/wire/json.hpp"
+
+namespace jitstager::jit {
+
+JITSTAGER_DEFINE_JSON(KernelPlan, op, layout, strategy, cpu, listing, checked, guess_columns)
+JITSTAGER_DEFINE_JSON(Parameter, name, type, is_bool, initial)
+JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns, has_batch,
+                      object, listing, seconds)
+
+std::string identity(const KernelPlan& plan) {
+  KernelPlan essence = plan;
+  // An expression has no PARAM lines, so the names given to --set are its declarations.
+  if (!plan.op.is_expression) essence.op.parameters.clear();
+  for (auto& [name, value] : essence.op.parameters) value.clear();
+  return encode(essence);
+}
+
+Compilation Compilation::refusal(std::string diagnostics) {
+  return {.outcome = Outcome::refused, .diagnostics = std::move(diagnostics)};
+}
+
+std::string encode(const KernelPlan& plan) { return to_binary(plan); }
+std::string encode(const Compilation& compilation) { return to_binary(compilation); }
+KernelPlan decode_plan(std::string_view bytes) { return from_binary(bytes); }
+Compilation decode_compilation(std::string_view bytes) { return from_binary(bytes); }
+
+}  // namespace jitstager::jit

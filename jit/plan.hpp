@@ -1,0 +1,65 @@
+// The plain values that go into the compiler and come out of it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/wire/messages.hpp"
+
+namespace jitstager::jit {
+
+/// What to return beside the object code, for people to read.
+enum class Listing : uint8_t { none, c, ir, assembly };
+
+struct KernelPlan {
+  wire::Operator op;  ///< Its parameter values are arguments of the kernel, and not compiled in.
+  wire::Layout layout;
+  wire::Strategy strategy = wire::Strategy::fused;
+  std::string cpu;  ///< An LLVM CPU name or "TRIPLE:CPU"; empty for this host's.
+  Listing listing = Listing::none;
+  /// Off only in the benchmark that measures what the sandbox's run-time checks cost.
+  bool checked = true;
+  /// The columns are unknown: guess them from the snippet and only look for mistakes.
+  bool guess_columns = false;
+};
+
+/// A text that is equal for two plans exactly when one kernel serves both.
+std::string identity(const KernelPlan& plan);
+
+struct Parameter {
+  std::string name;
+  wire::Type type = wire::Type::f64;
+  bool is_bool = false;
+  uint64_t initial = 0;  ///< The value's bytes, in the low end.
+};
+
+struct Compilation {
+  enum class Outcome : uint8_t {
+    compiled,
+    mismatch,  ///< The operator needs a column or attribute that the layout lacks.
+    refused
+  };
+
+  Outcome outcome = Outcome::refused;
+  std::string diagnostics;  ///< Errors and warnings, ready to print.
+  std::vector<Parameter> parameters;
+  wire::Schema output;
+  std::vector<std::string> new_columns;  ///< The outputs that FIELDs compute.
+  bool has_batch = false;
+  std::string object;
+  std::string listing;
+  double seconds = 0;  ///< What compiling took, even if this came from the cache.
+
+  bool ok() const { return outcome == Outcome::compiled; }
+  static Compilation refusal(std::string diagnostics);
+};
+
+/// For the cache and the vetting process, both of which belong to one build.
+std::string encode(const KernelPlan& plan);
+std::string encode(const Compilation& compilation);
+KernelPlan decode_plan(std::string_view bytes);
+Compilation decode_compilation(std::string_view bytes);
+
+}  // namespace jitstager::jit

@@ -1,0 +1,221 @@
+// The part of a kernel that depends on the plan. kernel_start.c.in comes before it, and
+// kernel_loops.c.in, which holds the strategies, after.
+#include "jit/source/kernel_writer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "jit/source/words.hpp"
+
+namespace jitstager::jit {
+namespace {
+
+constexpr std::string_view call_text =
+#include <kernel_call.h.inc>
+    ;
+constexpr std::string_view start_text =
+#include <kernel_start.c.in.inc>
+    ;
+constexpr std::string_view loops_text =
+#include <kernel_loops.c.in.inc>
+    ;
+
+class KernelWriter {
+ public:
+  KernelWriter(const KernelPlan& plan, const RecordModel& model, const Roles& roles,
+               const std::vector<Output>& outputs)
+      : plan_(plan), model_(model), roles_(roles), outputs_(outputs) {
+    for (const wire::Access& access : plan.layout.access) strides_[access.array] = access.stride;
+    for (const Output& output : outputs) {
+      if (output.value != nullptr && !output.value->input) note_read(*output.value);
+    }
+    for (const RecordModel::Value& value : model.values()) {
+      if (roles.reads_whole_record || roles.members_read.contains(value.member)) note_read(value);
+    }
+  }
+
+  std::string write() {
+    write_constants();
+    text_ += call_text;
+    text_ += model_.declarations();
+    text_ += start_text;
+    write_tables();
+    write_snippet_interface();
+    write_load();
+    write_passes();
+    write_fields();
+    text_ += loops_text;
+    return text_;
+  }
+
+ private:
+  template <class... Arguments>
+  void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    text_ += fmt::format(format, std::forward<Arguments>(arguments)...);
+    text_ += '\n';
+  }
+
+  static std::string_view result_type(const RoleFunction& function) {
+    return function.is_bool ? "bool" : c_type(function.type);
+  }
+  static bool is_copy(const Output& output) {
+    return output.value != nullptr && output.value->input;
+  }
+
+  void note_read(const RecordModel::Value& value) {
+    members_read_.insert(value.member);
+    for (const Word& word : find_words(value.formula)) {
+      if (word.is_member()) members_read_.emplace(word.text);
+    }
+  }
+
+  void write_constants() {
+    line("enum {{");
+    line("  ARRAYS = {}, OUTPUTS = {}, COPIES = {},", strides_.size(), outputs_.size(),
+         std::ranges::count_if(outputs_, is_copy));
+    line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, TWO_PASS = {:d},",
+         !roles_.filters.empty(), roles_.batch.has_value(), roles_.has_loops,
+         plan_.strategy == wire::Strategy::two_pass);
+    line("  LOOP_BUDGET = {}, LOOP_REPORT_PERIOD = {}, RUNAWAY = {}, TEXT_SIZE = {},", loop_budget,
+         loop_report_period, static_cast<int>(wire::FaultKind::runaway), sizeof(wire::Text));
+    line("}};");
+    // Wide records are walked by loops over the tables, or compiling would take minutes.
+    line("#define EACH_COLUMN _Pragma(\"{}\")",
+         std::max(outputs_.size(), strides_.size()) <= 32 ? "unroll" : "nounroll");
+  }
+
+  void write_tables() {
+    std::set<uint32_t> tested;
+    std::set<uint32_t> copied;
+    for (const RecordModel::Value& value : model_.values()) {
+      if (value.input && members_read_.contains(value.member)) {
+        tested.insert(plan_.layout.access[*value.input].array);
+      }
+    }
+    line("static const struct copy copies[] = {{");
+    for (size_t o = 0; o < outputs_.size(); ++o) {
+      if (!is_copy(outputs_[o])) continue;
+      const wire::Access& access = plan_.layout.access[*outputs_[o].value->input];
+      copied.insert(access.array);
+      line("  {{.output = {}, .array = {}, .offset = {}, .size = {}}}, /* {} */", o, access.array,
+           access.offset, width(outputs_[o].column.type), outputs_[o].value->access);
+    }
+    line("}};");
+    line("static const struct array arrays[] = {{");
+    for (const auto& [array, stride] : strides_) {
+      line("  {{.stride = {}, .read = {:d}, .copied = {:d}}},", stride, tested.contains(array),
+           copied.contains(array));
+    }
+    line("}};");
+  }
+
+  void write_snippet_interface() {
+    for (const RoleFunction& function : roles_.filters) declare(function);
+    for (const RoleFunction& function : roles_.fields) declare(function);
+    if (roles_.batch) line("void {}(batch b);", roles_.batch->symbol);
+    line("INLINE void run_batch(batch b) {{ {} }}",
+         roles_.batch ? roles_.batch->symbol + "(b);" : "");
+
+    for (size_t p = 0; p < roles_.parameters.size(); ++p) {
+      line("{} {}; /* {} */", c_type(roles_.parameters[p].type), parameter_symbol(p),
+           to_identifier(roles_.parameters[p].name));
+    }
+    line("INLINE void take_arguments(const char *arguments, const double *attributes) {{");
+    for (size_t p = 0; p < roles_.parameters.size(); ++p) {
+      line("  memcpy(&{0}, arguments + {1}, sizeof {0});", parameter_symbol(p), 8 * p);
+    }
+    for (size_t a = 0; a < model_.attributes().size(); ++a) {
+      line("  __js_step.attr.{} = attributes[{}];", model_.attributes()[a], a);
+    }
+    line("}}");
+  }
+
+  void declare(const RoleFunction& function) {
+    line("{} {}(record r); /* {} */", result_type(function), function.symbol,
+         to_identifier(function.name));
+  }
+
+  void write_load() {
+    line("INLINE record load(long long i) {{");
+    line("  record r;");
+    line("  memset(&r, 0, sizeof r);");
+    for (const RecordModel::Value& value : model_.values()) {
+      if (!members_read_.contains(value.member)) continue;
+      if (!value.input) {
+        line("  r.{} = {};", value.access, value.formula);
+        continue;
+      }
+      const wire::Access& access = plan_.layout.access[*value.input];
+      line("  read_value(&r.{}, input[{}] + {} + i * {}, {}, {});", value.access, access.array,
+           access.offset, access.stride, width(value.column.type), access.stride);
+    }
+    line("  return r;");
+    line("}}");
+  }
+
+  void write_passes() {
+    std::string all = "true";
+    for (const RoleFunction& filter : roles_.filters) all += " && " + filter.symbol + "(r)";
+    line("INLINE bool passes(record r) {{ return {}; }}", all);
+  }
+
+  /// The restrict parameters tell the vectoriser that new columns overlap nothing.
+  void write_fields() {
+    std::string parameters;
+    std::string arguments;
+    std::string evaluations;
+    std::string stores;
+    for (const RoleFunction& field : roles_.fields) {
+      const auto output = std::ranges::find(outputs_, &field, &Output::field);
+      if (output == outputs_.end()) continue;
+      evaluations += fmt::format("    {} v{} = __js_fault ? 0 : {}(r);\n", c_type(field.type),
+                                 output - outputs_.begin(), field.symbol);
+    }
+    for (size_t o = 0; o < outputs_.size(); ++o) {
+      const Output& output = outputs_[o];
+      if (is_copy(output)) continue;
+      const std::string_view type = c_type(output.column.type);
+      parameters += fmt::format(", {} *restrict out{}", type, o);
+      arguments += fmt::format(", ({} *)output[{}] + (row)", type, o);
+      std::string value =
+          output.field != nullptr
+              ? fmt::format("__js_fault ? {} : v{}", is_float(output.column.type) ? "NAN" : "0", o)
+              : "r." + output.value->access;
+      if (is_float(output.column.type)) value = fmt::format("ONE_NAN({})", value);
+      stores += fmt::format("    out{}[k] = {};\n", o, value);
+    }
+    line(
+        "/* Computes the new columns of `n` records, `first` plus each of `picks` or else each of");
+    line("   0 to n - 1. They start with the fault `given`. Returns the union of their faults. */");
+    line("INLINE int fields(long long first, const pick *picks, int n, int given{}) {{",
+         parameters);
+    line("  int faults = 0;");
+    line("  for (int k = 0; k < n; k++) {{");
+    line("    const record r = load(first + (picks ? picks[k] : k));");
+    line("    __js_fault = given;");
+    line("{}{}    faults |= __js_fault;", evaluations, stores);
+    line("  }}");
+    line("  return faults;");
+    line("}}");
+    line("#define FIELDS(first, picks, n, given, row) fields(first, picks, n, given{})", arguments);
+  }
+
+  const KernelPlan& plan_;
+  const RecordModel& model_;
+  const Roles& roles_;
+  const std::vector<Output>& outputs_;
+  std::map<uint32_t, int64_t> strides_;
+  std::set<std::string, std::less<>> members_read_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string write_kernel(const KernelPlan& plan, const RecordModel& model, const Roles& roles,
+                         const std::vector<Output>& outputs) {
+  return KernelWriter(plan, model, roles, outputs).write();
+}
+
+}  // namespace jitstager::jit

@@ -1,0 +1,22 @@
+// Writes a kernel as C. It is a translation unit of its own, so a snippet's names and macros cannot
+// touch it; the snippet's functions are linked and inlined into it afterwards.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "jit/source/outputs.hpp"
+
+namespace jitstager::jit {
+
+constexpr const char* kernel_symbol = "jitstager_kernel";
+
+/// The loops that one call of a FILTER or FIELD may go round.
+constexpr int64_t loop_budget = 1'000'000;
+/// Code with loops reports to the kernel after every this many rounds; a power of two.
+constexpr int64_t loop_report_period = 4096;
+
+std::string write_kernel(const KernelPlan& plan, const RecordModel& model, const Roles& roles,
+                         const std::vector<Output>& outputs);
+
+}  // namespace jitstager::jit

@@ -1,0 +1,49 @@
+#include "jit/source/outputs.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::jit {
+
+std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
+                                   const std::vector<std::string>& wanted) {
+  std::vector<Output> offered;
+  std::vector<Output> aliases;
+  for (const RecordModel::Value& value : model.values()) {
+    const bool is_alias = value.input && value.input != offered.size();
+    (is_alias ? aliases : offered).push_back({value.column, &value});
+  }
+  for (const RoleFunction& field : roles.fields) {
+    auto replaced = std::ranges::find_if(offered, [&](const Output& output) {
+      return output.value != nullptr && output.value->access == field.name;
+    });
+    if (replaced == offered.end())
+      replaced = offered.insert(replaced, Output{{.name = field.name}});
+    replaced->column.type = field.type;
+    replaced->column.implied = false;
+    replaced->value = nullptr;
+    replaced->field = &field;
+  }
+  if (wanted.empty()) return offered;
+
+  offered.insert(offered.end(), aliases.begin(), aliases.end());
+  std::vector<std::string> names;
+  names.reserve(offered.size());
+  for (const Output& output : offered) names.push_back(output.column.name);
+  std::vector<Output> chosen;
+  for (const std::string& name : wanted) {
+    const size_t index = std::ranges::find(names, name) - names.begin();
+    if (index == names.size()) {
+      throw UsageError(fmt::format("--fields names '{}', which is no column or FIELD. {}", name,
+                                   wire::suggest(name, names)));
+    }
+    chosen.push_back(offered[index]);
+    chosen.back().column.implied = false;
+  }
+  return chosen;
+}
+
+}  // namespace jitstager::jit

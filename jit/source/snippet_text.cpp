@@ -1,0 +1,104 @@
+#include "jit/source/snippet_text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "jit/source/words.hpp"
+
+namespace jitstager::jit {
+namespace {
+
+/// Whether an identifier of an expression could be a bare column or parameter.
+bool is_bare(const Word& word) {
+  if (word.is_member() || word.next == '(') return false;
+  return word.next != '.' || (word.text != "r" && word.text != "step");
+}
+
+}  // namespace
+
+SnippetText::SnippetText(const wire::Operator& op, const RecordModel& model) : op_(op) {
+  if (!op.is_expression) {
+    c_ = op.source;
+    return;
+  }
+  const std::vector<Word> words = find_words(op.source);
+  for (const auto& [name, value] : op.parameters) {
+    const bool used = std::ranges::any_of(
+        words, [&name = name](const Word& word) { return word.text == name && is_bare(word); });
+    if (used && model.find_member(name) == nullptr) insert(fmt::format("PARAM double {}; ", name));
+  }
+  insert("FILTER bool expression(record r) { return ");
+  size_t copied = 0;
+  for (const Word& word : words) {
+    if (!is_bare(word) || model.find_member(word.text) == nullptr) continue;
+    c_.append(op.source, copied, word.offset - copied);
+    copied = word.offset;
+    insert("r.");
+  }
+  c_.append(op.source, copied);
+  insert("\n; }\n");
+}
+
+void SnippetText::insert(std::string_view text) {
+  insertions_.push_back({c_.size(), text.size()});
+  c_ += text;
+}
+
+size_t SnippetText::offset_of(unsigned line, unsigned column) const {
+  size_t start = 0;
+  for (unsigned at = 1; at < line && start < c_.size(); ++at) {
+    start = std::min(c_.find('\n', start), c_.size()) + 1;
+  }
+  return std::min(start + std::max(column, 1U) - 1, c_.size());
+}
+
+std::string SnippetText::render(std::optional<size_t> offset, std::string_view severity,
+                                std::string_view message) const {
+  if (!offset) return fmt::format("{}: {}: {}\n", op_.file, severity, message);
+  const std::string_view source = op_.source;
+  size_t at = *offset;
+  for (const Insertion& insertion : insertions_) {
+    if (insertion.offset < *offset) at -= std::min(insertion.size, *offset - insertion.offset);
+  }
+  at = std::min(at, source.size());
+  const size_t line_start = source.substr(0, at).rfind('\n') + 1;
+  const size_t line_end = std::min(source.find('\n', at), source.size());
+  const size_t shown_start = at - line_start > 100 ? at - 60 : line_start;
+  std::string indent;
+  for (const char c : source.substr(shown_start, at - shown_start)) {
+    const bool continues_a_character = (c & 0xc0) == 0x80;
+    if (!continues_a_character) indent += c == '\t' ? '\t' : ' ';
+  }
+  return fmt::format(
+      "{}:{}:{}: {}: {}\n  {}\n  {}^\n", op_.file,
+      std::ranges::count(source.substr(0, at), '\n') + 1, at - line_start + 1, severity, message,
+      source.substr(shown_start, std::min<size_t>(line_end - shown_start, 160)), indent);
+}
+
+wire::Layout guess_layout(const wire::Operator& op) {
+  wire::Schema columns;
+  std::vector<std::string> attributes;
+  std::set<std::string_view> seen;
+  const std::vector<Word> words = find_words(op.source);
+  for (size_t i = 0; i < words.size(); ++i) {
+    const Word& word = words[i];
+    const std::string name(word.text);
+    const auto earlier = [&](size_t back) { return i >= back ? words[i - back].text : ""; };
+    if (word.is_member() && earlier(1) == "attr") {
+      attributes.push_back(name);
+      continue;
+    }
+    const bool bare_column = op.is_expression && is_bare(word) && !op.parameters.contains(name) &&
+                             name != "r" && !name.ends_with("_t");
+    if (!(word.is_member() || bare_column) || to_identifier(name) != name) continue;
+    if (!seen.insert(word.text).second) continue;
+    wire::Type type = wire::lammps_type(name).value_or(wire::Type::i64);
+    if (earlier(word.is_member() ? 2 : 1) == "is") type = wire::Type::text;
+    columns.push_back({word.next == '[' && type != wire::Type::text ? name + "[1]" : name, type});
+  }
+  return wire::packed_layout(std::move(columns), std::move(attributes));
+}
+
+}  // namespace jitstager::jit

@@ -1,0 +1,220 @@
+// The C interface: checks arguments, and turns exceptions into codes and messages.
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <set>
+
+#include "formats/posix/error.hpp"
+#include "smarttap/smarttap.h"
+#include "smarttap/tap.hpp"
+
+using jitstager::UsageError;
+using jitstager::tap::Tap;
+namespace wire = jitstager::wire;
+
+struct smarttap {
+  std::unique_ptr<Tap> tap;  ///< Null outside a run.
+  std::string error;
+  std::string warning;
+};
+
+namespace {
+
+thread_local std::string thread_error;
+
+/// A program that exits without closing its taps would lose the steps in flight.
+class OpenTaps {
+ public:
+  static OpenTaps& instance() {
+    static auto* const taps = new OpenTaps;
+    return *taps;
+  }
+
+  void add(Tap* tap) {
+    const std::scoped_lock lock(mutex_);
+    taps_.insert(tap);
+  }
+  void remove(Tap* tap) {
+    const std::scoped_lock lock(mutex_);
+    taps_.erase(tap);
+  }
+
+ private:
+  OpenTaps() { std::atexit(close_all); }
+
+  static void close_all() {
+    OpenTaps& open = instance();
+    if (::getpid() != open.process_) return;  // A forked child has none of our threads.
+    const std::scoped_lock lock(open.mutex_);
+    try {
+      // This may be one rank's exit on an error, so the others are not waited for long.
+      for (Tap* tap : open.taps_) tap->courier().close(3);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell
+    }
+  }
+
+  const pid_t process_ = ::getpid();
+  std::mutex mutex_;
+  std::set<Tap*> taps_;
+};
+
+template <class Action>
+int attempt(smarttap* handle, const Action& action) {
+  int code = SMARTTAP_FAILED;
+  try {
+    if (handle == nullptr) throw UsageError("the tap is NULL");
+    action();
+    return SMARTTAP_OK;
+  } catch (const UsageError& error) {
+    code = SMARTTAP_INVALID;
+    thread_error = error.what();
+  } catch (const std::exception& error) {
+    thread_error = error.what();
+  }
+  if (handle != nullptr) handle->error = thread_error;
+  return code;
+}
+
+template <class Action>
+int with_tap(smarttap* handle, const Action& action) {
+  return attempt(handle, [&] {
+    if (handle->tap) action(*handle->tap);
+  });
+}
+
+template <class Value>
+const Value* given(const Value* pointer, const char* what) {
+  if (pointer == nullptr) throw UsageError(std::string(what) + " is NULL");
+  return pointer;
+}
+
+wire::Vector3 vector3(const double* values, const char* what) {
+  return {*given(values, what), values[1], values[2]};
+}
+
+}  // namespace
+
+int smarttap_open(smarttap** tap, const char* stream, int rank, int ranks) {
+  if (tap == nullptr) return attempt(nullptr, [] {});
+  *tap = new (std::nothrow) smarttap;
+  return attempt(*tap, [&] {
+    const char* out = std::getenv("JITSTAGER_OUT");
+    if (out == nullptr || *out == '\0') return;
+    wire::check_stream_name(given(stream, "the stream's name"));
+    if (rank < 0 || rank >= ranks) throw UsageError("the rank must be from 0 to ranks - 1");
+    (*tap)->tap =
+        std::make_unique<Tap>(out, jitstager::tap::Identity{stream, static_cast<uint32_t>(rank),
+                                                            static_cast<uint32_t>(ranks)});
+    OpenTaps::instance().add((*tap)->tap.get());
+  });
+}
+
+int smarttap_active(const smarttap* tap) { return tap != nullptr && tap->tap ? 1 : 0; }
+
+int smarttap_begin(smarttap* tap, int64_t timestep, double time) {
+  return with_tap(tap, [&](Tap& open) { open.begin(timestep, time); });
+}
+
+int smarttap_field(smarttap* tap, const char* name, smarttap_type type, const void* first,
+                   ptrdiff_t stride) {
+  return with_tap(tap, [&](Tap& open) {
+    if (static_cast<unsigned>(type) > SMARTTAP_TEXT) throw UsageError("the type is unknown");
+    open.input().set_field(given(name, "the column's name"), static_cast<wire::Type>(type), first,
+                           stride);
+  });
+}
+
+int smarttap_unit(smarttap* tap, const char* column, double unit_si, const double dimension[7]) {
+  return with_tap(tap, [&](Tap& open) {
+    if (!std::isfinite(unit_si) || unit_si <= 0) throw UsageError("unit_si must be above zero");
+    wire::Column& described = open.input().column(given(column, "the column's name"));
+    described.unit_si = unit_si;
+    if (dimension != nullptr) std::copy_n(dimension, 7, described.dimension.begin());
+  });
+}
+
+int smarttap_openpmd_name(smarttap* tap, const char* column, const char* record) {
+  return with_tap(tap, [&](Tap& open) {
+    wire::check_column_name(given(record, "the record's name"));
+    open.input().column(given(column, "the column's name")).openpmd_name = record;
+  });
+}
+
+int smarttap_units(smarttap* tap, const char* style) {
+  return with_tap(tap, [&](Tap& open) {
+    wire::check_column_name(given(style, "the unit style"));
+    open.input().edit_info().units = style;
+  });
+}
+
+int smarttap_box(smarttap* tap, const double lo[3], const double hi[3], const double tilt[3],
+                 const char* boundary) {
+  return with_tap(tap, [&](Tap& open) {
+    open.input().edit_info().box =
+        wire::Box::bounded(vector3(lo, "lo"), vector3(hi, "hi"),
+                           tilt != nullptr ? std::optional(vector3(tilt, "tilt")) : std::nullopt,
+                           given(boundary, "the boundary"));
+  });
+}
+
+int smarttap_cell(smarttap* tap, const double origin[3], const double vectors[9],
+                  const char* boundary) {
+  return with_tap(tap, [&](Tap& open) {
+    open.input().edit_info().box = wire::Box::general(
+        vector3(origin, "origin"),
+        {vector3(vectors, "vectors"), vector3(vectors + 3, "b"), vector3(vectors + 6, "c")},
+        given(boundary, "the boundary"));
+  });
+}
+
+int smarttap_attribute(smarttap* tap, const char* name, double value) {
+  return with_tap(tap,
+                  [&](Tap& open) { open.input().set_attribute({given(name, "the name"), value}); });
+}
+
+int smarttap_text_attribute(smarttap* tap, const char* name, const char* value) {
+  return with_tap(tap, [&](Tap& open) {
+    open.input().set_attribute({given(name, "the name"), 0, given(value, "the value")});
+  });
+}
+
+int smarttap_chunk(smarttap* tap, size_t count) {
+  return with_tap(tap, [&](Tap& open) { open.chunk(count); });
+}
+
+int smarttap_end(smarttap* tap, size_t count) {
+  return with_tap(tap, [&](Tap& open) { open.end(count); });
+}
+
+int smarttap_flush(smarttap* tap) {
+  return with_tap(tap, [](Tap& open) {
+    open.courier().flush();
+    open.courier().report_loss();
+  });
+}
+
+int smarttap_close(smarttap* tap) {
+  bool stopped = false;
+  const int code = with_tap(tap, [&stopped](Tap& open) {
+    OpenTaps::instance().remove(&open);
+    open.courier().close(INFINITY);
+    stopped = true;
+    open.courier().report_loss();
+  });
+  // A courier that hangs in a dead file system cannot be joined, so its tap must stay.
+  if (tap != nullptr && (stopped || !tap->tap)) delete tap;
+  return code;
+}
+
+const char* smarttap_error(const smarttap* tap) {
+  return (tap != nullptr ? tap->error : thread_error).c_str();
+}
+
+const char* smarttap_warning(smarttap* tap) {
+  std::optional<std::string> warning;
+  if (smarttap_active(tap) != 0) warning = tap->tap->courier().take_warning();
+  if (!warning) return nullptr;
+  tap->warning = std::move(*warning);
+  return tap->warning.c_str();
+}

@@ -1,0 +1,51 @@
+// Room for a block's columns.
+//
+// A kernel cannot know beforehand how much it will keep, so each column has room for every record.
+// Pages that were never written cost nothing, and only the written ones count against the budget.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "formats/posix/file.hpp"
+#include "formats/wire/schema.hpp"
+#include "smarttap/transport/memory_file.hpp"
+
+namespace jitstager::tap {
+
+class Buffer {
+ public:
+  /// In `file`, or in private memory if that is null.
+  Buffer(std::shared_ptr<transport::MemoryFile> file, const wire::Schema& schema,
+         uint64_t capacity);
+  ~Buffer();
+
+  bool fits(const wire::Schema& schema, uint64_t rows) const;
+  uint64_t capacity() const { return capacity_; }
+  const std::vector<char*>& columns() const { return columns_; }
+  const posix::Mapping& mapping() const { return mapping_; }
+  uint64_t file_offset() const { return file_offset_; }
+  const transport::MemoryFile* file() const { return file_.get(); }
+
+  /// The memory it holds, or would hold after `rows` rows had been written.
+  uint64_t resident_bytes(uint64_t rows = 0) const;
+  uint64_t touched_rows() const { return touched_rows_; }
+  void note_written(uint64_t rows) { touched_rows_ = std::max(touched_rows_, rows); }
+  /// Takes the page faults for the first `rows` rows now. They cost up to ten times the copy.
+  void warm(uint64_t rows);
+
+  /// Leaves the contents as they are for ever, because a stager might still be reading them.
+  void abandon() { abandoned_ = true; }
+
+ private:
+  std::shared_ptr<transport::MemoryFile> file_;
+  std::vector<size_t> widths_;
+  uint64_t capacity_;
+  uint64_t file_offset_ = 0;
+  posix::Mapping mapping_;
+  std::vector<char*> columns_;
+  uint64_t touched_rows_ = 0;
+  bool abandoned_ = false;
+};
+
+}  // namespace jitstager::tap

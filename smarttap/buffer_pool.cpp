@@ -1,0 +1,121 @@
+#include "smarttap/buffer_pool.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::tap {
+
+BufferPool::BufferPool(uint64_t budget) : budget_(budget) {
+  try {
+    file_ = std::make_shared<transport::MemoryFile>();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the stager then reads private memory
+  }
+}
+
+void BufferPool::set_budget(uint64_t budget) {
+  const std::scoped_lock lock(mutex_);
+  budget_ = budget;
+}
+
+std::shared_ptr<transport::MemoryFile> BufferPool::memory_file() const {
+  const std::scoped_lock lock(mutex_);
+  return file_;
+}
+
+uint64_t BufferPool::free_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& buffer : free_) bytes += buffer->resident_bytes();
+  for (const auto& buffer : unwanted_) bytes += buffer->resident_bytes();
+  return bytes;
+}
+
+std::unique_ptr<Buffer> BufferPool::try_acquire(const wire::Schema& schema, uint64_t rows) {
+  const std::scoped_lock lock(mutex_);
+  // The last released is the likeliest to be in the cache.
+  const auto found = std::find_if(free_.rbegin(), free_.rend(),
+                                  [&](const auto& buffer) { return buffer->fits(schema, rows); });
+  const bool reusing = found != free_.rend();
+  const uint64_t worst_case =
+      reusing ? (*found)->resident_bytes(rows) : rows * record_width(schema);
+  full_ =
+      in_flight_ > 0 && (in_flight_bytes_ + worst_case > budget_ || in_flight_ >= max_in_flight);
+  if (full_) return nullptr;
+
+  std::unique_ptr<Buffer> buffer;
+  if (reusing) {
+    buffer = std::move(*found);
+    free_.erase(std::next(found).base());
+  } else {
+    // Ranks gain and lose records, so leave room to grow.
+    buffer = std::make_unique<Buffer>(file_, schema, rows + rows / 4 + 64);
+    std::ranges::move(free_, std::back_inserter(unwanted_));
+    free_.clear();
+    spare_.reset();
+    if (in_flight_ > 0) spare_ = Wish{schema, buffer->capacity()};
+  }
+  while (in_flight_bytes_ + worst_case + free_bytes() > budget_ && free_bytes() > 0) {
+    (unwanted_.empty() ? free_ : unwanted_).pop_back();
+  }
+  filling_ = true;
+  return buffer;
+}
+
+void BufferPool::wait_for_room(double seconds) {
+  std::unique_lock lock(mutex_);
+  landed_.wait_for(lock, std::chrono::duration<double>(seconds), [this] { return !full_; });
+}
+
+void BufferPool::note_in_flight(const Buffer& buffer) {
+  const std::scoped_lock lock(mutex_);
+  ++in_flight_;
+  in_flight_bytes_ += buffer.resident_bytes();
+  filling_ = false;
+  if (spare_ && buffer.fits(spare_->schema, spare_->capacity)) spare_->rows = buffer.touched_rows();
+}
+
+void BufferPool::release_landed(std::unique_ptr<Buffer> buffer) {
+  const std::scoped_lock lock(mutex_);
+  --in_flight_;
+  in_flight_bytes_ -= buffer->resident_bytes();
+  release(std::move(buffer));
+  full_ = false;
+  landed_.notify_all();
+}
+
+void BufferPool::release_unsent(std::unique_ptr<Buffer> buffer) {
+  const std::scoped_lock lock(mutex_);
+  release(std::move(buffer));
+}
+
+void BufferPool::release(std::unique_ptr<Buffer> buffer) {
+  const bool was_shared = buffer->file() != file_.get();
+  if (was_shared) buffer->abandon();
+  (was_shared ? unwanted_ : free_).push_back(std::move(buffer));
+}
+
+void BufferPool::stop_sharing() {
+  const std::scoped_lock lock(mutex_);
+  file_.reset();
+}
+
+void BufferPool::maintain() {
+  std::unique_lock lock(mutex_);
+  auto unwanted = std::exchange(unwanted_, {});
+  std::optional<Wish> wish;
+  if (spare_ && spare_->rows > 0 && free_.empty() && !filling_ &&
+      in_flight_bytes_ + spare_->capacity * record_width(spare_->schema) <= budget_) {
+    wish = std::exchange(spare_, {});
+  }
+  const auto file = file_;
+  lock.unlock();
+  unwanted.clear();
+  if (!wish) return;
+  auto spare = std::make_unique<Buffer>(file, wish->schema, wish->capacity);
+  spare->warm(wish->rows);
+  lock.lock();
+  if (!filling_) release(std::move(spare));
+}
+
+}  // namespace jitstager::tap

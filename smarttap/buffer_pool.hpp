@@ -1,0 +1,67 @@
+// A tap's buffers, reused from step to step within a byte budget.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "smarttap/buffer.hpp"
+
+namespace jitstager::tap {
+
+/// Thread-safe. A buffer is filled by the simulation's thread, is then in flight until its step is
+/// stored, and is then free.
+class BufferPool {
+ public:
+  explicit BufferPool(uint64_t budget);
+
+  void set_budget(uint64_t budget);
+  /// Null if buffers are private.
+  std::shared_ptr<transport::MemoryFile> memory_file() const;
+
+  /// A buffer for at least `rows` rows, or nothing if that could exceed the budget and there are
+  /// blocks in flight to wait for. With none in flight a block of any size is admitted.
+  std::unique_ptr<Buffer> try_acquire(const wire::Schema& schema, uint64_t rows);
+  /// Returns when a block has landed since try_acquire last failed, or after `seconds`.
+  void wait_for_room(double seconds);
+
+  void note_in_flight(const Buffer& buffer);
+  void release_landed(std::unique_ptr<Buffer> buffer);
+  void release_unsent(std::unique_ptr<Buffer> buffer);
+
+  /// For when the stagers are lost: no buffer that they know of is written again.
+  void stop_sharing();
+
+  /// The slow work, for a background thread: frees the buffers that are no longer wanted, and
+  /// warms a spare if the simulation has ever had to take a cold one while others were in flight.
+  void maintain();
+
+ private:
+  static constexpr size_t max_in_flight = 1024;
+
+  struct Wish {
+    wire::Schema schema;
+    uint64_t capacity = 0;
+    uint64_t rows = 0;
+  };
+
+  uint64_t free_bytes() const;
+  void release(std::unique_ptr<Buffer> buffer);
+
+  mutable std::mutex mutex_;
+  std::condition_variable landed_;
+  uint64_t budget_;
+  std::shared_ptr<transport::MemoryFile> file_;
+  std::vector<std::unique_ptr<Buffer>> free_;
+  std::vector<std::unique_ptr<Buffer>> unwanted_;
+  size_t in_flight_ = 0;
+  uint64_t in_flight_bytes_ = 0;
+  bool full_ = false;
+  bool filling_ = false;
+  std::optional<Wish> spare_;
+};
+
+}  // namespace jitstager::tap

@@ -1,0 +1,89 @@
+// Has the right kernel ready for each step, compiling on a thread of its own.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "jit/kernel.hpp"
+#include "smarttap/swap_follower.hpp"
+
+namespace jitstager::tap {
+
+/// A version of the operator, ready to run.
+struct Recipe {
+  uint32_t version = 0;
+  uint64_t first_step = 0;  ///< The stream's index of the tap's first step.
+  std::shared_ptr<const jit::Kernel> kernel;
+  jit::Arguments arguments;
+};
+
+/// Thread-safe.
+class KernelSupply {
+ public:
+  using LayoutPointer = std::shared_ptr<const wire::Layout>;
+
+  /// `wake_courier` is called when take_vet_requests() has something new.
+  KernelSupply(uint32_t rank, std::function<void()> wake_courier);
+  ~KernelSupply();
+
+  // ---- For the simulation's thread ----
+
+  void start_step(uint64_t step);
+  /// The recipe for a step; null if the block is to go raw, with the
+  /// reason in `remark` if that is anything but lateness or the run's own choice.
+  std::shared_ptr<const Recipe> recipe_for(uint64_t step, const LayoutPointer& layout,
+                                           std::string& remark);
+
+  // ---- For the courier ----
+
+  void configure(const wire::TapSettings& settings);
+  std::optional<wire::Fence> follow(wire::Orders orders);
+  std::vector<wire::VetRequest> take_vet_requests();
+  void accept(const wire::Verdict& verdict);
+  /// No more orders or verdicts will come.
+  void stop_waiting();
+
+  /// Waits for a compilation under way, and starts no more.
+  void stop();
+
+ private:
+  struct Entry {
+    enum class State { unasked, asked, vetted, compiling, done };
+
+    uint64_t ticket = 0;
+    std::string identity;
+    jit::KernelPlan plan;
+    State state = State::unasked;
+    std::shared_ptr<const jit::Kernel> kernel;  ///< Null when done, if the operator does not fit.
+    std::string problem;
+  };
+  using EntryPointer = std::shared_ptr<Entry>;
+
+  EntryPointer request(const wire::Version& version);
+  void request_upcoming();
+  void compile_loop();
+
+  const uint32_t rank_;
+  const std::function<void()> wake_courier_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  wire::TapSettings settings_;
+  SwapFollower follower_;
+  bool expecting_answers_ = true;
+  bool stopping_ = false;
+  LayoutPointer layout_;
+  uint64_t last_ticket_ = 0;
+  std::list<EntryPointer> entries_;  ///< The most recently wanted first.
+  std::thread compiler_;
+
+  // The last step's choice, which is nearly always the next step's too.
+  EntryPointer entry_;
+  uint32_t version_ = 0;
+  std::shared_ptr<const Recipe> recipe_;
+};
+
+}  // namespace jitstager::tap

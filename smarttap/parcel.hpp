@@ -1,0 +1,44 @@
+// A block inside the tap, from its first record until its step is stored.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "formats/wire/block.hpp"
+#include "smarttap/buffer.hpp"
+#include "smarttap/kernel_supply.hpp"
+
+namespace jitstager::tap {
+
+struct Identity {
+  std::string stream;
+  uint32_t rank = 0;
+  uint32_t ranks = 1;
+};
+
+struct Parcel {
+  struct Part {
+    std::shared_ptr<const wire::Schema> schema;  ///< Null if the block has no such part.
+    std::unique_ptr<Buffer> buffer;              ///< May be null if there are no rows.
+    uint64_t rows = 0;
+  };
+
+  uint64_t step = 0;  ///< Counted from the tap's first.
+  wire::StepInfo info;
+  Part cooked;
+  std::shared_ptr<const Recipe> recipe;  ///< What cooked it.
+  jit::Progress progress;
+  Part raw;  ///< The records that follow those the kernel saw.
+  double interval_began = 0;
+  double began = 0;
+  double blocked = 0;
+  std::string remark;
+  bool dropped = false;
+
+  /// A view, valid while the parcel has its buffers. Its regions have no fabric keys yet.
+  wire::Block as_block(const Identity& identity, uint64_t first_step) const;
+  /// The parts that there are, in the order of the block's sections.
+  std::vector<const Part*> parts() const;
+};
+
+}  // namespace jitstager::tap

@@ -1,0 +1,117 @@
+/* The tap: a simulation's way of handing records to a JITStager run.
+ *
+ *   smarttap *tap;
+ *   smarttap_open(&tap, "atoms", rank, ranks);
+ *   for each output:
+ *     smarttap_begin(tap, timestep, time);
+ *     smarttap_field(tap, "id", SMARTTAP_I64, ids, sizeof ids[0]);
+ *     smarttap_field(tap, "x", SMARTTAP_F64, &pos[0][0], sizeof pos[0]);
+ *     smarttap_end(tap, count);
+ *   smarttap_close(tap);
+ *
+ * Calls return SMARTTAP_OK or an error code, and smarttap_error gives the message. None is
+ * collective, prints or exits. One thread at a time may use a tap; different taps are independent.
+ * Without $JITSTAGER_OUT the calls succeed and do nothing. */
+#ifndef SMARTTAP_H
+#define SMARTTAP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SMARTTAP_API __attribute__((visibility("default")))
+
+typedef struct smarttap smarttap;
+
+enum {
+  SMARTTAP_OK = 0,
+  SMARTTAP_INVALID = 1, /* A wrong argument, or a call out of order. */
+  SMARTTAP_FAILED = 2   /* The system failed us, and a step may have been dropped. */
+};
+
+typedef enum smarttap_type {
+  SMARTTAP_I8,
+  SMARTTAP_U8,
+  SMARTTAP_I16,
+  SMARTTAP_U16,
+  SMARTTAP_I32,
+  SMARTTAP_U32,
+  SMARTTAP_I64,
+  SMARTTAP_U64,
+  SMARTTAP_F32,
+  SMARTTAP_F64,
+  /* Characters in place. They end at a zero byte, at the stride, or after SMARTTAP_TEXT_SIZE. */
+  SMARTTAP_TEXT
+} smarttap_type;
+
+enum { SMARTTAP_TEXT_SIZE = 32 };
+
+/* Joins the run that $JITSTAGER_OUT names, whose stagers need not have started yet. Even on failure
+ * *tap is set, to a tap that does nothing and holds the message; close it as usual. */
+SMARTTAP_API int smarttap_open(smarttap** tap, const char* stream, int rank, int ranks);
+
+/* Non-zero if the tap belongs to a run, and so it is worth preparing data for it. */
+SMARTTAP_API int smarttap_active(const smarttap* tap);
+
+/* Starts a step. Every rank begins and ends every step, with zero records if it has none. `time`
+ * is NAN if there is none. What the calls below describe lasts until the step ends. */
+SMARTTAP_API int smarttap_begin(smarttap* tap, int64_t timestep, double time);
+
+/* A column: its first value, and the bytes from one value to the next (0 for a constant). */
+SMARTTAP_API int smarttap_field(smarttap* tap, const char* name, smarttap_type type,
+                                const void* first, ptrdiff_t stride);
+
+/* A column's unit: the factor to SI, and the powers of length, mass, time, current, temperature,
+ * amount and luminous intensity (NULL for none). */
+SMARTTAP_API int smarttap_unit(smarttap* tap, const char* column, double unit_si,
+                               const double dimension[7]);
+
+/* The openPMD record that a column is stored as, such as "momentum/x". */
+SMARTTAP_API int smarttap_openpmd_name(smarttap* tap, const char* column, const char* record);
+
+/* The LAMMPS unit style, such as "metal", which gives well-known columns their units. */
+SMARTTAP_API int smarttap_units(smarttap* tap, const char* style);
+
+/* The whole simulation's box. `tilt` is xy, xz and yz, or NULL for an orthogonal box. `boundary`
+ * has LAMMPS's flags for the three axes, such as "pp pp fs"; p is periodic. */
+SMARTTAP_API int smarttap_box(smarttap* tap, const double lo[3], const double hi[3],
+                              const double tilt[3], const char* boundary);
+
+/* The same for a cell in any orientation: `vectors` is a, b and c, one after the other. */
+SMARTTAP_API int smarttap_cell(smarttap* tap, const double origin[3], const double vectors[9],
+                               const char* boundary);
+
+/* A value stored with the step. Snippets see a number as step.attr.NAME. */
+SMARTTAP_API int smarttap_attribute(smarttap* tap, const char* name, double value);
+SMARTTAP_API int smarttap_text_attribute(smarttap* tap, const char* name, const char* value);
+
+/* Takes one tile of `count` records; the arrays are then the caller's again. Call smarttap_field
+ * again to point each column at the next tile. Describe all else before the first tile. */
+SMARTTAP_API int smarttap_chunk(smarttap* tap, size_t count);
+
+/* Takes the last `count` records and ends the step. It returns once the kernel has run and the
+ * arrays are the caller's again; the transfer goes on in the background. */
+SMARTTAP_API int smarttap_end(smarttap* tap, size_t count);
+
+/* Returns once every step that has ended is stored or spilled. */
+SMARTTAP_API int smarttap_flush(smarttap* tap);
+
+/* Flushes, leaves the run and frees the tap. For its message, call smarttap_error(NULL). */
+SMARTTAP_API int smarttap_close(smarttap* tap);
+
+/* The message of the tap's last failed call; for NULL, of this thread's. It is never NULL, and is
+ * valid until the next call. */
+SMARTTAP_API const char* smarttap_error(const smarttap* tap);
+
+/* Something the user should hear of that is no error, such as that the stagers are gone and steps
+ * are being spilled. Each is returned once; NULL when there is none. Valid until the next call. */
+SMARTTAP_API const char* smarttap_warning(smarttap* tap);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,48 @@
+// The tap's half of the swap protocol, as a pure state machine. stager/control/swap_round.hpp is
+// the other half.
+//
+// Asked for a fence, the tap names its next unstarted step and cooks nothing from there on until it
+// has new orders. The stagers start the new version at or after every tap's fence, so no step that
+// a tap has cooked can change its operator.
+#pragma once
+
+#include <optional>
+
+#include "formats/wire/messages.hpp"
+
+namespace jitstager::tap {
+
+/// Steps are counted here from the tap's first; messages count from the stream's first.
+class SwapFollower {
+ public:
+  void start_step(uint64_t step) { next_step_ = step + 1; }
+
+  /// Returns the answer, if the orders ask for one.
+  std::optional<wire::Fence> follow(wire::Orders orders) {
+    orders_ = std::move(orders);
+    fence_ = orders_->swap != 0 ? std::optional(next_step_) : std::nullopt;
+    if (!fence_) return std::nullopt;
+    return wire::Fence{orders_->swap, index_of(*fence_)};
+  }
+
+  /// The version to cook `step` with; null while that is not known. Valid until the next orders.
+  const wire::Version* version_for(uint64_t step) const {
+    if (!orders_ || (fence_ && step >= *fence_)) return nullptr;
+    return &version_at(orders_->versions, index_of(step));
+  }
+
+  /// The versions that coming steps may use, so that their kernels can be made in time.
+  wire::History upcoming() const {
+    return orders_ ? versions_from(orders_->versions, index_of(next_step_)) : wire::History{};
+  }
+
+  /// The stream's index of a step. It needs orders.
+  uint64_t index_of(uint64_t step) const { return orders_->first_step + step; }
+
+ private:
+  std::optional<wire::Orders> orders_;
+  std::optional<uint64_t> fence_;
+  uint64_t next_step_ = 0;
+};
+
+}  // namespace jitstager::tap

@@ -1,0 +1,145 @@
+#include "smarttap/tap.hpp"
+
+#include <algorithm>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::tap {
+namespace {
+
+/// Far beyond any memory, and low enough that no size computed from it overflows. It catches a
+/// negative count that was converted to size_t.
+constexpr uint64_t max_records = uint64_t{1} << 40;
+
+}  // namespace
+
+Tap::Tap(const Path& out, Identity identity)
+    : pool_(wire::TapSettings{}.memory),
+      courier_(wire::RunDirectory(out), std::move(identity), pool_),
+      last_ended_(posix::wall_time()) {}
+
+void Tap::begin(int64_t timestep, double time) {
+  if (parcel_) throw UsageError("smarttap_begin was called, but the last step has not been ended");
+  parcel_ = Parcel{.step = steps_, .interval_began = last_ended_, .began = posix::wall_time()};
+  courier_.kernels().start_step(steps_++);
+  input_.begin(timestep, time);
+  last_records_ = std::exchange(records_, 0);
+}
+
+StepInput& Tap::input() {
+  if (!parcel_) throw UsageError("no step is open; call smarttap_begin first");
+  return input_;
+}
+
+void Tap::chunk(uint64_t count) {
+  input().freeze();
+  take(count, false);
+}
+
+void Tap::end(uint64_t count) {
+  input();
+  std::exception_ptr failure;
+  try {
+    take(count, true);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  if (records_ == 0 && !parcel_->dropped) {
+    const auto& layout = input_.layout();
+    parcel_->raw.schema = {layout, &layout->columns};
+  }
+  parcel_->info = input_.info();
+  courier_.submit(std::move(*std::exchange(parcel_, std::nullopt)));
+  last_ended_ = posix::wall_time();
+  if (failure) std::rethrow_exception(failure);
+  courier_.report_loss();
+}
+
+void Tap::take(uint64_t count, bool is_last) {
+  if (count == 0 || parcel_->dropped) return;
+  const double start = posix::steady_time();
+  try {
+    if (count > max_records) throw UsageError("the count of records is impossibly large");
+    input_.check_pointers();
+    const auto& layout = input_.layout();
+    if (!cook(count, layout, is_last)) copy_raw(count, layout);
+    records_ += count;
+  } catch (const std::exception& error) {
+    drop(error.what());
+    throw;
+  }
+  parcel_->blocked += posix::steady_time() - start;
+}
+
+bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last) {
+  Parcel& parcel = *parcel_;
+  if (records_ == 0) {
+    parcel.recipe = courier_.kernels().recipe_for(parcel.step, layout, parcel.remark);
+    recipe_layout_ = layout;
+    kernel_seconds_left_ = courier_.kernel_time_limit();
+  }
+  if (!parcel.recipe || parcel.raw.schema || layout != recipe_layout_) return false;
+  const jit::Kernel& kernel = *parcel.recipe->kernel;
+  // BATCH must see the whole block, and earlier tiles are gone by the time the last one comes.
+  if (kernel.compilation().has_batch && !is_last) return false;
+
+  Parcel::Part& part = parcel.cooked;
+  part.schema = {parcel.recipe->kernel, &kernel.compilation().output};
+  make_room(part, count);
+  const double start = posix::steady_time();
+  const bool finished =
+      kernel.run({parcel.recipe->first_step + parcel.step, input_.info(), parcel.recipe->arguments},
+                 input_.arrays(), count, part.buffer->columns(), start + kernel_seconds_left_,
+                 scratch_, parcel.progress);
+  kernel_seconds_left_ -= posix::steady_time() - start;
+  part.buffer->note_written(finished ? parcel.progress.kept : part.rows + count);
+  part.rows = parcel.progress.kept;
+  if (finished) return true;
+
+  parcel.remark = "its kernel ran past the time limit";
+  if (records_ == 0) pool_.release_unsent(std::exchange(part, {}).buffer);
+  return false;
+}
+
+void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout) {
+  Parcel::Part& part = parcel_->raw;
+  part.schema = {layout, &layout->columns};
+  make_room(part, count);
+  // In tiles, so that an array of structs is read from memory once and not once for each column.
+  constexpr uint64_t tile = 512;
+  for (uint64_t first = 0; first < count; first += tile) {
+    for (size_t c = 0; c < layout->columns.size(); ++c) {
+      const wire::Type type = layout->columns[c].type;
+      const auto [array, offset, stride] = layout->access[c];
+      wire::pack_values(type,
+                        input_.arrays()[array] + offset + static_cast<int64_t>(first) * stride,
+                        stride, std::min(tile, count - first),
+                        part.buffer->columns()[c] + (part.rows + first) * width(type));
+    }
+  }
+  part.rows += count;
+  part.buffer->note_written(part.rows);
+}
+
+void Tap::make_room(Parcel::Part& part, uint64_t more_rows) {
+  const uint64_t needed = part.rows + more_rows;
+  if (part.buffer && needed <= part.buffer->capacity()) return;
+  const uint64_t rows =
+      input_.is_frozen() ? std::max({needed, 2 * part.rows, last_records_}) : needed;
+  std::unique_ptr<Buffer> larger = courier_.acquire(*part.schema, rows);
+  for (size_t c = 0; part.buffer && c < part.schema->size(); ++c) {
+    std::copy_n(part.buffer->columns()[c], part.rows * width((*part.schema)[c].type),
+                larger->columns()[c]);
+  }
+  part.buffer = std::move(larger);
+}
+
+void Tap::drop(const std::string& reason) {
+  parcel_->cooked = {};
+  parcel_->raw = {};
+  parcel_->dropped = true;
+  parcel_->remark = reason;
+}
+
+}  // namespace jitstager::tap

@@ -1,0 +1,43 @@
+// One rank's end of one stream: the work done on the simulation's thread.
+#pragma once
+
+#include "smarttap/courier.hpp"
+#include "smarttap/step_input.hpp"
+
+namespace jitstager::tap {
+
+/// Wrong calls throw UsageError, and failures Error.
+class Tap {
+ public:
+  Tap(const Path& out, Identity identity);
+
+  void begin(int64_t timestep, double time);
+  /// The open step's description.
+  StepInput& input();
+  void chunk(uint64_t count);
+  /// Ends the step even if it throws; the stagers then learn that the block is lost.
+  void end(uint64_t count);
+
+  Courier& courier() { return courier_; }
+
+ private:
+  void take(uint64_t count, bool is_last);
+  bool cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last);
+  void copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout);
+  void make_room(Parcel::Part& part, uint64_t more_rows);
+  void drop(const std::string& reason);
+
+  BufferPool pool_;
+  Courier courier_;
+  StepInput input_;
+  std::optional<Parcel> parcel_;
+  uint64_t steps_ = 0;
+  uint64_t records_ = 0;       ///< Taken in the open step.
+  uint64_t last_records_ = 0;  ///< Taken in the step before, as a guess for this one.
+  double last_ended_;
+  double kernel_seconds_left_ = 0;
+  std::shared_ptr<const wire::Layout> recipe_layout_;
+  jit::Scratch scratch_;
+};
+
+}  // namespace jitstager::tap

@@ -1,0 +1,179 @@
+#include "smarttap/transport/endpoint.hpp"
+
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "formats/posix/clock.hpp"
+
+namespace jitstager::transport {
+namespace {
+
+constexpr size_t receive_buffers = 32;
+/// Reads go in slices, so that packets to other peers get a turn in between.
+constexpr size_t slice_size = 4 << 20;
+
+}  // namespace
+
+struct Endpoint::Pull {
+  size_t slices_left = 0;
+  std::function<void()> done;
+};
+
+struct Endpoint::Operation {
+  enum class Kind { send, receive, read };
+
+  fi_context2 context{};
+  Kind kind = Kind::send;
+  Peer peer = 0;
+  std::string packet;
+  RemoteRange slice;
+  std::shared_ptr<Pull> pull;
+  Registration memory;
+};
+
+Endpoint::Endpoint(const std::string& provider, const std::string& host) : domain_(provider, host) {
+  for (size_t i = 0; i < receive_buffers; ++i) {
+    auto receive = std::make_unique<Operation>();
+    receive->kind = Operation::Kind::receive;
+    receive->packet.resize(max_packet_size);
+    receive->memory = domain_.register_locally(receive->packet.data(), max_packet_size);
+    idle_receives_.push_back(std::move(receive));
+  }
+  post_queued();
+}
+
+Endpoint::~Endpoint() { domain_.close_endpoint(); }
+
+Endpoint::Peer Endpoint::add_peer(const std::string& address) {
+  fi_addr_t inserted = FI_ADDR_NOTAVAIL;
+  const int count = fi_av_insert(domain_.peers(), address.data(), 1, &inserted, 0, nullptr);
+  check_fabric(count == 1 ? 0 : -FI_EADDRNOTAVAIL, "fi_av_insert");
+  peers_[++last_peer_].address = inserted;
+  return last_peer_;
+}
+
+void Endpoint::remove_peer(Peer peer) { peers_.erase(peer); }
+
+bool Endpoint::has_failed(Peer peer) const { return peers_.at(peer).failed; }
+
+bool Endpoint::is_idle() const {
+  return posted_.size() + idle_receives_.size() == receive_buffers &&
+         std::ranges::all_of(peers_, [](const auto& peer) { return peer.second.queue.empty(); });
+}
+
+void Endpoint::send(Peer peer, std::string packet) {
+  auto operation = std::make_unique<Operation>();
+  operation->peer = peer;
+  operation->packet = std::move(packet);
+  operation->memory = domain_.register_locally(operation->packet.data(), operation->packet.size());
+  peers_.at(peer).queue.push_back(std::move(operation));
+}
+
+void Endpoint::read(Peer peer, const std::vector<RemoteRange>& ranges, std::function<void()> done) {
+  const auto pull = std::make_shared<Pull>(Pull{0, std::move(done)});
+  for (const RemoteRange& range : ranges) {
+    for (size_t at = 0; at < range.size; at += slice_size) {
+      auto operation = std::make_unique<Operation>();
+      operation->kind = Operation::Kind::read;
+      operation->peer = peer;
+      operation->slice = {range.address + at, range.key, range.into + at,
+                          std::min(slice_size, range.size - at)};
+      operation->pull = pull;
+      operation->memory = domain_.register_locally(operation->slice.into, operation->slice.size);
+      peers_.at(peer).queue.push_back(std::move(operation));
+      ++pull->slices_left;
+    }
+  }
+  if (pull->slices_left == 0) pull->done();
+}
+
+ssize_t Endpoint::post(std::unique_ptr<Operation>& operation, fi_addr_t address) {
+  fid_ep* endpoint = domain_.endpoint();
+  void* context = &operation->context;
+  void* descriptor = operation->memory.descriptor();
+  std::string& packet = operation->packet;
+  const RemoteRange& slice = operation->slice;
+  ssize_t result = 0;
+  switch (operation->kind) {
+    case Operation::Kind::send:
+      result = fi_send(endpoint, packet.data(), packet.size(), descriptor, address, context);
+      break;
+    case Operation::Kind::receive:
+      result = fi_recv(endpoint, packet.data(), packet.size(), descriptor, address, context);
+      break;
+    case Operation::Kind::read:
+      result = fi_read(endpoint, slice.into, slice.size, descriptor, address, slice.address,
+                       slice.key, context);
+      break;
+  }
+  if (result == 0) posted_[context] = std::move(operation);
+  return result;
+}
+
+double Endpoint::post_queued() {
+  while (!idle_receives_.empty() && post(idle_receives_.back(), FI_ADDR_UNSPEC) == 0) {
+    idle_receives_.pop_back();
+  }
+  double retry = INFINITY;
+  for (auto& [id, peer] : peers_) {
+    while (!peer.queue.empty() && !peer.failed) {
+      const ssize_t result = post(peer.queue.front(), peer.address);
+      if (result == -FI_EAGAIN) {
+        // It means "connecting" or "busy", and for a dead peer it never ends, so we slow down.
+        const double now = posix::steady_time();
+        if (peer.refused_since == 0) peer.refused_since = now;
+        retry = std::min(retry, std::clamp((now - peer.refused_since) / 10, 0.001, 0.2));
+        break;
+      }
+      peer.refused_since = 0;
+      peer.failed = result != 0;
+      peer.queue.pop_front();
+    }
+    if (peer.failed) peer.queue.clear();
+  }
+  return retry;
+}
+
+void Endpoint::complete(void* context, bool succeeded, size_t size,
+                        std::vector<std::string>& packets) {
+  auto entry = posted_.extract(context);
+  if (entry.empty()) return;
+  Operation& operation = *entry.mapped();
+  if (operation.kind == Operation::Kind::receive) {
+    if (succeeded) packets.push_back(operation.packet.substr(0, size));
+    idle_receives_.push_back(std::move(entry.mapped()));
+    return;
+  }
+  const auto peer = peers_.find(operation.peer);
+  if (peer == peers_.end()) return;
+  if (!succeeded) {
+    peer->second.failed = true;
+  } else if (operation.pull && --operation.pull->slices_left == 0) {
+    operation.pull->done();
+  }
+}
+
+std::vector<std::string> Endpoint::poll(double seconds) {
+  const int milliseconds = static_cast<int>(std::ceil(std::min(seconds, post_queued()) * 1000));
+  std::array<fi_cq_msg_entry, 64> entries{};
+  const ssize_t count = milliseconds > 0
+                            ? fi_cq_sread(domain_.completions(), entries.data(), entries.size(),
+                                          nullptr, milliseconds)
+                            : fi_cq_read(domain_.completions(), entries.data(), entries.size());
+  std::vector<std::string> packets;
+  for (ssize_t i = 0; i < count; ++i)
+    complete(entries[i].op_context, true, entries[i].len, packets);
+  if (fi_cq_err_entry error{};
+      count == -FI_EAVAIL && fi_cq_readerr(domain_.completions(), &error, 0) > 0) {
+    complete(error.op_context, false, 0, packets);
+  }
+  return packets;
+}
+
+void Endpoint::wake() { fi_cq_signal(domain_.completions()); }
+
+}  // namespace jitstager::transport

@@ -1,0 +1,46 @@
+// What the command line can ask of a live run, and the answers.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/wire/json.hpp"
+
+namespace jitstager::stager {
+
+/// A change of operator. What is not given stays as it is.
+struct Change {
+  std::string stream;                ///< Empty for every stream that the change fits.
+  std::optional<wire::Operator> op;  ///< With its own parameters and fields.
+  std::optional<uint32_t> to_version;
+  std::map<std::string, std::string> parameters;
+  std::optional<std::vector<std::string>> fields;
+  std::vector<std::pair<uint32_t, uint32_t>> ranks;  ///< If any, `op` is for these alone.
+  std::optional<uint64_t> at_step;
+};
+
+struct Agreed {
+  std::string stream;  ///< Empty if no stream has opened yet.
+  uint32_t version = 0;
+  uint64_t first_step = 0;
+};
+
+struct ChangeResult {
+  std::vector<Agreed> changes;
+  std::string warnings;
+  double compile_seconds = 0;
+};
+
+JITSTAGER_DECLARE_JSON(Change);
+JITSTAGER_DECLARE_JSON(Agreed);
+JITSTAGER_DECLARE_JSON(ChangeResult);
+
+/// Sends a command ("change", "status" or "stop") to the run in `out`, and returns its answer.
+/// A refusal is thrown as it was at the stager, as Error or UsageError.
+Json send_command(const std::string& out, const std::string& name, const Json& arguments = {});
+
+/// The longest request or reply. It leaves room for the largest snippet.
+constexpr size_t max_command_size = 1 << 20;
+
+}  // namespace jitstager::stager

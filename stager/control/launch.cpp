@@ -1,0 +1,27 @@
+#include "stager/control/launch.hpp"
+
+#include <algorithm>
+
+namespace jitstager::files {
+
+JITSTAGER_DEFINE_JSON(Storage, compression, precision)
+
+}  // namespace jitstager::files
+
+namespace jitstager::stager {
+
+JITSTAGER_DEFINE_JSON(Launch, out, existing, operators, histories, skip_on_mismatch, taps, storage,
+                      stager_memory, interface, provider, first_tap_timeout, launcher_pid)
+
+const wire::Operator& Launch::operator_for(const std::string& stream) const {
+  static const wire::Operator keep_all;
+  auto found = operators.find(stream);
+  if (found == operators.end()) found = operators.find("");
+  return found != operators.end() ? found->second : keep_all;
+}
+
+bool Launch::has_operator() const {
+  return std::ranges::any_of(operators, [](const auto& entry) { return !entry.second.is_empty(); });
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,46 @@
+// What a run is started with. The journal keeps a copy.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "formats/files/storage.hpp"
+#include "formats/wire/json.hpp"
+
+namespace jitstager::stager {
+
+struct Launch {
+  enum class Existing : uint8_t { refuse, append, overwrite };
+
+  std::string out;
+  Existing existing = Existing::refuse;
+  /// By stream. The entry "" is for the streams that have none.
+  std::map<std::string, wire::Operator> operators;
+  /// Histories to repeat in place of those operators, by stream.
+  std::map<std::string, wire::History> histories;
+  bool skip_on_mismatch = false;
+  wire::TapSettings taps;
+  files::Storage storage;
+  uint64_t stager_memory = uint64_t{4} << 30;
+  std::string interface;  ///< Empty for loopback.
+  std::string provider;
+  double first_tap_timeout = 3600;
+
+  /// Set when a launcher starts the stagers, which then end when it says so or is gone.
+  int launcher_pid = 0;
+
+  const wire::Operator& operator_for(const std::string& stream) const;
+  bool has_operator() const;
+};
+
+JITSTAGER_DECLARE_JSON(Launch);
+
+}  // namespace jitstager::stager
+
+namespace jitstager::files {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Compression, {{Compression::none, "none"},
+                                           {Compression::deflate, "deflate"},
+                                           {Compression::zstd, "zstd"}})
+
+}  // namespace jitstager::files

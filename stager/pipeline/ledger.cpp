@@ -1,0 +1,257 @@
+#include "stager/pipeline/ledger.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool holds_data(const wire::RunDirectory& run) {
+  return std::ranges::any_of(posix::list_directory(run.root()), [&run](const Path& entry) {
+    if (entry == run.journal()) {
+      const files::JournalContents journal = files::read_journal(entry);
+      return !journal.gaps.empty() || !journal.steps.empty();
+    }
+    return entry != run.live();
+  });
+}
+
+bool is_same_snippet(wire::Operator a, const wire::Operator& b) {
+  a.file = b.file;
+  return a == b;
+}
+
+}  // namespace
+
+void check_directory(const Launch& launch) {
+  const wire::RunDirectory run(launch.out);
+  Path existing = run.root();
+  while (!fs::exists(existing)) existing = existing.parent_path();
+  if (!fs::is_directory(existing)) throw UsageError(existing.string() + " is not a directory");
+  if (::access(existing.c_str(), W_OK | X_OK) != 0) {
+    throw UsageError("cannot write in " + existing.string() + ": " + std::strerror(errno));
+  }
+  if (fs::exists(run.journal()) && fs::file_size(run.journal()) > 0 &&
+      !files::is_journal(run.journal())) {
+    throw UsageError(run.journal().string() + " exists, and is not the journal of a run");
+  }
+  if (launch.existing == Launch::Existing::refuse && holds_data(run)) {
+    throw UsageError(launch.out +
+                     " already holds data; give --append to add to it, or --overwrite "
+                     "to replace the run in it");
+  }
+}
+
+Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()) {
+  const files::JournalContents past = files::read_journal(directory_.journal());
+  for (const Json& launch : past.launches) {
+    launch_ = launch;
+    spill_directories_.insert(launch_.taps.spill_directory);
+    launched_before_ = true;
+  }
+  histories_ = past.histories;
+  for (const auto& [stream, steps] : directory_.step_files())
+    next_steps_[stream] = steps.rbegin()->first + 1;
+  for (const auto& [stream, gaps] : past.gaps) {
+    next_steps_[stream] = std::max(next_steps_[stream], gaps.rbegin()->first + 1);
+    for (const auto& [step, gap] : gaps) gaps_.emplace(stream, step);
+  }
+  fs::remove_all(directory_.live());
+  fs::create_directory(directory_.live());
+}
+
+Ledger::~Ledger() {
+  std::error_code ignored;
+  fs::remove_all(directory_.live(), ignored);
+}
+
+void Ledger::start(Launch launch) {
+  const std::scoped_lock lock(mutex_);
+  spill_directories_.insert(launch.taps.spill_directory);
+  if (launch.existing != Launch::Existing::append) erase_run();
+  if (launched_before_ && !launch.has_operator()) launch.operators = launch_.operators;
+  const Launch previous = std::exchange(launch_, std::move(launch));
+  journal_.add_launch(launch_);
+  resume_operators(previous);
+  saw_step_ = operator_fitted_ = failed_ = false;
+}
+
+void Ledger::erase_run() {
+  for (const auto& [stream, steps] : directory_.step_files()) {
+    for (const auto& [step, path] : steps) fs::remove(path);
+  }
+  for (const Path& spill : spill_directories()) {
+    for (const auto& [stream, steps] : wire::spill_files(spill)) {
+      for (const auto& [step, ranks] : steps) {
+        for (const auto& [rank, path] : ranks) fs::remove(path);
+      }
+    }
+    wire::tidy_spill_directory(spill);
+  }
+  journal_.clear();
+  histories_.clear();
+  next_steps_.clear();
+  gaps_.clear();
+  launched_before_ = false;
+}
+
+void Ledger::resume_operators(const Launch& previous) {
+  histories_.erase("");
+  for (const auto& [stream, history] : histories_) {
+    const wire::Operator& op = launch_.operator_for(stream);
+    if (is_same_snippet(previous.operator_for(stream), op)) continue;
+    record_version(stream, {history.back().number + 1, next_step(stream), op});
+  }
+}
+
+std::set<Path> Ledger::spill_directories() const {
+  const std::scoped_lock lock(mutex_);
+  std::set<Path> paths;
+  for (const std::string& chosen : spill_directories_) paths.insert(directory_.spill(chosen));
+  return paths;
+}
+
+std::vector<std::string> Ledger::streams() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [stream, history] : histories_) {
+    if (!stream.empty()) names.push_back(stream);
+  }
+  return names;
+}
+
+// Not synced: these versions follow from the launch, which is.
+void Ledger::record_version(const std::string& stream, const wire::Version& version) {
+  if (!stream.empty()) journal_.add_version(stream, version, posix::Durability::visible);
+  histories_[stream].push_back(version);
+}
+
+wire::History& Ledger::history_of(const std::string& stream) {
+  if (histories_.contains(stream)) return histories_[stream];
+  wire::History first{{1, 0, launch_.operator_for(stream)}};
+  if (launch_.histories.contains(stream)) {
+    first = launch_.histories[stream];
+  } else if (histories_.contains("") && !launch_.operators.contains(stream)) {
+    first = histories_[""];
+  }
+  for (const wire::Version& version : first) record_version(stream, version);
+  return histories_[stream];
+}
+
+wire::History Ledger::history(const std::string& stream) {
+  const std::scoped_lock lock(mutex_);
+  return history_of(stream);
+}
+
+wire::History Ledger::versions_from(const std::string& stream, uint64_t step) {
+  const std::scoped_lock lock(mutex_);
+  return wire::versions_from(history_of(stream), step);
+}
+
+uint64_t Ledger::next_step(const std::string& stream) const {
+  uint64_t next = 0;
+  // Steps that wait in a spill directory keep their numbers.
+  for (const Path& spill : spill_directories()) {
+    const auto waiting = wire::spill_files(spill)[stream];
+    if (!waiting.empty()) next = std::max(next, waiting.rbegin()->first + 1);
+  }
+  const std::scoped_lock lock(mutex_);
+  return next_steps_.contains(stream) ? std::max(next, next_steps_.at(stream)) : next;
+}
+
+void Ledger::add_version(const std::string& stream, const wire::Version& version) {
+  if (!stream.empty()) journal_.add_version(stream, version, posix::Durability::synced);
+  const std::scoped_lock lock(mutex_);
+  histories_[stream].push_back(version);
+}
+
+void Ledger::warn_once(const std::string& topic, const std::string& message) {
+  if (warned_.insert(topic).second) warn(message);
+}
+
+std::optional<files::StepHeader> Ledger::review(const Tally& tally) {
+  const files::StepSummary& summary = tally.summary;
+  const std::string step =
+      fmt::format("step {} of '{}' (timestep {})", summary.step, summary.stream, summary.timestep);
+  const std::string topic = fmt::format("{} {} ", summary.stream, summary.version);
+  std::unique_lock lock(mutex_);
+  const wire::Version version = version_at(history_of(summary.stream), summary.step);
+  saw_step_ = true;
+  operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() && !tally.schema.empty();
+  std::string gap = tally.problem;
+  if (!gap.empty()) {
+    failed_ = true;
+    warn_once(
+        topic + "problem",
+        fmt::format("{} cannot be stored: {}. `jitstager ls` lists all such gaps", step, gap));
+  } else if (!summary.mismatch.empty()) {
+    warn_once(topic + summary.mismatch,
+              fmt::format("{} is {}, as is any other that operator {} does not fit:\n{}", step,
+                          launch_.skip_on_mismatch ? "skipped" : "stored unfiltered",
+                          summary.version, summary.mismatch));
+    if (launch_.skip_on_mismatch) gap = "skipped for a mismatch: " + summary.mismatch;
+  }
+  if (summary.faults.count > 0) {
+    warn_once(
+        topic + "faults",
+        fmt::format(
+            "{}: the snippet faulted on {} records, which are kept; the first at {} line {}: {}",
+            step, summary.faults.count, version.op.file, summary.faults.line,
+            describe(summary.faults.kind)));
+  }
+  if (!tally.remark.empty()) warn_once(topic + "remark", step + ": " + tally.remark);
+  for (const auto& [name, error] : launch_.storage.precision) {
+    const auto column = find_column(tally.schema, name);
+    if (column && is_float(tally.schema[*column].type)) continue;
+    warn_once(
+        summary.stream + " precision " + name,
+        fmt::format("{} has no floating-point column '{}' for --precision to round", step, name));
+  }
+  lock.unlock();
+  if (!gap.empty()) {
+    note_gap({summary.stream, summary.step, summary.timestep, gap});
+    return std::nullopt;
+  }
+
+  files::StepHeader header{summary, tally.info, version, tally.schema, {}, launch_.storage};
+  // No kernel ran on a step without records.
+  if (header.summary.placement.empty()) header.summary.placement = Json(launch_.taps.placement);
+  for (const files::Checksum& checksum : tally.checksums)
+    header.checksums.push_back(checksum.value);
+  return header;
+}
+
+void Ledger::note_stored(const files::StepSummary& summary) {
+  {
+    const std::scoped_lock lock(mutex_);
+    next_steps_[summary.stream] = std::max(next_steps_[summary.stream], summary.step + 1);
+  }
+  journal_.add_step(summary);
+}
+
+void Ledger::note_gap(const files::Gap& gap) {
+  {
+    const std::scoped_lock lock(mutex_);
+    next_steps_[gap.stream] = std::max(next_steps_[gap.stream], gap.step + 1);
+    if (!gaps_.emplace(gap.stream, gap.step).second) return;
+  }
+  journal_.add_gap(gap);
+}
+
+int Ledger::verdict() const {
+  const std::scoped_lock lock(mutex_);
+  if (failed_) return 1;
+  if (saw_step_ && launch_.has_operator() && !operator_fitted_) {
+    print_error(fmt::format("the operator never fitted any stream; the streams were: {}",
+                            fmt::join(streams(), ", ")));
+    return 2;
+  }
+  return 0;
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,75 @@
+// The owner of a run's directory: it keeps the journal and the operators' histories, decides what
+// becomes of each tallied step, and warns the user of whatever is not as they asked.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <set>
+
+#include "formats/files/journal.hpp"
+#include "formats/files/step_header.hpp"
+#include "stager/control/launch.hpp"
+#include "stager/pipeline/tally.hpp"
+
+namespace jitstager::stager {
+
+/// Throws UsageError unless a launch may use its directory. Changes nothing.
+void check_directory(const Launch& launch);
+
+/// Thread-safe.
+class Ledger {
+ public:
+  /// Locks the directory, which must exist, and carries on from its last launch, if any.
+  explicit Ledger(const Path& out);
+  ~Ledger();
+
+  /// Empties the directory or appends to it, as the launch says, and journals the launch.
+  void start(Launch launch);
+
+  const wire::RunDirectory& directory() const { return directory_; }
+  const Launch& launch() const { return launch_; }
+  std::set<Path> spill_directories() const;
+
+  /// Those that have a history.
+  std::vector<std::string> streams() const;
+  /// A stream gets its history when first asked about. "" stands for the streams yet to open.
+  wire::History history(const std::string& stream);
+  wire::History versions_from(const std::string& stream, uint64_t step);
+  uint64_t next_step(const std::string& stream) const;
+  /// Returns once it is in the journal for good.
+  void add_version(const std::string& stream, const wire::Version& version);
+
+  /// The header to store the step with; nothing if it has been journalled as a gap instead.
+  std::optional<files::StepHeader> review(const Tally& tally);
+  void note_stored(const files::StepSummary& summary);
+  /// Journals the gap, unless it already is.
+  void note_gap(const files::Gap& gap);
+
+  void note_failure() { failed_ = true; }
+  /// For the end of a launch: says what went wrong overall, and gives the exit status.
+  int verdict() const;
+
+ private:
+  void erase_run();
+  void resume_operators(const Launch& previous);
+  void record_version(const std::string& stream, const wire::Version& version);
+  wire::History& history_of(const std::string& stream);
+  void warn_once(const std::string& topic, const std::string& message);
+
+  wire::RunDirectory directory_;
+  files::Journal journal_;
+  mutable std::recursive_mutex mutex_;
+  Launch launch_;
+  std::set<std::string> spill_directories_{""};
+  std::map<std::string, wire::History> histories_;
+  std::map<std::string, uint64_t> next_steps_;
+  std::set<std::pair<std::string, uint64_t>> gaps_;
+  std::set<std::string> warned_;
+  bool launched_before_ = false;
+  bool saw_step_ = false;
+  bool operator_fitted_ = false;
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace jitstager::stager

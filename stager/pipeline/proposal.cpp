@@ -1,0 +1,124 @@
+#include "stager/pipeline/proposal.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+class Proposer {
+ public:
+  Proposer(const Change& change, const StreamState& stream, wire::Strategy strategy,
+           KernelShelf& kernels)
+      : change_(change), stream_(stream), strategy_(strategy), kernels_(kernels) {}
+
+  wire::Version make(Proposal& proposal) const {
+    wire::Version version = base();
+    version.number = stream_.history.back().number + 1;
+    if (change_.op && change_.ranks.empty()) version = {version.number, 0, *change_.op};
+    for (const auto& [first, last] : change_.ranks) give_ranks(version, first, last);
+
+    std::vector<wire::Operator*> operators{&version.op};
+    for (wire::RankOperator& own : version.ranks) operators.push_back(&own.op);
+    for (wire::Operator* op : operators) op->fields = change_.fields.value_or(op->fields);
+    for (const auto& [name, value] : change_.parameters) set_parameter(operators, name, value);
+
+    const auto main = compile(version.op);
+    for (const wire::Operator* op : operators) {
+      const auto compilation = compile(*op);
+      if (describe(compilation->output) != describe(main->output)) {
+        throw UsageError(fmt::format(
+            "all ranks must store the same columns, but some would store {} and the others {}",
+            describe(compilation->output), describe(main->output)));
+      }
+      if (change_.op && op->source == change_.op->source) {
+        proposal.compile_seconds = compilation->seconds;
+        if (proposal.warnings.find(compilation->diagnostics) == std::string::npos)
+          proposal.warnings += compilation->diagnostics;
+      }
+    }
+    return version;
+  }
+
+ private:
+  std::shared_ptr<const jit::Compilation> compile(const wire::Operator& op) const {
+    return prove(op, stream_.layout, strategy_, kernels_);
+  }
+
+  wire::Version base() const {
+    if (!change_.to_version) {
+      return version_at(stream_.history, std::max(stream_.next_step, change_.at_step.value_or(0)));
+    }
+    const auto found =
+        std::ranges::find(stream_.history, *change_.to_version, &wire::Version::number);
+    if (found != stream_.history.end()) return *found;
+    throw UsageError(fmt::format("there is no version {}; the latest is {}", *change_.to_version,
+                                 stream_.history.back().number));
+  }
+
+  void give_ranks(wire::Version& version, uint32_t first, uint32_t last) const {
+    if (stream_.ranks > 0 && last >= stream_.ranks) {
+      throw UsageError(
+          fmt::format("there is no rank {}; the ranks are 0 to {}", last, stream_.ranks - 1));
+    }
+    std::erase_if(version.ranks,
+                  [=](const auto& own) { return first <= own.first && own.last <= last; });
+    version.ranks.push_back({first, last, change_.op.value()});
+    if (change_.op->fields.empty()) version.ranks.back().op.fields = version.op.fields;
+  }
+
+  /// The value goes to each of the operators that declares the name.
+  void set_parameter(const std::vector<wire::Operator*>& operators, const std::string& name,
+                     const std::string& value) const {
+    bool declared = false;
+    for (wire::Operator* op : operators) {
+      const auto compilation = compile(*op);
+      if (std::ranges::count(compilation->parameters, name, &jit::Parameter::name) == 0) continue;
+      op->parameters[name] = value;
+      declared = true;
+    }
+    if (!declared) jit::bind(compile(*operators.front())->parameters, {{name, value}});
+  }
+
+  const Change& change_;
+  const StreamState& stream_;
+  wire::Strategy strategy_;
+  KernelShelf& kernels_;
+};
+
+}  // namespace
+
+std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
+                                              const std::optional<wire::Layout>& layout,
+                                              wire::Strategy strategy, KernelShelf& kernels) {
+  auto compilation = kernels.compile({.op = op,
+                                      .layout = layout.value_or(wire::Layout{}),
+                                      .strategy = strategy,
+                                      .guess_columns = !layout});
+  if (!compilation->ok()) throw UsageError("the operator is refused:\n" + compilation->diagnostics);
+  jit::bind(compilation->parameters, op.parameters);
+  return compilation;
+}
+
+Proposal propose(const Change& change, const std::vector<StreamState>& streams,
+                 wire::Strategy strategy, KernelShelf& kernels) {
+  Proposal proposal;
+  std::string refusals;
+  for (const StreamState& stream : streams) {
+    try {
+      proposal.versions[stream.name] = Proposer(change, stream, strategy, kernels).make(proposal);
+    } catch (const UsageError& error) {
+      if (streams.size() == 1) throw;
+      refusals += fmt::format("'{}' stays as it is: {}", stream.name, error.what());
+      if (!refusals.ends_with('\n')) refusals += '\n';
+    }
+  }
+  if (proposal.versions.empty()) throw UsageError(refusals);
+  proposal.warnings += refusals;
+  return proposal;
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,130 @@
+#include "stager/pipeline/recover.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/pipeline/cook.hpp"
+#include "stager/pipeline/step_sink.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+using RankFiles = std::map<uint32_t, Path>;
+
+class Recoverer {
+ public:
+  Recoverer(Ledger& ledger, KernelShelf& kernels)
+      : ledger_(ledger),
+        kernels_(kernels),
+        sink_(make_step_files(ledger.directory(), ledger.launch().storage.compression)) {}
+
+  const Recovery& result() const { return result_; }
+
+  void recover_step(const std::string& stream, uint64_t step, const RankFiles& files) {
+    std::vector<wire::Block> blocks;
+    try {
+      for (const auto& [rank, path] : files) blocks.push_back(wire::read_spill_file(path));
+      if (is_stored(stream, step, blocks.front().frame)) return remove(files);
+    } catch (const Error& error) {
+      warn(error.what());
+      ++result_.unusable;
+      return ledger_.note_gap({stream, step, 0, error.what()});
+    }
+    const wire::Frame& first = blocks.front().frame;
+    if (blocks.size() != first.ranks || files.rbegin()->first + 1 != first.ranks) {
+      uint32_t missing = 0;
+      while (files.contains(missing)) ++missing;
+      const std::string reason = fmt::format("only {} of {} ranks spilled it, and rank {} did not",
+                                             blocks.size(), first.ranks, missing);
+      if (result_.incomplete++ == 0) {
+        warn(fmt::format("step {} of '{}' is incomplete: {}", step, stream, reason));
+      }
+      return ledger_.note_gap({stream, step, first.info.timestep, reason});
+    }
+    if (store(blocks, version_at(ledger_.history(stream), step))) remove(files);
+  }
+
+ private:
+  /// A tap spills a step that is stored if it lost the stagers before it heard so.
+  bool is_stored(const std::string& stream, uint64_t step, const wire::Frame& frame) const {
+    const Path path = ledger_.directory().step_file(stream, step);
+    if (!std::filesystem::exists(path)) return false;
+    if (files::read_step_header(path, stream, step).info.timestep == frame.info.timestep)
+      return true;
+    throw Error(fmt::format("timestep {} was spilled as step {} of '{}', but {} holds another",
+                            frame.info.timestep, step, stream, path.string()));
+  }
+
+  bool store(const std::vector<wire::Block>& blocks, const wire::Version& version) {
+    const double cpu_before = posix::cpu_time();
+    const double start = posix::wall_time();
+    std::optional<Tally> tally;
+    std::vector<wire::Table> tables;
+    for (const wire::Block& block : blocks) {
+      const CookedBlock cooked = cook(block, version, ledger_.launch(), kernels_);
+      tables.insert(tables.end(), cooked.tables.begin(), cooked.tables.end());
+      tally ? tally->append(cooked.tally) : void(tally = cooked.tally);
+    }
+    tally->summary.transport = "file";
+    tally->timing.queued = start - tally->began - tally->timing.blocked;
+    tally->timing.processed = tally->ready - start;
+    std::optional<files::StepHeader> header = ledger_.review(*tally);
+    if (!header) {
+      if (!tally->problem.empty()) ++result_.unusable;
+      return tally->problem.empty();
+    }
+    header->summary.bytes_stored =
+        sink_->commit(*header, sink_->write(sink_->reserve(*header), 0, tables));
+    tally->timing.stager_cpu = posix::cpu_time() - cpu_before;
+    header->summary.timing = tally->timing_at(posix::wall_time());
+    ledger_.note_stored(header->summary);
+    ++result_.stored;
+    return true;
+  }
+
+  static void remove(const RankFiles& files) {
+    for (const auto& [rank, path] : files) std::filesystem::remove(path);
+  }
+
+  Ledger& ledger_;
+  KernelShelf& kernels_;
+  std::unique_ptr<StepSink> sink_;
+  Recovery result_;
+};
+
+}  // namespace
+
+Recovery recover(Ledger& ledger, KernelShelf& kernels, const std::vector<Path>& more) {
+  std::set<Path> directories = ledger.spill_directories();
+  directories.insert(more.begin(), more.end());
+  wire::ByStep<RankFiles> spilled;
+  for (const Path& directory : directories) {
+    for (auto& [stream, steps] : wire::spill_files(directory)) {
+      for (auto& [step, ranks] : steps) spilled[stream][step].merge(ranks);
+    }
+  }
+  Recoverer recoverer(ledger, kernels);
+  ProgressLine progress;
+  for (const auto& [stream, steps] : spilled) {
+    for (const auto& entry : steps) {
+      progress.update([&] { return fmt::format("recovering step {}", entry.first); });
+      recoverer.recover_step(stream, entry.first, entry.second);
+    }
+  }
+  for (const Path& directory : directories) wire::tidy_spill_directory(directory);
+  return recoverer.result();
+}
+
+std::unique_ptr<Ledger> claim_run(const Launch& launch, KernelShelf& kernels) {
+  check_directory(launch);
+  std::filesystem::create_directories(launch.out);
+  auto ledger = std::make_unique<Ledger>(launch.out);
+  if (launch.existing == Launch::Existing::append) recover(*ledger, kernels);
+  ledger->start(launch);
+  return ledger;
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,23 @@
+// Stores the steps that taps have spilled.
+#pragma once
+
+#include "stager/pipeline/kernel_shelf.hpp"
+#include "stager/pipeline/ledger.hpp"
+
+namespace jitstager::stager {
+
+struct Recovery {
+  uint64_t stored = 0;
+  uint64_t incomplete = 0;  ///< Some rank's block is missing.
+  uint64_t unusable = 0;    ///< A file is damaged, or the blocks do not belong together.
+};
+
+/// Looks in the spill directories of all the run's launches, and in `more`. A spill file is removed
+/// only once its step is stored; the others stay, in case the missing blocks turn up.
+Recovery recover(Ledger& ledger, KernelShelf& kernels, const std::vector<Path>& more = {});
+
+/// Takes the launch's directory, and starts the launch in it. Before appending, it stores what the
+/// last launch left spilled, under that launch's operator.
+std::unique_ptr<Ledger> claim_run(const Launch& launch, KernelShelf& kernels);
+
+}  // namespace jitstager::stager

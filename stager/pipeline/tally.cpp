@@ -1,0 +1,84 @@
+#include "stager/pipeline/tally.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace jitstager::files {
+
+JITSTAGER_DEFINE_JSON(Checksum, value, words)
+
+}  // namespace jitstager::files
+
+namespace jitstager::stager {
+namespace {
+
+void join_kind(std::string& kind, const std::string& other) {
+  if (!other.empty() && kind != other) kind = kind.empty() ? other : "mixed";
+}
+
+void keep_first(std::string& text, const std::string& later) {
+  if (text.empty()) text = later;
+}
+
+bool have_same_columns(const wire::Schema& a, const wire::Schema& b) {
+  return std::ranges::equal(a, b, [](const wire::Column& x, const wire::Column& y) {
+    return x.name == y.name && x.type == y.type;
+  });
+}
+
+}  // namespace
+
+JITSTAGER_DEFINE_JSON(Tally, summary, info, rank, schema, checksums, problem, remark, timing,
+                      interval_began, began, ready)
+
+void Tally::append(const Tally& later) {
+  const files::StepSummary& more = later.summary;
+  keep_first(problem, later.problem);
+  keep_first(remark, later.remark);
+  if (more.timestep != summary.timestep) {
+    keep_first(problem, fmt::format("rank {} is at timestep {}, but rank {} at {}", rank,
+                                    summary.timestep, later.rank, more.timestep));
+  }
+  // A rank without records need not have described any columns, so it has no say against others.
+  if (summary.records_in == 0 && (more.records_in > 0 || schema.empty())) {
+    if (more.records_in > 0) info = later.info;
+    rank = later.rank;
+    schema = later.schema;
+    checksums = later.checksums;
+    summary.mismatch = more.mismatch;
+    summary.parameters = more.parameters;
+  } else if (more.records_in > 0 && !have_same_columns(schema, later.schema)) {
+    keep_first(problem, fmt::format("rank {} has the columns {}, but rank {} has {}", rank,
+                                    describe(schema), later.rank, describe(later.schema)));
+  } else if (more.records_in > 0) {
+    keep_first(summary.mismatch, more.mismatch);
+    for (size_t c = 0; c < checksums.size(); ++c) checksums[c].append(later.checksums[c]);
+  }
+
+  summary.records_in += more.records_in;
+  summary.records_out += more.records_out;
+  summary.bytes_moved += more.bytes_moved;
+  summary.faults.append(more.faults);
+  join_kind(summary.placement, more.placement);
+  join_kind(summary.transport, more.transport);
+
+  using files::Timing;
+  for (const auto part : {&Timing::blocked, &Timing::queued, &Timing::pulled, &Timing::processed}) {
+    timing.*part = std::max(timing.*part, later.timing.*part);
+  }
+  timing.stager_cpu += later.timing.stager_cpu;
+  interval_began = std::min(interval_began, later.interval_began);
+  began = std::min(began, later.began);
+  ready = std::max(ready, later.ready);
+}
+
+files::Timing Tally::timing_at(double now) const {
+  files::Timing whole = timing;
+  whole.stored = now - ready;
+  whole.time_to_data = now - began;
+  whole.since_interval = now - interval_began;
+  return whole;
+}
+
+}  // namespace jitstager::stager

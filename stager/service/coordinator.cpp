@@ -1,0 +1,235 @@
+#include "stager/service/coordinator.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+
+namespace jitstager::stager {
+
+void Coordinator::hear(uint32_t from, note::Note note) {
+  if (const auto* join = std::get_if<note::Join>(&note)) joins_.push_back(*join);
+  const auto with_session = [this](const auto* body, const auto& action) {
+    if (body != nullptr && sessions_.contains(body->session))
+      action(sessions_[body->session], *body);
+  };
+  with_session(std::get_if<note::Tallied>(&note),
+               [&](Session& session, const note::Tallied& tallied) {
+                 session.tallies[tallied.tally.summary.step][from] = tallied.tally;
+               });
+  with_session(std::get_if<note::Compressed>(&note),
+               [](Session& session, const note::Compressed& part) {
+                 session.storing->pieces.push_back(part.piece);
+               });
+  with_session(std::get_if<note::Written>(&note),
+               [this](Session& session, const note::Written& written) {
+                 Storing& storing = *session.storing;
+                 storing.tally.timing.stager_cpu += written.cpu;
+                 if (storing.failure.empty()) storing.failure = written.failure;
+                 if (--storing.writers_left == 0) commit(written.session, session);
+               });
+  with_session(std::get_if<note::Leave>(&note),
+               [&](Session& session, const note::Leave& body) { leave(session, from, body); });
+}
+
+void Coordinator::open(const note::Join& join) {
+  // A join that crossed the end of the session it was meant for is made again if it still matters.
+  if (halting_ || session_of(join.stream) || join.last_session < last_ended_[join.stream]) return;
+  const uint64_t first_step = ledger_.next_step(join.stream);
+  sessions_[++last_session_] = {join.stream, join.ranks,
+                                std::min(join.ranks, station_.cohort.size()), first_step,
+                                first_step};
+  send_orders(join.stream, 0);
+}
+
+std::optional<uint64_t> Coordinator::session_of(const std::string& stream) const {
+  for (const auto& [id, session] : sessions_) {
+    if (session.stream == stream) return id;
+  }
+  return std::nullopt;
+}
+
+uint64_t Coordinator::frontier(const std::string& stream) const {
+  const std::optional<uint64_t> id = session_of(stream);
+  if (!id) return ledger_.next_step(stream);
+  const Session& session = sessions_.at(*id);
+  return session.tallies.empty() ? session.next_step : session.tallies.rbegin()->first + 1;
+}
+
+uint32_t Coordinator::ranks_of(const std::string& stream) const {
+  const std::optional<uint64_t> id = session_of(stream);
+  return id ? sessions_.at(*id).ranks : 0;
+}
+
+void Coordinator::send_orders(const std::string& stream, uint64_t swap) {
+  const std::optional<uint64_t> id = session_of(stream);
+  if (!id) return;
+  const Session& session = sessions_[*id];
+  station_.tell_all(note::Orders{*id, stream, session.ranks, session.first_step,
+                                 ledger_.versions_from(stream, session.next_step), swap});
+}
+
+void Coordinator::leave(Session& session, uint32_t from, const note::Leave& leave) {
+  session.end = std::min(session.end, leave.end);
+  session.beyond.insert(leave.beyond.begin(), leave.beyond.end());
+  if (halting_) session.left.insert(from);
+  if (!leave.failure.empty() && session.failure.empty() && !halting_) {
+    session.failure = leave.failure;
+    print_error(leave.failure);
+    ledger_.note_failure();
+  }
+}
+
+void Coordinator::halt() {
+  if (!std::exchange(halting_, true)) station_.tell_all(note::Halt{});
+}
+
+void Coordinator::advance() {
+  if (!joins_held_) {
+    for (const note::Join& join : std::exchange(joins_, {})) open(join);
+  }
+  for (auto entry = sessions_.begin(); entry != sessions_.end();) {
+    auto& [id, session] = *entry;
+    const bool has_heard_all = !halting_ || session.left.size() == station_.cohort.size();
+    if (!session.storing && session.next_step >= session.end && has_heard_all) {
+      close(id, session);
+      entry = sessions_.erase(entry);
+      continue;
+    }
+    const auto oldest = session.tallies.find(session.next_step);
+    if (!session.storing && session.next_step < session.end && oldest != session.tallies.end() &&
+        oldest->second.size() == session.stagers) {
+      reserve(id, session);
+    }
+    ++entry;
+  }
+}
+
+// A session is not closed while it is storing, so the callbacks below may hold on to it.
+
+void Coordinator::reserve(uint64_t id, Session& session) {
+  Storing& storing = session.storing.emplace(Storing{});
+  for (const auto& [stager, tally] : session.tallies[session.next_step]) {
+    storing.first_rows[stager] = storing.tally.summary.records_out;
+    stager == 0 ? void(storing.tally = tally) : storing.tally.append(tally);
+  }
+  using Reserved = std::optional<std::pair<files::StepHeader, Reservation>>;
+  station_.storing.run(
+      [this, tally = storing.tally]() -> Reserved {
+        const std::optional<files::StepHeader> header = ledger_.review(tally);
+        if (!header) return std::nullopt;
+        return std::pair(*header, station_.sink->reserve(*header));
+      },
+      [this, id, &session, &storing](std::future<Reserved> result) {
+        try {
+          const Reserved reserved = result.get();
+          if (!reserved) return settle(id, session);
+          storing.header = reserved->first;
+          storing.writers_left = storing.first_rows.size();
+          for (const auto& [stager, row] : storing.first_rows) {
+            station_.tell(stager, note::Place{id, reserved->second, row});
+          }
+        } catch (const std::exception& error) {
+          fail(session, error.what());
+        }
+      });
+}
+
+void Coordinator::commit(uint64_t id, Session& session) {
+  if (!session.storing->failure.empty()) return fail(session, session.storing->failure);
+  station_.storing.run(
+      [this, storing = std::move(*session.storing)] {
+        files::StepSummary summary = storing.header.summary;
+        summary.bytes_stored = station_.sink->commit(storing.header, storing.pieces);
+        summary.timing = storing.tally.timing_at(posix::wall_time());
+        ledger_.note_stored(summary);
+        return summary;
+      },
+      [this, id, &session](std::future<files::StepSummary> summary) {
+        try {
+          last_stored_[session.stream] = summary.get();
+          settle(id, session);
+        } catch (const std::exception& error) {
+          fail(session, error.what());
+        }
+      });
+}
+
+void Coordinator::settle(uint64_t id, Session& session) {
+  station_.tell_all(note::Settled{id, session.next_step});
+  session.tallies.erase(session.next_step++);
+  session.storing.reset();
+}
+
+void Coordinator::fail(Session& session, const std::string& cause) {
+  session.failure =
+      fmt::format("step {} of '{}' cannot be stored: {}", session.next_step, session.stream, cause);
+  print_error(session.failure);
+  ledger_.note_failure();
+  session.end = session.next_step;
+  session.storing.reset();
+}
+
+void Coordinator::close(uint64_t id, const Session& session) {
+  std::string reason =
+      halting_ ? "the stagers were told to stop" : "another rank has closed the stream";
+  if (!session.failure.empty()) reason = session.failure;
+  station_.tell_all(note::End{id, reason});
+  last_ended_[session.stream] = id;
+
+  // Taps that still live will spill these steps, and a recovered step's file overrides its gap.
+  std::map<uint64_t, int64_t> unstored(session.beyond.lower_bound(session.next_step),
+                                       session.beyond.end());
+  for (const auto& [step, tallies] : session.tallies)
+    unstored[step] = tallies.begin()->second.summary.timestep;
+  station_.storing.run(
+      [this, stream = session.stream, unstored, reason] {
+        for (const auto& [step, timestep] : unstored) {
+          ledger_.note_gap(
+              {stream, step, timestep, "it was not whole when the stream ended: " + reason});
+        }
+      },
+      [](std::future<void> journalled) {
+        try {
+          journalled.get();
+        } catch (const std::exception& error) {
+          print_error(error.what());
+        }
+      });
+}
+
+Json Coordinator::status() const {
+  Json streams = Json::array();
+  for (const std::string& stream : ledger_.streams()) {
+    const std::optional<uint64_t> id = session_of(stream);
+    const wire::History versions = ledger_.versions_from(stream, frontier(stream));
+    Json entry = {{"stream", stream},
+                  {"open", id.has_value()},
+                  {"taps", ranks_of(stream)},
+                  {"queued_steps", id ? sessions_.at(*id).tallies.size() : 0},
+                  {"operator", version_at(versions, frontier(stream)).number},
+                  {"versions", versions}};
+    // These describe the last stored step, and are null before the first.
+    const auto stored = last_stored_.find(stream);
+    const bool has_step = stored != last_stored_.end();
+    const files::StepSummary last = has_step ? stored->second : files::StepSummary{};
+    const Json figures = {
+        {"step", last.step},
+        {"timestep", last.timestep},
+        {"records_in", last.records_in},
+        {"records_out", last.records_out},
+        {"kept_fraction", static_cast<double>(last.records_out) /
+                              static_cast<double>(std::max<uint64_t>(last.records_in, 1))},
+        {"placement", last.placement},
+        {"transport", last.transport},
+        {"mismatch", last.mismatch.empty() ? Json() : Json(last.mismatch)},
+        {"time_to_data", last.timing.value_or(files::Timing{}).time_to_data}};
+    for (const auto& [key, value] : figures.items()) entry[key] = has_step ? value : Json();
+    streams.push_back(entry);
+  }
+  return {{"streams", streams},
+          {"stagers", station_.cohort.size()},
+          {"memory_in_use", station_.memory_in_use}};
+}
+
+}  // namespace jitstager::stager

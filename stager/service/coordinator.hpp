@@ -1,0 +1,80 @@
+// Stager 0's part in every session: it opens and ends them, and takes each one's steps, in order,
+// through reserve, write and commit.
+#pragma once
+
+#include <set>
+
+#include "stager/pipeline/ledger.hpp"
+#include "stager/service/station.hpp"
+
+namespace jitstager::stager {
+
+class Coordinator {
+ public:
+  Coordinator(Station& station, Ledger& ledger) : station_(station), ledger_(ledger) {}
+
+  void hear(uint32_t from, note::Note note);
+  void halt();
+  void advance();
+
+  bool is_halting() const { return halting_; }
+  bool has_sessions() const { return !sessions_.empty(); }
+  bool has_had_sessions() const { return last_session_ > 0; }
+  Json status() const;
+
+  // ---- For swaps ----
+
+  /// While held, no session opens.
+  void hold_joins(bool held) { joins_held_ = held; }
+  /// Nothing unless the stream is open.
+  std::optional<uint64_t> session_of(const std::string& stream) const;
+  /// The step after the latest that is known to have been started.
+  uint64_t frontier(const std::string& stream) const;
+  uint32_t ranks_of(const std::string& stream) const;
+  /// Sends the stream's versions to its taps, and with a non-zero `swap` asks for their fences.
+  void send_orders(const std::string& stream, uint64_t swap);
+
+ private:
+  struct Storing {
+    Tally tally;
+    std::map<uint32_t, uint64_t> first_rows;  ///< By stager.
+    files::StepHeader header;
+    std::vector<files::Piece> pieces;
+    size_t writers_left = 0;
+    std::string failure;
+  };
+
+  struct Session {
+    std::string stream;
+    uint32_t ranks = 0;
+    size_t stagers = 0;  ///< Those that have taps of it.
+    uint64_t first_step = 0;
+    uint64_t next_step = 0;  ///< The oldest that is not settled.
+    uint64_t end = UINT64_MAX;
+    std::map<uint64_t, int64_t> beyond;
+    std::set<uint32_t> left;
+    std::string failure;
+    std::map<uint64_t, std::map<uint32_t, Tally>> tallies;  ///< By step and stager.
+    std::optional<Storing> storing;
+  };
+
+  void open(const note::Join& join);
+  void leave(Session& session, uint32_t from, const note::Leave& leave);
+  void reserve(uint64_t id, Session& session);
+  void commit(uint64_t id, Session& session);
+  void settle(uint64_t id, Session& session);
+  void fail(Session& session, const std::string& cause);
+  void close(uint64_t id, const Session& session);
+
+  Station& station_;
+  Ledger& ledger_;
+  std::map<uint64_t, Session> sessions_;
+  uint64_t last_session_ = 0;
+  std::map<std::string, uint64_t> last_ended_;
+  std::map<std::string, files::StepSummary> last_stored_;
+  std::vector<note::Join> joins_;
+  bool joins_held_ = false;
+  bool halting_ = false;
+};
+
+}  // namespace jitstager::stager

@@ -1,0 +1,71 @@
+// jitstager-stage LAUNCH_FILE: one stager of an MPI job. `jitstager stage` and the launchers start
+// it, with a file that holds the Launch.
+#include <csignal>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/posix/socket.hpp"
+#include "smarttap/transport/fabric_library.hpp"
+#include "stager/pipeline/recover.hpp"
+#include "stager/service/service.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+/// Lets the last messages reach the taps before the endpoint closes.
+void flush(transport::Endpoint& endpoint) {
+  const double deadline = posix::steady_time() + 1;
+  while (!endpoint.is_idle() && posix::steady_time() < deadline) endpoint.poll(0.005);
+}
+
+int stage(const Launch& launch) {
+  // A stager holds a socket and a memory file for each of its taps.
+  posix::raise_open_file_limit();
+  std::signal(SIGXFSZ, SIG_IGN);  // Then a write past `ulimit -f` is an error like any other.
+  std::signal(SIGPIPE, SIG_IGN);
+  KernelShelf kernels;
+  transport::fabric_library();
+  const std::unique_ptr<Cohort> cohort = make_mpi_cohort();
+  catch_interrupts();
+
+  // Every stager must learn whether every other could start, or those that could would hang.
+  std::unique_ptr<Ledger> ledger;
+  std::optional<transport::Endpoint> endpoint;
+  wire::Contact contact{.key = transport::random_key(), .settings = launch.taps};
+  const int own_status = exit_status_of([&] {
+    contact.host =
+        launch.interface.empty() ? posix::loopback : posix::address_of_interface(launch.interface);
+    endpoint.emplace(launch.provider, contact.host);
+    if (cohort->rank() == 0) ledger = claim_run(launch, kernels);
+    return 0;
+  });
+  const std::vector<std::string> statuses = cohort->all_gather(std::to_string(own_status));
+  if (const int worst = std::stoi(std::ranges::max(statuses)); worst != 0) return worst;
+  contact.key = cohort->all_gather(contact.key).front();
+  contact.addresses = cohort->all_gather(endpoint->domain().address());
+  contact.provider = endpoint->domain().provider();
+
+  Station station(launch, kernels, *cohort, *endpoint, contact.key);
+  try {
+    const int status = Service(station, ledger.get(), contact).run();
+    flush(*endpoint);
+    return status;
+  } catch (const std::exception& error) {
+    print_error(error.what());
+    if (ledger) ledger->directory().remove_contact();
+    cohort->abort(1);
+  }
+  return 1;
+}
+
+}  // namespace
+}  // namespace jitstager::stager
+
+int main(int count, char** arguments) {
+  using namespace jitstager;
+  return exit_status_of([&] {
+    if (count != 2) throw UsageError("this program is started by `jitstager stage`");
+    return stager::stage(from_binary(posix::read_file(arguments[1])));
+  });
+}

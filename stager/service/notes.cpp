@@ -1,0 +1,57 @@
+#include "stager/service/notes.hpp"
+
+namespace jitstager::files {
+
+JITSTAGER_DEFINE_JSON(Piece, column, first_row, is_chunk, bytes)
+
+}  // namespace jitstager::files
+
+namespace jitstager::stager {
+
+JITSTAGER_DEFINE_JSON(Reservation, stream, step, rows, offsets)
+
+namespace note {
+
+JITSTAGER_DEFINE_JSON(Join, stream, ranks, last_session)
+JITSTAGER_DEFINE_JSON(Fenced, session, swap, step, refusal)
+JITSTAGER_DEFINE_JSON(Tallied, session, tally)
+JITSTAGER_DEFINE_JSON(Compressed, session, piece)
+JITSTAGER_DEFINE_JSON(Written, session, failure, cpu)
+JITSTAGER_DEFINE_JSON(Leave, session, end, beyond, failure)
+JITSTAGER_DEFINE_JSON(Orders, session, stream, ranks, first_step, versions, swap)
+JITSTAGER_DEFINE_JSON(Place, session, reservation, first_row)
+JITSTAGER_DEFINE_JSON(Settled, session, step)
+JITSTAGER_DEFINE_JSON(End, session, reason)
+JITSTAGER_DEFINE_JSON(Exit, status)
+
+namespace {
+
+template <size_t Index = 0>
+Note decode_kind(size_t kind, const Json& body) {
+  if constexpr (Index + 1 < std::variant_size_v<Note>) {
+    if (kind != Index) return decode_kind<Index + 1>(kind, body);
+  }
+  std::variant_alternative_t<Index, Note> value;
+  if constexpr (!std::is_empty_v<decltype(value)>) body.get_to(value);
+  return value;
+}
+
+}  // namespace
+
+std::string encode(const Note& note) {
+  Json body;
+  std::visit(
+      [&body]<class Kind>(const Kind& value) {
+        if constexpr (!std::is_empty_v<Kind>) body = value;
+      },
+      note);
+  return to_binary(Json::array({note.index(), std::move(body)}));
+}
+
+Note decode(std::string_view bytes) {
+  const Json parsed = from_binary(bytes);
+  return decode_kind(parsed.at(0), parsed.at(1));
+}
+
+}  // namespace note
+}  // namespace jitstager::stager

@@ -1,0 +1,101 @@
+// What stagers say to each other. They are one program in one MPI job, so notes are plain CBOR.
+//
+// A session is a stream from the opening of its taps to their closing. A stream can have several,
+// one after another, and notes name the session so that a late one cannot be misapplied.
+#pragma once
+
+#include <variant>
+
+#include "stager/pipeline/step_sink.hpp"
+#include "stager/pipeline/tally.hpp"
+
+namespace jitstager::stager::note {
+
+// ---- To stager 0 ----
+
+/// A tap has said hello for a stream that has no session here.
+struct Join {
+  std::string stream;
+  uint32_t ranks = 0;
+  uint64_t last_session = 0;  ///< The stream's last that the sender saw end.
+};
+
+struct Fenced {
+  uint64_t session = 0;
+  uint64_t swap = 0;
+  uint64_t step = 0;
+  std::string refusal;
+};
+
+/// All the sender's blocks of a step are cooked.
+struct Tallied {
+  uint64_t session = 0;
+  Tally tally;
+};
+
+struct Compressed {
+  uint64_t session = 0;
+  files::Piece piece;
+};
+
+struct Written {
+  uint64_t session = 0;
+  std::string failure;
+  double cpu = 0;  ///< The sender's CPU time since it last said.
+};
+
+/// No step from `end` on can be whole, as a tap has closed or is lost, or the run is halting.
+struct Leave {
+  uint64_t session = 0;
+  uint64_t end = 0;
+  std::map<uint64_t, int64_t> beyond;  ///< The timesteps of the later steps that were begun.
+  std::string failure;
+};
+
+// ---- From stager 0 ----
+
+/// Opens the session, or changes its orders.
+struct Orders {
+  uint64_t session = 0;
+  std::string stream;
+  uint32_t ranks = 0;
+  uint64_t first_step = 0;
+  wire::History versions;
+  uint64_t swap = 0;
+};
+
+struct Place {
+  uint64_t session = 0;
+  Reservation reservation;
+  uint64_t first_row = 0;
+};
+
+/// The session's oldest step is stored, or journalled as a gap.
+struct Settled {
+  uint64_t session = 0;
+  uint64_t step = 0;
+};
+
+struct End {
+  uint64_t session = 0;
+  std::string reason;
+};
+
+struct Exit {
+  int status = 0;
+};
+
+// ---- Either way ----
+
+/// Store the steps that are whole, and end.
+struct Halt {};
+/// Some stager is busy, so taps should keep waiting.
+struct Pulse {};
+
+using Note = std::variant<Join, Fenced, Tallied, Compressed, Written, Leave, Orders, Place, Settled,
+                          End, Exit, Halt, Pulse>;
+
+std::string encode(const Note& note);
+Note decode(std::string_view bytes);
+
+}  // namespace jitstager::stager::note

@@ -1,0 +1,199 @@
+#include "stager/service/service.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+/// MPI cannot wake us, and its own waits spin. So it is polled: often just after something has
+/// happened, and seldom enough otherwise that an idle stager takes about 1% of a core.
+constexpr double busy_poll = 0.001;
+constexpr double idle_poll = 0.01;
+constexpr double solo_poll = 0.1;
+constexpr double busy_spell = 0.25;
+
+/// Stagers without a launcher wait this long, after the last stream closes, for another to open.
+constexpr double linger = 1.5;
+/// Once halting, a silent tap is taken to be dead after this many heartbeats.
+constexpr double halting_beats = 3;
+
+}  // namespace
+
+Service::Service(Station& station, Ledger* ledger, wire::Contact contact)
+    : station_(station), provider_(contact.provider) {
+  station.cpu_reported = posix::cpu_time();
+  if (ledger == nullptr) return;
+  leader_ = std::make_unique<Leader>(station, *ledger);
+  leader_->last_open = posix::steady_time();
+  commands_ = std::make_unique<CommandServer>(
+      contact.host, contact.key, [this](std::shared_ptr<Command> command) {
+        station_.inbox.post([this, command = std::move(command)] { obey(command); });
+      });
+  contact.port = commands_->port();
+  ledger->directory().write_contact(contact);
+}
+
+Service::~Service() { station_.inbox.close(); }
+
+int Service::run() {
+  double last_event = 0;
+  while (!status_) {
+    const double now = posix::steady_time();
+    double wait = now - last_event < busy_spell ? busy_poll : idle_poll;
+    if (station_.cohort.size() == 1) wait = solo_poll;
+    if (!station_.own_notes.empty()) wait = 0;
+    if (turn(std::min(wait, station_.launch.taps.heartbeat_period()))) last_event = now;
+  }
+  return *status_;
+}
+
+bool Service::turn(double seconds) {
+  std::vector<TapServer::Event> events = station_.taps.poll(seconds);
+  std::vector<Cohort::Letter> letters = station_.cohort.poll();
+  const bool any = station_.inbox.run_posted() || !events.empty() || !letters.empty();
+  for (TapServer::Event& event : events) hear_tap(std::move(event));
+  for (const Cohort::Letter& letter : letters) hear_stager(letter.from, note::decode(letter.bytes));
+  for (note::Note& note : std::exchange(station_.own_notes, {})) {
+    hear_stager(station_.cohort.rank(), std::move(note));
+  }
+  if (interrupted() && !std::exchange(asked_to_halt_, true)) station_.tell(0, note::Halt{});
+  seat_waiting_taps();
+  for (const auto& [session, share] : shares_) share->advance();
+  if (posix::steady_time() >= next_beat_) beat();
+  if (leader_) lead();
+  return any;
+}
+
+void Service::hear_tap(TapServer::Event event) {
+  auto* message = std::get_if<wire::Message>(&event.what);
+  if (const auto* hello = std::get_if<wire::Hello>(message)) {
+    waiting_[event.tap] = *hello;
+    return;
+  }
+  if (message == nullptr) waiting_.erase(event.tap);
+  const auto seat = seated_.find(event.tap);
+  if (seat == seated_.end()) return;
+  Share& share = *shares_.at(seat->second.session);
+  if (message != nullptr) {
+    share.hear(seat->second.rank, std::move(*message));
+  } else {
+    share.lose(seat->second.rank, std::get<TapServer::Lost>(event.what).reason);
+  }
+}
+
+void Service::seat_waiting_taps() {
+  std::erase_if(waiting_, [this](const auto& entry) {
+    const auto& [tap, hello] = entry;
+    if (halting_) {
+      station_.taps.dismiss(tap, "the stagers were told to stop");
+      return true;
+    }
+    for (const auto& [session, share] : shares_) {
+      if (share->stream() != hello.stream) continue;
+      if (share->can_seat() && share->seat(tap, hello)) seated_[tap] = {session, hello.rank};
+      return share->can_seat();
+    }
+    if (joining_.insert(hello.stream).second) {
+      station_.tell(0, note::Join{hello.stream, hello.ranks, last_ended_[hello.stream]});
+    }
+    return false;
+  });
+}
+
+void Service::hear_stager(uint32_t from, note::Note note) {
+  if (const auto* orders = std::get_if<note::Orders>(&note)) {
+    follow(*orders);
+  } else if (const auto* place = std::get_if<note::Place>(&note)) {
+    shares_.at(place->session)->place(*place);
+  } else if (const auto* settled = std::get_if<note::Settled>(&note)) {
+    shares_.at(settled->session)->settle(settled->step);
+  } else if (const auto* end = std::get_if<note::End>(&note)) {
+    end_session(*end);
+  } else if (const auto* exit = std::get_if<note::Exit>(&note)) {
+    status_ = exit->status;
+  } else if (std::holds_alternative<note::Pulse>(note)) {
+    last_pulse_ = posix::steady_time();
+  } else if (std::holds_alternative<note::Halt>(note)) {
+    if (leader_ && !leader_->coordinator.is_halting()) return leader_->coordinator.halt();
+    if (std::exchange(halting_, true)) return;
+    station_.taps.shorten_timeout(halting_beats * station_.launch.taps.heartbeat_period());
+    for (const auto& [session, share] : shares_) share->halt();
+  } else if (const auto* fenced = std::get_if<note::Fenced>(&note)) {
+    leader_->swaps.hear(from, *fenced);
+  } else {
+    leader_->coordinator.hear(from, std::move(note));
+  }
+}
+
+void Service::follow(const note::Orders& orders) {
+  joining_.erase(orders.stream);
+  std::shared_ptr<Share>& share = shares_[orders.session];
+  if (!share) share = std::make_shared<Share>(station_, orders);
+  share->follow(orders);
+}
+
+void Service::end_session(const note::End& end) {
+  const auto share = shares_.extract(end.session).mapped();
+  share->end(end.reason);
+  last_ended_[share->stream()] = end.session;
+  std::erase_if(seated_, [&end](const auto& entry) { return entry.second.session == end.session; });
+}
+
+void Service::beat() {
+  const double period = station_.launch.taps.heartbeat_period();
+  next_beat_ = posix::steady_time() + period;
+  const bool working = station_.is_busy() || posix::steady_time() - last_pulse_ < 1.5 * period;
+  station_.taps.beat(working);
+  if (!leader_ && station_.is_busy()) station_.tell(0, note::Pulse{});
+  for (uint32_t stager = 1; leader_ && working && stager < station_.cohort.size(); ++stager) {
+    station_.tell(stager, note::Pulse{});
+  }
+}
+
+void Service::obey(const std::shared_ptr<Command>& command) {
+  if (command->name == "change") {
+    leader_->swaps.submit(command);
+  } else if (command->name == "status") {
+    Json status = leader_->coordinator.status();
+    status["provider"] = provider_;
+    command->answer.set_value(status);
+  } else if (command->name == "stop") {
+    leader_->coordinator.halt();
+    command->answer.set_value({});
+  } else {
+    command->answer.set_exception(std::make_exception_ptr(UsageError("the command is unknown")));
+  }
+}
+
+void Service::lead() {
+  Coordinator& coordinator = leader_->coordinator;
+  const Launch& launch = station_.launch;
+  leader_->swaps.advance();
+  coordinator.advance();
+  if (coordinator.has_sessions()) leader_->last_open = posix::steady_time();
+  const double quiet = posix::steady_time() - leader_->last_open;
+
+  if (launch.launcher_pid != 0) {
+    if (::kill(launch.launcher_pid, 0) != 0) coordinator.halt();
+  } else if (coordinator.has_had_sessions()) {
+    if (quiet > linger) coordinator.halt();
+  } else if (quiet > launch.first_tap_timeout && !coordinator.is_halting()) {
+    print_error(fmt::format("no tap connected within {:g} s; the simulation needs JITSTAGER_OUT={}",
+                            launch.first_tap_timeout, leader_->ledger.directory().root().string()));
+    leader_->ledger.note_failure();
+    coordinator.halt();
+  }
+  if (coordinator.is_halting() && !coordinator.has_sessions() && !station_.storing.is_busy() &&
+      !leader_->swaps.is_busy() && !std::exchange(leader_->said_exit, true)) {
+    leader_->ledger.directory().remove_contact();
+    station_.tell_all(note::Exit{leader_->ledger.verdict()});
+  }
+}
+
+}  // namespace jitstager::stager

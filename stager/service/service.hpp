@@ -1,0 +1,62 @@
+// A stager's main loop: it routes taps' messages and stagers' notes, and decides when to end.
+#pragma once
+
+#include "stager/service/share.hpp"
+#include "stager/service/swap_desk.hpp"
+
+namespace jitstager::stager {
+
+class Service {
+ public:
+  /// Stager 0 alone has the ledger, and `contact` is what it publishes, less the port.
+  Service(Station& station, Ledger* ledger, wire::Contact contact);
+  ~Service();
+
+  /// Returns the exit status.
+  int run();
+
+ private:
+  /// Stager 0's parts.
+  struct Leader {
+    Leader(Station& station, Ledger& ledger)
+        : ledger(ledger), coordinator(station, ledger), swaps(station, ledger, coordinator) {}
+
+    Ledger& ledger;
+    Coordinator coordinator;
+    SwapDesk swaps;
+    double last_open = 0;  ///< When a session last was.
+    bool said_exit = false;
+  };
+
+  struct Seated {
+    uint64_t session;
+    uint32_t rank;
+  };
+
+  bool turn(double seconds);
+  void hear_tap(TapServer::Event event);
+  void hear_stager(uint32_t from, note::Note note);
+  void follow(const note::Orders& orders);
+  void end_session(const note::End& end);
+  void seat_waiting_taps();
+  void obey(const std::shared_ptr<Command>& command);
+  void beat();
+  void lead();
+
+  Station& station_;
+  std::string provider_;
+  std::unique_ptr<CommandServer> commands_;
+  std::unique_ptr<Leader> leader_;
+  std::map<uint64_t, std::shared_ptr<Share>> shares_;
+  std::map<TapId, wire::Hello> waiting_;
+  std::map<TapId, Seated> seated_;
+  std::set<std::string> joining_;
+  std::map<std::string, uint64_t> last_ended_;
+  double next_beat_ = 0;
+  double last_pulse_ = 0;
+  bool halting_ = false;
+  bool asked_to_halt_ = false;
+  std::optional<int> status_;
+};
+
+}  // namespace jitstager::stager

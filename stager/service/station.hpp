@@ -1,0 +1,59 @@
+// What the parts of one stager share. All of it is the main thread's, except where a type says
+// that it is thread-safe.
+#pragma once
+
+#include <deque>
+
+#include "stager/control/launch.hpp"
+#include "stager/pipeline/kernel_shelf.hpp"
+#include "stager/service/cohort.hpp"
+#include "stager/service/notes.hpp"
+#include "stager/service/tap_server.hpp"
+#include "stager/service/worker.hpp"
+
+namespace jitstager::stager {
+
+struct Station {
+  Station(const Launch& launch, KernelShelf& kernels, Cohort& cohort, transport::Endpoint& endpoint,
+          const std::string& key)
+      : launch(launch),
+        kernels(kernels),
+        cohort(cohort),
+        taps(endpoint, key, launch.taps),
+        sink(make_step_files(wire::RunDirectory(launch.out), launch.storage.compression)),
+        inbox([&endpoint] { endpoint.wake(); }) {}
+
+  void tell(uint32_t stager, note::Note note) {
+    if (stager == cohort.rank()) {
+      own_notes.push_back(std::move(note));
+    } else {
+      cohort.send(stager, encode(note));
+    }
+  }
+  void tell_all(const note::Note& note) {
+    for (uint32_t stager = 0; stager < cohort.size(); ++stager) tell(stager, note);
+  }
+
+  /// How long a tap may take to answer a swap.
+  double fence_timeout() const { return std::min(launch.taps.timeout, 5.0); }
+  bool is_busy() const { return cooking.is_busy() || storing.is_busy() || taps.is_reading(); }
+
+  const Launch& launch;
+  KernelShelf& kernels;
+  Cohort& cohort;
+  TapServer taps;
+  std::unique_ptr<StepSink> sink;  ///< Only `storing` uses it.
+  std::deque<note::Note> own_notes;
+  uint64_t memory_in_use = 0;
+  double cpu_reported = 0;
+  /// The last that each stream was seen with, for trying a new operator on.
+  std::map<std::string, wire::Layout> layouts;
+
+  Inbox inbox;
+  Worker cooking{inbox};
+  Worker storing{inbox};
+  Worker vetting{inbox};
+  Worker journalling{inbox};  ///< For swaps, which must not queue behind a large step.
+};
+
+}  // namespace jitstager::stager

@@ -1,0 +1,51 @@
+// Takes changes of operator, one at a time, through vetting, agreement and the journal.
+// It lives on stager 0.
+#pragma once
+
+#include <deque>
+
+#include "stager/control/command_server.hpp"
+#include "stager/control/swap_round.hpp"
+#include "stager/pipeline/proposal.hpp"
+#include "stager/service/coordinator.hpp"
+
+namespace jitstager::stager {
+
+class SwapDesk {
+ public:
+  SwapDesk(Station& station, Ledger& ledger, Coordinator& coordinator)
+      : station_(station), ledger_(ledger), coordinator_(coordinator) {}
+
+  void submit(std::shared_ptr<Command> command) { queue_.push_back(std::move(command)); }
+  void hear(uint32_t from, const note::Fenced& fenced);
+  void advance();
+  bool is_busy() const { return !queue_.empty(); }
+
+ private:
+  enum class Phase { idle, vetting, fencing, journalling };
+
+  struct Target {
+    wire::Version version;
+    std::optional<uint64_t> session;
+    std::optional<SwapRound> round;
+  };
+
+  void vet();
+  void fence(const Proposal& proposal);
+  void journal();
+  void finish(const std::exception_ptr& refusal);
+
+  Station& station_;
+  Ledger& ledger_;
+  Coordinator& coordinator_;
+  std::deque<std::shared_ptr<Command>> queue_;  ///< The first is the one in hand.
+  Phase phase_ = Phase::idle;
+  uint64_t last_swap_ = 0;
+  Change change_;
+  ChangeResult result_;
+  std::map<std::string, Target> targets_;
+  /// For each stream, a step that its taps are known to have come to.
+  std::map<std::string, uint64_t> fences_;
+};
+
+}  // namespace jitstager::stager

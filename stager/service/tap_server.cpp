@@ -1,0 +1,98 @@
+#include "stager/service/tap_server.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::stager {
+
+TapServer::TapServer(transport::Endpoint& endpoint, std::string key,
+                     const wire::TapSettings& settings)
+    : endpoint_(endpoint), key_(std::move(key)), timeout_(settings.timeout) {}
+
+std::vector<TapServer::Event> TapServer::poll(double seconds) {
+  for (const std::string& packet : endpoint_.poll(events_.empty() ? seconds : 0)) {
+    try {
+      receive(packet);
+    } catch (const Error& error) {
+      warn(std::string("a tap's message was ignored: ") + error.what());
+    }
+  }
+  return std::exchange(events_, {});
+}
+
+void TapServer::receive(const std::string& packet) {
+  const TapId tap = transport::Channel::id_of(packet);
+  auto found = conversations_.find(tap);
+  if (found == conversations_.end()) {
+    const transport::Channel channel(key_, tap, transport::Channel::Side::answerer);
+    if (finished_.contains(tap) || !channel.expects(packet)) return;
+    found = conversations_.emplace(tap, Conversation{channel}).first;
+  }
+  Conversation& conversation = found->second;
+  if (conversation.dismissed || !conversation.channel.expects(packet)) return;
+  conversation.last_heard = posix::steady_time();
+  const std::optional<std::string> bytes = conversation.channel.open(packet);
+  if (!bytes) return;
+  wire::Message message = wire::decode_message(*bytes);
+  const auto* hello = std::get_if<wire::Hello>(&message);
+  if ((hello != nullptr) == conversation.peer.has_value()) throw Error("it is out of order");
+  if (hello != nullptr) conversation.peer = endpoint_.add_peer(hello->address);
+  if (!std::holds_alternative<wire::Heartbeat>(message))
+    events_.push_back({tap, std::move(message)});
+}
+
+void TapServer::beat(bool working) {
+  for (auto entry = conversations_.begin(); entry != conversations_.end();) {
+    const auto& [tap, conversation] = *entry;
+    const double silence = posix::steady_time() - conversation.last_heard;
+    const bool broken = conversation.peer && endpoint_.has_failed(*conversation.peer);
+    if (!broken && silence <= timeout_) {
+      send(tap, wire::Heartbeat{working});
+      ++entry;
+      continue;
+    }
+    if (conversation.peer) endpoint_.remove_peer(*conversation.peer);
+    if (!conversation.dismissed) {
+      events_.push_back({tap, Lost{broken ? "its connection broke"
+                                          : fmt::format("it was silent for {:.0f} s", silence)}});
+    }
+    finished_.insert(tap);
+    entry = conversations_.erase(entry);
+  }
+}
+
+TapServer::Conversation* TapServer::active(TapId tap) {
+  const auto found = conversations_.find(tap);
+  const bool is_active =
+      found != conversations_.end() && found->second.peer && !found->second.dismissed;
+  return is_active ? &found->second : nullptr;
+}
+
+void TapServer::send(TapId tap, const wire::Message& message) {
+  Conversation* conversation = active(tap);
+  if (conversation == nullptr) return;
+  for (std::string& packet :
+       conversation->channel.seal(encode(message), transport::max_packet_size)) {
+    endpoint_.send(*conversation->peer, std::move(packet));
+  }
+}
+
+void TapServer::read(TapId tap, const std::vector<transport::RemoteRange>& ranges,
+                     std::function<void()> done) {
+  const Conversation* conversation = active(tap);
+  if (conversation == nullptr) return;
+  // The count falls when the endpoint lets go of the callback, whether or not it was called.
+  ++*reads_;
+  const std::shared_ptr<void> counted(nullptr, [reads = reads_](void*) { --*reads; });
+  endpoint_.read(*conversation->peer, ranges, [counted, done = std::move(done)] { done(); });
+}
+
+void TapServer::dismiss(TapId tap, const std::string& reason) {
+  send(tap, wire::Dismiss{reason});
+  if (Conversation* conversation = active(tap)) conversation->dismissed = true;
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,65 @@
+// A stager's conversations with its taps: authentication, heartbeats and remote reads.
+#pragma once
+
+#include <map>
+#include <set>
+#include <utility>
+#include <variant>
+
+#include "formats/wire/messages.hpp"
+#include "smarttap/transport/channel.hpp"
+#include "smarttap/transport/endpoint.hpp"
+
+namespace jitstager::stager {
+
+using TapId = uint64_t;
+
+/// The main thread owns it.
+class TapServer {
+ public:
+  struct Lost {
+    std::string reason;
+  };
+
+  /// A tap's first event is its Hello. After Lost there are none.
+  struct Event {
+    TapId tap;
+    std::variant<wire::Message, Lost> what;
+  };
+
+  TapServer(transport::Endpoint& endpoint, std::string key, const wire::TapSettings& settings);
+
+  std::vector<Event> poll(double seconds);
+  /// Sends heartbeats, and adds to the next poll the taps that have gone silent.
+  void beat(bool working);
+  void shorten_timeout(double seconds) { timeout_ = std::min(timeout_, seconds); }
+
+  /// These do nothing for a tap that is lost or dismissed.
+  void send(TapId tap, const wire::Message& message);
+  void read(TapId tap, const std::vector<transport::RemoteRange>& ranges,
+            std::function<void()> done);
+  void dismiss(TapId tap, const std::string& reason);
+
+  bool is_reading() const { return *reads_ > 0; }
+
+ private:
+  struct Conversation {
+    transport::Channel channel;
+    std::optional<transport::Endpoint::Peer> peer;
+    double last_heard = 0;
+    bool dismissed = false;
+  };
+
+  Conversation* active(TapId tap);
+  void receive(const std::string& packet);
+
+  transport::Endpoint& endpoint_;
+  std::string key_;
+  double timeout_;
+  std::map<TapId, Conversation> conversations_;
+  std::set<TapId> finished_;  ///< So that a recorded hello cannot start one again.
+  std::vector<Event> events_;
+  std::shared_ptr<size_t> reads_ = std::make_shared<size_t>(0);
+};
+
+}  // namespace jitstager::stager
