@@ -15,10 +15,17 @@ add_executable(jitstager-tools
   tools/stored_run.cpp)
 target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
 
+embed_text(${CMAKE_CURRENT_SOURCE_DIR}/bench/ovito_select.py)
+add_executable(jitstager-bench
+  bench/atoms.cpp bench/by_hand.c bench/main.cpp bench/marshal.cpp bench/replay.cpp
+  bench/results.cpp bench/swap.cpp)
+set_source_files_properties(bench/by_hand.c PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
+target_link_libraries(jitstager-bench PRIVATE jitstager_launcher)
+
 add_executable(jitstager steer/change.cpp steer/main.cpp steer/status.cpp)
 target_link_libraries(jitstager PRIVATE jitstager_cli jitstager_control)
 set_target_properties(jitstager PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(jitstager jitstager-tools jitstager-stage)
+add_dependencies(jitstager jitstager-bench jitstager-tools jitstager-stage)
 
 if(JITSTAGER_LAMMPS)
   pkg_check_modules(LAMMPS IMPORTED_TARGET liblammps)

@@ -65,6 +65,7 @@ std::string vet(const KernelPlan& plan) {
 
 void serve() {
   const posix::File socket(STDIN_FILENO, "the vetter's socket");
+  posix::yield_to_others();
   provider();
   // A first compilation takes twice as long as later ones. Have it now, unless work is waiting.
   if (pollfd waiting{STDIN_FILENO, POLLIN, 0}; ::poll(&waiting, 1, 2000) == 0) {

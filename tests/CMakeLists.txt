@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# The fuzz targets' bodies also run in the seeded tests.
+add_library(fuzz_bodies OBJECT formats/fuzz/bodies.cpp)
+target_link_libraries(fuzz_bodies PUBLIC jitstager_files)
+foreach(name dump frame)
+  if(JITSTAGER_FUZZ)
+    add_executable(fuzz_${name} formats/fuzz/${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT formats/fuzz/${name}.cpp)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_bodies)
+endforeach()
+
+add_executable(jitstager_tests
+  support/workspace.cpp
+  formats/dump_test.cpp formats/stored_test.cpp formats/wire_test.cpp
+  jit/cases_test.cpp jit/kernel_test.cpp jit/vetting_test.cpp
+  smarttap/tap_test.cpp
+  stager/control_test.cpp stager/protocol_test.cpp stager/swap_test.cpp
+  apps/lammps_test.cpp apps/launch_test.cpp apps/replay_test.cpp)
+target_compile_options(jitstager_tests PRIVATE -O0)
+target_link_libraries(jitstager_tests PRIVATE
+  fuzz_bodies jitstager_cli jitstager_pipeline jitstager_tap smarttap GTest::gmock_main)
+add_dependencies(jitstager_tests jitstager)
+# Tests find their data through this link, which keeps the checkout's path out of the binaries.
+file(CREATE_LINK ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/source SYMBOLIC)
+gtest_discover_tests(jitstager_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+add_test(NAME readers
+  COMMAND sh -c "exec \"\${JITSTAGER_PYTHON:-python3}\" -B -m pytest -q -p no:cacheprovider \"$0\""
+          ${CMAKE_CURRENT_SOURCE_DIR}/readers)
+set_tests_properties(readers PROPERTIES COST 100 ENVIRONMENT JITSTAGER_BUILD=${PROJECT_BINARY_DIR})

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -25,6 +26,19 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
   pointers.push_back(nullptr);
   return pointers;
 }
+
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
 
 int status_of(int raw) { return WIFEXITED(raw) ? WEXITSTATUS(raw) : 128 + WTERMSIG(raw); }
 
@@ -66,19 +80,23 @@ Child::Child(const Command& command) {
   const std::vector<char*> argv = null_terminated(arguments);
   const std::vector<char*> envp = null_terminated(variables);
 
-  pid_ = ::fork();
-  if (pid_ < 0) throw_errno("cannot start " + arguments[0]);
-  if (pid_ > 0) return;
-  ::setsid();
-  ::prctl(PR_SET_PDEATHSIG, command.signal_when_orphaned);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  for (const auto& [theirs, ours] : command.descriptors) ::dup2(ours, theirs);
-  if (command.directory.empty() || ::chdir(command.directory.c_str()) == 0) {
-    ::execve(program->c_str(), argv.data(), envp.data());
+  // Unlike fork, vfork does not make all our other threads take page faults afterwards.
+  const SignalsBlocked blocked;
+  const pid_t pid = ::vfork();
+  if (pid == 0) {
+    ::setsid();
+    ::prctl(PR_SET_PDEATHSIG, command.signal_when_orphaned);
+    for (const auto& [theirs, ours] : command.descriptors) ::dup2(ours, theirs);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    if (command.directory.empty() || ::chdir(command.directory.c_str()) == 0) {
+      ::execve(program->c_str(), argv.data(), envp.data());
+    }
+    ::_exit(127);
   }
-  ::_exit(127);
+  if (pid < 0) throw_errno("cannot start " + arguments[0]);
+  pid_ = pid;
 }
 
 Child::~Child() {
@@ -87,33 +105,27 @@ Child::~Child() {
   wait();
 }
 
+void Child::reap(int flags) {
+  int raw = 0;
+  rusage usage{};
+  if (status_ || TEMP_FAILURE_RETRY(::wait4(pid_, &raw, flags, &usage)) == 0) return;
+  status_ = status_of(raw);
+  peak_memory_ = static_cast<uint64_t>(usage.ru_maxrss) * 1024;
+}
+
 std::optional<int> Child::wait_for(double seconds) {
   const double deadline = steady_time() + seconds;
-  while (!status_) {
-    int raw = 0;
-    if (::waitpid(pid_, &raw, WNOHANG) == pid_) {
-      status_ = status_of(raw);
-    } else if (steady_time() >= deadline) {
-      break;
-    } else {
-      ::usleep(5000);
-    }
-  }
+  for (reap(WNOHANG); !status_ && steady_time() < deadline; reap(WNOHANG)) ::usleep(5000);
   return status_;
 }
 
 int Child::wait() {
-  if (!status_) {
-    int raw = 0;
-    TEMP_FAILURE_RETRY(::waitpid(pid_, &raw, 0));
-    status_ = status_of(raw);
-  }
+  reap(0);
   return *status_;
 }
 
 void Child::signal(int number) const {
-  // The group exists only once the child has got as far as setsid().
-  if (!status_ && ::kill(-pid_, number) != 0) ::kill(pid_, number);
+  if (!status_) ::kill(-pid_, number);
 }
 
 void raise_open_file_limit() {
@@ -146,19 +158,17 @@ std::optional<Path> find_program(const std::string& name) {
 
 Path installed_path(const Path& relative) { return tree_root / relative; }
 
+void yield_to_others() {
+  const sched_param no_priority{};
+  ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+}
+
 std::thread start_quiet_thread(std::function<void()> body) {
   // A new thread inherits the mask, so there is no moment at which it could take a signal.
-  struct Blocked {
-    sigset_t before{};
-    Blocked() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~Blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  } blocked;
+  const SignalsBlocked blocked;
   return std::thread([body = std::move(body)] {
     std::fesetenv(FE_DFL_ENV);
+    yield_to_others();
     body();
   });
 }

@@ -39,11 +39,16 @@ class Child {
   /// The exit status, or 128 plus the fatal signal; nothing if it still runs after `seconds`.
   std::optional<int> wait_for(double seconds);
   int wait();
+  /// Once it has ended: the peak resident bytes of the largest of it and its children.
+  uint64_t peak_memory() const { return peak_memory_; }
   /// Signals the child's process group.
   void signal(int number) const;
 
  private:
+  void reap(int flags);
+
   pid_t pid_ = 0;
+  uint64_t peak_memory_ = 0;
   std::optional<int> status_;
 };
 
@@ -59,8 +64,12 @@ std::optional<Path> find_program(const std::string& name);
 /// A path such as "libexec/jitstager-stage" in the tree that holds the calling binary.
 Path installed_path(const Path& relative);
 
-/// Starts a thread that takes no signals and has the default floating-point environment, whatever
-/// the host program has set up for its own threads.
+/// The calling thread, and those it starts, keep their fair share of the CPU but no longer push a
+/// running thread aside on waking. Where cores are shared, that thread would be the simulation's.
+void yield_to_others();
+
+/// Starts a thread that yields to others, takes no signals and has the default floating-point
+/// environment, whatever the host program has set up for its own threads.
 std::thread start_quiet_thread(std::function<void()> body);
 
 }  // namespace jitstager::posix

@@ -4,6 +4,8 @@
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+#include <llvm/IR/Dominators.h>
 
 #include "jit/engine/optimise.hpp"
 #include "jit/source/kernel_writer.hpp"
@@ -11,21 +13,28 @@
 namespace jitstager::jit {
 namespace {
 
-bool inline_everything(llvm::Function& kernel) {
+/// From the leaves up: LLVM keeps what `restrict` promises only for accesses that it can see.
+bool inline_everything(llvm::Function& function) {
   std::vector<llvm::CallBase*> calls;
-  for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
     if (auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction)) calls.push_back(call);
   }
-  while (!calls.empty()) {
-    llvm::CallBase* call = calls.back();
-    calls.pop_back();
-    const llvm::Function* callee = call->getCalledFunction();
-    if (callee == nullptr && llvm::isa<llvm::Function>(call->getCalledOperand())) return false;
+  for (llvm::CallBase* call : calls) {
+    llvm::Function* callee = call->getCalledFunction();
+    const bool types_differ = callee == nullptr && llvm::isa<llvm::Function>(call->getCalledOperand());
+    if (types_differ) return false;
     if (callee == nullptr || callee->isDeclaration()) continue;
     llvm::InlineFunctionInfo info;
-    if (!llvm::InlineFunction(*call, info).isSuccess()) return false;
-    llvm::append_range(calls, info.InlinedCallSites);
+    if (!inline_everything(*callee) || !llvm::InlineFunction(*call, info).isSuccess()) return false;
   }
+  // Clang keeps each parameter in a stack slot, which would hide it from the inliner too.
+  std::vector<llvm::AllocaInst*> slots;
+  for (llvm::Instruction& instruction : function.getEntryBlock()) {
+    auto* slot = llvm::dyn_cast<llvm::AllocaInst>(&instruction);
+    if (slot != nullptr && llvm::isAllocaPromotable(slot)) slots.push_back(slot);
+  }
+  llvm::DominatorTree dominators(function);
+  llvm::PromoteMemToReg(slots, dominators);
   return true;
 }
 

@@ -38,9 +38,21 @@ void offer_vector_maths(llvm::Module& module, const llvm::TargetMachine& target)
   }
 }
 
+/// A swap waits for this, so it is the part of -O2 that a single function of loops needs. Loops are
+/// unrolled only where that removes them: partial unrolling doubled the time and gained nothing.
+constexpr const char* main_pipeline =
+    "function("
+    "instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm<allowspeculation>),loop(indvars,loop-deletion,loop-unroll-full),"
+    "sroa,memcpyopt,early-cse<memssa>,sccp,correlated-propagation,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,gvn,dse,adce,simplifycfg,"
+    "loop-mssa(loop-rotate,licm<allowspeculation>),infer-alignment,loop-vectorize,"
+    "instcombine<no-verify-fixpoint>,simplifycfg,vector-combine),"
+    "globaldce";
+
 class Optimiser {
  public:
-  explicit Optimiser(llvm::TargetMachine& target) : builder_(&target, tuning()) {
+  explicit Optimiser(llvm::TargetMachine& target) : builder_(&target) {
     builder_.registerModuleAnalyses(modules_);
     builder_.registerCGSCCAnalyses(call_graphs_);
     builder_.registerFunctionAnalyses(functions_);
@@ -56,13 +68,6 @@ class Optimiser {
   }
 
  private:
-  static llvm::PipelineTuningOptions tuning() {
-    llvm::PipelineTuningOptions options;
-    options.LoopVectorization = true;
-    options.SLPVectorization = false;  // It costs compile time, and gains nothing on these loops.
-    return options;
-  }
-
   llvm::LoopAnalysisManager loops_;
   llvm::FunctionAnalysisManager functions_;
   llvm::CGSCCAnalysisManager call_graphs_;
@@ -80,7 +85,7 @@ void optimise(llvm::Function& kernel, llvm::TargetMachine& target) {
   for (int round = 0; round < 16 && flatten_conditions(kernel); ++round) {
     optimiser.run(module, "function(simplifycfg)");
   }
-  optimiser.run(module, "default<O2>");
+  optimiser.run(module, main_pipeline);
 }
 
 }  // namespace jitstager::jit

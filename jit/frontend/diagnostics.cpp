@@ -40,9 +40,10 @@ class UserDiagnostics : public clang::DiagnosticConsumer {
       }
     } else if (offset && !context_.columns_are_guessed && !is_about_column_index(diagnostic)) {
       // A note that points into the prelude has no offset, and is dropped.
-      const bool is_note = level == clang::DiagnosticsEngine::Note;
-      if (!is_note || !report.snippet().is_expression()) {
-        report.remark(offset, is_note ? "note" : "warning", message);
+      if (level != clang::DiagnosticsEngine::Note) {
+        report.warning(offset, message);
+      } else if (!report.snippet().is_expression()) {
+        report.note(*offset, message);
       }
     }
   }

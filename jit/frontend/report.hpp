@@ -16,33 +16,40 @@ class Report {
 
   /// `offset` is in the snippet's C.
   void error(std::optional<size_t> offset, std::string_view message) {
-    if (errors_++ < max_shown) add(offset, "error", message);
+    last_ = &errors_;
+    errors_.add(snippet_.render(offset, "error", message));
   }
   /// An error that other input might not have: the snippet needs something that this lacks.
   void missing(std::optional<size_t> offset, std::string_view message) {
     lacks_input_ = true;
     error(offset, message);
   }
-  void remark(std::optional<size_t> offset, std::string_view severity, std::string_view message) {
-    if (remarks_++ < max_shown && errors_ <= max_shown) add(offset, severity, message);
+  void warning(std::optional<size_t> offset, std::string_view message) {
+    last_ = &warnings_;
+    warnings_.add(snippet_.render(offset, "warning", message));
   }
+  /// Adds to the last error or warning.
+  void note(size_t offset, std::string_view message) { last_->add(snippet_.render(offset, "note", message)); }
 
-  bool failed() const { return errors_ > 0; }
+  bool failed() const { return errors_.count > 0; }
   bool lacks_input() const { return lacks_input_; }
-  const std::string& text() const { return text_; }
+  /// Warnings are left out once there is an error, of which they are often only an echo.
+  const std::string& text() const { return (failed() ? errors_ : warnings_).text; }
 
  private:
-  static constexpr int max_shown = 10;
+  struct Messages {
+    std::string text;
+    int count = 0;
 
-  void add(std::optional<size_t> offset, std::string_view severity, std::string_view message) {
-    const std::string entry = snippet_.render(offset, severity, message);
-    if (text_.find(entry) == std::string::npos) text_ += entry;
-  }
+    void add(const std::string& message) {
+      if (text.find(message) == std::string::npos && count++ < 10) text += message;
+    }
+  };
 
   const SnippetText& snippet_;
-  std::string text_;
-  int errors_ = 0;
-  int remarks_ = 0;
+  Messages errors_;
+  Messages warnings_;
+  Messages* last_ = &warnings_;
   bool lacks_input_ = false;
 };
 

@@ -88,7 +88,6 @@ class KernelWriter {
 
   void write_tables() {
     std::set<uint32_t> tested;
-    std::set<uint32_t> copied;
     for (const RecordModel::Value& value : model_.values()) {
       if (value.input && members_read_.contains(value.member)) {
         tested.insert(plan_.layout.access[*value.input].array);
@@ -98,15 +97,13 @@ class KernelWriter {
     for (size_t o = 0; o < outputs_.size(); ++o) {
       if (!is_copy(outputs_[o])) continue;
       const wire::Access& access = plan_.layout.access[*outputs_[o].value->input];
-      copied.insert(access.array);
       line("  {{.output = {}, .array = {}, .offset = {}, .size = {}}}, /* {} */", o, access.array,
            access.offset, width(outputs_[o].column.type), outputs_[o].value->access);
     }
     line("}};");
     line("static const struct array arrays[] = {{");
     for (const auto& [array, stride] : strides_) {
-      line("  {{.stride = {}, .read = {:d}, .copied = {:d}}},", stride, tested.contains(array),
-           copied.contains(array));
+      line("  {{.stride = {}, .read = {:d}}},", stride, tested.contains(array));
     }
     line("}};");
   }
@@ -192,7 +189,7 @@ class KernelWriter {
     line("INLINE int fields(long long first, const pick *picks, int n, int given{}) {{",
          parameters);
     line("  int faults = 0;");
-    line("  for (int k = 0; k < n; k++) {{");
+    line("  VECTOR for (int k = 0; k < n; k++) {{");
     line("    const record r = load(first + (picks ? picks[k] : k));");
     line("    __js_fault = given;");
     line("{}{}    faults |= __js_fault;", evaluations, stores);

@@ -76,7 +76,9 @@ void Ledger::start(Launch launch) {
   if (launch.existing != Launch::Existing::append) erase_run();
   if (launched_before_ && !launch.has_operator()) launch.operators = launch_.operators;
   const Launch previous = std::exchange(launch_, std::move(launch));
-  journal_.add_launch(launch_);
+  Json entry = launch_;
+  for (const char* passing : {"out", "existing", "launcher_pid"}) entry.erase(passing);
+  journal_.add_launch(entry);
   resume_operators(previous);
   saw_step_ = operator_fitted_ = failed_ = false;
 }

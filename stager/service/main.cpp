@@ -24,6 +24,7 @@ int stage(const Launch& launch) {
   posix::raise_open_file_limit();
   std::signal(SIGXFSZ, SIG_IGN);  // Then a write past `ulimit -f` is an error like any other.
   std::signal(SIGPIPE, SIG_IGN);
+  posix::yield_to_others();
   KernelShelf kernels;
   transport::fabric_library();
   const std::unique_ptr<Cohort> cohort = make_mpi_cohort();

@@ -8,6 +8,8 @@
 #include <cmath>
 #include <utility>
 
+#include "formats/files/dump/short_number.hpp"
+
 namespace jitstager::files {
 namespace {
 
@@ -77,6 +79,35 @@ const char* parse_value(const char* at, const char* end, char* into) {
   return stop;
 }
 
+template <class Number>
+const char* parse_short(const char* at, char* into) {
+  Number value{};
+  const char* stop = scan_short_number(at, value);
+  std::memcpy(into, &value, sizeof value);
+  return stop;
+}
+
+/// Where a column's next value goes.
+struct Cursor {
+  wire::Type type;
+  const char* (*parse)(const char*, const char*, char*);
+  char* next;
+  size_t width;
+  /// Runs out in a column that has other numbers, such as those written with all 17 digits.
+  int short_tries = 16;
+
+  /// Stores the word at `at` if it is a short number that one space or the line's end follows.
+  const char* take_short(const char* at, const char* end) {
+    const char* stop = at;
+    if (type == wire::Type::f64) stop = parse_short<double>(at, next);
+    if (type == wire::Type::i64) stop = parse_short<int64_t>(at, next);
+    if (type == wire::Type::i32) stop = parse_short<int32_t>(at, next);
+    const bool whole = stop != at && (*stop == ' ' || stop == end);
+    short_tries = whole ? 16 : short_tries - 1;
+    return whole ? stop : nullptr;
+  }
+};
+
 std::string explain(std::string_view line, const wire::Schema& schema, size_t column) {
   const std::vector<std::string_view> words = split_words(line);
   if (words.size() != schema.size()) {
@@ -129,16 +160,11 @@ std::string excerpt(std::string_view text) {
 
 std::optional<BadRow> parse_rows(std::string_view text, const wire::Table& table,
                                  uint64_t first_row) {
-  struct Cursor {
-    const char* (*parse)(const char*, const char*, char*);
-    char* next;
-    size_t width;
-  };
   std::vector<Cursor> cursors;
   for (size_t c = 0; c < table.schema.size(); ++c) {
     visit_type(table.schema[c].type, [&]<class Value>(Value) {
-      cursors.push_back(
-          {parse_value<Value>, table.columns[c] + first_row * sizeof(Value), sizeof(Value)});
+      cursors.push_back({table.schema[c].type, parse_value<Value>,
+                         table.columns[c] + first_row * sizeof(Value), sizeof(Value)});
     });
   }
   for (uint64_t number = 0; !text.empty(); ++number) {
@@ -147,11 +173,20 @@ std::optional<BadRow> parse_rows(std::string_view text, const wire::Table& table
     if (!has_words(line)) continue;
     const char* at = std::to_address(line.begin());
     const char* end = at + line.size();
+    const bool can_look_ahead = text.size() >= short_number_reach;
     for (Cursor& cursor : cursors) {
+      if (can_look_ahead && cursor.short_tries > 0) {
+        if (const char* stop = cursor.take_short(at, end)) {
+          at = std::min(stop + 1, end);
+          cursor.next += cursor.width;
+          continue;
+        }
+      }
       at = skip_separators(at, end);
       at = at == end || *at == '#' ? nullptr : cursor.parse(at, end, cursor.next);
       if (at == nullptr)
         return BadRow{number, explain(line, table.schema, &cursor - cursors.data())};
+      at = std::min(at + 1, end);
       cursor.next += cursor.width;
     }
     if (has_words({at, end})) return BadRow{number, explain(line, table.schema, 0), true};

@@ -1,0 +1,47 @@
+// jitstager-bench: what `jitstager bench` becomes.
+#include <fmt/format.h>
+
+#include "apps/bench/results.hpp"
+#include "apps/cli/printing.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/wire/json.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+void print_rows(const Rows& rows, bool as_json) {
+  Json entries = Json::array();
+  std::vector<std::vector<std::string>> table = {
+      {"case", "value", "unit", "baseline", "target", ""}};
+  for (const Row& row : rows) {
+    entries.push_back({{"case", row.name},
+                       {"value", row.value},
+                       {"unit", row.unit},
+                       {"baseline", row.baseline},
+                       {"target", row.target},
+                       {"met", row.met()}});
+    table.push_back({row.name, fmt::format("{:.2f}", row.value), row.unit,
+                     row.baseline ? format_seconds(*row.baseline / 1000) : "",
+                     row.target ? fmt::to_string(*row.target) : "",
+                     !row.target ? ""
+                     : row.met() ? "met"
+                                 : "MISSED"});
+  }
+  print(as_json ? to_text({{"rows", entries}}, 2) + "\n" : format_table(table));
+}
+
+}  // namespace
+}  // namespace jitstager::apps
+
+int main(int count, char** arguments) {
+  using namespace jitstager::apps;
+  return jitstager::exit_status_of([&] {
+    const std::optional<Options> options = parse_options(count, arguments);
+    if (!options) return 0;
+    const std::map<std::string, Rows (*)(const Options&)> benchmarks = {
+        {"marshal", bench_marshal}, {"replay", bench_replay}, {"swap", bench_swap}};
+    jitstager::catch_interrupts();
+    print_rows(benchmarks.at(options->benchmark)(*options), options->json);
+    return 0;
+  });
+}

@@ -1,0 +1,57 @@
+#include "apps/bench/results.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/posix/process.hpp"
+
+namespace jitstager::apps {
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return std::midpoint(values.at((values.size() - 1) / 2), values.at(values.size() / 2));
+}
+
+double time_of(const std::function<void()>& work) {
+  const double start = posix::steady_time();
+  work();
+  return posix::steady_time() - start;
+}
+
+std::vector<double> race(const std::vector<std::function<double()>>& contenders, int rounds) {
+  std::vector<std::vector<double>> times(contenders.size());
+  for (int round = -1; round < rounds; ++round) {
+    if (interrupted()) throw Error("interrupted");
+    for (size_t c = 0; c < contenders.size(); ++c) {
+      const double seconds = contenders[c]();
+      if (round >= 0) times[c].push_back(seconds);
+    }
+  }
+  std::vector<double> medians(times.size());
+  std::ranges::transform(times, medians.begin(), median);
+  return medians;
+}
+
+double own_memory() {
+  const std::string status = posix::read_file("/proc/self/status");
+  const auto kibibytes = [&status](const std::string& key) {
+    return std::stod(status.substr(status.find(key) + key.size()));
+  };
+  return (kibibytes("RssAnon:") + kibibytes("RssShmem:")) / 1024;
+}
+
+double run_jitstager(std::vector<std::string> arguments, const std::string& output) {
+  arguments.insert(arguments.begin(), posix::installed_path("bin/jitstager"));
+  const posix::File file(Path(output), O_WRONLY | O_CREAT | O_TRUNC);
+  posix::Child child({.arguments = arguments, .descriptors = {{STDOUT_FILENO, file.descriptor()}}});
+  if (child.wait() != 0) throw Error("`jitstager " + arguments[1] + "` failed");
+  return static_cast<double>(child.peak_memory()) / (1 << 20);
+}
+
+}  // namespace jitstager::apps

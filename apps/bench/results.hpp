@@ -1,0 +1,46 @@
+// A benchmark's rows, and the way its times are taken.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "apps/cli/options.hpp"
+
+namespace jitstager::apps {
+
+struct Row {
+  std::string name;
+  double value = 0;  ///< The figure that the target is about.
+  std::string unit;
+  std::optional<double> baseline;  ///< In milliseconds, from the same run.
+  std::optional<double> target;
+  bool higher_is_better = false;
+
+  bool met() const { return !target || (higher_is_better ? value >= *target : value <= *target); }
+};
+
+using Rows = std::vector<Row>;
+
+double median(std::vector<double> values);
+
+/// The seconds that a call takes.
+double time_of(const std::function<void()>& work);
+
+/// Each contender returns its own time. They take turns, after one round to warm up, so that a
+/// busy spell of the machine falls on all alike. Returns the medians.
+std::vector<double> race(const std::vector<std::function<double()>>& contenders, int rounds);
+
+/// Private and shared-memory pages of this process, in MiB. Mapped libraries are left out.
+double own_memory();
+
+/// Runs this build's `jitstager` with its standard output sent to a file, and returns the peak
+/// resident memory of its largest process, in MiB. Throws Error if it fails.
+double run_jitstager(std::vector<std::string> arguments, const std::string& output = "/dev/null");
+
+Rows bench_marshal(const Options& options);
+Rows bench_replay(const Options& options);
+Rows bench_swap(const Options& options);
+
+}  // namespace jitstager::apps

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# demo.sh JITSTAGER DIRECTORY: pulls a crystal apart in LAMMPS, keeps its defect atoms, and swaps
+# the filter while it runs.
+set -euo pipefail
+examples="$(dirname "$(realpath "${BASH_SOURCE[0]}")")"
+jitstager="$(realpath "$1")"
+rm -rf "$2/out"
+mkdir -p "$2"
+cd "$2"
+cp /usr/share/lammps/examples/crack/in.crack "$examples/defects.c" .
+
+show() {
+  echo
+  echo "\$ jitstager ${*@Q}" | sed -E "s/'([-A-Za-z0-9_.,=]+)'/\1/g"
+  "$jitstager" "$@"
+}
+
+show lammps --taps 2 --every 250 --compute 'pe all pe/atom' --tap id,type,x,y,z,vx,vy,vz,c_pe \
+  -f defects.c -o out -- -in in.crack -screen none &
+launcher=$!
+until [[ -e out/atoms_000006.h5 ]] || ! kill -0 "$launcher" 2>/dev/null; do sleep 0.05; done
+# From here on, leave out the crystal's outer surfaces, so that only the crack remains.
+show swap out -e 'c_pe > -3 && type < 4 && x > step.lo[0] + 4 && x < step.hi[0] - 4' ||
+  echo "The simulation ended before the swap."
+wait "$launcher"
+
+show ls out
+show report out
+show export out --to lammps -o defects.dump --overwrite
+echo "The steps are in $2/out, and $2/defects.dump opens in OVITO."

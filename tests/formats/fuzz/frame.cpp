@@ -1,0 +1,8 @@
+#include <cstdint>
+
+#include "tests/formats/fuzz/bodies.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  jitstager::tests::try_frame({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

@@ -1,0 +1,84 @@
+#include <fcntl.h>
+
+#include <random>
+
+#include "formats/files/checksum.hpp"
+#include "formats/files/hdf5/record_names.hpp"
+#include "formats/files/journal.hpp"
+#include "formats/posix/error.hpp"
+#include "tests/support/workspace.hpp"
+
+namespace jitstager::tests {
+namespace {
+
+using Stored = Workspace;
+
+TEST_F(Stored, AJournalSurvivesATornLineAndHasOneWriter) {
+  {
+    files::Journal journal(path("journal"));
+    journal.add_gap({"atoms", 1, 10, "first"});
+    EXPECT_THROW(files::Journal{path("journal")}, UsageError);
+  }
+  posix::File(Path(path("journal")), O_WRONLY | O_APPEND).write("0123456789abcdef {\"gap\":{\"str");
+  files::Journal(path("journal")).add_gap({"atoms", 2, 20, "second"});
+  const files::JournalContents contents = files::read_journal(path("journal"));
+  EXPECT_EQ(contents.gaps.at("atoms").at(1).reason, "first");
+  EXPECT_EQ(contents.gaps.at("atoms").at(2).reason, "second");
+  EXPECT_EQ(contents.damaged_lines, 1);
+}
+
+TEST_F(Stored, ChecksumsJoinAtAnySplit) {
+  std::mt19937 random(4);
+  const wire::Table table =
+      wire::Table::allocate({{"a", wire::Type::u8}, {"b"}, {"c", wire::Type::text}}, 37);
+  for (size_t c = 0; c < 3; ++c) {
+    std::generate_n(table.columns[c], table.bytes(c).size(),
+                    [&] { return static_cast<char>(random()); });
+    const uint64_t whole = files::Checksum::of(table, c).value;
+    for (uint64_t split = 0; split <= 37; ++split) {
+      files::Checksum joined = files::Checksum::of(table.slice(0, split), c);
+      joined.append(files::Checksum::of(table.slice(split, 37 - split), c));
+      EXPECT_EQ(joined.value, whole);
+    }
+    table.columns[c][5] ^= 1;
+    EXPECT_NE(files::Checksum::of(table, c).value, whole);
+  }
+}
+
+TEST_F(Stored, RecordNamesNeverCollide) {
+  Words paths;
+  for (const auto& name : files::name_records(
+           {{"c_s[1]"}, {"c_s_1"}, {"velocity"}, {"vx"}, {"position"}, {"x"}, {"a/b"}})) {
+    paths.push_back(name.path());
+  }
+  EXPECT_THAT(paths,
+              ElementsAre("c_s_1", "c_s_1_", "velocity", "vx", "position_", "position/x", "a_b"));
+}
+
+TEST_F(Stored, AFlippedValueIsNoticedOnExport) {
+  write("a.dump", "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n1\nITEM: ATOMS element\nNeedle\n");
+  output_of({"replay", "a.dump", "-o", "out"});
+  std::string bytes = posix::read_file(path("out/atoms_000000.h5"));
+  bytes.at(bytes.find("Needle")) = 'n';
+  write("out/atoms_000000.h5", bytes);
+  const Outcome outcome = run({"export", "out", "--to", "csv"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("does not match its checksum"));
+}
+
+// The sample is never regenerated. A new format version gets a folder and a test beside it.
+TEST_F(Stored, FormatVersionOneStillOpensAndRecovers) {
+  std::filesystem::copy(source_path("tests/formats/samples/v1"), path("out"),
+                        std::filesystem::copy_options::recursive);
+  EXPECT_THAT(output_of({"ls", "out"}), HasSubstr("operator 1 from step 0: -e 'x > cut' cut=1"));
+  EXPECT_THAT(output_of({"recover", "out"}), HasSubstr("stored 1 steps"));
+  EXPECT_EQ(output_of({"export", "out", "--to", "csv"}),
+            "step,timestep,id,type,x,y,z\n0,0,2,1,2,2,2\n1,10,2,1,2,2,2\n");
+  const auto steps = steps_of();
+  EXPECT_EQ(steps.at(0).info.box, steps.at(1).info.box);
+  EXPECT_EQ(steps[0].info.units, "metal");
+  EXPECT_EQ(steps[1].info.time, 0.0125);
+}
+
+}  // namespace
+}  // namespace jitstager::tests

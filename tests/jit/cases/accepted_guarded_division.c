@@ -1,0 +1,5 @@
+FILTER bool keep(record r) {
+  return r.type > 1 && 6 / (r.type - 1) == 3;
+}
+
+//= keeps 10

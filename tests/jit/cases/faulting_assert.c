@@ -1,0 +1,7 @@
+FILTER bool keep(record r) {
+  assert(r.x < 19);
+  return false;
+}
+
+//= keeps 2
+//= faults 2 2 reached code marked unreachable

@@ -1,0 +1,6 @@
+FILTER bool keep(record r) {
+  __asm__("nop");
+  return true;
+}
+
+//= refused 2 assembly

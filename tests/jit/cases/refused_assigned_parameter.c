@@ -1,0 +1,7 @@
+PARAM double cut = 1;
+FILTER bool keep(record r) {
+  cut = 2;
+  return true;
+}
+
+//= refused 3 jitstager set

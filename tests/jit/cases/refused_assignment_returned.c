@@ -1,0 +1,5 @@
+FILTER bool keep(record r) {
+  return r.type = 2;
+}
+
+//= refused 2 write '=='

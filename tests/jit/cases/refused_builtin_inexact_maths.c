@@ -1,0 +1,5 @@
+FILTER bool keep(record r) {
+  return __builtin_exp(r.x) > 2;
+}
+
+//= refused 2 not available

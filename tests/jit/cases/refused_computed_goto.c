@@ -1,0 +1,6 @@
+FILTER bool keep(record r) {
+  goto *&&end;
+  end: return true;
+}
+
+//= refused 2 computed goto

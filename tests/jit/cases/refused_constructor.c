@@ -1,0 +1,3 @@
+__attribute__((constructor)) void early(void) {}
+
+//= refused 1 'constructor' is not allowed

@@ -1,0 +1,3 @@
+#pragma STDC FP_CONTRACT ON
+
+//= refused 1 pragma is not allowed

@@ -1,0 +1,3 @@
+#pragma clang __debug crash
+
+//= refused 1 pragma is not allowed

@@ -1,0 +1,3 @@
+asm(".incbin \"data\"");
+
+//= refused 1 assembly

@@ -1,0 +1,5 @@
+FILTER bool keep(record r) {
+  return sqrt != NULL;
+}
+
+//= refused 2 function pointers

@@ -1,0 +1,3 @@
+double f0(double x) { return x + 1; } double f1(double x) { return f0(f0(f0(f0(x)))); } double f2(double x) { return f1(f1(f1(f1(x)))); } double f3(double x) { return f2(f2(f2(f2(x)))); } double f4(double x) { return f3(f3(f3(f3(x)))); } double f5(double x) { return f4(f4(f4(f4(x)))); } double f6(double x) { return f5(f5(f5(f5(x)))); } double f7(double x) { return f6(f6(f6(f6(x)))); } double f8(double x) { return f7(f7(f7(f7(x)))); } double f9(double x) { return f8(f8(f8(f8(x)))); } double f10(double x) { return f9(f9(f9(f9(x)))); } double f11(double x) { return f10(f10(f10(f10(x)))); }
+
+//= refused 1 too large

@@ -1,0 +1,3 @@
+#include "/etc/hostname"
+
+//= refused 1 may not read files

@@ -1,0 +1,6 @@
+FILTER bool keep(record r) {
+  static int seen;
+  return ++seen > 3;
+}
+
+//= refused 2 writable global

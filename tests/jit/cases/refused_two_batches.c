@@ -1,0 +1,4 @@
+BATCH void a(batch b) {}
+BATCH void c(batch b) {}
+
+//= refused 2 one BATCH

@@ -1,0 +1,3 @@
+int sum(int n, ...) { return n; }
+
+//= refused 1 fixed number of arguments

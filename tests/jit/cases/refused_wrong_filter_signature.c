@@ -1,0 +1,3 @@
+FILTER bool keep(double x) { return x > 1; }
+
+//= refused 1 takes one record

@@ -1,0 +1,123 @@
+// The two halves of the swap protocol, joined by ordered links with random delays.
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <random>
+
+#include "smarttap/swap_follower.hpp"
+#include "stager/control/swap_round.hpp"
+
+namespace jitstager::tests {
+namespace {
+
+using stager::SwapRound;
+
+class SwapWorld {
+ public:
+  explicit SwapWorld(unsigned seed) : random_(seed), taps_(1 + random_() % 5) { broadcast(0); }
+
+  void tick() {
+    ++now_;
+    const auto rank = static_cast<uint32_t>(random_() % taps_.size());
+    Tap& tap = taps_[rank];
+    switch (random_() % 6) {
+      case 0: return work(tap);
+      case 1: return rank == 0 ? work(tap) : void();  // Rank 0 runs ahead of the others.
+      case 2:
+        if (tap.orders.empty()) return;
+        if (const auto fence = tap.follower.follow(tap.orders.front()))
+          tap.fences.push_back(*fence);
+        return tap.orders.pop_front();
+      case 3:
+        if (tap.fences.empty()) return;
+        if (round_) round_->answer(tap.fences.front().swap, rank, tap.fences.front().step);
+        return tap.fences.pop_front();
+      default: return lead();
+    }
+  }
+
+  /// Every block that a tap cooked has the version that the final history gives its step.
+  void check() const {
+    for (const Tap& tap : taps_) {
+      for (const auto& [step, version] : tap.cooked)
+        ASSERT_EQ(version, version_at(history_, step).number) << "step " << step;
+    }
+  }
+
+  size_t commits() const { return history_.size() - 1; }
+  size_t aborts() const { return aborts_; }
+  size_t cooked() const { return taps_[0].cooked.size(); }
+
+ private:
+  static constexpr uint64_t first_step = 7;
+
+  struct Tap {
+    tap::SwapFollower follower;
+    std::deque<wire::Orders> orders;
+    std::deque<wire::Fence> fences;
+    uint64_t step = 0;
+    bool in_step = false;
+    std::map<uint64_t, uint32_t> cooked;
+  };
+
+  static void work(Tap& tap) {
+    tap.in_step = !tap.in_step;
+    if (tap.in_step) return tap.follower.start_step(tap.step);
+    if (const wire::Version* version = tap.follower.version_for(tap.step))
+      tap.cooked[first_step + tap.step] = version->number;
+    ++tap.step;
+  }
+
+  void lead() {
+    if (!round_) {
+      if (random_() % 40 != 0) return;
+      std::set<uint32_t> ranks;
+      while (ranks.size() < taps_.size()) ranks.insert(ranks.size());
+      round_.emplace(++last_swap_, ranks, first_step, now_ + static_cast<double>(random_() % 400));
+      return broadcast(last_swap_);
+    }
+    const SwapRound::State state = round_->state(now_);
+    if (state == SwapRound::State::waiting) return;
+    if (state == SwapRound::State::agreed) {
+      history_.push_back({history_.back().number + 1,
+                          round_->first_step() + (random_() % 4 == 0 ? random_() % 9 : 0)});
+    } else {
+      ++aborts_;
+    }
+    round_.reset();
+    broadcast(0);
+  }
+
+  void broadcast(uint64_t swap) {
+    for (Tap& tap : taps_) tap.orders.push_back({first_step, history_, swap});
+  }
+
+  std::mt19937 random_;
+  std::vector<Tap> taps_;
+  wire::History history_{{1, 0}};
+  std::optional<SwapRound> round_;
+  uint64_t last_swap_ = 0;
+  size_t aborts_ = 0;
+  double now_ = 0;
+};
+
+TEST(SwapProtocol, NoStepIsMadeByTwoVersionsUnderAnyDelays) {
+  size_t commits = 0;
+  size_t aborts = 0;
+  size_t cooked = 0;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    SwapWorld world(seed);
+    for (int tick = 0; tick < 3000; ++tick) world.tick();
+    SCOPED_TRACE(seed);
+    world.check();
+    commits += world.commits();
+    aborts += world.aborts();
+    cooked += world.cooked();
+  }
+  EXPECT_GT(commits, 1000);
+  EXPECT_GT(aborts, 100);
+  EXPECT_GT(cooked, 10000);
+}
+
+}  // namespace
+}  // namespace jitstager::tests
