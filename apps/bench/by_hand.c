@@ -16,7 +16,7 @@ static inline void copy_atom(struct AtomArrays in, size_t i, struct KeptColumns 
 size_t filter_with_branches(struct AtomArrays in, double lo, double hi, struct KeptColumns out) {
   size_t kept = 0;
   for (size_t i = 0; i < in.count; i++) {
-    const double *x = in.x + 3 * i;
+    const double* x = in.x + 3 * i;
     if (x[0] >= lo && x[0] < hi && x[1] >= lo && x[1] < hi && x[2] >= lo && x[2] < hi) {
       copy_atom(in, i, out, kept++);
     }
@@ -33,8 +33,9 @@ size_t filter_with_masks(struct AtomArrays in, double lo, double hi, struct Kept
     unsigned short picks[block];
     size_t picked = 0;
     for (size_t j = 0; j < n; j++) {
-      const double *x = in.x + 3 * (first + j);
-      mask[j] = (x[0] >= lo) & (x[0] < hi) & (x[1] >= lo) & (x[1] < hi) & (x[2] >= lo) & (x[2] < hi);
+      const double* x = in.x + 3 * (first + j);
+      mask[j] =
+          (x[0] >= lo) & (x[0] < hi) & (x[1] >= lo) & (x[1] < hi) & (x[2] >= lo) & (x[2] < hi);
     }
     for (size_t j = 0; j < n; j++) {
       picks[picked] = (unsigned short)j;

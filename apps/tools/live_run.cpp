@@ -19,6 +19,15 @@ namespace {
 /// How long a simulation has to end after SIGTERM.
 constexpr double grace = 10;
 
+/// Empty unless there is a sound contact file. The stagers will replace one that is not.
+std::string key_in(const wire::RunDirectory& directory) {
+  try {
+    return directory.read_contact().value_or(wire::Contact{}).key;
+  } catch (const Error&) {
+    return "";
+  }
+}
+
 }  // namespace
 
 LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelShelf& kernels)
@@ -31,7 +40,7 @@ LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelShelf& k
     write_standing_orders();
     return;
   }
-  if (const auto stale = directory_.read_contact()) stale_key_ = stale->key;
+  stale_key_ = key_in(directory_);
   launch_.launcher_pid = ::getpid();
   launch_file_.emplace(launch_);
   posix::Command command = local_mpi_job(
@@ -59,8 +68,7 @@ void LiveRun::write_standing_orders() const {
 int LiveRun::wait_until_ready() {
   // No deadline is needed while the stagers live: with --append they first store the backlog.
   while (stagers_) {
-    const std::optional<wire::Contact> contact = directory_.read_contact();
-    if (contact && contact->key != stale_key_) break;
+    if (const std::string key = key_in(directory_); !key.empty() && key != stale_key_) break;
     if (const auto status = stagers_->wait_for(0.005)) {
       if (*status != 2)
         print_error(fmt::format("the stagers could not start (status {})", *status));

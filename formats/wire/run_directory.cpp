@@ -62,6 +62,7 @@ std::optional<Contact> RunDirectory::read_contact() const {
     }
     return decode_contact(posix::read_file(contact(), 64 << 20));
   } catch (const Error& error) {
+    if (::access(contact().c_str(), F_OK) != 0) return std::nullopt;  // The run has just ended.
     throw Error(
         fmt::format("cannot use the contact file {}: {}", contact().string(), error.what()));
   }

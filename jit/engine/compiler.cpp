@@ -39,8 +39,7 @@ Compilation rejection(const Report& report) {
 
 void warn_of_idle_snippet(const KernelPlan& plan, const Roles& roles, Report& report) {
   if (roles.functions().empty() && !plan.op.source.empty()) {
-    report.warning({},
-                  "there is no FILTER, FIELD or BATCH, so every record is kept as it is");
+    report.warning({}, "there is no FILTER, FIELD or BATCH, so every record is kept as it is");
   }
 }
 

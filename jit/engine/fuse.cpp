@@ -1,3 +1,4 @@
+#include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
@@ -5,7 +6,6 @@
 #include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
-#include <llvm/IR/Dominators.h>
 
 #include "jit/engine/optimise.hpp"
 #include "jit/source/kernel_writer.hpp"
@@ -21,7 +21,8 @@ bool inline_everything(llvm::Function& function) {
   }
   for (llvm::CallBase* call : calls) {
     llvm::Function* callee = call->getCalledFunction();
-    const bool types_differ = callee == nullptr && llvm::isa<llvm::Function>(call->getCalledOperand());
+    const bool types_differ =
+        callee == nullptr && llvm::isa<llvm::Function>(call->getCalledOperand());
     if (types_differ) return false;
     if (callee == nullptr || callee->isDeclaration()) continue;
     llvm::InlineFunctionInfo info;

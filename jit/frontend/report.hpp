@@ -29,7 +29,9 @@ class Report {
     warnings_.add(snippet_.render(offset, "warning", message));
   }
   /// Adds to the last error or warning.
-  void note(size_t offset, std::string_view message) { last_->add(snippet_.render(offset, "note", message)); }
+  void note(size_t offset, std::string_view message) {
+    last_->add(snippet_.render(offset, "note", message));
+  }
 
   bool failed() const { return errors_.count > 0; }
   bool lacks_input() const { return lacks_input_; }

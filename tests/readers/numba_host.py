@@ -1,4 +1,4 @@
-"""A simulation that has an LLVM and signal handlers of its own: numba_host.py LIBRARY before|after"""
+"""A simulation with an LLVM and signal handlers of its own: numba_host.py LIBRARY before|after"""
 
 import ctypes
 import signal

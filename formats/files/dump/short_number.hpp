@@ -1,6 +1,5 @@
 // Reads the numbers that fill most dumps: up to seven digits on each side of the point, and no
-// exponent. It takes eight characters at a time and has no branch that depends on their count,
-// which makes it about three times as fast as a general parser on such text.
+// exponent. It takes eight characters at a time, and has no branch that depends on their count.
 #pragma once
 
 #include <array>
@@ -34,10 +33,23 @@ inline Digits leading_digits(const char* at) {
   return {(word * 10000 + (word >> 32)) & 0xffffffff, count};
 }
 
+/// The first blank or control character among the 16 at `at`, or else the 17th. Finding this apart
+/// from the value lets the CPU work on several numbers at once.
+inline const char* end_of_short_word(const char* at) {
+  constexpr uint64_t each_byte = 0x0101010101010101;
+  std::array<uint64_t, 2> words{};
+  std::memcpy(words.data(), at, sizeof words);
+  const auto first_blank = [](uint64_t word) {
+    return std::countr_zero((word - '!' * each_byte) & ~word & 0x80 * each_byte) / 8;
+  };
+  const int in_first = first_blank(words[0]);
+  return at + in_first + (first_blank(words[1]) & -(in_first / 8));
+}
+
 /// Returns where it stopped, which is `at` if there are no digits. The value is that of the whole
 /// word only if the word ends there.
 template <class Number>
-const char* scan_short_number(const char* at, Number& value) {
+[[gnu::always_inline]] inline const char* scan_short_number(const char* at, Number& value) {
   const bool negative = *at == '-';
   const char* next = at + (negative ? 1 : 0);
   const Digits whole = leading_digits(next);

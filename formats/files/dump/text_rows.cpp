@@ -96,15 +96,16 @@ struct Cursor {
   /// Runs out in a column that has other numbers, such as those written with all 17 digits.
   int short_tries = 16;
 
-  /// Stores the word at `at` if it is a short number that one space or the line's end follows.
-  const char* take_short(const char* at, const char* end) {
-    const char* stop = at;
-    if (type == wire::Type::f64) stop = parse_short<double>(at, next);
-    if (type == wire::Type::i64) stop = parse_short<int64_t>(at, next);
-    if (type == wire::Type::i32) stop = parse_short<int32_t>(at, next);
-    const bool whole = stop != at && (*stop == ' ' || stop == end);
+  /// Stores the word from `at` to `stop` if it is a short number.
+  bool take_short(const char* at, const char* stop) {
+    const char* reached = at;
+    if (type == wire::Type::f64) reached = parse_short<double>(at, next);
+    if (type == wire::Type::i64) reached = parse_short<int64_t>(at, next);
+    if (type == wire::Type::i32) reached = parse_short<int32_t>(at, next);
+    // The subtraction keeps the compiler from using `reached` where the caller has `stop`.
+    const bool whole = reached != at && static_cast<uint8_t>(reached - stop) == 0;
     short_tries = whole ? 16 : short_tries - 1;
-    return whole ? stop : nullptr;
+    return whole;
   }
 };
 
@@ -176,7 +177,8 @@ std::optional<BadRow> parse_rows(std::string_view text, const wire::Table& table
     const bool can_look_ahead = text.size() >= short_number_reach;
     for (Cursor& cursor : cursors) {
       if (can_look_ahead && cursor.short_tries > 0) {
-        if (const char* stop = cursor.take_short(at, end)) {
+        const char* stop = end_of_short_word(at);
+        if ((*stop == ' ' || stop == end) && cursor.take_short(at, stop)) {
           at = std::min(stop + 1, end);
           cursor.next += cursor.width;
           continue;
