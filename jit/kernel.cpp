@@ -86,11 +86,17 @@ bool Kernel::run(const Scene& scene, std::span<const char* const> arrays, uint64
   return true;
 }
 
-wire::Table Kernel::cook(const Scene& scene, const wire::Table& raw, Progress& progress) const {
+wire::Table Kernel::cook(const Scene& scene, const wire::Table& raw, Progress& progress,
+                         double time_limit) const {
   wire::Table cooked = wire::Table::allocate(compilation_.output, raw.rows);
   const uint64_t kept_earlier = std::exchange(progress.kept, 0);
   Scratch scratch;
-  run(scene, raw.columns, raw.rows, cooked.columns, INFINITY, scratch, progress);
+  if (!run(scene, raw.columns, raw.rows, cooked.columns, posix::steady_time() + time_limit, scratch,
+           progress)) {
+    progress.runaways = runaways_to_give_up;
+    if (progress.faults.count == 0) progress.faults.kind = wire::FaultKind::time_limit;
+    run(scene, raw.columns, raw.rows, cooked.columns, INFINITY, scratch, progress);
+  }
   cooked.rows = progress.kept;
   progress.kept += kept_earlier;
   return cooked;

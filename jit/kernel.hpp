@@ -1,6 +1,7 @@
 // A compiled operator, ready to run on records that lie as its plan said.
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <span>
@@ -48,8 +49,10 @@ class Kernel {
            std::span<char* const> outputs, double deadline, Scratch& scratch,
            Progress& progress) const;
 
-  /// Runs a kernel that was planned for the packed layout on a table, with no deadline.
-  wire::Table cook(const Scene& scene, const wire::Table& raw, Progress& progress) const;
+  /// Runs a kernel that was planned for the packed layout on a table. If that takes over
+  /// `time_limit` seconds, the table is given up: all its records are kept, as faulted.
+  wire::Table cook(const Scene& scene, const wire::Table& raw, Progress& progress,
+                   double time_limit = INFINITY) const;
 
  private:
   Compilation compilation_;

@@ -1,5 +1,8 @@
 /* How a kernel is called. The host and the generated C are both compiled with this text. */
 
+/* After this many runaway loops, the rest of a block is kept as faulted. */
+enum { runaways_to_give_up = 100 };
+
 struct KernelCall {
   /* The records. */
   long long count;

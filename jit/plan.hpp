@@ -39,7 +39,8 @@ struct Compilation {
   enum class Outcome : uint8_t {
     compiled,
     mismatch,  ///< The operator needs a column or attribute that the layout lacks.
-    refused
+    refused,
+    gave_up  ///< It crashed or ran out of time or memory, which a busy host can cause.
   };
 
   Outcome outcome = Outcome::refused;

@@ -55,12 +55,15 @@ std::string vet(const KernelPlan& plan) {
   ::waitpid(child, &status, 0);
   if (reply) return *reply;
   const bool timed_out = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
-  return encode(Compilation::refusal(fmt::format(
-      "{}: error: the compiler {} on this snippet. Look for very deep nesting, macros that "
-      "multiply, or huge tables\n",
-      plan.op.file,
-      timed_out ? fmt::format("ran past its time limit of {} seconds", vet_seconds)
-                : fmt::format("crashed or ran past its memory limit of {} GiB", vet_bytes >> 30))));
+  return encode(Compilation{
+      Compilation::Outcome::gave_up,
+      fmt::format(
+          "{}: error: the compiler {} on this snippet. Look for very deep nesting, macros that "
+          "multiply, or huge tables\n",
+          plan.op.file,
+          timed_out
+              ? fmt::format("ran past its time limit of {} seconds", vet_seconds)
+              : fmt::format("crashed or ran past its memory limit of {} GiB", vet_bytes >> 30))});
 }
 
 void serve() {

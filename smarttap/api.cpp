@@ -32,6 +32,15 @@ class OpenTaps {
   }
 
   void add(Tap* tap) {
+    // LLVM is loaded after close_all is registered, so exit() tears it down first. Only a thread's
+    // own destructors run earlier than that.
+    struct BeforeExit {
+      ~BeforeExit() {
+        if (::gettid() == ::getpid())
+          instance().for_each([](Tap& open) { open.courier().kernels().stop(); });
+      }
+    };
+    thread_local const BeforeExit before_exit;
     const std::scoped_lock lock(mutex_);
     taps_.insert(tap);
   }
@@ -43,13 +52,16 @@ class OpenTaps {
  private:
   OpenTaps() { std::atexit(close_all); }
 
+  /// This may be one rank's exit on an error, so the others are not waited for long.
   static void close_all() {
-    OpenTaps& open = instance();
-    if (::getpid() != open.process_) return;  // A forked child has none of our threads.
-    const std::scoped_lock lock(open.mutex_);
+    instance().for_each([](Tap& open) { open.courier().close(3); });
+  }
+
+  void for_each(void (*action)(Tap&)) {
+    if (::getpid() != process_) return;  // A forked child has none of our threads.
+    const std::scoped_lock lock(mutex_);
     try {
-      // This may be one rank's exit on an error, so the others are not waited for long.
-      for (Tap* tap : open.taps_) tap->courier().close(3);
+      for (Tap* tap : taps_) action(*tap);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell
     }
   }
@@ -198,8 +210,10 @@ int smarttap_close(smarttap* tap) {
   bool stopped = false;
   const int code = with_tap(tap, [&stopped](Tap& open) {
     OpenTaps::instance().remove(&open);
+    const bool dropped = open.drop_open_step();
     open.courier().close(INFINITY);
     stopped = true;
+    if (dropped) throw UsageError("a step was begun but not ended, and is lost");
     open.courier().report_loss();
   });
   // A courier that hangs in a dead file system cannot be joined, so its tap must stay.

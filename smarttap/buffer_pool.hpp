@@ -40,7 +40,8 @@ class BufferPool {
   void maintain();
 
  private:
-  static constexpr size_t max_in_flight = 1024;
+  /// However small the blocks. It bounds how long storing the backlog takes at a close or Ctrl-C.
+  static constexpr size_t max_in_flight = 128;
 
   struct Wish {
     wire::Schema schema;

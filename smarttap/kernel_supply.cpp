@@ -45,7 +45,7 @@ std::shared_ptr<const Recipe> KernelSupply::recipe_for(uint64_t step, const Layo
   const wire::Version* version = nullptr;
   const auto is_settled = [&] {
     version = follower_.version_for(step);
-    if (version == nullptr) return !expecting_answers_;
+    if (version == nullptr) return !expecting_answers_ || stopping_;
     if (!entry_ || version_ != version->number) {
       entry_ = request(*version);
       version_ = version->number;

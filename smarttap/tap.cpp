@@ -49,11 +49,22 @@ void Tap::end(uint64_t count) {
     const auto& layout = input_.layout();
     parcel_->raw.schema = {layout, &layout->columns};
   }
+  hand_over();
+  if (failure) std::rethrow_exception(failure);
+  courier_.report_loss();
+}
+
+bool Tap::drop_open_step() {
+  if (!parcel_) return false;
+  drop("the tap was closed before smarttap_end");
+  hand_over();
+  return true;
+}
+
+void Tap::hand_over() {
   parcel_->info = input_.info();
   courier_.submit(std::move(*std::exchange(parcel_, std::nullopt)));
   last_ended_ = posix::wall_time();
-  if (failure) std::rethrow_exception(failure);
-  courier_.report_loss();
 }
 
 void Tap::take(uint64_t count, bool is_last) {

@@ -18,6 +18,9 @@ class Tap {
   /// Ends the step even if it throws; the stagers then learn that the block is lost.
   void end(uint64_t count);
 
+  /// If a step is open, ends it as a lost block and returns true.
+  bool drop_open_step();
+
   Courier& courier() { return courier_; }
 
  private:
@@ -25,6 +28,7 @@ class Tap {
   bool cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last);
   void copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout);
   void make_room(Parcel::Part& part, uint64_t more_rows);
+  void hand_over();
   void drop(const std::string& reason);
 
   BufferPool pool_;

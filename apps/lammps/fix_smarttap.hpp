@@ -18,6 +18,7 @@ class FixSmarttap : public LAMMPS_NS::Fix {
   int setmask() override { return LAMMPS_NS::FixConst::END_OF_STEP; }
   void init() override;
   void setup(int virial_flag) override;
+  void min_setup(int virial_flag) override;
   void end_of_step() override;
   int modify_param(int count, char** words) override;
 

@@ -30,7 +30,7 @@ namespace jitstager::lammps {
 
 /// Ends the run, as LAMMPS does for a mistake in a script. All ranks must call it.
 [[noreturn]] inline void script_error(LAMMPS_NS::LAMMPS* lammps, const std::string& message) {
-  lammps->error->all(FLERR, message);
+  lammps->error->all("fix smarttap", 0, message);
 }
 
 }  // namespace jitstager::lammps

@@ -4,6 +4,7 @@
 // script: the computes and the fix are added just before each run.
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -28,11 +29,24 @@ void register_fix(LAMMPS* lammps) {
   };
 }
 
+/// After `pre no` LAMMPS keeps its lists of fixes from the last run, so those must not change.
+bool skips_setup(const LAMMPS& lammps) {
+  const std::vector<std::string> words(lammps.input->arg, lammps.input->arg + lammps.input->narg);
+  const std::vector<std::string> option = {"pre", "no"};
+  return lammps.update->first_update != 0 && !std::ranges::search(words, option).empty();
+}
+
 void insert_fix(LAMMPS* lammps) {
   Modify* modify = lammps->modify;
-  if (insertion.fix.empty() || lammps->domain->box_exist == 0) return;
+  if (insertion.fix.empty() || lammps->domain->box_exist == 0 || skips_setup(*lammps)) return;
   for (const std::string& compute : insertion.computes) {
-    if (modify->find_compute(utils::split_words(compute).front()) < 0) modify->add_compute(compute);
+    const std::vector<std::string> words = utils::split_words(compute);
+    const int found = modify->find_compute(words.at(0));
+    if (found < 0) {
+      modify->add_compute(compute);
+    } else if (!std::string(modify->compute[found]->style).starts_with(words.at(2))) {
+      script_error(lammps, "--compute '" + compute + "' needs an ID that the script does not use");
+    }
   }
   // It must be the last fix, to see what a dump would once all the others have acted.
   bigint last_output = -1;
@@ -51,10 +65,11 @@ void insert_fix(LAMMPS* lammps) {
 }
 
 // `clear` forgets the fix's style, but a script must make a box again before it can define a fix.
-constexpr std::array<std::pair<const char*, void (*)(LAMMPS*)>, 5> hooks = {
+constexpr std::array<std::pair<const char*, void (*)(LAMMPS*)>, 6> hooks = {
     {{"create_box", register_fix},
      {"read_data", register_fix},
      {"read_restart", register_fix},
+     {"minimize", insert_fix},
      {"run", insert_fix},
      {"rerun", insert_fix}}};
 

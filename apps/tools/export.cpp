@@ -11,6 +11,7 @@
 #include "apps/tools/tools.hpp"
 #include "formats/files/export/exporters.hpp"
 #include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/units.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/control/launch.hpp"
@@ -35,6 +36,11 @@ class Exporter {
     }
     if (run_.steps.empty()) warn("there are no steps to export");
     for (const files::StepSummary& step : run_.steps) add(step);
+    if (options.to == "lammps") warn_of_lost_types();
+    if (options.to == "h5md" && !steps_.empty() &&
+        !files::UnitStyle::named(steps_[0].header.info.units).is_physical()) {
+      warn("the stream has no physical units, so MDAnalysis needs convert_units=False");
+    }
     for (const std::string& field : fields_) {
       if (offered_.contains(field) || steps_.empty()) continue;
       throw UsageError(fmt::format("no step has a column '{}'. {}", field,
@@ -60,6 +66,21 @@ class Exporter {
   }
 
  private:
+  /// A dump has no types, so its readers go by the columns' names.
+  void warn_of_lost_types() const {
+    for (const wire::Column& column : files::all_columns(steps_)) {
+      const wire::Type assumed = wire::lammps_type(column.name).value_or(wire::Type::f64);
+      const bool holds_it =
+          column.type == assumed || column.type == wire::Type::text ||
+          (is_float(column.type) ? is_float(assumed) : width(column.type) < width(assumed));
+      if (holds_it) continue;
+      warn(
+          fmt::format("readers take a dump's column {0} to be {1}, which cannot hold every {2}; "
+                      "replay it with --columns {0}:{2}",
+                      column.name, type_name(assumed), type_name(column.type)));
+    }
+  }
+
   std::vector<size_t> choose_columns(const wire::Schema& schema) {
     std::vector<size_t> chosen;
     for (size_t c = 0; c < schema.size(); ++c) {
@@ -117,6 +138,16 @@ void check_export_target(const Options& options) {
   if (is_stream(options.out)) {
     if (!is_text(options)) throw UsageError("--to " + options.to + " needs a file, named with -o");
     return;
+  }
+  if (options.to == "openpmd" && options.out.find('%') != std::string::npos) {
+    throw UsageError(
+        "--to openpmd writes one file, so its name takes no %T; the run's own files are a "
+        "file-based series");
+  }
+  for (const std::string& input : options.inputs) {
+    std::error_code absent;
+    if (fs::equivalent(input, options.out, absent))
+      throw UsageError("-o would replace the input, " + input);
   }
   if (fs::is_directory(options.out))
     throw UsageError(options.out + " is a directory; -o names the exported file");

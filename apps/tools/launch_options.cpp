@@ -48,6 +48,11 @@ stager::Launch launch_for(const Options& options) {
   if (options.out.empty()) throw UsageError("name the output with -o");
   if (options.append && options.overwrite)
     throw UsageError("give either --append or --overwrite, not both");
+  if (!options.stream.empty() && !options.op.is_given() && options.to.empty() &&
+      options.history_from.empty()) {
+    throw UsageError(
+        "--stream says which stream the operator is for, so it needs -e, -f or --fields");
+  }
   if (!options.interface.empty() && options.command != "stage")
     posix::address_of_interface(options.interface);
 
@@ -71,6 +76,9 @@ stager::Launch launch_for(const Options& options) {
                  .spill_directory = spill_directory_for(options, launch.out)};
   if (options.connect_timeout)
     launch.first_tap_timeout = launch.taps.timeout = *options.connect_timeout;
+  if (options.command != "replay" && options.transport != "file") {
+    launch.cook_time_limit = 60 * std::max(options.kernel_time_limit, 1.0);
+  }
   stager::check_directory(launch);
   return launch;
 }

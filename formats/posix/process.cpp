@@ -82,7 +82,7 @@ Child::Child(const Command& command) {
 
   // Unlike fork, vfork does not make all our other threads take page faults afterwards.
   const SignalsBlocked blocked;
-  const pid_t pid = ::vfork();
+  const pid_t pid = ::vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn lacks PDEATHSIG
   if (pid == 0) {
     ::setsid();
     ::prctl(PR_SET_PDEATHSIG, command.signal_when_orphaned);

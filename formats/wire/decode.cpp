@@ -95,7 +95,7 @@ struct Decoder {
     return {r->size(), r->file_offset(), r->address(), r->key()};
   }
   static Faults get(const fb::Faults* f) {
-    return {f->count(), f->line(), up_to(FaultKind::no_return, f->kind())};
+    return {f->count(), f->line(), up_to(FaultKind::time_limit, f->kind())};
   }
   static Section get(const fb::Section* s) {
     Section section{up_to(Section::Kind::cooked_records, s->kind()),

@@ -31,6 +31,7 @@ Json from_binary(std::string_view bytes);
 
 }  // namespace jitstager
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and members
 /// Declares the conversions that JITSTAGER_DEFINE_JSON defines, once, in a source file.
 #define JITSTAGER_DECLARE_JSON(Type)              \
   void to_json(Json& encoded, const Type& value); \
@@ -39,7 +40,6 @@ Json from_binary(std::string_view bytes);
 #define JITSTAGER_JSON_TO(member) encoded[#member] = value.member;
 #define JITSTAGER_JSON_FROM(member) \
   if (encoded.contains(#member)) encoded[#member].get_to(value.member);
-// NOLINTBEGIN(bugprone-macro-parentheses): Type is a type
 #define JITSTAGER_DEFINE_JSON(Type, ...)                                        \
   void to_json(Json& encoded, const Type& value) {                              \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(JITSTAGER_JSON_TO, __VA_ARGS__))   \

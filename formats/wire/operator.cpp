@@ -42,6 +42,7 @@ std::string_view describe(FaultKind kind) {
     case FaultKind::runaway: return "too many loop iterations";
     case FaultKind::unreachable: return "reached code marked unreachable";
     case FaultKind::no_return: return "function ended without a return";
+    case FaultKind::time_limit: return "the block took too long, and was given up";
     case FaultKind::none: break;
   }
   return "no fault";

@@ -54,7 +54,15 @@ const Version& version_at(const History& history, uint64_t step);
 History versions_from(const History& history, uint64_t step);
 
 /// The numbers are stored in frames and compiled into kernels.
-enum class FaultKind : uint8_t { none, bounds, division, runaway, unreachable, no_return };
+enum class FaultKind : uint8_t {
+  none,
+  bounds,
+  division,
+  runaway,
+  unreachable,
+  no_return,
+  time_limit
+};
 
 std::string_view describe(FaultKind kind);
 

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "formats/posix/error.hpp"
+#include "formats/wire/json.hpp"
 
 namespace jitstager::wire {
 namespace {
@@ -88,6 +89,11 @@ std::string suggest(std::string_view unknown, const std::vector<std::string>& kn
 }
 
 void check_column_name(std::string_view name) {
+  // Names are stored in JSON, which would replace what is not UTF-8.
+  if (std::ranges::any_of(name, [](unsigned char c) { return c > 0x7f; }) &&
+      Json::parse(to_text(name)) != name) {
+    throw UsageError("the name " + to_text(name) + " is not UTF-8");
+  }
   const auto is_blank = [](unsigned char c) { return c <= ' ' || c == 0x7f; };
   if (name.empty() || name.size() > max_name_size || std::ranges::any_of(name, is_blank)) {
     throw UsageError(fmt::format("'{:.60}' cannot be a name: it needs 1 to {} bytes and no spaces",

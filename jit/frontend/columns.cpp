@@ -47,6 +47,19 @@ void guard_index(clang::ArraySubscriptExpr& subscript, clang::ASTContext& ast,
   }
 }
 
+/// As a pointer, an array column would start at its hole.
+void refuse_bare_array(const clang::Stmt& statement, clang::ASTContext& ast,
+                       const RecordModel& model) {
+  const auto* decay = llvm::dyn_cast<clang::ImplicitCastExpr>(&statement);
+  const auto* member =
+      decay != nullptr ? column_of(decay->getSubExpr()->IgnoreParens(), model) : nullptr;
+  if (member == nullptr || member->indices.empty() || member->indices.front() == 0) return;
+  const std::string first = member->name + "[" + std::to_string(member->indices.front()) + "]";
+  refuse(ast.getDiagnostics(), decay->getExprLoc(),
+         "'" + member->name + "' needs an index, as in " + first +
+             "; a pointer to its values is &r." + first);
+}
+
 /// Whether `statement` could reach columns without naming them.
 bool reaches_whole_record(const clang::Stmt* statement, const RecordModel& model) {
   if (const auto* reference = llvm::dyn_cast<clang::DeclRefExpr>(statement)) {
@@ -67,12 +80,16 @@ bool reaches_whole_record(const clang::Stmt* statement, const RecordModel& model
 }  // namespace
 
 void inspect_columns(clang::FunctionDecl& function, const SnippetContext& context) {
+  llvm::DenseSet<const clang::Stmt*> subscripted;
   for (clang::Stmt* statement : statements_under(function.getBody())) {
+    if (!subscripted.contains(statement))
+      refuse_bare_array(*statement, function.getASTContext(), context.model);
     if (const auto* member = column_of(statement, context.model)) {
       context.roles.members_read.insert(member->name);
     }
     if (reaches_whole_record(statement, context.model)) context.roles.reads_whole_record = true;
     if (auto* subscript = llvm::dyn_cast<clang::ArraySubscriptExpr>(statement)) {
+      subscripted.insert(subscript->getBase());
       guard_index(*subscript, function.getASTContext(), context);
     }
   }

@@ -13,7 +13,10 @@ namespace diag = clang::diag;
 
 std::string_view hint_for(unsigned id) {
   switch (id) {
-    case diag::err_pp_file_not_found: return "; a snippet may not read files";
+    case diag::err_pp_file_not_found:
+      return "; a snippet may not read files, and has only the usual headers such as <math.h>";
+    case diag::err_init_element_not_constant:
+      return "; C does not run functions or read variables here, so use a #define";
     case diag::err_typecheck_expression_not_modifiable_lvalue: return "; to compare, write '=='";
     case diag::warn_stringcompare:
     case diag::ext_typecheck_comparison_of_pointer_integer:

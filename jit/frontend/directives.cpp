@@ -20,7 +20,7 @@ class DirectiveWatcher : public clang::PPCallbacks {
                                       .first.split("pragma")
                                       .second.ltrim();
     if (kind == clang::PIK_HashPragma &&
-        (words.starts_with("once") || words.starts_with("unroll"))) {
+        (words.starts_with("once") || words.starts_with("unroll") || words.starts_with("omp"))) {
       return;
     }
     fail(where, "this pragma is not allowed: pragmas can crash the compiler or change arithmetic");

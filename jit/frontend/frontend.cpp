@@ -37,16 +37,28 @@ constexpr std::array shared_flags = {"-xc",
                                      "-ferror-limit",
                                      "10"};
 
-constexpr std::array snippet_flags = {
-    "-O0", "-disable-O0-optnone", "-include", prelude_file, "-isystem", "/include",
-    "-debug-info-kind=line-tables-only", "-fwrapv", "-fno-finite-loops",
-    "-fno-strict-float-cast-overflow", "-ftrivial-auto-var-init=zero",
-    "-fno-delete-null-pointer-checks", "-fstrict-flex-arrays=3", "-disable-pragma-debug-crash",
-    "-Wno-duplicate-decl-specifier", "-Wno-parentheses", "-Wno-invalid-utf8", "-Werror=date-time",
-    "-Werror=string-compare", "-Werror=pointer-integer-compare",
-    "-Werror=incompatible-pointer-types", "-Wno-incompatible-pointer-types-discards-qualifiers",
-    // Clang folds these shifts before they could be masked.
-    "-Werror=shift-count-overflow", "-Werror=shift-count-negative"};
+constexpr std::array snippet_flags = {"-O0",
+                                      "-disable-O0-optnone",
+                                      "-include",
+                                      prelude_file,
+                                      "-isystem",
+                                      "/include",
+                                      "-debug-info-kind=line-tables-only",
+                                      "-fwrapv",
+                                      "-fno-finite-loops",
+                                      "-fno-strict-float-cast-overflow",
+                                      "-ftrivial-auto-var-init=zero",
+                                      "-fno-delete-null-pointer-checks",
+                                      "-fstrict-flex-arrays=3",
+                                      "-disable-pragma-debug-crash",
+                                      "-Wno-duplicate-decl-specifier",
+                                      "-Wno-parentheses",
+                                      "-Wno-invalid-utf8",
+                                      "-Werror=date-time",
+                                      "-Werror=string-compare",
+                                      "-Werror=pointer-integer-compare",
+                                      "-Werror=incompatible-pointer-types",
+                                      "-Wno-incompatible-pointer-types-discards-qualifiers"};
 
 // Only Clang knows the extent of an array inside a struct, and it would fold a division by a
 // constant zero away. Its traps become faults in sandbox/traps.cpp.
@@ -88,7 +100,6 @@ class TranslateAction : public clang::ASTFrontendAction {
 /// The only files that Clang can see.
 class Files {
  public:
-  Files() { system_->setCurrentWorkingDirectory("/"); }
   void add(const std::string& path, const std::string& text) {
     system_->addFile(path, 0, llvm::MemoryBuffer::getMemBufferCopy(text));
   }

@@ -17,6 +17,29 @@ void fault_at_closing_brace(clang::FunctionDecl& function) {
       clang::CompoundStmt::Create(ast, statements, {}, body->getLBracLoc(), body->getRBracLoc()));
 }
 
+/// Clang folds arithmetic on constants before the sandbox sees it, and an undefined result to
+/// nothing. So a constant shift count is masked here, and a division by -1 becomes a product.
+void define_constant_arithmetic(clang::FunctionDecl& function) {
+  const clang::ASTContext& ast = function.getASTContext();
+  for (clang::Stmt* statement : statements_under(function.getBody())) {
+    auto* binary = llvm::dyn_cast<clang::BinaryOperator>(statement);
+    clang::Expr::EvalResult right;
+    if (binary == nullptr || binary->containsErrors() || !binary->getType()->isIntegerType() ||
+        !(binary->isShiftOp() || binary->getOpcode() == clang::BO_Div) ||
+        !binary->getRHS()->EvaluateAsInt(right, ast)) {
+      continue;
+    }
+    const llvm::APSInt& value = right.Val.getInt();
+    if (binary->isShiftOp()) {
+      binary->setRHS(clang::IntegerLiteral::Create(
+          ast, static_cast<const llvm::APInt&>(value) & (ast.getTypeSize(binary->getType()) - 1),
+          binary->getRHS()->getType(), binary->getExprLoc()));
+    } else if (value.isSigned() && value.isAllOnes()) {
+      binary->setOpcode(clang::BO_Mul);
+    }
+  }
+}
+
 class Inspector : public clang::ASTConsumer {
  public:
   explicit Inspector(const SnippetContext& context) : context_(context) {}
@@ -29,6 +52,7 @@ class Inspector : public clang::ASTConsumer {
       auto* function = llvm::dyn_cast<clang::FunctionDecl>(declaration);
       if (function == nullptr || !function->doesThisDeclarationHaveABody()) continue;
       inspect_columns(*function, context_);
+      define_constant_arithmetic(*function);
       fault_at_closing_brace(*function);
     }
     return true;

@@ -73,7 +73,7 @@ class Rules {
     if (type->isVariablyModifiedType()) {
       fail(where,
            "a variable-length array would make the stack frame variable; give it a "
-           "constant size");
+           "size that is a number, a #define or an enum");
     } else if (element->isFunctionPointerType()) {
       fail(where, "function pointers are not allowed; call the function by name");
     } else if (element->isUnionType() && holds_pointer(type)) {
@@ -167,6 +167,10 @@ class Rules {
     if (expression.containsErrors() || direct_callees_.contains(&expression)) return;
     check_type(expression.getType(), where);
     if (const auto* cast = dyn_cast<CastExpr>(&expression)) {
+      if (cast->getCastKind() == CK_IntegralToBoolean ||
+          cast->getCastKind() == CK_FloatingToBoolean) {
+        check_condition(cast->getSubExpr());
+      }
       if (cast->getCastKind() == CK_IntegralToPointer ||
           cast->getCastKind() == CK_PointerToIntegral) {
         fail(where,

@@ -65,9 +65,10 @@ void check_call(const Sandbox& sandbox, const llvm::CallInst& call) {
       find_maths_function(name) != nullptr || name.starts_with("__js_")) {
     return;
   }
-  sandbox.refuse(call, (callee->isIntrinsic() ? "this builtin" : "'" + name.str() + "'") +
-                           " is not available: a snippet may call only its own functions and the "
-                           "listed maths functions");
+  sandbox.refuse(call,
+                 (callee->isIntrinsic() ? "this builtin" : "'" + name.str() + "'") +
+                     " is not available: a snippet may call only functions that it defines and the "
+                     "listed maths functions");
 }
 
 void check_globals(const Sandbox& sandbox) {

@@ -25,6 +25,9 @@ struct Launch {
   std::string interface;  ///< Empty for loopback.
   std::string provider;
   double first_tap_timeout = 3600;
+  /// The seconds after which a stager gives a block up, so that a slow snippet cannot hold a
+  /// simulation for ever. There is none where no simulation waits.
+  std::optional<double> cook_time_limit;
 
   /// Set when a launcher starts the stagers, which then end when it says so or is gone.
   int launcher_pid = 0;

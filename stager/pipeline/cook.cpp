@@ -20,9 +20,9 @@ std::string misfit(const jit::Compilation& compilation, const wire::Operator& op
 }
 
 wire::Table cook_raw(const wire::Frame& frame, const wire::Table& raw, const wire::Operator& op,
-                     wire::Strategy strategy, KernelShelf& kernels, jit::Progress& progress,
+                     const Launch& launch, KernelShelf& kernels, jit::Progress& progress,
                      files::StepSummary& summary) {
-  jit::KernelPlan plan = plan_for_packed(op, raw.schema, frame.info, strategy);
+  jit::KernelPlan plan = plan_for_packed(op, raw.schema, frame.info, launch.taps.strategy);
   summary.mismatch = misfit(*kernels.compile(plan), op);
   if (!summary.mismatch.empty()) plan.op = {};
   if (!kernels.compile(plan)->ok()) {
@@ -33,7 +33,8 @@ wire::Table cook_raw(const wire::Frame& frame, const wire::Table& raw, const wir
   const auto kernel = kernels.kernel(plan);
   const jit::Arguments arguments = jit::bind(kernel->compilation().parameters, plan.op.parameters);
   summary.parameters = describe(kernel->compilation().parameters, arguments);
-  return kernel->cook({frame.step, frame.info, arguments}, raw, progress);
+  return kernel->cook({frame.step, frame.info, arguments}, raw, progress,
+                      launch.cook_time_limit.value_or(INFINITY));
 }
 
 }  // namespace
@@ -77,8 +78,8 @@ CookedBlock cook(const wire::Block& block, const wire::Version& version, const L
       tally.summary.placement = "tap";
     } else {
       if (table.rows > 0) tally.summary.placement = s == 0 ? "stager" : "mixed";
-      table = cook_raw(frame, table, version.for_rank(frame.rank), launch.taps.strategy, kernels,
-                       progress, tally.summary);
+      table = cook_raw(frame, table, version.for_rank(frame.rank), launch, kernels, progress,
+                       tally.summary);
     }
     table = files::round_to_precision(table, launch.storage.precision);
     if (s > 0 && table.schema != tally.schema) {

@@ -20,6 +20,7 @@ std::shared_ptr<KernelShelf::Entry> KernelShelf::entry_for(const jit::KernelPlan
   }
   lock.unlock();
   entry->compilation = vetter_.compile(plan);
+  if (entry->compilation.outcome == jit::Compilation::Outcome::gave_up) return entry;
   lock.lock();
   entries_.push_front(entry);
   if (entries_.size() > kept_entries) entries_.pop_back();

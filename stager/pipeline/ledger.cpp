@@ -77,7 +77,8 @@ void Ledger::start(Launch launch) {
   if (launched_before_ && !launch.has_operator()) launch.operators = launch_.operators;
   const Launch previous = std::exchange(launch_, std::move(launch));
   Json entry = launch_;
-  for (const char* passing : {"out", "existing", "launcher_pid"}) entry.erase(passing);
+  for (const char* passing : {"out", "existing", "cook_time_limit", "launcher_pid"})
+    entry.erase(passing);
   journal_.add_launch(entry);
   resume_operators(previous);
   saw_step_ = operator_fitted_ = failed_ = false;
@@ -191,7 +192,7 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally) {
     warn_once(
         topic + "problem",
         fmt::format("{} cannot be stored: {}. `jitstager ls` lists all such gaps", step, gap));
-  } else if (!summary.mismatch.empty()) {
+  } else if (!summary.mismatch.empty() && summary.records_in > 0) {
     warn_once(topic + summary.mismatch,
               fmt::format("{} is {}, as is any other that operator {} does not fit:\n{}", step,
                           launch_.skip_on_mismatch ? "skipped" : "stored unfiltered",
@@ -221,7 +222,8 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally) {
   }
 
   files::StepHeader header{summary, tally.info, version, tally.schema, {}, launch_.storage};
-  // No kernel ran on a step without records.
+  // No kernel ran on a step without records, and nothing in it is unfiltered.
+  if (summary.records_in == 0) header.summary.mismatch.clear();
   if (header.summary.placement.empty()) header.summary.placement = Json(launch_.taps.placement);
   for (const files::Checksum& checksum : tally.checksums)
     header.checksums.push_back(checksum.value);

@@ -120,7 +120,9 @@ Recovery recover(Ledger& ledger, KernelShelf& kernels, const std::vector<Path>& 
 
 std::unique_ptr<Ledger> claim_run(const Launch& launch, KernelShelf& kernels) {
   check_directory(launch);
-  std::filesystem::create_directories(launch.out);
+  std::error_code failure;
+  std::filesystem::create_directories(launch.out, failure);
+  if (failure) throw UsageError("cannot create " + launch.out + ": " + failure.message());
   auto ledger = std::make_unique<Ledger>(launch.out);
   if (launch.existing == Launch::Existing::append) recover(*ledger, kernels);
   ledger->start(launch);

@@ -39,6 +39,7 @@ void Coordinator::open(const note::Join& join) {
   sessions_[++last_session_] = {join.stream, join.ranks,
                                 std::min(join.ranks, station_.cohort.size()), first_step,
                                 first_step};
+  cut_off_.erase(join.stream);
   send_orders(join.stream, 0);
 }
 
@@ -176,6 +177,7 @@ void Coordinator::close(uint64_t id, const Session& session) {
   if (!session.failure.empty()) reason = session.failure;
   station_.tell_all(note::End{id, reason});
   last_ended_[session.stream] = id;
+  if (halting_ || !session.failure.empty()) cut_off_.insert(session.stream);
 
   // Taps that still live will spill these steps, and a recovered step's file overrides its gap.
   std::map<uint64_t, int64_t> unstored(session.beyond.lower_bound(session.next_step),

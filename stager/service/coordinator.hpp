@@ -30,6 +30,8 @@ class Coordinator {
   std::optional<uint64_t> session_of(const std::string& stream) const;
   /// The step after the latest that is known to have been started.
   uint64_t frontier(const std::string& stream) const;
+  /// Whether the stream's taps were cut off, and may be spilling under the orders that they had.
+  bool has_lost_taps(const std::string& stream) const { return cut_off_.contains(stream); }
   uint32_t ranks_of(const std::string& stream) const;
   /// Sends the stream's versions to its taps, and with a non-zero `swap` asks for their fences.
   void send_orders(const std::string& stream, uint64_t swap);
@@ -72,6 +74,7 @@ class Coordinator {
   uint64_t last_session_ = 0;
   std::map<std::string, uint64_t> last_ended_;
   std::map<std::string, files::StepSummary> last_stored_;
+  std::set<std::string> cut_off_;
   std::vector<note::Join> joins_;
   bool joins_held_ = false;
   bool halting_ = false;

@@ -81,7 +81,12 @@ void Share::vet(TapId tap, const wire::VetRequest& request) {
   Station& station = station_;
   station.vetting.run(
       [&station, plan = jit::KernelPlan{request.op, request.layout, station.launch.taps.strategy}] {
-        return station.kernels.compile(plan)->ok();
+        try {
+          return station.kernels.compile(plan)->ok();
+        } catch (const std::exception& error) {
+          warn(error.what());
+          return false;
+        }
       },
       [&station, tap, ticket = request.ticket](std::future<bool> accepted) {
         station.taps.send(tap, wire::Verdict{ticket, accepted.get()});
@@ -195,7 +200,7 @@ void Share::follow(const note::Orders& orders) {
   for (const auto& [rank, seat] : seats_) {
     send_orders(seat);
     earliest = std::max(earliest, seat.next_step);
-    if (!seat.lost) asked.insert(rank);
+    asked.insert(rank);
   }
   round_.reset();
   if (orders.swap != 0)
@@ -215,8 +220,7 @@ void Share::report_fence() {
 }
 
 void Share::lose(uint32_t rank, const std::string& reason) {
-  Seat& seat = seats_.at(rank);
-  seat.lost = true;
+  const Seat& seat = seats_.at(rank);
   station_.taps.dismiss(seat.tap, reason);
   // Memory that we can map outlives its tap; what was to come over the fabric does not.
   uint64_t end = seat.next_step;

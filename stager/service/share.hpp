@@ -40,7 +40,6 @@ class Share : public std::enable_shared_from_this<Share> {
     TapId tap = 0;
     std::optional<posix::File> memory;
     uint64_t next_step = 0;
-    bool lost = false;
   };
 
   struct Step {

@@ -68,6 +68,11 @@ void SwapDesk::fence(const Proposal& proposal) {
     phase_ = Phase::idle;  // The first stream has opened meanwhile, so the change is for that.
     return;
   }
+  for (const auto& [stream, version] : proposal.versions) {
+    if (!coordinator_.has_lost_taps(stream)) continue;
+    throw Error("the taps of '" + stream +
+                "' have lost the stagers and cannot be reached, so nothing has changed");
+  }
   phase_ = Phase::fencing;
   coordinator_.hold_joins(true);
   result_ = {{}, proposal.warnings, proposal.compile_seconds};
@@ -105,6 +110,12 @@ void SwapDesk::journal() {
                       *change_.at_step, stream, earliest));
     }
     target.version.first_step = change_.at_step.value_or(earliest);
+    for (const wire::Version& booked : ledger_.versions_from(stream, target.version.first_step)) {
+      if (booked.first_step <= target.version.first_step) continue;
+      result_.warnings += fmt::format(
+          "operator {0} still takes over at step {1}; a change with --at-step {1} replaces it\n",
+          booked.number, booked.first_step);
+    }
     versions[stream] = target.version;
     result_.changes.push_back({stream, target.version.number, target.version.first_step});
   }

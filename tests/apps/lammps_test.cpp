@@ -176,6 +176,22 @@ TEST_F(Lammps, AnUnknownColumnIsRefusedEarlyOrElseIsAMismatch) {
   EXPECT_EQ(stored().at(1).records_out, 500);
 }
 
+TEST_F(Lammps, AScriptMaySkipSetupMinimizeAndQuit) {
+  const std::string log = output_of(
+      launch({"--every", "10", "-e", "id < 9"},
+             "run 15\nfix drag all viscous 0.1\nrun 15 pre no post no\nminimize 0 0 3 30\nquit\n"));
+  EXPECT_EQ(stored().size(), 4);
+  EXPECT_THAT(log, HasSubstr("no output during minimize"));
+}
+
+TEST_F(Lammps, AComputeThatClashesWithTheScriptsIsAnError) {
+  const Outcome outcome =
+      run(launch({"--every", "10", "--compute", "pe all pe/atom", "--tap", "c_pe"},
+                 "compute pe all ke/atom\nrun 0\n"));
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, HasSubstr("needs an ID that the script does not use"));
+}
+
 TEST_F(Lammps, AttachesToStagersThatAreRunning) {
   const auto stagers = start_stagers({"-e", "id <= 7"});
   output_of(launch({"--attach", "--every", "10"}, "run 10\n"));

@@ -66,6 +66,7 @@ TEST_F(Launch, OutputIsNeverOverwrittenUnasked) {
   write("out/notes.txt", "mine");
   EXPECT_EQ(run(replay).status, 2);
   EXPECT_EQ(run({"replay", "out", "-o", "out", "--overwrite"}).status, 2);
+  EXPECT_EQ(run({"replay", "a.dump", "--to", "lammps", "-o", "a.dump", "--overwrite"}).status, 2);
   EXPECT_EQ(run({"export", "out", "--to", "csv", "-o", "a.dump"}).status, 2);
   output_of(replay + Words{"--append", "--transport", "file"});
   EXPECT_EQ(steps_of().size(), 4);

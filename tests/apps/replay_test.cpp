@@ -148,6 +148,26 @@ TEST_F(Replay, ExportedFilesLoseNothing) {
             "step,timestep,x,y,z\n0,0,5.5,5.5,5\n0,0,0,0,0\n");
 }
 
+TEST_F(Replay, ATypeThatADumpCannotShowIsWarnedOf) {
+  write("a.c", "FIELD long big(record r) { return 9007199254740993; }");
+  EXPECT_THAT(
+      run({"replay", sample("comment_line.dump"), "-f", "a.c", "--to", "lammps", "-o", "b.dump"})
+          .err,
+      HasSubstr("--columns big:i64"));
+  EXPECT_THAT(output_of({"replay", "b.dump", "--columns", "big:i64", "--to", "csv"}),
+              HasSubstr(",9007199254740993\n"));
+}
+
+TEST_F(Replay, AnEmptyFrameBeforeTypeLabelsIsNoMismatch) {
+  const std::string start = "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n";
+  write("a.dump", "ITEM: UNITS\nmetal\n" + start + "0\nITEM: ATOMS id type\n" + start +
+                      "1\nITEM: ATOMS id type\n1 Cu\n");
+  const Outcome outcome =
+      run({"replay", "a.dump", "-e", "is(type, \"Cu\")", "--to", "h5md", "-o", "a.h5md"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.err, "");
+}
+
 TEST_F(Replay, CsvKeepsTextAsText) {
   write("a.dump",
         "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n2\nITEM: ATOMS element =x\n=1+1 -1\na\"b 0.1\n");

@@ -134,6 +134,7 @@ TEST_F(Dump, MalformedInputNamesLineAndCause) {
   EXPECT_THAT(refusal_of(frame(0, 2, "id", "1\n") + frame(1, 1, "id", "1\n")),
               HasSubstr("has 1 rows, but its header says 2"));
   EXPECT_THAT(refusal_of(frame(0, 1, "id", "1\n2\n")), HasSubstr("more rows than its header says"));
+  EXPECT_THAT(refusal_of(frame(0, 1, "\xb5", "1\n")), HasSubstr("not UTF-8"));
   EXPECT_THAT(refusal_of("1 1 0.5 0.5 0.5\n"), HasSubstr("header no"));
   EXPECT_THAT(refusal_of(std::string("\xff\xfeI\0T\0E\0M\0", 10)), HasSubstr("UTF-16"));
 }
@@ -160,7 +161,7 @@ TEST_F(Dump, ValuesOfEveryPrintfFormatAreExact) {
   EXPECT_EQ(step.table.at<int64_t>(0, 0), 9007199254740993);
   EXPECT_EQ(step.table.at<int64_t>(0, 2), 1000000);
   EXPECT_THAT(step.column("x"), ElementsAre(::testing::IsNan(), 1.5, 6.69514e-320));
-  EXPECT_THAT(step.column("y"), ElementsAre(-INFINITY, 3, INFINITY));
+  EXPECT_THAT(step.column("y"), ElementsAre(-HUGE_VAL, 3, INFINITY));
 }
 
 TEST_F(Dump, TypesComeFromNamesExceptForLabels) {
@@ -172,6 +173,13 @@ TEST_F(Dump, TypesComeFromNamesExceptForLabels) {
   EXPECT_EQ(describe(steps.at(1).table.schema), "type:text, id:i64, Symbol:text");
   EXPECT_EQ(describe(steps.at(2).table.schema), "type:text, id:i64");
   EXPECT_EQ(steps[1].table.at<wire::Text>(0, 0).view(), "c3-h1");
+}
+
+TEST_F(Dump, ALocalDumpMayHaveAnyLabel) {
+  const Step step =
+      read_text("ITEM: TIMESTEP\n0\nITEM: NUMBER OF MY PAIRS\n1\nITEM: MY PAIRS index c_d\n1 2.5\n")
+          .at(0);
+  EXPECT_EQ(describe(step.table.schema), "index:i64, c_d:f64");
 }
 
 TEST_F(Dump, OldHeadersWithoutNamesAreDumpAtomOrAsTold) {

@@ -12,7 +12,7 @@ namespace {
 using Wire = Workspace;
 
 wire::Block sample_block() {
-  const wire::Table table = wire::Table::allocate(
+  wire::Table table = wire::Table::allocate(
       {{"id", wire::Type::i16}, {"x", wire::Type::f64, "position/x", 1e-10, {1}}}, 3);
   for (size_t c = 0; c < 2; ++c)
     std::memset(table.columns[c], static_cast<int>(c + 7), table.bytes(c).size());

@@ -22,15 +22,15 @@ namespace {
 
 wire::Table records() {
   using enum wire::Type;
-  const wire::Table table = wire::Table::allocate({{"id", i64},
-                                                   {"type", i32},
-                                                   {"x"},
-                                                   {"y"},
-                                                   {"element", text},
-                                                   {"c_s[1]"},
-                                                   {"c_s[2]"},
-                                                   {"c_s[3]"}},
-                                                  40);
+  wire::Table table = wire::Table::allocate({{"id", i64},
+                                             {"type", i32},
+                                             {"x"},
+                                             {"y"},
+                                             {"element", text},
+                                             {"c_s[1]"},
+                                             {"c_s[2]"},
+                                             {"c_s[3]"}},
+                                            40);
   const auto put = [&table](size_t column, int row, auto value) {
     std::memcpy(table.columns[column] + row * sizeof value, &value, sizeof value);
   };

@@ -34,7 +34,7 @@ jit::Kernel compile(const jit::KernelPlan& plan) {
 wire::Table table_of(const Words& names, const std::vector<std::vector<double>>& columns) {
   wire::Schema schema;
   for (const std::string& name : names) schema.push_back({name});
-  const wire::Table table = wire::Table::allocate(schema, columns[0].size());
+  wire::Table table = wire::Table::allocate(schema, columns[0].size());
   for (size_t c = 0; c < names.size(); ++c)
     std::memcpy(table.columns[c], columns[c].data(), 8 * table.rows);
   return table;
@@ -74,7 +74,7 @@ struct RandomInput {
   }
 
   wire::Table packed() const {
-    const wire::Table table = wire::Table::allocate(layout.columns, count);
+    wire::Table table = wire::Table::allocate(layout.columns, count);
     for (size_t c = 0; c < table.schema.size(); ++c) {
       const auto [array, offset, stride] = layout.access[c];
       wire::pack_values(table.schema[c].type, bases[array] + offset, stride, count,
@@ -95,7 +95,7 @@ TEST(Kernel, MatchesAScalarReferenceOnRandomSchemasStridesAndCounts) {
     const RandomInput input(random);
     const wire::Table records = input.packed();
     const double cut =
-        trial % 6 == 0 || input.count == 0 ? -INFINITY : records.number(0, random() % input.count);
+        trial % 6 == 0 || input.count == 0 ? -HUGE_VAL : records.number(0, random() % input.count);
     const wire::Operator op{
         "PARAM double cut;\nFILTER bool f(record r) { return !((double)r.c0 < cut); }\n"
         "FIELD double g(record r) { return 3.0 * r.c0 + 1; }",
@@ -144,7 +144,7 @@ TEST(Kernel, MathsGivesTheSameBitsInEveryWidthAndIsCloseToLibm) {
   for (const auto& [name, function] : reference)
     source += fmt::format("FIELD double f_{0}(record r) {{ return {0}(r.x); }}\n", name);
   std::mt19937_64 random(6);
-  std::vector<double> x = {0.0, -0.0, INFINITY, -INFINITY, NAN, 5e-324, 1, -1};
+  std::vector<double> x = {0.0, -0.0, INFINITY, -HUGE_VAL, NAN, 5e-324, 1, -1};
   while (x.size() < 20000)
     x.push_back(std::ldexp(std::uniform_real_distribution<>(-1, 1)(random),
                            static_cast<int>(random() % (x.size() % 3 == 0 ? 200 : 8)) - 2));
@@ -213,6 +213,13 @@ TEST(Kernel, CoordinatesFollowFromEveryOtherForm) {
   }
 }
 
+TEST(Kernel, ABadCoordinateSpoilsOnlyItsOwnAxis) {
+  const wire::StepInfo info{.box = wire::Box::bounded({0, 0, 0}, {10, 10, 10}, {}, "pp pp pp")};
+  EXPECT_THAT(cook({}, table_of({"xs", "zs"}, {{0.1}, {NAN}}), info).column("x"), ElementsAre(1));
+  EXPECT_THAT(cook({}, table_of({"xu", "zu"}, {{-9}, {HUGE_VAL}}), info).column("x"),
+              ElementsAre(1));
+}
+
 TEST(Kernel, AHundredRunawaysGiveUpTheRestOfTheBlock) {
   std::vector<double> x(1000);
   std::iota(x.begin(), x.end(), 0);
@@ -233,6 +240,19 @@ TEST(Kernel, IsAbandonedPastItsDeadline) {
   jit::Progress progress;
   EXPECT_FALSE(kernel.run({0, {}, {}}, input.columns, 100, output.columns, 0, scratch, progress));
   EXPECT_EQ(progress.records_in, 0);
+}
+
+TEST(Kernel, ATableThatTakesTooLongIsKeptAsFaulted) {
+  const wire::Table input = table_of({"x"}, {std::vector<double>(100000, 1)});
+  const jit::Kernel kernel = compile({{"FIELD double f(record r) { for (int i = 0; i < 900000; "
+                                       "i++) r.x = sin(r.x); return r.x; }\n"
+                                       "FILTER bool g(record r) { return f(r) < 0; }"},
+                                      wire::packed_layout(input.schema)});
+  jit::Progress progress;
+  const Step kept{{}, kernel.cook({0, {}, {}}, input, progress, 0.01)};
+  EXPECT_EQ(progress.faults, (wire::Faults{100000, 0, wire::FaultKind::time_limit}));
+  EXPECT_EQ(kept.column("x"), std::vector<double>(100000, 1));
+  EXPECT_TRUE(std::isnan(kept.column("f").back()));
 }
 
 TEST(Kernel, IgnoresAndKeepsTheHostsFloatingPointModes) {

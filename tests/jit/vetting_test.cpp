@@ -29,7 +29,7 @@ TEST_F(Vetting, WhatCrashesOrExhaustsClangIsRefusedAndTheVetterLivesOn) {
        {"FILTER bool f(record r) { return " + std::string(200000, '!') + "r.x; }",
         macros + "FILTER bool f(record r) { return A12 1; }"}) {
     const jit::Compilation result = vetter.compile(plan_for(source));
-    EXPECT_EQ(result.outcome, jit::Compilation::Outcome::refused);
+    EXPECT_EQ(result.outcome, jit::Compilation::Outcome::gave_up);
     EXPECT_THAT(result.diagnostics, HasSubstr("a.c: error: the compiler "));
   }
   EXPECT_THAT(vetter.compile(plan_for(std::string(300000, ' '))).diagnostics,

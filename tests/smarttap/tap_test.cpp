@@ -65,6 +65,16 @@ TEST_F(Tap, WrongCallsAreErrorsAndALostBlockIsAGap) {
       HasSubstr("step 0 (timestep 0) is absent: rank 0 dropped its block: the column 'x' is NULL"));
 }
 
+TEST_F(Tap, ClosingInsideAStepIsAnErrorAndAGap) {
+  const auto stagers = start_stagers({});
+  smarttap* tap = nullptr;
+  smarttap_open(&tap, "atoms", 0, 1);
+  smarttap_begin(tap, 5, 0);
+  EXPECT_EQ(smarttap_close(tap), SMARTTAP_INVALID);
+  EXPECT_THAT(smarttap_error(nullptr), HasSubstr("not ended"));
+  EXPECT_THAT(output_of({"ls", "out"}), HasSubstr("step 0 (timestep 5) is absent"));
+}
+
 TEST_F(Tap, MayStartBeforeItsStagersAndThenSendsRaw) {
   ::setenv("JITSTAGER_OUT", path("out").c_str(), 1);
   Simulation simulation(2);

@@ -93,7 +93,8 @@ TEST_F(Swap, RanksFieldsLaterStepsAndOldVersions) {
   output_of({"swap", "out", "--to-version", "1", "--at-step", "4"});
   output_of({"swap", "out", "-e", "id % 10 == 5", "--ranks", "1-2"});
   simulation.step();
-  output_of({"swap", "out", "--fields", "id"});
+  EXPECT_THAT(run({"swap", "out", "--fields", "id"}).err,
+              HasSubstr("operator 2 still takes over at step 4"));
   simulation.step();
   output_of(
       {"swap", "out", "-f",
@@ -196,6 +197,24 @@ TEST_F(Swap, ASilentTapAbortsIt) {
   EXPECT_EQ(output_of({"swap", "out", "-e", "id == 2"}), "atoms: operator 2 from step 1\n");
   replay->child().signal(SIGINT);
   EXPECT_EQ(replay->finish().status, 0);
+}
+
+TEST_F(Swap, IsRefusedWhileTapsSpillSoThatTheirStepsStayRecoverable) {
+  const auto stagers = launch({"-e", "id == 1"});
+  Simulation other(1, "other");  // It keeps the stagers going.
+  Simulation simulation(1);
+  std::filesystem::create_directory(path("out/.live/atoms_000000.part"));
+  simulation.step();
+  simulation.flush();
+  const Outcome refused = run({"swap", "out", "-e", "id == 2", "--stream", "atoms"});
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, HasSubstr("cannot be reached"));
+  simulation.step();
+  simulation.close();
+  other.close();
+  stagers->finish();
+  output_of({"recover", "out"});
+  EXPECT_THAT(outcome(), ElementsAre("1: 1", "1: 1"));
 }
 
 TEST_F(Swap, AppendResumesTheSwappedOperatorUnlessTheSnippetChanged) {

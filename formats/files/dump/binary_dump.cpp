@@ -169,7 +169,7 @@ class BinaryDump : public StepSource {
   }
 
   std::optional<wire::Table> convert(const wire::Schema& schema, uint64_t rows) const {
-    const wire::Table table = wire::Table::allocate(schema, rows);
+    wire::Table table = wire::Table::allocate(schema, rows);
     for (size_t c = 0; c < schema.size(); ++c) {
       visit_type(schema[c].type, [&]<class Value>(Value) {
         if constexpr (std::is_arithmetic_v<Value>) convert_column<Value>(table, c);

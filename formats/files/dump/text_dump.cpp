@@ -152,15 +152,18 @@ class TextDump : public StepSource {
 
   /// Returns the names of the columns.
   Words read_header(InputStep& step) {
-    std::optional<std::string> label;
+    Words label;  // `dump_modify label` may have several words.
     while (true) {
       Words item = take_item();
-      if (item[0] == label) {
+      if (!label.empty() && std::ranges::mismatch(label, item).in1 == label.end()) {
         if (!timestep_) fail("the frame has no ITEM: TIMESTEP");
         if (unterminated_ && step.rows > 0) throw CutShort{};
-        if (label != "ATOMS") step.info.attributes.push_back({item_attribute, 0, label});
+        if (label != Words{"ATOMS"}) {
+          step.info.attributes.push_back(
+              {item_attribute, 0, fmt::format("{}", fmt::join(label, "_"))});
+        }
         step.info.units = units_;
-        item.erase(item.begin());
+        item.erase(item.begin(), item.begin() + std::ssize(label));
         return item;
       }
       if (item[0] == "UNITS") {
@@ -170,8 +173,8 @@ class TextDump : public StepSource {
       } else if (item[0] == "TIMESTEP") {
         if (timestep_) fail(fmt::format("timestep {} has a header but no rows", *timestep_));
         timestep_ = step.info.timestep = take_integer("the timestep");
-      } else if (item.size() == 3 && item[0] == "NUMBER" && item[1] == "OF") {
-        label = item[2];
+      } else if (item.size() >= 3 && item[0] == "NUMBER" && item[1] == "OF") {
+        label.assign(item.begin() + 2, item.end());
         const int64_t count = take_integer("the count");
         if (count < 0) fail("the count is negative");
         step.rows = count;
@@ -179,8 +182,8 @@ class TextDump : public StepSource {
         step.info.box = read_box({item.begin() + 2, item.end()});
       } else {
         fail("ITEM: " + excerpt(item[0]) +
-             (label ? " is not part of an atom, custom or local dump"
-                    : " comes before ITEM: NUMBER OF"));
+             (!label.empty() ? " is not part of an atom, custom or local dump"
+                             : " comes before ITEM: NUMBER OF"));
       }
     }
   }

@@ -68,12 +68,14 @@ const char* parse_value(const char* at, const char* end, char* into) {
     stop = end_of_word(at, end);
     if (stop - at > std::ssize(value.bytes)) return nullptr;
     std::copy(at, stop, value.bytes.begin());
-  } else if ((stop = scan(at, end, value)) ==
-             nullptr) {  // NOLINT(bugprone-assignment-in-if-condition)
-    stop = end_of_word(at, end);
-    const std::optional<Value> unusual = parse_any<Value>({at, stop});
-    if (!unusual) return nullptr;
-    value = *unusual;
+  } else {
+    stop = scan(at, end, value);
+    if (stop == nullptr) {
+      stop = end_of_word(at, end);
+      const std::optional<Value> unusual = parse_any<Value>({at, stop});
+      if (!unusual) return nullptr;
+      value = *unusual;
+    }
   }
   std::memcpy(into, &value, sizeof value);
   return stop;

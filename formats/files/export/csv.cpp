@@ -4,14 +4,14 @@
 namespace jitstager::files {
 namespace {
 
-/// A spreadsheet would run a cell that starts like a formula, even in quotes. The apostrophe is
-/// its own mark for "this is text".
+/// A spreadsheet would run a cell that starts like a formula, and turn 007 or 1-2 into a number or
+/// a date, even in quotes. The apostrophe is its own mark for "this is text".
 std::string to_cell(std::string_view text) {
-  const bool looks_like_formula = text.find_first_of("=+-@\t\r") == 0;
-  if (!looks_like_formula && text.find_first_of(",;\"\t\r\n") == std::string_view::npos) {
+  const bool needs_mark = text.find_first_of("=+-@\t\r0123456789.") == 0;
+  if (!needs_mark && text.find_first_of(",;\"\t\r\n") == std::string_view::npos) {
     return std::string(text);
   }
-  std::string cell = looks_like_formula ? "\"'" : "\"";
+  std::string cell = needs_mark ? "\"'" : "\"";
   for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
   return cell + '"';
 }
@@ -22,7 +22,10 @@ void export_csv(const ExportSteps& steps, const posix::File& output) {
   const wire::Schema columns = all_columns(steps);
   TextOutput text(output, to_cell);
   text.put("step,timestep");
-  for (const wire::Column& column : columns) text.put("," + to_cell(column.name));
+  for (const wire::Column& column : columns) {
+    const bool is_taken = column.name == "step" || column.name == "timestep";
+    text.put("," + to_cell(is_taken ? column.name + "_" : column.name));
+  }
   text.end_line();
   for (const ExportStep& step : steps) {
     const wire::Table table = step.load();

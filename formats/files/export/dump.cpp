@@ -21,7 +21,7 @@ std::string to_word(std::string_view text) {
 /// can be one place off. Where it has fewer places than the edge no bound does it, and it stays.
 double bound_for(double edge, double margin) {
   const double sum = edge + margin;
-  for (const double bound : {sum, std::nextafter(sum, -INFINITY), std::nextafter(sum, INFINITY)}) {
+  for (const double bound : {sum, std::nextafter(sum, -HUGE_VAL), std::nextafter(sum, INFINITY)}) {
     if (bound - margin == edge) return bound;
   }
   return sum;
@@ -34,7 +34,7 @@ wire::Box box_around(const wire::Table& table) {
   for (size_t axis = 0; axis < 3; ++axis) {
     const auto column = find_column(table.schema, std::string(1, "xyz"[axis]));
     double least = INFINITY;
-    double most = -INFINITY;
+    double most = -HUGE_VAL;
     for (uint64_t row = 0; column && row < table.rows; ++row) {
       least = std::fmin(least, table.number(*column, row));
       most = std::fmax(most, table.number(*column, row));

@@ -18,12 +18,15 @@ struct ExportStep {
 
 using ExportSteps = std::vector<ExportStep>;
 
-/// Each column that any step has, in order of first appearance.
+/// Each column that any step has, in order of first appearance. An empty step cannot show a
+/// column's type, so steps with records overrule it.
 inline wire::Schema all_columns(const ExportSteps& steps) {
   wire::Schema columns;
   for (const ExportStep& step : steps) {
     for (const wire::Column& column : step.header.schema) {
-      if (!find_column(columns, column.name)) columns.push_back(column);
+      const std::optional<size_t> known = find_column(columns, column.name);
+      if (!known) columns.push_back(column);
+      if (known && step.header.summary.records_out > 0) columns[*known] = column;
     }
   }
   return columns;

@@ -127,7 +127,7 @@ void ForeignSpecies::note_length(const Node& component) {
 }
 
 wire::Table ForeignSpecies::read() const {
-  const wire::Table table = wire::Table::allocate(schema_, rows());
+  wire::Table table = wire::Table::allocate(schema_, rows());
   for (size_t c = 0; c < schema_.size(); ++c) {
     read_component(sources_[c].values, schema_[c].type, table.rows, table.columns[c]);
     if (!sources_[c].offset) continue;

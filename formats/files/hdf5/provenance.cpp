@@ -95,7 +95,7 @@ StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t
 
 wire::Table read_own_values(const Node& file, const StepHeader& header) {
   const Node species = file.open(species_path(header.summary.stream, header.summary.step));
-  const wire::Table table = wire::Table::allocate(header.schema, header.summary.records_out);
+  wire::Table table = wire::Table::allocate(header.schema, header.summary.records_out);
   const std::vector<RecordName> names = name_records(header.schema);
   for (size_t c = 0; c < names.size(); ++c) {
     const Node dataset = species.open(names[c].path());
