@@ -148,6 +148,7 @@ void KernelSupply::compile_loop() {
       changed_.wait(lock);
       continue;
     }
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may be evicted meanwhile
     const EntryPointer entry = *next;
     entry->state = Entry::State::compiling;
     lock.unlock();

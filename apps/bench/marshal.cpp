@@ -61,8 +61,8 @@ class Marshalling {
     std::vector<char> copy(atoms.id.size() * Atoms::bytes_each);
     for (const bool clustered : {false, true}) {
       for (const int percent : {1, 10, 50, 90, 100}) {
-        const std::string name = fmt::format("{} MB, {}, {}%", megabytes,
-                                             clustered ? "clustered" : "scattered", percent);
+        std::string name = fmt::format("{} MB, {}, {}%", megabytes,
+                                       clustered ? "clustered" : "scattered", percent);
         progress_.update([&] { return name; });
         atoms.place(percent / 100.0, clustered);
         const auto times = race(

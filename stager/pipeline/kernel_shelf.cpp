@@ -10,7 +10,7 @@ constexpr size_t kept_entries = 64;
 }  // namespace
 
 std::shared_ptr<KernelShelf::Entry> KernelShelf::entry_for(const jit::KernelPlan& plan) {
-  const auto entry = std::make_shared<Entry>();
+  auto entry = std::make_shared<Entry>();
   entry->identity = jit::identity(plan);
   std::unique_lock lock(mutex_);
   if (const auto known = std::ranges::find(entries_, entry->identity, &Entry::identity);

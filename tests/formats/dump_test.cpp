@@ -23,11 +23,11 @@ std::string frame(int timestep, int count, const std::string& columns, const std
 
 class Dump : public Workspace {
  protected:
-  std::vector<Step> read(const Words& names, wire::Schema columns = {}, size_t threads = 1) {
-    return read_steps(names,
-                      {.columns = std::move(columns),
-                       .threads = threads,
-                       .warn = [this](const std::string& message) { warnings += message + "\n"; }});
+  std::vector<Step> read(const Words& names, const wire::Schema& columns = {}, size_t threads = 1) {
+    return read_steps(
+        names, {.columns = columns, .threads = threads, .warn = [this](const std::string& message) {
+                  warnings += message + "\n";
+                }});
   }
   std::vector<Step> read_text(const std::string& text) { return read({write("a.dump", text)}); }
   std::vector<Step> read_sample(const std::string& name) {

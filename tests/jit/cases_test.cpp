@@ -80,7 +80,7 @@ class SnippetCase : public Workspace, public ::testing::WithParamInterface<std::
     for (std::string line; std::getline(lines, line);) {
       if (!line.starts_with("//= ")) continue;
       std::string actual = "//= keeps " + std::to_string(progress.kept);
-      std::string mark, word, name, text;
+      std::string mark, word, name;
       std::istringstream(line) >> mark >> word >> name;
       if (word == "faults") {
         actual = fmt::format("//= faults {} {} {}", progress.faults.count, progress.faults.line,
