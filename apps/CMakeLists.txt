@@ -1,7 +1,11 @@
 find_package(CLI11 REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
-add_library(jitstager_cli STATIC cli/config_file.cpp cli/options.cpp cli/printing.cpp cli/values.cpp)
+foreach(name box sample slab tails)
+  embed_text(${CMAKE_CURRENT_SOURCE_DIR}/builtin/${name}.c)
+endforeach()
+add_library(jitstager_cli STATIC
+  cli/builtin.cpp cli/config_file.cpp cli/options.cpp cli/printing.cpp cli/values.cpp)
 target_link_libraries(jitstager_cli
   PUBLIC jitstager_wire PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
 
@@ -17,8 +21,8 @@ target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
 
 embed_text(${CMAKE_CURRENT_SOURCE_DIR}/bench/ovito_select.py)
 add_executable(jitstager-bench
-  bench/atoms.cpp bench/by_hand.c bench/main.cpp bench/marshal.cpp bench/replay.cpp
-  bench/results.cpp bench/swap.cpp)
+  bench/atoms.cpp bench/by_hand.c bench/feedback.cpp bench/main.cpp bench/marshal.cpp
+  bench/replay.cpp bench/results.cpp bench/swap.cpp)
 set_source_files_properties(bench/by_hand.c PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
 target_link_libraries(jitstager-bench PRIVATE jitstager_launcher)
 

@@ -14,6 +14,11 @@ add_library(jitstager_wire STATIC
 target_link_libraries(jitstager_wire PUBLIC
   jitstager_posix fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHASH)
 
+add_library(jitstager_features STATIC
+  features/briefing.cpp features/exact_sum.cpp features/id_set.cpp features/moments.cpp
+  features/point_set.cpp features/probe.cpp features/summary.cpp features/tag.cpp)
+target_link_libraries(jitstager_features PUBLIC jitstager_wire PRIVATE roaring::roaring)
+
 add_library(jitstager_files STATIC
   files/checksum.cpp files/file_series.cpp files/journal.cpp files/step_source.cpp
   files/step_summary.cpp files/storage.cpp files/units.cpp

@@ -1,33 +1,54 @@
 #include "jit/kernel.hpp"
 
 #include <algorithm>
-#include <cfenv>
 #include <cmath>
 #include <utility>
 
 #include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+#include "jit/default_arithmetic.hpp"
 #include "jit/kernel_call.h"
 
 namespace jitstager::jit {
 namespace {
 
-/// A simulation may flush denormals, round differently or trap on NaN. Kernels must not, and must
-/// leave its exception flags as they were.
-class DefaultArithmetic {
- public:
-  DefaultArithmetic() {
-    std::fegetenv(&host_);
-    std::fesetenv(FE_DFL_ENV);
+std::vector<double>& gather_attributes(const wire::StepInfo& info, std::vector<double>& numbers) {
+  numbers.clear();
+  for (const wire::Attribute& attribute : info.attributes) {
+    if (!attribute.text) numbers.push_back(attribute.number);
   }
-  ~DefaultArithmetic() { std::fesetenv(&host_); }
+  return numbers;
+}
 
- private:
-  std::fenv_t host_{};
+/// Answers the kernel's calls back. No exception may pass through the kernel, so one is kept.
+struct Host {
+  const Scene& scene;
+  std::vector<features::Sites>& sites;
+  std::exception_ptr failure;
+
+  static int is_near(void* self, int sites, double x, double y, double z, double radius) {
+    const Lookups* lookups = static_cast<Host*>(self)->scene.lookups;
+    if (lookups == nullptr || !lookups->sites[sites]) return -1;
+    return lookups->sites[sites]->finds({x, y, z}, radius) ? 1 : 0;
+  }
+  static int was_kept(void* self, long long id) {
+    const Lookups* lookups = static_cast<Host*>(self)->scene.lookups;
+    return lookups != nullptr && lookups->ids.contains(id) ? 1 : 0;
+  }
+  static void found_site(void* self, int sites, double x, double y, double z) {
+    Host& host = *static_cast<Host*>(self);
+    try {
+      host.sites[sites].add({x, y, z}, host.scene.info.box);
+    } catch (...) {
+      host.failure = std::current_exception();
+    }
+  }
 };
 
-void describe_step(const Scene& scene, KernelCall& call) {
+KernelCall call_for(const Scene& scene, const std::vector<double>& attributes, double deadline) {
   const wire::Box& box = scene.info.box;
   const auto inverse = box.inverse_cell();
+  KernelCall call{};
   call.index = static_cast<long long>(scene.step);
   call.timestep = scene.info.timestep;
   call.time = scene.info.time.value_or(NAN);
@@ -38,6 +59,15 @@ void describe_step(const Scene& scene, KernelCall& call) {
     std::ranges::copy(box.cell[axis], call.cell[axis]);
     std::ranges::copy(inverse[axis], call.inverse_cell[axis]);
   }
+  call.attributes = attributes.data();
+  call.arguments = scene.arguments.data();
+  call.expired = [](KernelCall* asking) { return posix::steady_time() > asking->deadline ? 1 : 0; };
+  call.deadline = deadline;
+  return call;
+}
+
+wire::Faults faults_of(uint64_t count, int first) {
+  return {count, static_cast<uint32_t>(first >> 8), static_cast<wire::FaultKind>(first & 0xff)};
 }
 
 }  // namespace
@@ -47,59 +77,111 @@ Kernel::Kernel(Compilation compilation, wire::Strategy strategy)
       needs_marks_(compilation_.has_batch || strategy == wire::Strategy::two_pass),
       code_(provider().link(compilation_.object)) {}
 
+uint64_t Kernel::rows_in(size_t column, const Progress& progress) const {
+  const size_t first_side = compilation_.output.size();
+  return column >= first_side && column < first_side + compilation_.needs.ids()
+             ? progress.records_in
+             : progress.kept;
+}
+
 bool Kernel::run(const Scene& scene, std::span<const char* const> arrays, uint64_t count,
                  std::span<char* const> outputs, double deadline, Scratch& scratch,
                  Progress& progress) const {
+  if (scene.arguments.size() != compilation_.arguments.size())
+    throw Error("the kernel was not given its features");
   const DefaultArithmetic arithmetic;
   if (needs_marks_) scratch.marks.assign(count, 0);
-  scratch.attributes.clear();
-  for (const wire::Attribute& attribute : scene.info.attributes) {
-    if (!attribute.text) scratch.attributes.push_back(attribute.number);
-  }
   scratch.outputs.clear();
   for (size_t c = 0; c < outputs.size(); ++c) {
-    scratch.outputs.push_back(outputs[c] + progress.kept * width(compilation_.output[c].type));
+    scratch.outputs.push_back(outputs[c] +
+                              rows_in(c, progress) * width(compilation_.buffers[c].type));
   }
+  progress.sites.resize(compilation_.needs.sites.size());
+  Host host{scene, progress.sites};
 
-  KernelCall call{};
-  describe_step(scene, call);
+  KernelCall call = call_for(scene, gather_attributes(scene.info, scratch.attributes), deadline);
+  call.task = scene.only_surveys ? task_survey : task_cook;
   call.count = static_cast<long long>(count);
   call.arrays = arrays.data();
   call.outputs = scratch.outputs.data();
   call.marks = scratch.marks.data();
-  call.attributes = scratch.attributes.data();
-  call.arguments = scene.arguments.data();
-  call.expired = [](KernelCall* asking) { return posix::steady_time() > asking->deadline ? 1 : 0; };
-  call.deadline = deadline;
+  call.host = &host;
+  call.is_near = Host::is_near;
+  call.was_kept = Host::was_kept;
+  call.found_site = Host::found_site;
   call.faults = static_cast<long long>(progress.faults.count);
   call.first_fault = static_cast<int>(progress.faults.line << 8 | uint8_t(progress.faults.kind));
   call.runaways = static_cast<int>(progress.runaways);
   code_->call(call);
+  if (host.failure) std::rethrow_exception(host.failure);
   if (call.abandoned != 0) return false;
 
   progress.records_in += count;
   progress.kept += call.kept;
-  progress.faults = {static_cast<uint64_t>(call.faults),
-                     static_cast<uint32_t>(call.first_fault >> 8),
-                     static_cast<wire::FaultKind>(call.first_fault & 0xff)};
+  progress.mixed_tiles += call.mixed_tiles;
+  progress.faults = faults_of(call.faults, call.first_fault);
   progress.runaways = call.runaways;
   return true;
 }
 
 wire::Table Kernel::cook(const Scene& scene, const wire::Table& raw, Progress& progress,
-                         double time_limit) const {
+                         double time_limit, wire::Table* sides) const {
+  // Two tables, so that the side columns can be freed before the records.
   wire::Table cooked = wire::Table::allocate(compilation_.output, raw.rows);
-  const uint64_t kept_earlier = std::exchange(progress.kept, 0);
+  const wire::Table side = wire::Table::allocate(compilation_.needs.side_columns(), raw.rows);
+  std::vector<char*> buffers = cooked.columns;
+  buffers.insert(buffers.end(), side.columns.begin(), side.columns.end());
+  Progress own{.faults = progress.faults, .runaways = progress.runaways};
   Scratch scratch;
-  if (!run(scene, raw.columns, raw.rows, cooked.columns, posix::steady_time() + time_limit, scratch,
-           progress)) {
-    progress.runaways = runaways_to_give_up;
-    if (progress.faults.count == 0) progress.faults.kind = wire::FaultKind::time_limit;
-    run(scene, raw.columns, raw.rows, cooked.columns, INFINITY, scratch, progress);
+  if (!run(scene, raw.columns, raw.rows, buffers, posix::steady_time() + time_limit, scratch,
+           own)) {
+    own.runaways = runaways_to_give_up;
+    if (own.faults.count == 0) own.faults.kind = wire::FaultKind::time_limit;
+    run(scene, raw.columns, raw.rows, buffers, INFINITY, scratch, own);
   }
-  cooked.rows = progress.kept;
-  progress.kept += kept_earlier;
+  cooked.rows = own.kept;
+  own.kept += progress.kept;
+  own.records_in += progress.records_in;
+  own.mixed_tiles += progress.mixed_tiles;
+  progress = std::move(own);
+  if (sides != nullptr) *sides = side;
   return cooked;
+}
+
+wire::Faults Kernel::run_aside(int task, const Scene& scene, void* results,
+                               const KernelRequest* request) const {
+  const DefaultArithmetic arithmetic;
+  std::vector<double> attributes;
+  KernelCall call = call_for(scene, gather_attributes(scene.info, attributes), INFINITY);
+  call.task = task;
+  call.results = results;
+  call.request = request;
+  code_->call(call);
+  return faults_of(call.first_fault != 0 ? 1 : 0, call.first_fault);
+}
+
+std::vector<double> Kernel::evaluate(const Scene& scene) const {
+  std::vector<double> results(compilation_.arguments.size() - compilation_.parameters.size());
+  if (!results.empty()) run_aside(task_evaluate, scene, results.data());
+  return results;
+}
+
+Arguments Kernel::steer(const Scene& scene, wire::Faults& faults) const {
+  Arguments steered = scene.arguments;
+  faults = run_aside(task_steer, scene, steered.data());
+  return faults.count == 0 ? steered : scene.arguments;
+}
+
+std::optional<bool> Kernel::schedule(const Arguments& arguments,
+                                     const KernelRequest& request) const {
+  double answer = 0;
+  const wire::StepInfo info{.timestep = request.timestep};
+  if (run_aside(task_schedule, {static_cast<uint64_t>(request.step), info, arguments}, &answer,
+                &request)
+          .count > 0) {
+    return std::nullopt;
+  }
+  return answer != 0;
 }
 
 }  // namespace jitstager::jit

@@ -7,9 +7,13 @@
 #include <span>
 #include <vector>
 
+#include "formats/features/id_set.hpp"
+#include "formats/features/point_set.hpp"
 #include "formats/wire/table.hpp"
 #include "jit/parameters.hpp"
 #include "jit/provider.hpp"
+
+struct KernelRequest;
 
 namespace jitstager::jit {
 
@@ -19,6 +23,14 @@ struct Progress {
   uint64_t kept = 0;
   wire::Faults faults;
   uint32_t runaways = 0;
+  uint64_t mixed_tiles = 0;
+  std::vector<features::Sites> sites;  ///< For each near().
+};
+
+/// What near() and kept_before() look in.
+struct Lookups {
+  std::vector<std::optional<features::PointSet::Search>> sites;  ///< Nothing if they are too many.
+  features::IdSet ids;
 };
 
 /// What a snippet sees apart from the records.
@@ -26,6 +38,8 @@ struct Scene {
   uint64_t step;
   const wire::StepInfo& info;
   const Arguments& arguments;
+  const Lookups* lookups = nullptr;
+  bool only_surveys = false;  ///< Only the summarised functions run, and the output is void.
 };
 
 /// Memory that runs reuse. One thread uses it at a time.
@@ -42,9 +56,9 @@ class Kernel {
 
   const Compilation& compilation() const { return compilation_; }
 
-  /// Appends what is kept of `count` records to `outputs`, which hold `progress.kept` rows and
-  /// have room for `count` more. Returns false, with `progress` unchanged, if the run was
-  /// abandoned at `deadline` (on the steady clock).
+  /// Continues the compilation's `buffers` in `outputs`, which have room for `count` more rows.
+  /// Returns false, with `progress` unchanged, if the run was abandoned at `deadline` (on the
+  /// steady clock).
   bool run(const Scene& scene, std::span<const char* const> arrays, uint64_t count,
            std::span<char* const> outputs, double deadline, Scratch& scratch,
            Progress& progress) const;
@@ -52,9 +66,23 @@ class Kernel {
   /// Runs a kernel that was planned for the packed layout on a table. If that takes over
   /// `time_limit` seconds, the table is given up: all its records are kept, as faulted.
   wire::Table cook(const Scene& scene, const wire::Table& raw, Progress& progress,
-                   double time_limit = INFINITY) const;
+                   double time_limit = INFINITY, wire::Table* sides = nullptr) const;
+
+  /// The rows that buffer column `column` has after `progress`.
+  uint64_t rows_in(size_t column, const Progress& progress) const;
+
+  /// The snippet's expressions for each feature's level, then each histogram's lo, hi and bins.
+  /// One that faults is NaN.
+  std::vector<double> evaluate(const Scene& scene) const;
+  /// The PARAMs after STEER has run. If it faults, `faults` says how and they are as they were.
+  Arguments steer(const Scene& scene, wire::Faults& faults) const;
+  /// SCHEDULE's answer, or nothing if it faults.
+  std::optional<bool> schedule(const Arguments& arguments, const KernelRequest& request) const;
 
  private:
+  wire::Faults run_aside(int task, const Scene& scene, void* results,
+                         const KernelRequest* request = nullptr) const;
+
   Compilation compilation_;
   bool needs_marks_;
   std::unique_ptr<Code> code_;

@@ -3,19 +3,44 @@
 /* After this many runaway loops, the rest of a block is kept as faulted. */
 enum { runaways_to_give_up = 100 };
 
+/* What a call is for. The last three take no records, and write eight bytes for each result. */
+enum {
+  task_cook,
+  task_survey,   /* Only the summarised functions are run, as the features are not known yet. */
+  task_evaluate, /* Gives each feature's quantile level, and then each histogram's three numbers. */
+  task_steer,    /* Gives every PARAM. */
+  task_schedule  /* Gives SCHEDULE's answer. */
+};
+
+/* What a SCHEDULE function is told of a block that waits to be pulled. */
+struct KernelRequest {
+  long long rank, ranks, step, timestep, bytes, in_flight, bytes_in_flight, memory_free, computing;
+  double age;
+};
+
 struct KernelCall {
+  int task;
+  void* results;
+  const struct KernelRequest* request;
+
   /* The records. */
   long long count;
   const char* const* arrays; /* The base of each array of the layout. */
-  char* const* outputs;      /* Where each output column continues, with room for `count`. */
-  unsigned char* marks;      /* `count` zeroed bytes, for BATCH and for the two-pass strategy. */
+  char* const* outputs; /* Where each output and side column continues, with room for `count`. */
+  unsigned char* marks; /* `count` zeroed bytes, for BATCH and for the two-pass strategy. */
 
   /* What the snippet sees beside them. */
   long long index, timestep;
   double time, lo[3], hi[3], cell[3][3], inverse_cell[3][3];
   int periodic[3];
   const double* attributes;
-  const void* arguments; /* Eight bytes for each PARAM. */
+  const void* arguments; /* Eight bytes for each. */
+
+  /* The host's part in near() and kept_before(). */
+  void* host;
+  int (*is_near)(void* host, int sites, double x, double y, double z, double radius); /* Or -1. */
+  int (*was_kept)(void* host, long long id);
+  void (*found_site)(void* host, int sites, double x, double y, double z);
 
   /* Asked now and then. A non-zero answer abandons the call, whose output is then void. */
   int (*expired)(struct KernelCall* call);
@@ -23,7 +48,7 @@ struct KernelCall {
   int abandoned;
 
   /* Results. The last three continue from what they hold, as a block may take several calls. */
-  long long kept, faults;
+  long long kept, mixed_tiles, faults;
   int first_fault; /* The line times 256, plus the kind. */
   int runaways;
 };

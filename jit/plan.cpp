@@ -4,10 +4,20 @@
 
 namespace jitstager::jit {
 
-JITSTAGER_DEFINE_JSON(KernelPlan, op, layout, strategy, cpu, listing, checked, guess_columns)
+JITSTAGER_DEFINE_JSON(KernelPlan, op, layout, strategy, cpu, listing, checked, guess_columns,
+                      folded)
+JITSTAGER_DEFINE_JSON(Summarised, name, fingerprint, parameters)
+JITSTAGER_DEFINE_JSON(Feature, kind, subject, only_steers)
+JITSTAGER_DEFINE_JSON(Needs, subjects, weight, sites, features, histograms, id_column, has_steer)
 JITSTAGER_DEFINE_JSON(Parameter, name, type, is_bool, initial)
 JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns, has_batch,
-                      object, listing, seconds)
+                      has_schedule, needs, arguments, buffers, source, source_hash, object, listing,
+                      seconds)
+
+KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
+                    const wire::Variant& variant) {
+  return {.op = op, .layout = layout, .strategy = variant.strategy, .folded = variant.folded};
+}
 
 std::string identity(const KernelPlan& plan) {
   KernelPlan essence = plan;

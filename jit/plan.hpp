@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/wire/messages.hpp"
+#include "jit/needs.hpp"
 
 namespace jitstager::jit {
 
@@ -23,7 +24,11 @@ struct KernelPlan {
   bool checked = true;
   /// The columns are unknown: guess them from the snippet and only look for mistakes.
   bool guess_columns = false;
+  wire::NamedArguments folded;  ///< The arguments to compile in as constants.
 };
+
+KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
+                    const wire::Variant& variant);
 
 /// A text that is equal for two plans exactly when one kernel serves both.
 std::string identity(const KernelPlan& plan);
@@ -49,6 +54,13 @@ struct Compilation {
   wire::Schema output;
   std::vector<std::string> new_columns;  ///< The outputs that FIELDs compute.
   bool has_batch = false;
+  bool has_schedule = false;
+  Needs needs;
+  /// The names of its arguments: the PARAMs, the features, and three for each histogram.
+  std::vector<std::string> arguments;
+  wire::Schema buffers;  ///< What it writes: the output, and then the side columns of `needs`.
+  std::string source;    ///< The kernel's C.
+  std::string source_hash;
   std::string object;
   std::string listing;
   double seconds = 0;  ///< What compiling took, even if this came from the cache.

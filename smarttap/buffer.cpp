@@ -1,7 +1,6 @@
 #include "smarttap/buffer.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace jitstager::tap {
 namespace {
@@ -12,7 +11,7 @@ constexpr uint64_t page_size = 4096;
 
 Buffer::Buffer(std::shared_ptr<transport::MemoryFile> file, const wire::Schema& schema,
                uint64_t capacity)
-    : file_(std::move(file)), capacity_(capacity) {
+    : file_(std::move(file)), capacity_(capacity), touched_rows_(schema.size()) {
   std::vector<uint64_t> offsets;
   uint64_t size = 0;
   for (const wire::Column& column : schema) {
@@ -39,17 +38,19 @@ bool Buffer::fits(const wire::Schema& schema, uint64_t rows) const {
 }
 
 uint64_t Buffer::resident_bytes(uint64_t rows) const {
-  const uint64_t written =
-      std::max(rows, touched_rows_) * std::reduce(widths_.begin(), widths_.end());
+  uint64_t written = 0;
+  for (size_t c = 0; c < widths_.size(); ++c)
+    written += std::max(rows, touched_rows_[c]) * widths_[c];
   return std::min<uint64_t>(written + widths_.size() * 2 * page_size,
                             posix::round_up(mapping_.size(), page_size));
 }
 
-void Buffer::warm(uint64_t rows) {
+void Buffer::warm(const std::vector<uint64_t>& rows) {
   for (size_t c = 0; c < columns_.size(); ++c) {
-    for (uint64_t at = 0; at < rows * widths_[c]; at += page_size) columns_[c][at] = 0;
+    const uint64_t count = std::min(rows[c], capacity_);
+    for (uint64_t at = 0; at < count * widths_[c]; at += page_size) columns_[c][at] = 0;
+    note_written(c, count);
   }
-  note_written(rows);
 }
 
 }  // namespace jitstager::tap

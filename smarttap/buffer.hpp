@@ -29,10 +29,13 @@ class Buffer {
 
   /// The memory it holds, or would hold after `rows` rows had been written.
   uint64_t resident_bytes(uint64_t rows = 0) const;
-  uint64_t touched_rows() const { return touched_rows_; }
-  void note_written(uint64_t rows) { touched_rows_ = std::max(touched_rows_, rows); }
-  /// Takes the page faults for the first `rows` rows now. They cost up to ten times the copy.
-  void warm(uint64_t rows);
+  /// For each column.
+  const std::vector<uint64_t>& touched_rows() const { return touched_rows_; }
+  void note_written(size_t column, uint64_t rows) {
+    touched_rows_[column] = std::max(touched_rows_[column], rows);
+  }
+  /// Takes the page faults for each column's first rows now. They cost up to ten times the copy.
+  void warm(const std::vector<uint64_t>& rows);
 
   /// Leaves the contents as they are for ever, because a stager might still be reading them.
   void abandon() { abandoned_ = true; }
@@ -44,7 +47,7 @@ class Buffer {
   uint64_t file_offset_ = 0;
   posix::Mapping mapping_;
   std::vector<char*> columns_;
-  uint64_t touched_rows_ = 0;
+  std::vector<uint64_t> touched_rows_;
   bool abandoned_ = false;
 };
 

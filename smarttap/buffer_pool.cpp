@@ -104,7 +104,7 @@ void BufferPool::maintain() {
   std::unique_lock lock(mutex_);
   auto unwanted = std::exchange(unwanted_, {});
   std::optional<Wish> wish;
-  if (spare_ && spare_->rows > 0 && free_.empty() && !filling_ &&
+  if (spare_ && !spare_->rows.empty() && free_.empty() && !filling_ &&
       in_flight_bytes_ + spare_->capacity * record_width(spare_->schema) <= budget_) {
     wish = std::exchange(spare_, {});
   }

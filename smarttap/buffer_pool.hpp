@@ -46,7 +46,7 @@ class BufferPool {
   struct Wish {
     wire::Schema schema;
     uint64_t capacity = 0;
-    uint64_t rows = 0;
+    std::vector<uint64_t> rows;  ///< To warm in each column; empty until that is known.
   };
 
   uint64_t free_bytes() const;

@@ -4,9 +4,11 @@
 
 #include <chrono>
 
+#include "formats/features/probe.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/process.hpp"
+#include "jit/default_arithmetic.hpp"
 #include "smarttap/transport/fabric_library.hpp"
 
 namespace jitstager::tap {
@@ -125,6 +127,7 @@ void Courier::sleep(double seconds) {
 }
 
 void Courier::run() {
+  const jit::DefaultArithmetic arithmetic;
   for (bool going = true; going;) {
     try {
       going = turn();
@@ -141,10 +144,12 @@ void Courier::run() {
 bool Courier::turn() {
   std::unique_lock lock(mutex_);
   woken_ = false;
+  const size_t summarised = parcels_.size();
   std::ranges::move(inbox_, std::back_inserter(parcels_));
   inbox_.clear();
   const bool closing = closing_;
   lock.unlock();
+  for (size_t p = summarised; p < parcels_.size(); ++p) parcels_[p].summarise(identity_.rank);
 
   if (mode_ == Mode::searching) {
     if (closing && parcels_.empty() && !link_) return false;
@@ -170,7 +175,7 @@ bool Courier::turn() {
 
 void Courier::adopt(const wire::Contact& contact) {
   const wire::TapSettings& settings = contact.settings;
-  kernels_.configure(settings);
+  kernels_.configure(settings, has_stagers(contact));
   pool_.set_budget(settings.memory);
   kernel_time_limit_ = settings.kernel_time_limit;
   timeout_ = settings.timeout;
@@ -247,6 +252,15 @@ void Courier::handle(wire::Message& message) {
     if (const auto fence = kernels_.follow(std::move(*orders))) link_->send(*fence);
   } else if (const auto* verdict = std::get_if<wire::Verdict>(&message)) {
     kernels_.accept(*verdict);
+  } else if (const auto* brief = std::get_if<wire::Brief>(&message)) {
+    kernels_.learn(from_binary(brief->briefing));
+  } else if (const auto* tuning = std::get_if<wire::Tuning>(&message)) {
+    kernels_.tune(*tuning);
+  } else if (const auto* question = std::get_if<wire::Question>(&message)) {
+    const Parcel& parcel = parcels_.at(question->step - *first_step_ - parcels_.at(0).step);
+    const wire::Table subjects = parcel.as_block(identity_, *first_step_).tables.at(1);
+    link_->send(wire::Reply{question->step,
+                            to_binary(features::answer(from_binary(question->probes), subjects))});
   } else if (const auto* release = std::get_if<wire::Release>(&message)) {
     for (; offered_ > 0 && *first_step_ + parcels_.front().step <= release->step; --offered_) {
       link_->withdraw(parcels_.front().step);

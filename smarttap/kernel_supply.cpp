@@ -35,46 +35,90 @@ void KernelSupply::start_step(uint64_t step) {
   follower_.start_step(step);
 }
 
+bool KernelSupply::awaits_briefing(uint64_t step) const {
+  return entry_->kernel && entry_->kernel->compilation().needs.needs_briefing() &&
+         (!knowledge_ || knowledge_->briefing.step != follower_.index_of(step));
+}
+
+/// Whether waiting could change nothing. It also asks for the step's kernel.
+bool KernelSupply::is_settled(uint64_t step) {
+  if (stopping_ || tuning_.placement != wire::Placement::tap) return true;
+  const wire::Version* version = follower_.version_for(step);
+  if (version == nullptr) return !expecting_answers_;
+  if (!entry_ || version_ != version->number) {
+    entry_ = request(*version, {settings_.strategy});
+    version_ = version->number;
+    specialized_.reset();
+    recipe_.reset();
+  }
+  if (entry_->state != Entry::State::done)
+    return !expecting_answers_ && entry_->state < Entry::State::vetted;
+  return !awaits_briefing(step) || !has_stagers_ || !expecting_answers_;
+}
+
 std::shared_ptr<const Recipe> KernelSupply::recipe_for(uint64_t step, const LayoutPointer& layout,
+                                                       const wire::StepInfo& info,
                                                        std::string& remark) {
   std::unique_lock lock(mutex_);
-  if (settings_.placement != wire::Placement::tap) return nullptr;
   if (layout != layout_) entry_.reset();
   layout_ = layout;
-
-  const wire::Version* version = nullptr;
-  const auto is_settled = [&] {
-    version = follower_.version_for(step);
-    if (version == nullptr) return !expecting_answers_ || stopping_;
-    if (!entry_ || version_ != version->number) {
-      entry_ = request(*version);
-      version_ = version->number;
-      recipe_.reset();
-    }
-    return entry_->state == Entry::State::done || stopping_ ||
-           (!expecting_answers_ && entry_->state < Entry::State::vetted);
-  };
-  if (!is_settled() && settings_.when_late == wire::WhenLate::wait &&
-      !changed_.wait_for(lock, std::chrono::duration<double>(settings_.timeout), is_settled)) {
+  if (!is_settled(step) && settings_.when_late == wire::WhenLate::wait &&
+      !changed_.wait_for(lock, std::chrono::duration<double>(settings_.timeout),
+                         [&] { return is_settled(step); })) {
     expecting_answers_ = false;  // Or every step would wait this long.
-    remark = "the stagers sent no operator in time";
+    remark = "the stagers sent no operator or features in time";
+    return nullptr;
   }
-  if (version == nullptr || entry_->state != Entry::State::done) return nullptr;
+  const wire::Version* version = follower_.version_for(step);
+  if (stopping_ || tuning_.placement != wire::Placement::tap || version == nullptr ||
+      entry_->state != Entry::State::done) {
+    return nullptr;
+  }
   remark = entry_->problem;
-  if (!entry_->kernel) return nullptr;
-  if (recipe_) return recipe_;
+  if (!entry_->kernel || awaits_briefing(step)) return nullptr;
+
   try {
-    recipe_ = std::make_shared<Recipe>(Recipe{
-        version_, follower_.index_of(0), entry_->kernel,
-        jit::bind(entry_->kernel->compilation().parameters, version->for_rank(rank_).parameters)});
+    // Features, and a histogram's bounds, may differ from step to step.
+    if (!recipe_ || !entry_->kernel->compilation().needs.is_empty()) {
+      recipe_ = std::make_shared<Recipe>(
+          Recipe{version_,
+                 follower_.index_of(0),
+                 entry_->kernel,
+                 {settings_.strategy},
+                 jit::Setup(*entry_->kernel, *version, rank_, follower_.index_of(step), info,
+                            knowledge_, settings_.same_step),
+                 version->for_rank(rank_).tags});
+    }
   } catch (const UsageError& error) {
     remark = error.what();
+    return nullptr;
+  }
+  if (recipe_->setup.lacks_features) return nullptr;
+  if (const EntryPointer specialized = specialized_for(*version, recipe_->setup)) {
+    Recipe better = *recipe_;
+    better.kernel = specialized->kernel;
+    better.variant = tuning_.variant;
+    recipe_ = std::make_shared<Recipe>(std::move(better));
   }
   return recipe_;
 }
 
-KernelSupply::EntryPointer KernelSupply::request(const wire::Version& version) {
-  jit::KernelPlan plan{version.for_rank(rank_), *layout_, settings_.strategy};
+/// Null unless the tuning's variant is ready, serves these arguments, and is not in use already.
+KernelSupply::EntryPointer KernelSupply::specialized_for(const wire::Version& version,
+                                                         const jit::Setup& setup) {
+  const wire::Variant& variant = tuning_.variant;
+  if (variant == recipe_->variant || tuned_version_ != version_ ||
+      !std::ranges::includes(name_arguments(entry_->kernel->compilation(), setup.arguments),
+                             variant.folded)) {
+    return nullptr;
+  }
+  if (!specialized_) specialized_ = request(version, variant);
+  return specialized_->kernel ? specialized_ : nullptr;
+}
+
+KernelSupply::EntryPointer KernelSupply::request(const wire::Version& version,
+                                                 const wire::Variant& variant) {
+  jit::KernelPlan plan = jit::plan_for(version.for_rank(rank_), *layout_, variant);
   std::string identity = jit::identity(plan);
   const auto known = std::ranges::find(entries_, identity, &Entry::identity);
   if (known != entries_.end()) {
@@ -87,9 +131,32 @@ KernelSupply::EntryPointer KernelSupply::request(const wire::Version& version) {
   return entries_.front();
 }
 
-void KernelSupply::configure(const wire::TapSettings& settings) {
+void KernelSupply::configure(const wire::TapSettings& settings, bool has_stagers) {
   const std::scoped_lock lock(mutex_);
   settings_ = settings;
+  has_stagers_ = has_stagers;
+  const bool at_stager = settings.placement == wire::Placement::stager;
+  tuning_ = {at_stager ? wire::Placement::stager : wire::Placement::tap, {settings.strategy}};
+}
+
+void KernelSupply::learn(features::Briefing briefing) {
+  // Only this thread changes knowledge_, and the slow part is done without the lock.
+  features::KnowledgePointer known =
+      std::make_shared<features::Knowledge>(std::move(briefing), knowledge_.get());
+  const std::scoped_lock lock(mutex_);
+  knowledge_.swap(known);
+  expecting_answers_ = true;
+  changed_.notify_all();
+}
+
+void KernelSupply::tune(const wire::Tuning& tuning) {
+  const std::scoped_lock lock(mutex_);
+  tuning_ = tuning;
+  tuned_version_ = version_;
+  specialized_.reset();
+  recipe_.reset();
+  request_upcoming();
+  changed_.notify_all();
 }
 
 std::optional<wire::Fence> KernelSupply::follow(wire::Orders orders) {
@@ -102,9 +169,10 @@ std::optional<wire::Fence> KernelSupply::follow(wire::Orders orders) {
 }
 
 void KernelSupply::request_upcoming() {
-  if (!layout_ || settings_.placement != wire::Placement::tap) return;
+  if (!layout_ || tuning_.placement != wire::Placement::tap) return;
   const wire::History versions = follower_.upcoming();
-  for (size_t v = 0; v < std::min(versions.size(), kept_kernels / 2); ++v) request(versions[v]);
+  for (size_t v = 0; v < std::min(versions.size(), kept_kernels / 2); ++v)
+    request(versions[v], {settings_.strategy});
 }
 
 std::vector<wire::VetRequest> KernelSupply::take_vet_requests() {
@@ -113,7 +181,7 @@ std::vector<wire::VetRequest> KernelSupply::take_vet_requests() {
   std::vector<wire::VetRequest> requests;
   size_t place = 0;
   for (auto entry = entries_.begin(); entry != entries_.end(); ++place) {
-    if (place >= kept_kernels && *entry != entry_) {
+    if (place >= kept_kernels && *entry != entry_ && *entry != specialized_) {
       evicted.push_back(std::move(*entry));
       entry = entries_.erase(entry);
       continue;
@@ -121,7 +189,8 @@ std::vector<wire::VetRequest> KernelSupply::take_vet_requests() {
     Entry& kept = **entry++;
     if (kept.state != Entry::State::unasked) continue;
     kept.state = Entry::State::asked;
-    requests.push_back({kept.ticket, kept.plan.op, kept.plan.layout});
+    requests.push_back(
+        {kept.ticket, kept.plan.op, kept.plan.layout, {kept.plan.strategy, kept.plan.folded}});
   }
   return requests;
 }

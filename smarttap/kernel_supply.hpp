@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-#include "jit/kernel.hpp"
+#include "jit/setup.hpp"
 #include "smarttap/swap_follower.hpp"
 
 namespace jitstager::tap {
@@ -18,7 +18,9 @@ struct Recipe {
   uint32_t version = 0;
   uint64_t first_step = 0;  ///< The stream's index of the tap's first step.
   std::shared_ptr<const jit::Kernel> kernel;
-  jit::Arguments arguments;
+  wire::Variant variant;  ///< The kernel's.
+  jit::Setup setup;
+  std::vector<std::string> tags;
 };
 
 /// Thread-safe.
@@ -36,11 +38,14 @@ class KernelSupply {
   /// The recipe for a step; null if the block is to go raw, with the
   /// reason in `remark` if that is anything but lateness or the run's own choice.
   std::shared_ptr<const Recipe> recipe_for(uint64_t step, const LayoutPointer& layout,
-                                           std::string& remark);
+                                           const wire::StepInfo& info, std::string& remark);
 
   // ---- For the courier ----
 
-  void configure(const wire::TapSettings& settings);
+  /// Without stagers no briefings come, so operators that need them leave their blocks raw.
+  void configure(const wire::TapSettings& settings, bool has_stagers);
+  void learn(features::Briefing briefing);
+  void tune(const wire::Tuning& tuning);
   std::optional<wire::Fence> follow(wire::Orders orders);
   std::vector<wire::VetRequest> take_vet_requests();
   void accept(const wire::Verdict& verdict);
@@ -63,7 +68,10 @@ class KernelSupply {
   };
   using EntryPointer = std::shared_ptr<Entry>;
 
-  EntryPointer request(const wire::Version& version);
+  bool is_settled(uint64_t step);
+  bool awaits_briefing(uint64_t step) const;
+  EntryPointer specialized_for(const wire::Version& version, const jit::Setup& setup);
+  EntryPointer request(const wire::Version& version, const wire::Variant& variant);
   void request_upcoming();
   void compile_loop();
 
@@ -73,6 +81,10 @@ class KernelSupply {
   std::condition_variable changed_;
   wire::TapSettings settings_;
   SwapFollower follower_;
+  features::KnowledgePointer knowledge_;
+  wire::Tuning tuning_;
+  uint32_t tuned_version_ = 0;  ///< The one that was in use when the tuning came.
+  bool has_stagers_ = true;
   bool expecting_answers_ = true;
   bool stopping_ = false;
   LayoutPointer layout_;
@@ -82,6 +94,7 @@ class KernelSupply {
 
   // The last step's choice, which is nearly always the next step's too.
   EntryPointer entry_;
+  EntryPointer specialized_;  ///< The tuning's variant of it.
   uint32_t version_ = 0;
   std::shared_ptr<const Recipe> recipe_;
 };

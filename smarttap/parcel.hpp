@@ -25,8 +25,9 @@ struct Parcel {
 
   uint64_t step = 0;  ///< Counted from the tap's first.
   wire::StepInfo info;
-  Part cooked;
-  std::shared_ptr<const Recipe> recipe;  ///< What cooked it.
+  Part cooked;                                 ///< Its buffer also has the kernel's side columns.
+  std::shared_ptr<const wire::Layout> layout;  ///< Of the records that the kernel saw.
+  std::shared_ptr<const Recipe> recipe;        ///< What cooked it.
   jit::Progress progress;
   Part raw;  ///< The records that follow those the kernel saw.
   double interval_began = 0;
@@ -34,11 +35,14 @@ struct Parcel {
   double blocked = 0;
   std::string remark;
   bool dropped = false;
+  wire::Effort effort;  ///< Only its times.
+  std::string summary;
+
+  /// Makes the summary, if the operator has one. It is slow, so it is for the courier.
+  void summarise(uint32_t rank);
 
   /// A view, valid while the parcel has its buffers. Its regions have no fabric keys yet.
   wire::Block as_block(const Identity& identity, uint64_t first_step) const;
-  /// The parts that there are, in the order of the block's sections.
-  std::vector<const Part*> parts() const;
 };
 
 }  // namespace jitstager::tap

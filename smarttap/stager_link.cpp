@@ -29,10 +29,13 @@ void StagerLink::send(const wire::Message& message) {
 
 void StagerLink::offer(const Parcel& parcel, uint64_t first_step, bool mapped) {
   wire::Frame frame = parcel.as_block(identity_, first_step).frame;
-  const std::vector<const Parcel::Part*> parts = parcel.parts();
-  for (size_t s = 0; s < parts.size() && !mapped; ++s) {
-    if (parts[s]->rows == 0) continue;
-    const posix::Mapping& memory = parts[s]->buffer->mapping();
+  if (!kernels_sent_.insert(frame.kernel).second) frame.kernel_source.clear();
+  for (size_t s = 0; s < frame.sections.size() && !mapped; ++s) {
+    using Kind = wire::Section::Kind;
+    const wire::Section& section = frame.sections[s];
+    if (section.rows == 0 || section.kind == Kind::subjects) continue;
+    const posix::Mapping& memory =
+        (section.kind == Kind::raw_records ? parcel.raw : parcel.cooked).buffer->mapping();
     auto registration = endpoint_.domain().register_for_peers(memory.data(), memory.size());
     frame.sections[s].region.address = registration.address;
     frame.sections[s].region.key = registration.key;

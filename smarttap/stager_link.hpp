@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "smarttap/parcel.hpp"
@@ -41,6 +42,7 @@ class StagerLink {
   transport::Endpoint::Peer peer_;
   transport::Channel channel_;
   std::map<uint64_t, std::vector<transport::Registration>> exposed_;
+  std::set<std::string> kernels_sent_;
   double last_heard_ = 0;
   double last_sent_ = 0;
 };

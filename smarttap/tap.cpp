@@ -86,25 +86,28 @@ void Tap::take(uint64_t count, bool is_last) {
 bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last) {
   Parcel& parcel = *parcel_;
   if (records_ == 0) {
-    parcel.recipe = courier_.kernels().recipe_for(parcel.step, layout, parcel.remark);
-    recipe_layout_ = layout;
-    kernel_seconds_left_ = courier_.kernel_time_limit();
+    parcel.recipe =
+        courier_.kernels().recipe_for(parcel.step, layout, input_.info(), parcel.remark);
+    parcel.layout = layout;
+    kernel_time_limit_ = courier_.kernel_time_limit();
   }
-  if (!parcel.recipe || parcel.raw.schema || layout != recipe_layout_) return false;
+  if (!parcel.recipe || parcel.raw.schema || layout != parcel.layout) return false;
   const jit::Kernel& kernel = *parcel.recipe->kernel;
   // BATCH must see the whole block, and earlier tiles are gone by the time the last one comes.
   if (kernel.compilation().has_batch && !is_last) return false;
 
   Parcel::Part& part = parcel.cooked;
-  part.schema = {parcel.recipe->kernel, &kernel.compilation().output};
-  make_room(part, count);
+  part.schema = {parcel.recipe->kernel, &kernel.compilation().buffers};
+  const auto rows_in = [&](size_t column) { return kernel.rows_in(column, parcel.progress); };
+  make_room(part, count, rows_in);
   const double start = posix::steady_time();
-  const bool finished =
-      kernel.run({parcel.recipe->first_step + parcel.step, input_.info(), parcel.recipe->arguments},
-                 input_.arrays(), count, part.buffer->columns(), start + kernel_seconds_left_,
-                 scratch_, parcel.progress);
-  kernel_seconds_left_ -= posix::steady_time() - start;
-  part.buffer->note_written(finished ? parcel.progress.kept : part.rows + count);
+  const bool finished = kernel.run(
+      parcel.recipe->setup.scene(parcel.recipe->first_step + parcel.step, input_.info()),
+      input_.arrays(), count, part.buffer->columns(),
+      start + kernel_time_limit_ - parcel.effort.kernel_seconds, scratch_, parcel.progress);
+  parcel.effort.kernel_seconds += posix::steady_time() - start;
+  for (size_t c = 0; c < part.schema->size(); ++c)
+    part.buffer->note_written(c, rows_in(c) + (finished ? 0 : count));
   part.rows = parcel.progress.kept;
   if (finished) return true;
 
@@ -116,7 +119,8 @@ bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout
 void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout) {
   Parcel::Part& part = parcel_->raw;
   part.schema = {layout, &layout->columns};
-  make_room(part, count);
+  make_room(part, count, [&part](size_t) { return part.rows; });
+  const double start = posix::steady_time();
   // In tiles, so that an array of structs is read from memory once and not once for each column.
   constexpr uint64_t tile = 512;
   for (uint64_t first = 0; first < count; first += tile) {
@@ -130,17 +134,22 @@ void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& la
     }
   }
   part.rows += count;
-  part.buffer->note_written(part.rows);
+  for (size_t c = 0; c < layout->columns.size(); ++c) part.buffer->note_written(c, part.rows);
+  parcel_->effort.copy_seconds += posix::steady_time() - start;
 }
 
-void Tap::make_room(Parcel::Part& part, uint64_t more_rows) {
-  const uint64_t needed = part.rows + more_rows;
+void Tap::make_room(Parcel::Part& part, uint64_t more_rows,
+                    const std::function<uint64_t(size_t)>& rows_in) {
+  uint64_t held = 0;
+  for (size_t c = 0; c < part.schema->size(); ++c) held = std::max(held, rows_in(c));
+  const uint64_t needed = held + more_rows;
   if (part.buffer && needed <= part.buffer->capacity()) return;
-  const uint64_t rows =
-      input_.is_frozen() ? std::max({needed, 2 * part.rows, last_records_}) : needed;
+  const uint64_t rows = input_.is_frozen() ? std::max({needed, 2 * held, last_records_}) : needed;
+  const double start = posix::steady_time();
   std::unique_ptr<Buffer> larger = courier_.acquire(*part.schema, rows);
+  parcel_->effort.stalled += posix::steady_time() - start;
   for (size_t c = 0; part.buffer && c < part.schema->size(); ++c) {
-    std::copy_n(part.buffer->columns()[c], part.rows * width((*part.schema)[c].type),
+    std::copy_n(part.buffer->columns()[c], rows_in(c) * width((*part.schema)[c].type),
                 larger->columns()[c]);
   }
   part.buffer = std::move(larger);

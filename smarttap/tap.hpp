@@ -27,7 +27,9 @@ class Tap {
   void take(uint64_t count, bool is_last);
   bool cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last);
   void copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout);
-  void make_room(Parcel::Part& part, uint64_t more_rows);
+  /// `rows_in` gives the rows that each column has so far.
+  void make_room(Parcel::Part& part, uint64_t more_rows,
+                 const std::function<uint64_t(size_t)>& rows_in);
   void hand_over();
   void drop(const std::string& reason);
 
@@ -39,8 +41,7 @@ class Tap {
   uint64_t records_ = 0;       ///< Taken in the open step.
   uint64_t last_records_ = 0;  ///< Taken in the step before, as a guess for this one.
   double last_ended_;
-  double kernel_seconds_left_ = 0;
-  std::shared_ptr<const wire::Layout> recipe_layout_;
+  double kernel_time_limit_ = 0;
   jit::Scratch scratch_;
 };
 

@@ -4,12 +4,15 @@ add_library(jitstager_control STATIC
 target_link_libraries(jitstager_control PUBLIC jitstager_transport)
 
 add_library(jitstager_pipeline STATIC
-  pipeline/cook.cpp pipeline/kernel_shelf.cpp pipeline/ledger.cpp pipeline/proposal.cpp
-  pipeline/recover.cpp pipeline/step_sink.cpp pipeline/tally.cpp)
-target_link_libraries(jitstager_pipeline PUBLIC jitstager_control jitstager_files jitstager_jit_front)
+  pipeline/annex.cpp pipeline/cook.cpp pipeline/deliberation.cpp pipeline/kernel_shelf.cpp
+  pipeline/ledger.cpp pipeline/proposal.cpp pipeline/recover.cpp pipeline/step_sink.cpp
+  pipeline/tally.cpp pipeline/whole_step.cpp)
+target_link_libraries(jitstager_pipeline PUBLIC
+  jitstager_control jitstager_files jitstager_jit_front jitstager_specializer)
 
 add_executable(jitstager-stage
-  service/coordinator.cpp service/main.cpp service/mpi_cohort.cpp service/notes.cpp service/pull.cpp
-  service/service.cpp service/share.cpp service/swap_desk.cpp service/tap_server.cpp)
+  service/coordinator.cpp service/council.cpp service/inquiry.cpp service/main.cpp
+  service/mpi_cohort.cpp service/notes.cpp service/pull.cpp service/service.cpp service/share.cpp
+  service/swap_desk.cpp service/tap_server.cpp)
 target_link_libraries(jitstager-stage PRIVATE jitstager_pipeline MPI::MPI_CXX)
 add_dependencies(jitstager-stage jitstager-vet)

@@ -41,6 +41,14 @@ void Atoms::place(double fraction, bool clustered) {
   }
 }
 
+void Atoms::copy_to(char* into) const {
+  const auto copy = [&into](const auto& array) {
+    const size_t size = array.size() * sizeof array[0];
+    into = static_cast<char*>(std::memcpy(into, array.data(), size)) + size;
+  };
+  copy(id), copy(type), copy(x), copy(v), copy(pe);
+}
+
 wire::Layout Atoms::layout() const {
   using enum wire::Type;
   return {{{"id", i64}, {"type", i32}, {"x"}, {"y"}, {"z"}, {"vx"}, {"vy"}, {"vz"}, {"c_pe"}},
@@ -86,6 +94,13 @@ double TappedRun::step(const Atoms& atoms) {
   }
   check(smarttap_end(tap_, atoms.id.size()));
   return posix::steady_time() - start;
+}
+
+std::vector<files::StepSummary> TappedRun::stored_steps() const {
+  std::vector<files::StepSummary> steps;
+  files::JournalContents journal = files::read_journal(wire::RunDirectory(directory()).journal());
+  for (auto& [index, step] : journal.steps["atoms"]) steps.push_back(std::move(step));
+  return steps;
 }
 
 void TappedRun::check(int code) const {

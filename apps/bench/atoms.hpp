@@ -24,6 +24,8 @@ struct Atoms {
   AtomArrays arrays() const {
     return {id.size(), id.data(), type.data(), x.data(), v.data(), pe.data()};
   }
+  /// The baseline of many rows: a memcpy of every array.
+  void copy_to(char* into) const;
   wire::Layout layout() const;
   std::vector<const char*> bases() const;
 
@@ -45,6 +47,8 @@ class TappedRun {
   /// smarttap_end.
   double step(const Atoms& atoms);
   void flush() { check(smarttap_flush(tap_)); }
+  /// From the journal, in order.
+  std::vector<files::StepSummary> stored_steps() const;
 
  private:
   void check(int code) const;

@@ -39,7 +39,10 @@ int main(int count, char** arguments) {
     const std::optional<Options> options = parse_options(count, arguments);
     if (!options) return 0;
     const std::map<std::string, Rows (*)(const Options&)> benchmarks = {
-        {"marshal", bench_marshal}, {"replay", bench_replay}, {"swap", bench_swap}};
+        {"feedback", bench_feedback},
+        {"marshal", bench_marshal},
+        {"replay", bench_replay},
+        {"swap", bench_swap}};
     jitstager::catch_interrupts();
     print_rows(benchmarks.at(options->benchmark)(*options), options->json);
     return 0;

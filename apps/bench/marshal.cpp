@@ -66,7 +66,7 @@ class Marshalling {
         progress_.update([&] { return name; });
         atoms.place(percent / 100.0, clustered);
         const auto times = race(
-            {[&] { return time_of([&] { copy_all(atoms, copy.data()); }); },
+            {[&] { return time_of([&] { atoms.copy_to(copy.data()); }); },
              [&] {
                return time_of(
                    [&] { filter_with_branches(atoms.arrays(), 0, 1, columns_of(kept)); });
@@ -98,14 +98,6 @@ class Marshalling {
     const double seconds = run.step(atoms);
     run.flush();
     return seconds;
-  }
-
-  static void copy_all(const Atoms& atoms, char* into) {
-    const auto copy = [&into](const auto& array) {
-      const size_t size = array.size() * sizeof array[0];
-      into = static_cast<char*>(std::memcpy(into, array.data(), size)) + size;
-    };
-    copy(atoms.id), copy(atoms.type), copy(atoms.x), copy(atoms.v), copy(atoms.pe);
   }
 
   int rounds_;

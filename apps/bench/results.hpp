@@ -39,6 +39,7 @@ double own_memory();
 /// resident memory of its largest process, in MiB. Throws Error if it fails.
 double run_jitstager(std::vector<std::string> arguments, const std::string& output = "/dev/null");
 
+Rows bench_feedback(const Options& options);
 Rows bench_marshal(const Options& options);
 Rows bench_replay(const Options& options);
 Rows bench_swap(const Options& options);

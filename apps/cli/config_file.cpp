@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "apps/cli/builtin.hpp"
 #include "apps/cli/values.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/file.hpp"
@@ -38,7 +39,8 @@ ConfigFile::Entry read_entry(const std::string& path, std::string_view key,
   }
   if (is_source_key(entry.key) && !node.is_string())
     throw UsageError(entry.place + ": the value must be a text");
-  if (is_snippet_key(entry.key)) entry.values[0] = Path(path).parent_path() / entry.values[0];
+  if (is_snippet_key(entry.key) && !is_builtin(entry.values[0]))
+    entry.values[0] = Path(path).parent_path() / entry.values[0];
   return entry;
 }
 
@@ -54,12 +56,13 @@ OperatorOptions read_stream(const std::string& path, const toml::node& node) {
       (is_snippet_key(entry.key) ? op.snippet : op.expression) = entry.values[0];
     } else if (entry.key == "set") {
       op.set = entry.values;
-    } else if (entry.key == "fields") {
-      op.fields = split(fmt::format("{}", fmt::join(entry.values, ",")), ',');
+    } else if (entry.key == "fields" || entry.key == "tag") {
+      (entry.key == "tag" ? op.tags : op.fields) =
+          split(fmt::format("{}", fmt::join(entry.values, ",")), ',');
     } else {
       throw UsageError(fmt::format(
           "{}: a stream has no key '{}'. {}", entry.place, entry.key,
-          wire::suggest(entry.key, {"e", "expression", "f", "snippet", "set", "fields"})));
+          wire::suggest(entry.key, {"e", "expression", "f", "snippet", "set", "fields", "tag"})));
     }
   }
   return op;

@@ -18,7 +18,7 @@ class Declarations {
     declare_readers();
     declare_steering();
     command("bench", "Run a benchmark beside its baselines", "bench marshal --quick");
-    choice("name", o_.benchmark, {"marshal", "replay", "swap"}, "Which")->required();
+    choice("name", o_.benchmark, {"feedback", "marshal", "replay", "swap"}, "Which")->required();
     c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");
     json();
   }
@@ -76,16 +76,19 @@ class Declarations {
     choice("--emit", o_.emit, {"c", "ir", "asm"}, "Print the kernel");
     c_->add_option("--cpu", o_.cpu, "With --emit: an LLVM CPU name, or TRIPLE:CPU");
     strategy();
+    features();
     config();
     json();
 
-    for (const auto& [name, purpose] :
-         {std::pair("ls", "List a run's steps, operators and gaps"),
-          std::pair("report", "Sum up what a run kept and what that cost")}) {
-      command(name, purpose, std::string(name) + " out");
-      stored_run();
-      json();
-    }
+    command("ls", "List a run's steps, operators and gaps", "ls out");
+    stored_run();
+    c_->add_option("--kernel", o_.kernel_of, "Print the C kernel that made this step")
+        ->type_name("STEP");
+    json();
+
+    command("report", "Sum up what a run kept and what that cost", "report out");
+    stored_run();
+    json();
 
     command("export", "Write stored steps in another format",
             "export out --to lammps -o defects.dump");
@@ -106,6 +109,7 @@ class Declarations {
     run_directory();
     operators();
     at_step();
+    placement();
     c_->add_option("--to-version", o_.to_version, "Go back to this version");
     c_->add_option("--ranks", o_.ranks, "Give the snippet to these ranks alone, as in 0-3,8");
     c_->add_flag("--watch", o_.watch, "Swap again each time the snippet is saved, until Ctrl-C");
@@ -120,6 +124,7 @@ class Declarations {
 
     command("status", "Show a live run's state", "status out");
     run_directory();
+    c_->add_flag("--explain", o_.explain, "Say what the specializer has chosen, and why");
     json();
 
     command("top", "Show a live run's state until it ends", "top out");
@@ -162,7 +167,25 @@ class Declarations {
   void stagers() {
     c_->add_option("--stagers", o_.stagers, "Stager processes")->check(CLI::Range(1, 256));
   }
-  void strategy() { choice("--strategy", o_.strategy, {"fused", "two-pass"}, "The kernel's form"); }
+  void strategy() {
+    choice("--strategy", o_.strategy, {"auto", "fused", "sparse", "dense", "clustered", "two-pass"},
+           "The kernel's form");
+  }
+  void features() {
+    choice("--features", o_.features, {"previous", "same-step"},
+           "The step whose global features a step uses");
+  }
+  void placement() {
+    choice("--placement", o_.placement, {"auto", "tap", "stager"},
+           "Where the operator runs (default: auto)");
+    c_->add_option("--max-overhead", o_.max_overhead,
+                   "For auto: the share of the simulation's time that taps may take (default: 5)")
+        ->transform([](const std::string& text) {
+          return text.ends_with('%') ? text.substr(0, text.size() - 1) : text;
+        })
+        ->check(CLI::Range(0.0, 1e6).description(""))
+        ->type_name("PERCENT");
+  }
   void compress() {
     choice("--compress", o_.compress, {"none", "deflate", "zstd"}, "Store compressed");
   }
@@ -192,9 +215,11 @@ class Declarations {
 
   void operators() {
     c_->add_option("-e,--expression", o_.op.expression, "A filter of one expression");
-    c_->add_option("-f,--snippet", o_.op.snippet, "A snippet's C file");
+    c_->add_option("-f,--snippet", o_.op.snippet,
+                   "A snippet's C file, or builtin:box, slab, sample or tails");
     repeated("--set", o_.op.set, "NAME=VALUE for a PARAM");
     list("--fields", o_.op.fields, "The columns to store");
+    list("--tag", o_.op.tags, "Stored columns to give statistics, a histogram and a bitmap index");
     stream();
   }
 
@@ -203,7 +228,8 @@ class Declarations {
     operators();
     c_->add_flag("--append", o_.append, "Add to the run that is there");
     c_->add_flag("--overwrite", o_.overwrite, "Replace the run that is there");
-    choice("--placement", o_.placement, {"tap", "stager"}, "Where the operator runs");
+    placement();
+    features();
     choice("--when-late", o_.when_late, {"send", "wait"}, "What a tap does while it has no kernel");
     choice("--on-mismatch", o_.on_mismatch, {"store", "skip"},
            "What becomes of a step that lacks a needed column");

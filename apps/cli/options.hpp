@@ -17,9 +17,10 @@ struct OperatorOptions {
   std::optional<std::string> snippet;
   std::vector<std::string> set;  ///< NAME=VALUE
   std::vector<std::string> fields;
+  std::vector<std::string> tags;
 
   bool has_source() const { return expression || snippet; }
-  bool is_given() const { return has_source() || !set.empty() || !fields.empty(); }
+  bool is_given() const { return has_source() || !set.empty() || !fields.empty() || !tags.empty(); }
 };
 
 struct Options {
@@ -44,11 +45,13 @@ struct Options {
   std::string spill_directory;
   std::optional<double> connect_timeout;
   double kernel_time_limit = wire::TapSettings{}.kernel_time_limit;
-  std::string placement = "tap";
+  std::string placement;
+  std::optional<double> max_overhead;
+  std::string features = "previous";
   std::string when_late;
   std::string on_mismatch;
   std::string transport = "auto";
-  std::string strategy = "fused";
+  std::string strategy = "auto";
   std::string layout = "steps";
   std::string compress;
   std::vector<std::string> precision;
@@ -77,7 +80,9 @@ struct Options {
   std::string emit;
   std::string cpu;
 
-  // swap, top and bench
+  // ls, status, swap, top and bench
+  std::optional<uint64_t> kernel_of;
+  bool explain = false;
   std::string ranks;
   std::optional<uint64_t> at_step;
   std::optional<uint32_t> to_version;

@@ -17,6 +17,7 @@ std::string describe(const wire::Operator& op) {
                                         : op.file;
   for (const auto& [name, value] : op.parameters) text += fmt::format(" {}={}", name, value);
   if (!op.fields.empty()) text += fmt::format(" --fields {}", fmt::join(op.fields, ","));
+  if (!op.tags.empty()) text += fmt::format(" --tag {}", fmt::join(op.tags, ","));
   return text;
 }
 

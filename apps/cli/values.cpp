@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "apps/cli/builtin.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/file.hpp"
 
@@ -71,13 +72,17 @@ std::vector<std::string> parse_fields(const std::vector<std::string>& fields) {
 
 wire::Operator load_operator(const OperatorOptions& options) {
   wire::Operator op{.parameters = parse_assignments(options.set),
-                    .fields = parse_fields(options.fields)};
+                    .fields = parse_fields(options.fields),
+                    .tags = parse_fields(options.tags)};
   if (options.expression && options.snippet) throw UsageError("give either -e or -f, not both");
   if (options.expression) {
     if (trimmed(*options.expression).empty()) throw UsageError("the expression after -e is empty");
     op.source = *options.expression;
     op.file = "-e";
     op.is_expression = true;
+  } else if (options.snippet && is_builtin(*options.snippet)) {
+    op.file = *options.snippet;
+    load_builtin(op);
   } else if (options.snippet) {
     op.source = read_text_file(*options.snippet, wire::max_snippet_size);
     op.file = *options.snippet;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # demo.sh JITSTAGER DIRECTORY: pulls a crystal apart in LAMMPS, keeps its defect atoms, and swaps
-# the filter while it runs.
+# to a global filter while it runs.
 set -euo pipefail
 examples="$(dirname "$(realpath "${BASH_SOURCE[0]}")")"
 jitstager="$(realpath "$1")"
@@ -19,8 +19,8 @@ show lammps --taps 2 --every 250 --compute 'pe all pe/atom' --tap id,type,x,y,z,
   -f defects.c -o out -- -in in.crack -screen none &
 launcher=$!
 until [[ -e out/atoms_000006.h5 ]] || ! kill -0 "$launcher" 2>/dev/null; do sleep 0.05; done
-# From here on, leave out the crystal's outer surfaces, so that only the crack remains.
-show swap out -e 'c_pe > -3 && type < 4 && x > step.lo[0] + 4 && x < step.hi[0] - 4' ||
+# From here on, keep the 1% of the whole crystal's atoms that have the highest energy.
+show swap out -e 'c_pe > global_quantile(c_pe, 0.99)' ||
   echo "The simulation ended before the swap."
 wait "$launcher"
 

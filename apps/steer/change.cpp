@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "apps/cli/builtin.hpp"
 #include "apps/cli/printing.hpp"
 #include "apps/cli/values.hpp"
 #include "apps/steer/steer.hpp"
@@ -21,6 +22,7 @@ stager::Change change_for(const Options& options) {
   } else {
     change.parameters = parse_assignments(options.op.set);
     if (!options.op.fields.empty()) change.fields = parse_fields(options.op.fields);
+    if (!options.op.tags.empty()) change.tags = parse_fields(options.op.tags);
   }
   const Ranges ranks(options.ranks, "--ranks");
   for (const auto& [first, last] : ranks.parts()) {
@@ -44,6 +46,14 @@ int submit(const Options& options, const stager::Change& change) {
                       agreed.first_step));
   }
   return 0;
+}
+
+void adjust(const Options& options) {
+  stager::Adjustment adjustment{.stream = options.stream, .max_overhead = options.max_overhead};
+  if (!options.placement.empty())
+    adjustment.placement = Json(options.placement).get<wire::Placement>();
+  stager::send_command(options.out, "adjust", adjustment);
+  if (!options.json) print("the taps follow it from their next step\n");
 }
 
 /// Compares contents, since editors save by renaming as often as by writing in place. A text counts
@@ -74,14 +84,28 @@ int watch(const Options& options) {
 int swap(const Options& options) {
   if (options.to_version && options.op.has_source())
     throw UsageError("give either --to-version or a snippet, not both");
-  if (!options.to_version && !options.op.is_given())
-    throw UsageError("say what to swap to: -e, -f, --fields or --to-version");
+  const bool changes_operator = options.to_version || options.op.is_given();
+  const bool adjusts = !options.placement.empty() || options.max_overhead;
+  if (!changes_operator && !adjusts) {
+    throw UsageError("say what to swap to: -e, -f, --fields, --tag, --to-version or --placement");
+  }
+  if (adjusts && (options.at_step || options.watch)) {
+    throw UsageError(
+        "--placement and --max-overhead take effect at once, so they go with neither --at-step nor "
+        "--watch");
+  }
   if (!options.ranks.empty() && !options.op.has_source())
     throw UsageError("--ranks needs -e or -f");
-  if (options.watch && !options.op.snippet) throw UsageError("--watch needs -f");
-  if (!options.watch) return submit(options, change_for(options));
-  stager::send_command(options.out, "status");
-  return watch(options);
+  if (options.watch && (!options.op.snippet || is_builtin(*options.op.snippet)))
+    throw UsageError("--watch needs -f and a file");
+  if (options.watch) {
+    stager::send_command(options.out, "status");
+    return watch(options);
+  }
+  if (changes_operator) submit(options, change_for(options));
+  if (adjusts) adjust(options);
+  if (options.json && !changes_operator) print(to_text(stager::ChangeResult{}) + "\n");
+  return 0;
 }
 
 int set(const Options& options) { return submit(options, change_for(options)); }

@@ -44,11 +44,39 @@ std::string render(const Json& status) {
       rows.size() == 1 ? "No stream has opened yet.\n" : format_table(rows) + "\n" + operators);
 }
 
+std::string explain(const Json& stream) {
+  const Json& plan = stream["plan"];
+  if (plan.is_null()) return "";
+  const auto text = [](const Json& value) {
+    return printable(value.is_string() ? value.get<std::string>() : to_text(value));
+  };
+  const std::vector<std::string> folded = plan["folded"];
+  std::string lines = fmt::format(
+      "\n{}:\n  placement: {}, as {}\n  kernel: {}, with {} compiled in; {}\n  variants compiled: "
+      "{}\n",
+      text(stream["stream"]), text(plan["placement"]), text(plan["placement_reason"]),
+      text(plan["strategy"]),
+      folded.empty() ? "no values" : printable(fmt::format("{}", fmt::join(folded, ", "))),
+      text(plan["kernel_reason"]), text(plan["specializations"]));
+  for (const char* kind : {"parameters", "features"}) {
+    for (const auto& [name, value] : stream[kind].items())
+      lines += fmt::format("  {} = {}\n", printable(name), text(value));
+  }
+  if (!stream["features_step"].is_null()) {
+    lines += fmt::format(
+        "  step {} used the features of step {}, and its own took {} rounds of refinement\n",
+        text(stream["step"]), text(stream["features_step"]), text(plan["refinement_rounds"]));
+  }
+  return lines;
+}
+
 }  // namespace
 
 int status(const Options& options) {
   const Json answer = stager::send_command(options.out, "status");
   print(options.json ? to_text(answer, 2) + "\n" : render(answer));
+  if (!options.explain || options.json) return 0;
+  for (const Json& stream : answer["streams"]) print(explain(stream));
   return 0;
 }
 

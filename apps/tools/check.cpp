@@ -6,12 +6,13 @@
 #include "apps/cli/printing.hpp"
 #include "apps/tools/column_ranges.hpp"
 #include "apps/tools/input.hpp"
+#include "apps/tools/launch_options.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
-#include "stager/pipeline/cook.hpp"
 #include "stager/pipeline/proposal.hpp"
+#include "stager/pipeline/whole_step.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -27,13 +28,16 @@ struct Trial {
   std::vector<std::string> output;
   std::map<std::string, std::string> parameters;
   double seconds = 0;
+  features::KnowledgePointer known = std::make_shared<features::Knowledge>(features::Briefing{});
+  std::map<std::string, double> features;  ///< Of the last step.
 };
 
 class Checker {
  public:
   explicit Checker(const Options& options) : options_(options) {
     launch_.operators = load_operators(options);
-    launch_.taps.strategy = Json(options.strategy);
+    launch_.taps.strategy = strategy_for(options);
+    launch_.taps.same_step = options.features == "same-step";
   }
 
   int without_input() {
@@ -137,26 +141,45 @@ class Checker {
     ++trial.steps;
     trial.records += table.rows;
     trial.columns.add(table, column_names(table.schema));
+    const wire::Version version{.op = launch_.operator_for(step.stream)};
+    if (version.op.is_empty()) return;
+    const wire::Block block{{.stream = step.stream,
+                             .step = trial.steps - 1,
+                             .info = step.info,
+                             .sections = {{.schema = table.schema, .rows = table.rows}}},
+                            {table}};
+    const stager::CookedStep cooked = cook_step({block}, version, trial.known, launch_, kernels_);
+    trial.known = cooked.next;
     if (!plan) return;
+
+    // A tap's buffers are warm, so the cost is that of a second run into the same memory.
     const auto kernel = kernels_.kernel(*plan);
     const jit::Compilation& compilation = kernel->compilation();
-    const jit::Arguments arguments = jit::bind(compilation.parameters, plan->op.parameters);
-    const jit::Scene scene{trial.steps - 1, step.info, arguments};
-    jit::Progress progress;
-    const wire::Table cooked = kernel->cook(scene, table, progress);
-    // A tap's buffers are warm, so the cost is that of a second run into the same memory.
+    const jit::Setup setup(*kernel, version, 0, block.frame.step, step.info, cooked.used, false);
+    const wire::Table buffers = wire::Table::allocate(compilation.buffers, table.rows);
     jit::Scratch scratch;
-    jit::Progress again;
-    const double start = posix::steady_time();
-    kernel->run(scene, table.columns, table.rows, cooked.columns, INFINITY, scratch, again);
-    trial.seconds += posix::steady_time() - start;
+    for (const bool is_warm : {false, true}) {
+      jit::Progress again;
+      const double start = posix::steady_time();
+      kernel->run(setup.scene(block.frame.step, step.info), table.columns, table.rows,
+                  buffers.columns, INFINITY, scratch, again);
+      if (is_warm) trial.seconds += posix::steady_time() - start;
+    }
+    const files::StepSummary& summary = cooked.tally.summary;
     ++trial.fitted_steps;
-    trial.progress.records_in += progress.records_in;
-    trial.progress.kept += progress.kept;
-    trial.progress.faults.append(progress.faults);
-    trial.new_columns.add(cooked, compilation.new_columns);
+    trial.progress.records_in += summary.records_in;
+    trial.progress.kept += summary.records_out;
+    trial.progress.faults.append(summary.faults);
+    trial.new_columns.add(
+        cooked.tables.empty() ? wire::Table::allocate(compilation.output, 0) : cooked.tables[0],
+        compilation.new_columns);
     trial.output = column_names(compilation.output);
-    trial.parameters = describe(compilation.parameters, arguments);
+    trial.parameters = summary.parameters;
+    trial.features = cooked.findings.features;
+    if (const wire::Faults& faults = cooked.findings.steer_faults;
+        faults.count > 0 && warned_.insert("STEER").second) {
+      warn(fmt::format("STEER faults at line {}: {}", faults.line, describe(faults.kind)));
+    }
   }
 
   static double nanoseconds_per_record(const Trial& trial) {
@@ -179,6 +202,7 @@ class Checker {
              {"new_columns", trial.new_columns.as_json()},
              {"output", trial.output},
              {"parameters", trial.parameters},
+             {"features", trial.features},
              {"nanoseconds_per_record", nanoseconds_per_record(trial)}});
       }
       streams.push_back(std::move(entry));
@@ -202,6 +226,8 @@ class Checker {
                             progress.faults.count, progress.faults.line,
                             describe(progress.faults.kind));
       }
+      for (const auto& [label, value] : trial.features)
+        text += fmt::format("In the last step, {} is {}.\n", printable(label), value);
       if (!trial.new_columns.empty()) text += "\n" + trial.new_columns.as_table("new column");
     }
     return text;

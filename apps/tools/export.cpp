@@ -10,6 +10,7 @@
 #include "apps/tools/stored_run.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/files/export/exporters.hpp"
+#include "formats/files/file_series.hpp"
 #include "formats/files/hdf5/openpmd_reader.hpp"
 #include "formats/files/units.hpp"
 #include "formats/posix/console.hpp"
@@ -102,6 +103,10 @@ class Exporter {
     header.storage.compression = Json(options_.compress.empty() ? "none" : options_.compress);
     header.schema.clear();
     header.checksums.clear();
+    // Histograms are data. The rest of the annex serves the run, and can be large.
+    std::erase_if(header.annex, [](const files::Dataset& dataset) {
+      return !dataset.path.starts_with("histograms/");
+    });
     for (const size_t column : chosen) {
       header.schema.push_back(stored.schema[column]);
       header.schema.back().implied &= fields_.empty();
@@ -131,6 +136,20 @@ class Exporter {
 
 }  // namespace
 
+void refuse_to_replace_input(const Options& options, const Path& out) {
+  if (!fs::exists(out)) return;
+  for (const files::RankFiles& ranks : files::expand_series(options.inputs)) {
+    for (const Path& input : ranks) {
+      std::error_code absent;
+      if (fs::equivalent(input, out, absent) ||
+          (input.extension() == ".h5" &&
+           fs::equivalent(fs::absolute(input).parent_path(), out, absent))) {
+        throw UsageError("-o would replace the input, " + input.string());
+      }
+    }
+  }
+}
+
 void check_export_target(const Options& options) {
   if (!options.compress.empty() && options.compress != "none" && options.to != "openpmd") {
     throw UsageError("of the exported formats, only openpmd takes --compress");
@@ -144,11 +163,7 @@ void check_export_target(const Options& options) {
         "--to openpmd writes one file, so its name takes no %T; the run's own files are a "
         "file-based series");
   }
-  for (const std::string& input : options.inputs) {
-    std::error_code absent;
-    if (fs::equivalent(input, options.out, absent))
-      throw UsageError("-o would replace the input, " + input);
-  }
+  refuse_to_replace_input(options, options.out);
   if (fs::is_directory(options.out))
     throw UsageError(options.out + " is a directory; -o names the exported file");
   if (fs::exists(options.out) && !options.overwrite)

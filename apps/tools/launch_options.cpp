@@ -43,6 +43,10 @@ std::string spill_directory_for(const Options& options, const Path& out) {
 
 }  // namespace
 
+wire::Strategy strategy_for(const Options& options) {
+  return Json(options.strategy == "auto" ? "fused" : options.strategy);
+}
+
 stager::Launch launch_for(const Options& options) {
   using Existing = stager::Launch::Existing;
   if (options.out.empty()) throw UsageError("name the output with -o");
@@ -68,12 +72,15 @@ stager::Launch launch_for(const Options& options) {
                         .provider = options.provider};
   const char* usual_lateness = options.command == "replay" ? "wait" : "send";
   launch.taps = {.transport = Json(options.transport),
-                 .placement = Json(options.placement),
+                 .placement = Json(options.placement.empty() ? "auto" : options.placement),
                  .when_late = Json(options.when_late.empty() ? usual_lateness : options.when_late),
-                 .strategy = Json(options.strategy),
+                 .strategy = strategy_for(options),
                  .memory = options.tap_memory,
                  .kernel_time_limit = options.kernel_time_limit,
-                 .spill_directory = spill_directory_for(options, launch.out)};
+                 .spill_directory = spill_directory_for(options, launch.out),
+                 .same_step = options.features == "same-step"};
+  launch.chooses_strategy = options.strategy == "auto";
+  launch.max_overhead = options.max_overhead.value_or(launch.max_overhead);
   if (options.connect_timeout)
     launch.first_tap_timeout = launch.taps.timeout = *options.connect_timeout;
   if (options.command != "replay" && options.transport != "file") {

@@ -4,6 +4,7 @@
 #include "apps/cli/printing.hpp"
 #include "apps/tools/stored_run.hpp"
 #include "apps/tools/tools.hpp"
+#include "formats/posix/error.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -75,10 +76,32 @@ std::string as_text(const StoredRun& run) {
   return text;
 }
 
+/// A step has several kernels where its ranks differ in layout, variant or placement.
+std::string kernels_of(const StoredRun& run, uint64_t index) {
+  std::string text;
+  for (const files::StepSummary& step : run.steps) {
+    if (step.step != index) continue;
+    for (const std::string& hash : step.kernels) {
+      if (!run.kernels.contains(hash)) throw Error("the journal has lost the kernel " + hash);
+      text += fmt::format(
+          "/* Kernel {} of step {} of '{}', operator {}. It calls the snippet's functions. "
+          "*/\n{}\n",
+          hash, index, step.stream, step.version, run.kernels.at(hash));
+    }
+  }
+  if (text.empty()) throw UsageError(fmt::format("no kernel is on record for step {}", index));
+  return text;
+}
+
 }  // namespace
 
 int list_run(const Options& options) {
   const StoredRun run(options);
+  if (options.kernel_of) {
+    const std::string source = kernels_of(run, *options.kernel_of);
+    print(options.json ? to_text({{"kernel", source}}) + "\n" : source);
+    return 0;
+  }
   print(options.json ? to_text(as_json(run), 2) + "\n" : as_text(run));
   return 0;
 }

@@ -9,7 +9,6 @@
 #include "apps/tools/live_run.hpp"
 #include "apps/tools/stored_run.hpp"
 #include "apps/tools/tools.hpp"
-#include "formats/files/file_series.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -110,23 +109,13 @@ wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& f
   return timesteps;
 }
 
-void refuse_to_overwrite_input(const Options& options, const stager::Launch& launch) {
-  if (!options.overwrite) return;
-  for (const files::RankFiles& ranks : files::expand_series(options.inputs)) {
-    const Path input = std::filesystem::weakly_canonical(ranks[0]);
-    if (input == launch.out || (input.parent_path() == launch.out && input.extension() == ".h5")) {
-      throw UsageError("--overwrite would remove the input, " + ranks[0].string());
-    }
-  }
-}
-
 class Replay {
  public:
   explicit Replay(const Options& options)
       : options_(options), launch_(launch_for(options)), feeder_(options.taps) {}
 
   int run() {
-    refuse_to_overwrite_input(options_, launch_);
+    if (options_.overwrite) refuse_to_replace_input(options_, launch_.out);
     Input input(options_, options_.taps);
     std::optional<files::InputStep> step = input.next();
     if (step && !options_.history_from.empty())

@@ -30,6 +30,7 @@ StoredRun::StoredRun(const Options& options) : directory(options.inputs.at(0)) {
   // The journal is read first, so that in a live run each of its steps has a file by now.
   files::JournalContents journal = files::read_journal(directory.journal());
   wire::ByStep<Path> paths = directory.step_files();
+  kernels = std::move(journal.kernels);
   spilled_steps = count_spilled(directory, journal);
   if (paths.empty() && spilled_steps == 0 && !std::filesystem::exists(directory.journal())) {
     throw UsageError("there is no run at " + options.inputs[0]);

@@ -14,7 +14,8 @@ struct StoredRun {
   std::vector<files::StepSummary> steps;  ///< By stream, then step.
   std::vector<files::Gap> gaps;
   std::map<std::string, wire::History> histories;
-  uint64_t spilled_steps = 0;  ///< Those that wait for `recover`.
+  std::map<std::string, std::string> kernels;  ///< Their C, by its hash.
+  uint64_t spilled_steps = 0;                  ///< Those that wait for `recover`.
 };
 
 /// A line for each stream: its steps, and how much was kept.

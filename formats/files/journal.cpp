@@ -22,6 +22,8 @@ void take_entry(const std::string& kind, const Json& entry, JournalContents& con
     throw Error("the journal's format version, " + to_text(entry["format_version"]) +
                 ", needs a newer JITStager");
   }
+  if (kind == "journal") contents.format_version = entry.at("format_version");
+  if (kind == "kernel") contents.kernels[entry.at("hash")] = entry.at("source");
   if (kind == "launch") contents.launches.push_back(entry);
   if (kind == "operator") contents.histories[entry.at("stream")].push_back(entry.at("version"));
   if (kind == "step") contents.steps[entry.at("stream")][entry.at("step")] = entry;
@@ -64,7 +66,15 @@ Journal::Journal(const Path& path) : file_(path, O_RDWR | O_CREAT | O_APPEND) {
 void Journal::clear() {
   if (::ftruncate(file_.descriptor(), 0) != 0) throw_errno("cannot empty " + file_.name());
   ends_a_line_ = true;
+  add_format_version();
+}
+
+void Journal::add_format_version() {
   append("journal", {{"format_version", journal_format_version}}, posix::Durability::visible);
+}
+
+void Journal::add_kernel(const std::string& hash, const std::string& source) {
+  append("kernel", {{"hash", hash}, {"source", source}}, posix::Durability::visible);
 }
 
 void Journal::add_launch(const Json& launch) {

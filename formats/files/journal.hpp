@@ -14,13 +14,15 @@
 
 namespace jitstager::files {
 
-constexpr int journal_format_version = 1;
+constexpr int journal_format_version = 2;
 
 struct JournalContents {
   std::vector<Json> launches;
   std::map<std::string, wire::History> histories;
   wire::ByStep<StepSummary> steps;
   wire::ByStep<Gap> gaps;
+  std::map<std::string, std::string> kernels;  ///< Their C, by its hash.
+  int format_version = 0;
   size_t damaged_lines = 0;
 };
 
@@ -43,7 +45,10 @@ class Journal {
   void add_version(const std::string& stream, const wire::Version& version,
                    posix::Durability durability);
   void add_gap(const Gap& gap);
-  /// Not synced, unlike the others: the step file is the record that counts.
+  /// Marks what follows as being of this program's format.
+  void add_format_version();
+  void add_kernel(const std::string& hash, const std::string& source);
+  /// Not synced: the step file is the record that counts.
   void add_step(const StepSummary& step);
 
  private:

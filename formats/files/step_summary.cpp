@@ -3,10 +3,10 @@
 namespace jitstager::files {
 
 JITSTAGER_DEFINE_JSON(Timing, blocked, queued, pulled, processed, stored, time_to_data,
-                      since_interval, stager_cpu)
+                      since_interval, deliberated, stager_cpu)
 JITSTAGER_DEFINE_JSON(StepSummary, stream, step, timestep, records_in, records_out, version,
                       parameters, placement, transport, faults, mismatch, bytes_moved, bytes_stored,
-                      timing)
+                      timing, features, features_used, features_step, kernels)
 JITSTAGER_DEFINE_JSON(Gap, stream, step, timestep, reason)
 
 }  // namespace jitstager::files

@@ -18,7 +18,9 @@ struct Timing {
   double stored = 0;     ///< From the last block being ready until the file had its name.
   double time_to_data = 0;
   double since_interval = 0;  ///< Time to data, from the start of the preceding compute interval.
-  double stager_cpu = 0;      ///< Of all stagers, since each one's previous step of any stream.
+  /// From the step's last summary reaching stager 0 until the next step's briefing left it.
+  double deliberated = 0;
+  double stager_cpu = 0;  ///< Of all stagers, since each one's previous step of any stream.
 };
 
 struct StepSummary {
@@ -36,6 +38,10 @@ struct StepSummary {
   uint64_t bytes_moved = 0;
   uint64_t bytes_stored = 0;
   std::optional<Timing> timing;
+  Json features = Json::object();         ///< The step's own, by label.
+  Json features_used = Json::object();    ///< Those that its records were judged by.
+  std::optional<uint64_t> features_step;  ///< The step that those, and the sites of near(), are of.
+  std::vector<std::string> kernels;       ///< The hashes of their C, which the journal holds.
 };
 
 /// A step that has no file.

@@ -82,23 +82,37 @@ struct Decoder {
     return {get(p->name()), get(p->value())};
   }
   static Operator get(const fb::Operator* o) {
-    return {get(o->source()), get(o->file()), o->is_expression(), map(o->parameters()),
-            list(o->fields())};
+    return {get(o->source()),     get(o->file()),    o->is_expression(),
+            map(o->parameters()), list(o->fields()), list(o->tags())};
   }
   static RankOperator get(const fb::RankOperator* r) {
     return {r->first(), r->last(), get(r->op())};
   }
+  static std::pair<std::string, uint32_t> get(const fb::Assignment* a) {
+    return {get(a->name()), a->version()};
+  }
   static Version get(const fb::Version* v) {
-    return {v->number(), v->first_step(), get(v->op()), list(v->ranks())};
+    return {v->number(), v->first_step(), get(v->op()), list(v->ranks()), map(v->assigned())};
+  }
+  static std::pair<std::string, uint64_t> get(const fb::Argument* a) {
+    return {get(a->name()), a->bits()};
+  }
+  static Variant get(const fb::Variant* v) {
+    return {up_to(Strategy::clustered, v->strategy()), map(v->folded())};
+  }
+  static Effort get(const fb::Effort* e) {
+    if (e == nullptr) return {};
+    return {e->kernel_seconds(), e->copy_seconds(), e->stalled(),       e->compile_seconds(),
+            e->mixed_tiles(),    get(e->variant()), map(e->arguments())};
   }
   static Region get(const fb::Region* r) {
     return {r->size(), r->file_offset(), r->address(), r->key()};
   }
   static Faults get(const fb::Faults* f) {
-    return {f->count(), f->line(), up_to(FaultKind::time_limit, f->kind())};
+    return {f->count(), f->line(), up_to(FaultKind::too_many_sites, f->kind())};
   }
   static Section get(const fb::Section* s) {
-    Section section{up_to(Section::Kind::cooked_records, s->kind()),
+    Section section{up_to(Section::Kind::subjects, s->kind()),
                     list(s->schema()),
                     s->rows(),
                     numbers(s->offsets()),
@@ -118,18 +132,28 @@ struct Decoder {
     return section;
   }
   static Frame get(const fb::Frame* f) {
-    Frame frame{get(f->stream()),    f->rank(),    f->ranks(),          f->step(),
-                get(f->info()),      f->version(), list(f->sections()), f->interval_began(),
-                f->began(),          f->blocked(), get(f->remark()),    f->dropped(),
-                map(f->parameters())};
+    Frame frame{get(f->stream()),     f->rank(),
+                f->ranks(),           f->step(),
+                get(f->info()),       f->version(),
+                list(f->sections()),  f->interval_began(),
+                f->began(),           f->blocked(),
+                get(f->remark()),     f->dropped(),
+                map(f->parameters()), list(f->input()),
+                get(f->summary()),    get(f->effort()),
+                get(f->kernel()),     get(f->kernel_source()),
+                get(f->spill_path())};
     check_stream_name(frame.stream);
     require(frame.rank < frame.ranks, "the rank is out of range");
     return frame;
   }
   static Hello get(const fb::Hello* h) {
-    Hello hello{
-        get(h->stream()),     h->rank(), h->ranks(), get(h->address()), get(h->memory_path()),
-        get(h->memory_name())};
+    Hello hello{get(h->stream()),
+                h->rank(),
+                h->ranks(),
+                get(h->address()),
+                get(h->memory_path()),
+                get(h->memory_name()),
+                h->resume_step()};
     check_stream_name(hello.stream);
     require(hello.rank < hello.ranks, "the rank is out of range");
     return hello;
@@ -143,24 +167,35 @@ struct Decoder {
     if (const auto* orders = m->body_as_Orders()) return get(orders);
     if (const auto* f = m->body_as_Fence()) return Fence{f->swap(), f->step()};
     if (const auto* v = m->body_as_VetRequest()) {
-      return VetRequest{v->ticket(), get(v->op()), get(v->layout())};
+      return VetRequest{v->ticket(), get(v->op()), get(v->layout()), get(v->variant())};
     }
     if (const auto* v = m->body_as_Verdict()) return Verdict{v->ticket(), v->accepted()};
     if (const auto* r = m->body_as_Release()) return Release{r->step()};
     if (const auto* d = m->body_as_Dismiss()) return Dismiss{get(d->reason())};
     if (const auto* h = m->body_as_Heartbeat()) return Heartbeat{h->working()};
+    if (const auto* b = m->body_as_Brief()) return Brief{get(b->briefing())};
+    if (const auto* q = m->body_as_Question()) return Question{q->step(), get(q->probes())};
+    if (const auto* r = m->body_as_Reply()) return Reply{r->step(), get(r->answers())};
+    if (const auto* t = m->body_as_Tuning()) {
+      return Tuning{up_to(Placement::stager, t->placement()), get(t->variant())};
+    }
+    if (const auto* p = m->body_as_Phases()) return Phases{p->began(), p->compute(), p->period()};
+    if (const auto* w = m->body_as_Waiting()) return Waiting{w->waiting()};
+    if (const auto* c = m->body_as_ClockReading()) return ClockReading{c->tap(), c->run()};
     require(m->body_as_Close() != nullptr, "its kind is unknown");
     return Close{};
   }
   static TapSettings get(const fb::TapSettings* s) {
     return {up_to(Transport::null, s->transport()),
-            up_to(Placement::stager, s->placement()),
+            up_to(Placement::automatic, s->placement()),
             up_to(WhenLate::wait, s->when_late()),
             up_to(Strategy::two_pass, s->strategy()),
             s->memory(),
             s->timeout(),
             s->kernel_time_limit(),
-            get(s->spill_directory())};
+            get(s->spill_directory()),
+            s->same_step(),
+            up_to(WhenFull::drop, s->when_full())};
   }
   static std::pair<std::string, Orders> get(const fb::StandingOrders* s) {
     return {get(s->stream()), get(s->orders())};

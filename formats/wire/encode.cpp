@@ -59,11 +59,23 @@ class Encoder {
   }
   auto put(const Operator& o) {
     return fb::CreateOperator(b_, put(o.source), put(o.file), o.is_expression, list(o.parameters),
-                              list(o.fields));
+                              list(o.fields), list(o.tags));
   }
   auto put(const RankOperator& r) { return fb::CreateRankOperator(b_, r.first, r.last, put(r.op)); }
+  auto put(const std::pair<const std::string, uint32_t>& p) {
+    return fb::CreateAssignment(b_, put(p.first), p.second);
+  }
   auto put(const Version& v) {
-    return fb::CreateVersion(b_, v.number, v.first_step, put(v.op), list(v.ranks));
+    return fb::CreateVersion(b_, v.number, v.first_step, put(v.op), list(v.ranks),
+                             list(v.assigned));
+  }
+  auto put(const NamedArguments::value_type& p) {
+    return fb::CreateArgument(b_, put(p.first), p.second);
+  }
+  auto put(const Variant& v) { return fb::CreateVariant(b_, code(v.strategy), list(v.folded)); }
+  auto put(const Effort& e) {
+    return fb::CreateEffort(b_, e.kernel_seconds, e.copy_seconds, e.stalled, e.compile_seconds,
+                            e.mixed_tiles, put(e.variant), list(e.arguments));
   }
   auto put(const Region& r) {
     return fb::CreateRegion(b_, r.size, r.file_offset, r.address, r.key);
@@ -76,24 +88,32 @@ class Encoder {
   auto put(const Frame& f) {
     return fb::CreateFrame(b_, put(f.stream), f.rank, f.ranks, f.step, put(f.info), f.version,
                            list(f.sections), f.interval_began, f.began, f.blocked, put(f.remark),
-                           f.dropped, list(f.parameters));
+                           f.dropped, list(f.parameters), list(f.input), put(f.summary),
+                           put(f.effort), put(f.kernel), put(f.kernel_source), put(f.spill_path));
   }
   auto put(const Hello& h) {
     return fb::CreateHello(b_, put(h.stream), h.rank, h.ranks, put(h.address), put(h.memory_path),
-                           put(h.memory_name));
+                           put(h.memory_name), h.resume_step);
   }
   auto put(const Orders& o) {
     return fb::CreateOrders(b_, o.first_step, list(o.versions), o.swap, o.mapped);
   }
   auto put(const Fence& f) { return fb::CreateFence(b_, f.swap, f.step); }
   auto put(const VetRequest& v) {
-    return fb::CreateVetRequest(b_, v.ticket, put(v.op), put(v.layout));
+    return fb::CreateVetRequest(b_, v.ticket, put(v.op), put(v.layout), put(v.variant));
   }
   auto put(const Verdict& v) { return fb::CreateVerdict(b_, v.ticket, v.accepted); }
   auto put(const Release& r) { return fb::CreateRelease(b_, r.step); }
   auto put(const Close& /*close*/) { return fb::CreateClose(b_); }
   auto put(const Dismiss& d) { return fb::CreateDismiss(b_, put(d.reason)); }
   auto put(const Heartbeat& h) { return fb::CreateHeartbeat(b_, h.working); }
+  auto put(const Brief& b) { return fb::CreateBrief(b_, put(b.briefing)); }
+  auto put(const Question& q) { return fb::CreateQuestion(b_, q.step, put(q.probes)); }
+  auto put(const Reply& r) { return fb::CreateReply(b_, r.step, put(r.answers)); }
+  auto put(const Tuning& t) { return fb::CreateTuning(b_, code(t.placement), put(t.variant)); }
+  auto put(const Phases& p) { return fb::CreatePhases(b_, p.began, p.compute, p.period); }
+  auto put(const Waiting& w) { return fb::CreateWaiting(b_, w.waiting); }
+  auto put(const ClockReading& c) { return fb::CreateClockReading(b_, c.tap, c.run); }
   auto put(const Message& message) {
     const auto body = std::visit([this](const auto& value) { return put(value).Union(); }, message);
     return fb::CreateMessage(b_, static_cast<fb::Body>(message.index() + 1), body);
@@ -101,7 +121,7 @@ class Encoder {
   auto put(const TapSettings& s) {
     return fb::CreateTapSettings(b_, code(s.transport), code(s.placement), code(s.when_late),
                                  code(s.strategy), s.memory, s.timeout, s.kernel_time_limit,
-                                 put(s.spill_directory));
+                                 put(s.spill_directory), s.same_step, code(s.when_full));
   }
   auto put(const std::pair<const std::string, Orders>& p) {
     return fb::CreateStandingOrders(b_, put(p.first), put(p.second));

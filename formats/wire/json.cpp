@@ -32,12 +32,16 @@ JITSTAGER_DEFINE_JSON(Layout, columns, access, attributes)
 JITSTAGER_DEFINE_JSON(Box, shape, lo, hi, cell, boundary)
 JITSTAGER_DEFINE_JSON(Attribute, name, number, text)
 JITSTAGER_DEFINE_JSON(StepInfo, timestep, time, units, box, attributes)
-JITSTAGER_DEFINE_JSON(Operator, source, file, is_expression, parameters, fields)
+JITSTAGER_DEFINE_JSON(Operator, source, file, is_expression, parameters, fields, tags)
 JITSTAGER_DEFINE_JSON(RankOperator, first, last, op)
-JITSTAGER_DEFINE_JSON(Version, number, first_step, op, ranks)
+JITSTAGER_DEFINE_JSON(Version, number, first_step, op, ranks, assigned)
 JITSTAGER_DEFINE_JSON(Faults, count, line, kind)
+JITSTAGER_DEFINE_JSON(Variant, strategy, folded)
+JITSTAGER_DEFINE_JSON(Effort, kernel_seconds, copy_seconds, stalled, compile_seconds, mixed_tiles,
+                      variant, arguments)
+JITSTAGER_DEFINE_JSON(Tuning, placement, variant)
 JITSTAGER_DEFINE_JSON(TapSettings, transport, placement, when_late, strategy, memory, timeout,
-                      kernel_time_limit, spill_directory)
+                      kernel_time_limit, spill_directory, same_step, when_full)
 
 }  // namespace wire
 }  // namespace jitstager

@@ -62,15 +62,26 @@ JITSTAGER_DECLARE_JSON(Operator);
 JITSTAGER_DECLARE_JSON(RankOperator);
 JITSTAGER_DECLARE_JSON(Version);
 JITSTAGER_DECLARE_JSON(Faults);
+JITSTAGER_DECLARE_JSON(Variant);
+JITSTAGER_DECLARE_JSON(Effort);
+JITSTAGER_DECLARE_JSON(Tuning);
 JITSTAGER_DECLARE_JSON(TapSettings);
 
 NLOHMANN_JSON_SERIALIZE_ENUM(Transport, {{Transport::automatic, "auto"},
                                          {Transport::fabric, "fabric"},
                                          {Transport::file, "file"},
                                          {Transport::null, "null"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Placement, {{Placement::tap, "tap"}, {Placement::stager, "stager"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Placement, {{Placement::tap, "tap"},
+                                         {Placement::stager, "stager"},
+                                         {Placement::automatic, "auto"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(WhenLate, {{WhenLate::send, "send"}, {WhenLate::wait, "wait"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Strategy,
-                             {{Strategy::fused, "fused"}, {Strategy::two_pass, "two-pass"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Strategy, {{Strategy::fused, "fused"},
+                                        {Strategy::two_pass, "two-pass"},
+                                        {Strategy::sparse, "sparse"},
+                                        {Strategy::dense, "dense"},
+                                        {Strategy::clustered, "clustered"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(WhenFull, {{WhenFull::wait, "wait"},
+                                        {WhenFull::spill, "spill"},
+                                        {WhenFull::drop, "drop"}})
 
 }  // namespace jitstager::wire

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -16,9 +17,36 @@
 namespace jitstager::wire {
 
 enum class Transport : uint8_t { automatic, fabric, file, null };
-enum class Placement : uint8_t { tap, stager };
+enum class Placement : uint8_t { tap, stager, automatic };
 enum class WhenLate : uint8_t { send, wait };
-enum class Strategy : uint8_t { fused, two_pass };
+enum class WhenFull : uint8_t { wait, spill, drop };
+/// `fused` decides tile by tile what to prefetch. The last three are forms of it that assume few
+/// scattered survivors, many survivors, and survivors in runs.
+enum class Strategy : uint8_t { fused, two_pass, sparse, dense, clustered };
+
+/// A kernel's arguments by name, each as its value's bytes.
+using NamedArguments = std::map<std::string, uint64_t>;
+
+/// One of the kernels that an operator can be compiled to. All give the same bits.
+struct Variant {
+  Strategy strategy = Strategy::fused;
+  NamedArguments folded;  ///< Compiled in as constants, so it serves only these values.
+
+  bool operator==(const Variant&) const = default;
+};
+
+/// What making a block cost the tap, for the specializer.
+struct Effort {
+  double kernel_seconds = 0;
+  double copy_seconds = 0;  ///< Packing raw records.
+  double stalled = 0;       ///< Seconds spent waiting for a buffer.
+  double compile_seconds = 0;
+  uint64_t mixed_tiles = 0;  ///< Tiles of which the kernel kept some records but not all.
+  Variant variant;
+  NamedArguments arguments;
+
+  bool operator==(const Effort&) const = default;
+};
 
 /// The memory that holds a section's values, and the two ways of reaching it.
 struct Region {
@@ -31,7 +59,9 @@ struct Region {
 };
 
 struct Section {
-  enum class Kind : uint8_t { raw_records, cooked_records };
+  /// `subjects` holds the summarised functions' values for every record that the kernel saw. It is
+  /// not pulled, but kept for the stagers' questions.
+  enum class Kind : uint8_t { raw_records, cooked_records, subjects };
 
   Kind kind = Kind::raw_records;
   Schema schema;
@@ -62,6 +92,12 @@ struct Frame {
   std::string remark;         ///< Why a block that should have been cooked is raw.
   bool dropped = false;       ///< The tap lost the block; the remark says why.
   std::map<std::string, std::string> parameters;  ///< Of the cooked section: every PARAM's value.
+  Schema input;                                   ///< The columns that the kernel read.
+  std::string summary;  ///< Of the cooked section: an encoded features::Summary, if there is one.
+  Effort effort;
+  std::string kernel;         ///< The hash of the kernel's C.
+  std::string kernel_source;  ///< That C, unless the stager has had it from this tap.
+  std::string spill_path;     ///< If set, the block is offered from this spill file.
 
   bool operator==(const Frame&) const = default;
 };
@@ -74,11 +110,13 @@ struct Hello {
   std::string address;
   std::string memory_path;  ///< The tap's memory file under /proc; empty if it has none.
   std::string memory_name;  ///< Random, so that the path on another host cannot be mistaken for it.
+  /// Set by a tap that has lost earlier stagers: the oldest step that it has not seen settled.
+  std::optional<uint64_t> resume_step;
 };
 
 /// Tells a tap which operators to run. A non-zero `swap` also asks for a Fence.
 struct Orders {
-  uint64_t first_step = 0;  ///< The index of the tap's first step.
+  uint64_t first_step = 0;  ///< The first step that the stagers expect.
   History versions;
   uint64_t swap = 0;
   bool mapped = false;  ///< The stager maps the tap's memory and needs no keys for fi_read.
@@ -95,6 +133,7 @@ struct VetRequest {
   uint64_t ticket = 0;
   Operator op;
   Layout layout;
+  Variant variant;
 };
 
 struct Verdict {
@@ -119,8 +158,52 @@ struct Heartbeat {
   bool working = false;  ///< The stagers are pulling, cooking or storing.
 };
 
-using Message = std::variant<Hello, Frame, Orders, Fence, VetRequest, Verdict, Release, Close,
-                             Dismiss, Heartbeat>;
+/// What the stagers know before a step, as an encoded features::Briefing.
+struct Brief {
+  std::string briefing;
+};
+
+/// Asks for finer counts of a block's subjects, as encoded features::Probes.
+struct Question {
+  uint64_t step = 0;
+  std::string probes;
+};
+
+struct Reply {
+  uint64_t step = 0;
+  std::string answers;
+};
+
+/// The specializer's choices. They change what a step costs and never what it holds, so a tap
+/// adopts them whenever they arrive.
+struct Tuning {
+  Placement placement = Placement::tap;  ///< Never `automatic`.
+  Variant variant;
+
+  bool operator==(const Tuning&) const = default;
+};
+
+/// The rhythm of a tap's simulation, in seconds: it computes for `compute` of every `period`.
+struct Phases {
+  double began = 0;  ///< The wall time at which some compute phase began.
+  double compute = 0;
+  double period = 0;
+};
+
+/// The simulation has begun or ceased to wait for its tap.
+struct Waiting {
+  bool waiting = false;
+};
+
+/// A tap sends its wall time, and the stager sends it back with the run's.
+struct ClockReading {
+  double tap = 0;
+  double run = 0;
+};
+
+using Message =
+    std::variant<Hello, Frame, Orders, Fence, VetRequest, Verdict, Release, Close, Dismiss,
+                 Heartbeat, Brief, Question, Reply, Tuning, Phases, Waiting, ClockReading>;
 
 std::string encode(const Message& message);
 Message decode_message(std::string_view bytes);
@@ -135,6 +218,8 @@ struct TapSettings {
   double timeout = 60;                  ///< Seconds for which a silent peer is waited for.
   double kernel_time_limit = 1;
   std::string spill_directory;  ///< Empty for OUT/spill.
+  bool same_step = false;       ///< A step uses its own features, and not those of the one before.
+  WhenFull when_full = WhenFull::wait;
 
   double heartbeat_period() const { return timeout < 8 ? timeout / 8 : 1; }
   bool operator==(const TapSettings&) const = default;

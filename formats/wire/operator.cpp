@@ -24,6 +24,10 @@ const Version& version_at(const History& history, uint64_t step) {
   return *best;
 }
 
+uint32_t next_number(const History& history) {
+  return std::ranges::max(history, {}, &Version::number).number + 1;
+}
+
 History versions_from(const History& history, uint64_t step) {
   std::map<uint64_t, const Version*> by_first_step;
   for (const Version& version : history) by_first_step[version.first_step] = &version;
@@ -43,6 +47,7 @@ std::string_view describe(FaultKind kind) {
     case FaultKind::unreachable: return "reached code marked unreachable";
     case FaultKind::no_return: return "function ended without a return";
     case FaultKind::time_limit: return "the block took too long, and was given up";
+    case FaultKind::too_many_sites: return "the function of near() holds for too many records";
     case FaultKind::none: break;
   }
   return "no fault";

@@ -18,8 +18,9 @@ struct Operator {
   bool is_expression = false;                     ///< The source is the argument of -e.
   std::map<std::string, std::string> parameters;  ///< Values as the user typed them.
   std::vector<std::string> fields;                ///< The columns to store; empty for all.
+  std::vector<std::string> tags;  ///< The stored columns to give statistics and an index.
 
-  bool is_empty() const { return source.empty() && fields.empty(); }
+  bool is_empty() const { return source.empty() && fields.empty() && tags.empty(); }
   bool operator==(const Operator&) const = default;
 };
 
@@ -37,6 +38,9 @@ struct Version {
   uint64_t first_step = 0;
   Operator op;
   std::vector<RankOperator> ranks;  ///< Where they overlap, the last one holds.
+  /// The version in which the user last set each PARAM, and under "" last gave the snippet. What
+  /// STEER has assigned holds until one of these moves.
+  std::map<std::string, uint32_t> assigned;
 
   const Operator& for_rank(uint32_t rank) const;
   bool operator==(const Version&) const = default;
@@ -50,6 +54,9 @@ using History = std::vector<Version>;
 /// Throws Error if there is none.
 const Version& version_at(const History& history, uint64_t step);
 
+/// The number for a new version.
+uint32_t next_number(const History& history);
+
 /// The versions that `step` or some later step would use.
 History versions_from(const History& history, uint64_t step);
 
@@ -61,7 +68,8 @@ enum class FaultKind : uint8_t {
   runaway,
   unreachable,
   no_return,
-  time_limit
+  time_limit,
+  too_many_sites
 };
 
 std::string_view describe(FaultKind kind);

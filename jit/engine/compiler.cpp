@@ -1,4 +1,5 @@
 // The module's entry point, and the order of a compilation's stages.
+#include <fmt/format.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/DiagnosticHandler.h>
 #include <llvm/IR/Module.h>
@@ -6,6 +7,7 @@
 #include <llvm/Support/thread.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/Cloning.h>
+#include <xxhash.h>
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
@@ -16,6 +18,7 @@
 #include "jit/frontend/frontend.hpp"
 #include "jit/sandbox/sandbox.hpp"
 #include "jit/source/kernel_writer.hpp"
+#include "jit/source/prelude.hpp"
 
 namespace jitstager::jit {
 namespace {
@@ -40,8 +43,24 @@ Compilation rejection(const Report& report) {
 void warn_of_idle_snippet(const KernelPlan& plan, const Roles& roles, Report& report) {
   if (roles.functions().empty() && !plan.op.source.empty()) {
     report.warning({}, "there is no FILTER, FIELD or BATCH, so every record is kept as it is");
+  } else if (!roles.features.bounds.empty() && roles.filters.empty() && !roles.batch) {
+    report.warning(
+        {}, "a HISTOGRAM counts the records that are not kept, and nothing here rejects any");
   }
 }
+
+/// What the front end makes of a snippet.
+struct Reading {
+  Reading(llvm::LLVMContext& context, const std::string& triple, const KernelPlan& plan,
+          const RecordModel& model, const SnippetText& text, bool has_cohort_words)
+      : report(text),
+        snippet(translate_snippet(context, triple,
+                                  {model, plan.guess_columns, has_cohort_words, report, roles})) {}
+
+  Report report;
+  Roles roles;
+  std::unique_ptr<llvm::Module> snippet;
+};
 
 Compilation compile_plan(const KernelPlan& plan) {
   std::string errors;
@@ -54,9 +73,17 @@ Compilation compile_plan(const KernelPlan& plan) {
 
   const RecordModel model(plan.guess_columns ? guess_layout(plan.op) : plan.layout);
   const SnippetText text(plan.op, model);
-  Report report(text);
-  Roles roles;
-  auto snippet = translate_snippet(context, triple, {model, plan.guess_columns, report, roles});
+  const bool mentions_words = mentions_cohort_words(text.c());
+  auto reading = std::make_unique<Reading>(context, triple, plan, model, text, mentions_words);
+  if (mentions_words && reading->report.failed()) {
+    // The snippet may have a `near` or a `WEIGHT` of its own.
+    auto plain = std::make_unique<Reading>(context, triple, plan, model, text, false);
+    if (plain->report.error_count() < reading->report.error_count() &&
+        (!plain->report.failed() || plain->report.lacks_input())) {
+      reading = std::move(plain);
+    }
+  }
+  auto& [report, roles, snippet] = *reading;
   if (snippet) apply_sandbox(*snippet, roles, report, plan.checked);
   if (report.failed()) return rejection(report);
   warn_of_idle_snippet(plan, roles, report);
@@ -64,21 +91,28 @@ Compilation compile_plan(const KernelPlan& plan) {
   Compilation result{.outcome = Compilation::Outcome::compiled,
                      .diagnostics = report.text(),
                      .parameters = roles.parameters,
-                     .has_batch = roles.batch.has_value()};
+                     .has_batch = roles.batch.has_value(),
+                     .has_schedule = roles.schedule.has_value(),
+                     .needs = roles.features.needs,
+                     .arguments = roles.argument_names()};
   if (plan.guess_columns) return result;
   std::vector<Output> outputs;
   try {
     outputs = choose_outputs(model, roles, plan.op.fields);
+    for (const Output& output : outputs) {
+      result.output.push_back(output.column);
+      if (output.field != nullptr) result.new_columns.push_back(output.column.name);
+    }
+    check_tags(plan.op.tags, result.output);
   } catch (const UsageError& error) {
     return {.outcome = Compilation::Outcome::mismatch,
             .diagnostics = std::string("error: ") + error.what() + "\n"};
   }
-  for (const Output& output : outputs) {
-    result.output.push_back(output.column);
-    if (output.field != nullptr) result.new_columns.push_back(output.column.name);
-  }
+  result.buffers = result.output;
+  std::ranges::copy(result.needs.side_columns(), std::back_inserter(result.buffers));
 
-  const std::string c = write_kernel(plan, model, roles, outputs);
+  const std::string& c = result.source = write_kernel(plan, model, roles, outputs);
+  result.source_hash = fmt::format("{:016x}", XXH3_64bits(c.data(), c.size()));
   const auto module = translate_kernel(context, triple, c, errors);
   llvm::Function* kernel = module ? fuse(*module, std::move(snippet)) : nullptr;
   llvm::raw_string_ostream complaints(errors);

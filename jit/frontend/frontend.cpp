@@ -76,13 +76,13 @@ class TranslateAction : public clang::ASTFrontendAction {
   std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& clang,
                                                         llvm::StringRef /*file*/) override {
     std::vector<std::unique_ptr<clang::ASTConsumer>> consumers;
-    if (snippet_ != nullptr) {
-      refuse_directives(clang.getPreprocessor());
-      consumers.push_back(make_inspector(*snippet_));
-    }
     generator_ = clang::CreateLLVMCodeGen(
         clang.getDiagnostics(), "kernel", &clang.getVirtualFileSystem(),
         clang.getHeaderSearchOpts(), clang.getPreprocessorOpts(), clang.getCodeGenOpts(), llvm_);
+    if (snippet_ != nullptr) {
+      refuse_directives(clang.getPreprocessor());
+      consumers.push_back(make_inspector(*snippet_, *generator_));
+    }
     consumers.emplace_back(generator_);
     return std::make_unique<clang::MultiplexConsumer>(std::move(consumers));
   }
@@ -133,7 +133,7 @@ std::unique_ptr<llvm::Module> translate_snippet(llvm::LLVMContext& llvm, const s
                                                 const SnippetContext& context) {
   Files files;
   files.add(main_file, context.report.snippet().c());
-  files.add(prelude_file, write_prelude(context.model));
+  files.add(prelude_file, write_prelude(context.model, context.has_cohort_words));
   for (const char* header : standard_headers) files.add(std::string("/include/") + header, "");
   std::vector<const char*> flags(snippet_flags.begin(), snippet_flags.end());
   flags.insert(flags.end(), checking_flags.begin(), checking_flags.end());

@@ -17,6 +17,7 @@ namespace jitstager::jit {
 struct SnippetContext {
   const RecordModel& model;
   bool columns_are_guessed;
+  bool has_cohort_words;
   Report& report;
   Roles& roles;  ///< Filled in as the snippet is read.
 };

@@ -10,7 +10,8 @@
 
 namespace clang {
 class ASTConsumer;
-class ArraySubscriptExpr;
+class ASTContext;
+class CodeGenerator;
 class Decl;
 class FunctionDecl;
 class Preprocessor;
@@ -27,13 +28,19 @@ std::unique_ptr<clang::DiagnosticConsumer> make_diagnostics(const SnippetContext
 /// directives.cpp: refuses pragmas, #embed, and #include of anything but a standard header.
 void refuse_directives(clang::Preprocessor& preprocessor);
 
-/// inspector.cpp: applies the three below to each of the user's declarations, before its code is
-/// generated.
-std::unique_ptr<clang::ASTConsumer> make_inspector(const SnippetContext& context);
+/// inspector.cpp: applies what follows to the user's declarations, before their code is generated.
+std::unique_ptr<clang::ASTConsumer> make_inspector(const SnippetContext& context,
+                                                   clang::CodeGenerator& generator);
 
-/// roles.cpp: checks and records a FILTER, FIELD, BATCH or PARAM.
+/// roles.cpp: checks and records a PARAM, or a function with a role such as FILTER.
 void collect_role(const clang::Decl& declaration, Roles& roles);
 bool has_role(const clang::Decl& declaration, llvm::StringRef role);
+/// Nothing unless the function takes one record and returns a number or a bool.
+std::optional<RoleFunction> as_record_function(const clang::FunctionDecl& function);
+
+/// features.cpp: once all is read, finds the features that the roles use.
+void collect_features(clang::ASTContext& ast, const SnippetContext& context,
+                      clang::CodeGenerator& generator);
 
 /// rules.cpp: refuses what the sandbox cannot make safe, and C's traps for scientists.
 void enforce_rules(const clang::Decl& declaration);

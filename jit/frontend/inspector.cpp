@@ -42,7 +42,8 @@ void define_constant_arithmetic(clang::FunctionDecl& function) {
 
 class Inspector : public clang::ASTConsumer {
  public:
-  explicit Inspector(const SnippetContext& context) : context_(context) {}
+  Inspector(const SnippetContext& context, clang::CodeGenerator& generator)
+      : context_(context), generator_(generator) {}
 
   bool HandleTopLevelDecl(clang::DeclGroupRef group) override {
     for (clang::Decl* declaration : group) {
@@ -58,14 +59,22 @@ class Inspector : public clang::ASTConsumer {
     return true;
   }
 
+  void HandleTranslationUnit(clang::ASTContext& ast) override {
+    if (context_.has_cohort_words && !ast.getDiagnostics().hasErrorOccurred()) {
+      collect_features(ast, context_, generator_);
+    }
+  }
+
  private:
   const SnippetContext& context_;
+  clang::CodeGenerator& generator_;
 };
 
 }  // namespace
 
-std::unique_ptr<clang::ASTConsumer> make_inspector(const SnippetContext& context) {
-  return std::make_unique<Inspector>(context);
+std::unique_ptr<clang::ASTConsumer> make_inspector(const SnippetContext& context,
+                                                   clang::CodeGenerator& generator) {
+  return std::make_unique<Inspector>(context, generator);
 }
 
 }  // namespace jitstager::jit

@@ -34,6 +34,7 @@ class Report {
   }
 
   bool failed() const { return errors_.count > 0; }
+  int error_count() const { return errors_.count; }
   bool lacks_input() const { return lacks_input_; }
   /// Warnings are left out once there is an error, of which they are often only an echo.
   const std::string& text() const { return (failed() ? errors_ : warnings_).text; }

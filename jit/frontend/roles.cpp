@@ -33,29 +33,48 @@ bool takes_one(const clang::FunctionDecl& function, llvm::StringRef type) {
          is_prelude_struct(function.getParamDecl(0)->getType(), type);
 }
 
-void collect_record_function(const clang::FunctionDecl& function, const std::string& role,
-                             std::vector<RoleFunction>& into) {
-  const auto type = number_type(function.getReturnType(), function.getASTContext());
-  if (!type || !takes_one(function, "record")) {
-    refuse_at(function, "a " + role + " takes one record and returns a number or a bool, as in: " +
-                            role + (role == "FILTER" ? " bool " : " double ") +
-                            function.getNameAsString() + "(record r)");
-    return;
+/// Nothing, after refusing it, if the function does not have its role's form.
+std::optional<RoleFunction> in_role(const clang::FunctionDecl& function, const std::string& role) {
+  const std::string name = function.getNameAsString();
+  const clang::QualType result = function.getReturnType();
+  std::string form;
+  if (role == "BATCH") {
+    if (result->isVoidType() && takes_one(function, "batch"))
+      return RoleFunction{name, "__js_batch"};
+    form = "void f(batch b)";
+  } else if (role == "STEER") {
+    if (result->isVoidType() && function.getNumParams() == 0)
+      return RoleFunction{name, "__js_steer"};
+    form = "void f(void)";
+  } else if (role == "SCHEDULE") {
+    if (result->isBooleanType() && takes_one(function, "request"))
+      return RoleFunction{name, "__js_schedule"};
+    form = "bool f(request q)";
+  } else if (auto of_record = as_record_function(function)) {
+    return of_record;
   }
-  // A function may have two roles, so its symbol does not depend on the role.
-  into.push_back({function.getNameAsString(), "__js_role_" + std::to_string(function.getID()),
-                  *type, function.getReturnType()->isBooleanType()});
+  refuse_at(function, form.empty()
+                          ? "a " + role +
+                                " takes one record and returns a number or a bool, as in: " + role +
+                                (role == "FILTER" ? " bool " : " double ") + name + "(record r)"
+                          : "a " + role + " function has the form: " + role + " " + form);
+  return std::nullopt;
 }
 
-void collect_batch(const clang::FunctionDecl& function, Roles& roles) {
-  if (!function.getReturnType()->isVoidType() || !takes_one(function, "batch")) {
-    refuse_at(function, "a BATCH function has the form: BATCH void f(batch b)");
-  } else if (roles.batch) {
-    refuse_at(function, "a snippet may have one BATCH function, and '" + roles.batch->name +
+void collect_function(const clang::FunctionDecl& function, const std::string& role, Roles& roles) {
+  const std::optional<RoleFunction> found = in_role(function, role);
+  if (!found) return;
+  if (role == "FILTER" || role == "FIELD")
+    return (role == "FILTER" ? roles.filters : roles.fields).push_back(*found);
+  std::optional<RoleFunction>& single = role == "BATCH"    ? roles.batch
+                                        : role == "WEIGHT" ? roles.weight
+                                        : role == "STEER"  ? roles.steer
+                                                           : roles.schedule;
+  if (single) {
+    refuse_at(function, "a snippet may have one " + role + " function, and '" + single->name +
                             "' is one already");
-  } else {
-    roles.batch = {function.getNameAsString(), "__js_batch"};
   }
+  single = found;
 }
 
 void collect_parameter(const clang::VarDecl& variable, Roles& roles) {
@@ -79,6 +98,14 @@ void collect_parameter(const clang::VarDecl& variable, Roles& roles) {
 
 }  // namespace
 
+std::optional<RoleFunction> as_record_function(const clang::FunctionDecl& function) {
+  const auto type = number_type(function.getReturnType(), function.getASTContext());
+  if (!type || !takes_one(function, "record")) return std::nullopt;
+  // A function may have two roles, so its symbol does not depend on the role.
+  return RoleFunction{function.getNameAsString(), "__js_role_" + std::to_string(function.getID()),
+                      *type, function.getReturnType()->isBooleanType()};
+}
+
 bool has_role(const clang::Decl& declaration, llvm::StringRef role) {
   return llvm::any_of(declaration.specific_attrs<clang::AnnotateAttr>(),
                       [role](const auto* word) { return word->getAnnotation() == role; });
@@ -91,15 +118,10 @@ void collect_role(const clang::Decl& declaration, Roles& roles) {
     if (variable == nullptr) return refuse_at(declaration, "PARAM goes before a variable");
     collect_parameter(*variable, roles);
   }
-  for (const std::string role : {"FILTER", "FIELD", "BATCH"}) {
+  for (const std::string role : {"FILTER", "FIELD", "BATCH", "WEIGHT", "STEER", "SCHEDULE"}) {
     if (!has_role(declaration, role)) continue;
     if (function == nullptr) return refuse_at(declaration, role + " goes before a function");
-    if (!function->doesThisDeclarationHaveABody()) continue;
-    if (role == "BATCH") {
-      collect_batch(*function, roles);
-    } else {
-      collect_record_function(*function, role, role == "FILTER" ? roles.filters : roles.fields);
-    }
+    if (function->doesThisDeclarationHaveABody()) collect_function(*function, role, roles);
   }
 }
 

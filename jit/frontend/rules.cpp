@@ -39,6 +39,7 @@ class Rules {
         check_declaration(*parameter);
       }
       is_filter_ = has_role(*function, "FILTER");
+      is_steer_ = has_role(*function, "STEER");
       if (function->doesThisDeclarationHaveABody()) check_code(function->getBody());
     }
   }
@@ -49,7 +50,11 @@ class Rules {
   }
 
   void check_name(const clang::NamedDecl& named, clang::SourceLocation where) {
-    if (named.getIdentifier() != nullptr && named.getName().starts_with("__js")) {
+    const clang::SourceManager& sources = ast_.getSourceManager();
+    const clang::SourceLocation spelled = sources.getSpellingLoc(where);
+    const bool is_users =
+        sources.isWrittenInMainFile(spelled) || sources.isWrittenInScratchSpace(spelled);
+    if (is_users && named.getIdentifier() != nullptr && named.getName().starts_with("__js")) {
       fail(where, "names that begin with __js are reserved");
     }
   }
@@ -202,14 +207,17 @@ class Rules {
 
   void check_assigned(const clang::Expr& target) {
     const auto* reference = dyn_cast<clang::DeclRefExpr>(target.IgnoreParens());
-    if (reference != nullptr && has_role(*reference->getDecl(), "PARAM")) {
-      fail(target.getExprLoc(), "a PARAM cannot be assigned here; change it with `jitstager set`");
+    if (reference != nullptr && has_role(*reference->getDecl(), "PARAM") && !is_steer_) {
+      fail(target.getExprLoc(),
+           "a PARAM cannot be assigned here; change it with `jitstager set`, or in a STEER "
+           "function");
     }
   }
 
   clang::ASTContext& ast_;
   llvm::DenseSet<const clang::Expr*> direct_callees_;
   bool is_filter_ = false;
+  bool is_steer_ = false;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IntrinsicInst.h>
 
+#include "jit/kernel_call.h"
 #include "jit/sandbox/passes.hpp"
 
 namespace jitstager::jit {
@@ -22,7 +23,7 @@ using Objects = llvm::SetVector<Value*>;
 struct Object {
   uint64_t address;
   uint64_t size;
-  llvm::Function* owner;  ///< Null for a global, which is never writable.
+  llvm::Function* owner;  ///< Null for a global, of which only STEER may write the PARAMs.
 };
 
 struct Access {
@@ -54,6 +55,16 @@ class BoundsChecker {
   }
 
  private:
+  static bool is(const llvm::Function& function, const std::optional<RoleFunction>& role) {
+    return role && function.getName() == role->name;
+  }
+
+  bool may_write(const llvm::Function& function, const Value& global) const {
+    return is(function, sandbox_.roles.steer) &&
+           std::ranges::count(sandbox_.roles.parameters, global.getName().str(), &Parameter::name) >
+               0;
+  }
+
   void add_object(Value& value, uint64_t size, llvm::Function* owner) {
     objects_.insert({&value, {(objects_.size() + 1) << 32, size, owner}});
   }
@@ -67,7 +78,10 @@ class BoundsChecker {
     }
     for (llvm::Function* entry : sandbox_.entries()) {
       for (llvm::Argument& argument : entry->args()) {
-        if (argument.getType()->isPointerTy()) add_object(argument, record_size_, entry);
+        if (!argument.getType()->isPointerTy()) continue;
+        add_object(argument,
+                   is(*entry, sandbox_.roles.schedule) ? sizeof(KernelRequest) : record_size_,
+                   entry);
       }
       for (llvm::Instruction& instruction : entry->getEntryBlock()) {
         if (auto* local = llvm::dyn_cast<llvm::AllocaInst>(&instruction)) {
@@ -145,9 +159,13 @@ class BoundsChecker {
     bool writes_global = false;
     for (Value* origin : access.origins) {
       const Object& object = objects_[origin];
-      if (object.owner == nullptr && access.writes) writes_global = true;
-      if (object.owner == nullptr ? access.writes : object.owner != instruction.getFunction())
+      const bool is_read_only =
+          object.owner == nullptr && !may_write(*instruction.getFunction(), *origin);
+      writes_global |= is_read_only && access.writes;
+      if (object.owner == nullptr ? is_read_only && access.writes
+                                  : object.owner != instruction.getFunction()) {
         continue;
+      }
       Value* offset = builder.CreateSub(address, builder.getInt64(object.address));
       Value* room = builder.getInt64(object.size);
       Value* inside =

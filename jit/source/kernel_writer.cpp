@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 
+#include "jit/source/feature_writer.hpp"
 #include "jit/source/words.hpp"
 
 namespace jitstager::jit {
@@ -46,6 +47,7 @@ class KernelWriter {
     write_load();
     write_passes();
     write_fields();
+    text_ += write_features(model_, roles_, outputs_.size());
     text_ += loops_text;
     return text_;
   }
@@ -57,9 +59,6 @@ class KernelWriter {
     text_ += '\n';
   }
 
-  static std::string_view result_type(const RoleFunction& function) {
-    return function.is_bool ? "bool" : c_type(function.type);
-  }
   static bool is_copy(const Output& output) {
     return output.value != nullptr && output.value->input;
   }
@@ -73,11 +72,16 @@ class KernelWriter {
 
   void write_constants() {
     line("enum {{");
-    line("  ARRAYS = {}, OUTPUTS = {}, COPIES = {},", strides_.size(), outputs_.size(),
+    line("  ARRAYS = {}, OUTPUTS = {}, COPIES = {},", strides_.size(),
+         outputs_.size() + roles_.features.needs.side_columns().size(),
          std::ranges::count_if(outputs_, is_copy));
-    line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, TWO_PASS = {:d},",
+    line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SURVEYS = {:d},",
          !roles_.filters.empty(), roles_.batch.has_value(), roles_.has_loops,
-         plan_.strategy == wire::Strategy::two_pass);
+         !roles_.features.needs.is_empty());
+    using enum wire::Strategy;
+    line("  TWO_PASS = {:d}, SPARSE = {:d}, DENSE = {:d}, CLUSTERED = {:d},",
+         plan_.strategy == two_pass, plan_.strategy == sparse, plan_.strategy == dense,
+         plan_.strategy == clustered);
     line("  LOOP_BUDGET = {}, LOOP_REPORT_PERIOD = {}, RUNAWAY = {}, TEXT_SIZE = {},", loop_budget,
          loop_report_period, static_cast<int>(wire::FaultKind::runaway), sizeof(wire::Text));
     line("}};");
@@ -109,29 +113,29 @@ class KernelWriter {
   }
 
   void write_snippet_interface() {
-    for (const RoleFunction& function : roles_.filters) declare(function);
-    for (const RoleFunction& function : roles_.fields) declare(function);
+    for (const RoleFunction& function : roles_.filters) text_ += declare(function);
+    for (const RoleFunction& function : roles_.fields) text_ += declare(function);
     if (roles_.batch) line("void {}(batch b);", roles_.batch->symbol);
     line("INLINE void run_batch(batch b) {{ {} }}",
          roles_.batch ? roles_.batch->symbol + "(b);" : "");
 
-    for (size_t p = 0; p < roles_.parameters.size(); ++p) {
-      line("{} {}; /* {} */", c_type(roles_.parameters[p].type), parameter_symbol(p),
-           to_identifier(roles_.parameters[p].name));
+    const std::vector<std::string> names = roles_.argument_names();
+    for (size_t a = 0; a < names.size(); ++a) {
+      line("{} {}; /* {} */",
+           a < roles_.parameters.size() ? c_type(roles_.parameters[a].type) : "double",
+           parameter_symbol(a), to_identifier(names[a]));
     }
     line("INLINE void take_arguments(const char *arguments, const double *attributes) {{");
-    for (size_t p = 0; p < roles_.parameters.size(); ++p) {
-      line("  memcpy(&{0}, arguments + {1}, sizeof {0});", parameter_symbol(p), 8 * p);
+    for (size_t a = 0; a < names.size(); ++a) {
+      const auto folded = plan_.folded.find(names[a]);
+      line("  memcpy(&{0}, {1}, sizeof {0});", parameter_symbol(a),
+           folded == plan_.folded.end() ? fmt::format("arguments + {}", 8 * a)
+                                        : fmt::format("FOLDED({:#x})", folded->second));
     }
     for (size_t a = 0; a < model_.attributes().size(); ++a) {
       line("  __js_step.attr.{} = attributes[{}];", model_.attributes()[a], a);
     }
     line("}}");
-  }
-
-  void declare(const RoleFunction& function) {
-    line("{} {}(record r); /* {} */", result_type(function), function.symbol,
-         to_identifier(function.name));
   }
 
   void write_load() {

@@ -46,4 +46,13 @@ std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
   return chosen;
 }
 
+void check_tags(const std::vector<std::string>& tags, const wire::Schema& output) {
+  for (const std::string& name : tags) {
+    const std::optional<size_t> column = find_column(output, name);
+    if (column && output[*column].type != wire::Type::text) continue;
+    throw UsageError(fmt::format("--tag names '{}', which is no stored column of numbers. {}", name,
+                                 wire::suggest(name, column_names(output))));
+  }
+}
+
 }  // namespace jitstager::jit

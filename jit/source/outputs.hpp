@@ -21,4 +21,7 @@ struct Output {
 std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
                                    const std::vector<std::string>& wanted);
 
+/// Throws UsageError unless each of `tags` is a numeric output.
+void check_tags(const std::vector<std::string>& tags, const wire::Schema& output);
+
 }  // namespace jitstager::jit

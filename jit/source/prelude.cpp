@@ -2,14 +2,22 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <set>
+
 #include "formats/wire/operator.hpp"
 #include "jit/source/maths.hpp"
+#include "jit/source/words.hpp"
 
 namespace jitstager::jit {
 namespace {
 
 constexpr std::string_view fixed_part =
 #include <prelude.c.in.inc>
+    ;
+
+constexpr std::string_view cohort_part =
+#include <prelude_cohort.c.in.inc>
     ;
 
 /// FNV-1a. Like the mixing function, it must never change.
@@ -48,7 +56,15 @@ std::string write_index_check(const RecordModel::Member& member) {
 
 std::string index_check_name(const std::string& member) { return "__js_index_" + member; }
 
-std::string write_prelude(const RecordModel& model) {
+bool mentions_cohort_words(std::string_view c) {
+  static const std::set<std::string_view> words = {
+      "has_column", "near", "kept_before", "HISTOGRAM", "SCHEDULE", "STEER", "WEIGHT"};
+  return std::ranges::any_of(find_words(c), [](const Word& word) {
+    return !word.is_member() && (word.text.starts_with("global_") || words.contains(word.text));
+  });
+}
+
+std::string write_prelude(const RecordModel& model, bool with_cohort_words) {
   std::string text = "#pragma GCC system_header\n" + model.declarations();
   text += fmt::format("#define __JS_BOUNDS {}\n#define __JS_NO_RETURN {}\n",
                       static_cast<int>(wire::FaultKind::bounds),
@@ -61,7 +77,12 @@ std::string write_prelude(const RecordModel& model) {
   for (const RecordModel::Member& member : model.members()) {
     if (!member.indices.empty()) text += write_index_check(member);
   }
-  return text;
+  if (!with_cohort_words) return text;
+  text += fmt::format("#define __JS_TOO_MANY_SITES {}\n#define __JS_POSITION(r) {}\n",
+                      static_cast<int>(wire::FaultKind::too_many_sites), model.position());
+  for (const RecordModel::Member& member : model.members())
+    text += fmt::format("#define __JS_HAS_{} 1\n", member.name);
+  return text += cohort_part;
 }
 
 }  // namespace jitstager::jit

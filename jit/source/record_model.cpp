@@ -154,6 +154,21 @@ std::vector<std::string> RecordModel::spellings() const {
   return spellings;
 }
 
+std::vector<std::string> RecordModel::axes() const {
+  std::vector<std::string> present{"x", "y", "z"};
+  std::erase_if(present, [this](const std::string& axis) {
+    const Member* member = find_member(axis);
+    return member == nullptr || member->type == wire::Type::text || !member->indices.empty();
+  });
+  return present;
+}
+
+std::string RecordModel::position() const {
+  std::array<std::string, 3> terms{"0", "0", "0"};
+  for (const std::string& axis : axes()) terms.at(axis[0] - 'x') = "r." + axis;
+  return fmt::format("{}", fmt::join(terms, ", "));
+}
+
 std::string RecordModel::declarations() const {
   std::string text = "typedef struct record {\n";
   for (const Member& member : members_) {

@@ -45,6 +45,10 @@ class RecordModel {
   const Member* find_member(std::string_view name) const;
   const Value* find_value(std::string_view column) const;
   std::vector<std::string> spellings() const;
+  /// Those of x, y and z that are numbers of the record.
+  std::vector<std::string> axes() const;
+  /// "r.x, r.y, r.z", with 0 for an axis that the record lacks.
+  std::string position() const;
 
   /// The C types `record`, `batch` and `step_info`.
   std::string declarations() const;

@@ -1,6 +1,7 @@
 // What the front end learns about a snippet.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -17,10 +18,50 @@ struct RoleFunction {
   bool is_bool = false;
 };
 
+/// How a kernel gets a summarised value: from a function of the record, or else from a column.
+struct Source {
+  std::optional<RoleFunction> function;
+  std::string access;
+};
+
+/// A quantile's level: a function of the PARAMs, or else a constant.
+struct Level {
+  std::optional<RoleFunction> function;
+  double constant = 0;
+};
+
+/// The code behind each entry of Needs, in the same order.
+struct FeatureRoles {
+  Needs needs;
+  std::vector<Source> subjects;
+  std::optional<Source> weight;
+  std::vector<Source> sites;
+  std::vector<Source> histograms;
+  std::vector<RoleFunction> bounds;  ///< Each gives a histogram's lo, hi or bins for 0, 1 or 2.
+  std::vector<Level> levels;
+  std::vector<std::string> feature_names;
+  std::string id_access;
+  /// The prelude numbers each place where a word is used. These say what the place stands for.
+  std::map<int64_t, size_t> feature_at;
+  std::map<int64_t, size_t> sites_at;
+
+  std::vector<Source> sources() const {
+    std::vector<Source> all = subjects;
+    if (weight) all.push_back(*weight);
+    all.insert(all.end(), histograms.begin(), histograms.end());
+    all.insert(all.end(), sites.begin(), sites.end());
+    return all;
+  }
+};
+
 struct Roles {
   std::vector<RoleFunction> filters;
   std::vector<RoleFunction> fields;
   std::optional<RoleFunction> batch;
+  std::optional<RoleFunction> weight;
+  std::optional<RoleFunction> steer;
+  std::optional<RoleFunction> schedule;
+  FeatureRoles features;
   std::vector<Parameter> parameters;
   std::set<std::string> members_read;
   bool reads_whole_record = false;
@@ -29,8 +70,24 @@ struct Roles {
   std::vector<RoleFunction> functions() const {
     std::vector<RoleFunction> all = filters;
     all.insert(all.end(), fields.begin(), fields.end());
-    if (batch) all.push_back(*batch);
+    all.insert(all.end(), features.bounds.begin(), features.bounds.end());
+    const auto add = [&all](const std::optional<RoleFunction>& function) {
+      if (function) all.push_back(*function);
+    };
+    for (const auto& single : {batch, steer, schedule}) add(single);
+    for (const Source& source : features.sources()) add(source.function);
+    for (const Level& level : features.levels) add(level.function);
     return all;
+  }
+
+  /// As in Compilation.
+  std::vector<std::string> argument_names() const {
+    std::vector<std::string> names = features.feature_names;
+    for (size_t p = parameters.size(); p-- > 0;) names.insert(names.begin(), parameters[p].name);
+    for (const std::string& name : features.needs.histograms) {
+      names.insert(names.end(), {name + ".lo", name + ".hi", name + ".bins"});
+    }
+    return names;
   }
 };
 

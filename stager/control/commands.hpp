@@ -18,6 +18,14 @@ struct Change {
   std::optional<std::vector<std::string>> fields;
   std::vector<std::pair<uint32_t, uint32_t>> ranks;  ///< If any, `op` is for these alone.
   std::optional<uint64_t> at_step;
+  std::optional<std::vector<std::string>> tags;
+};
+
+/// A change of how a run works, which alters no result and so makes no version.
+struct Adjustment {
+  std::string stream;  ///< Empty for all.
+  std::optional<wire::Placement> placement;
+  std::optional<double> max_overhead;
 };
 
 struct Agreed {
@@ -33,11 +41,12 @@ struct ChangeResult {
 };
 
 JITSTAGER_DECLARE_JSON(Change);
+JITSTAGER_DECLARE_JSON(Adjustment);
 JITSTAGER_DECLARE_JSON(Agreed);
 JITSTAGER_DECLARE_JSON(ChangeResult);
 
-/// Sends a command ("change", "status" or "stop") to the run in `out`, and returns its answer.
-/// A refusal is thrown as it was at the stager, as Error or UsageError.
+/// Sends a command ("change", "adjust", "status" or "stop") to the run in `out`, and returns its
+/// answer. A refusal is thrown as it was at the stager, as Error or UsageError.
 Json send_command(const std::string& out, const std::string& name, const Json& arguments = {});
 
 /// The longest request or reply. It leaves room for the largest snippet.

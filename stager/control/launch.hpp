@@ -20,6 +20,8 @@ struct Launch {
   std::map<std::string, wire::History> histories;
   bool skip_on_mismatch = false;
   wire::TapSettings taps;
+  bool chooses_strategy = false;  ///< The specializer may depart from `taps.strategy`.
+  double max_overhead = 5;        ///< In percent of the simulation's time.
   files::Storage storage;
   uint64_t stager_memory = uint64_t{4} << 30;
   std::string interface;  ///< Empty for loopback.

@@ -4,9 +4,12 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "jit/summarise.hpp"
 
 namespace jitstager::stager {
 namespace {
+
+using Kind = wire::Section::Kind;
 
 /// Why the operator cannot be run, if it cannot.
 std::string misfit(const jit::Compilation& compilation, const wire::Operator& op) {
@@ -19,45 +22,19 @@ std::string misfit(const jit::Compilation& compilation, const wire::Operator& op
   return "";
 }
 
-wire::Table cook_raw(const wire::Frame& frame, const wire::Table& raw, const wire::Operator& op,
-                     const Launch& launch, KernelShelf& kernels, jit::Progress& progress,
-                     files::StepSummary& summary) {
-  jit::KernelPlan plan = plan_for_packed(op, raw.schema, frame.info, launch.taps.strategy);
-  summary.mismatch = misfit(*kernels.compile(plan), op);
-  if (!summary.mismatch.empty()) plan.op = {};
-  if (!kernels.compile(plan)->ok()) {
-    progress.records_in += raw.rows;
-    progress.kept += raw.rows;
-    return raw;
-  }
-  const auto kernel = kernels.kernel(plan);
-  const jit::Arguments arguments = jit::bind(kernel->compilation().parameters, plan.op.parameters);
-  summary.parameters = describe(kernel->compilation().parameters, arguments);
-  return kernel->cook({frame.step, frame.info, arguments}, raw, progress,
-                      launch.cook_time_limit.value_or(INFINITY));
-}
-
-}  // namespace
-
-jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& schema,
-                                const wire::StepInfo& info, wire::Strategy strategy) {
-  return {op, wire::packed_layout(schema, info.numeric_attribute_names()), strategy};
-}
-
-CookedBlock cook(const wire::Block& block, const wire::Version& version, const Launch& launch,
-                 KernelShelf& kernels) {
-  const wire::Frame& frame = block.frame;
-  CookedBlock result{{.summary = {.stream = frame.stream,
-                                  .step = frame.step,
-                                  .timestep = frame.info.timestep,
-                                  .version = version.number,
-                                  .parameters = frame.parameters},
-                      .info = frame.info,
-                      .rank = frame.rank,
-                      .timing = {.blocked = frame.blocked},
-                      .interval_began = frame.interval_began,
-                      .began = frame.began}};
-  Tally& tally = result.tally;
+Tally open_tally(const wire::Frame& frame, const wire::Version& version) {
+  Tally tally{.summary = {.stream = frame.stream,
+                          .step = frame.step,
+                          .timestep = frame.info.timestep,
+                          .version = version.number,
+                          .parameters = frame.parameters},
+              .info = frame.info,
+              .rank = frame.rank,
+              .input = frame.input,
+              .timing = {.blocked = frame.blocked},
+              .effort = frame.effort,
+              .interval_began = frame.interval_began,
+              .began = frame.began};
   if (frame.dropped) {
     tally.problem = fmt::format("rank {} dropped its block: {}", frame.rank, frame.remark);
   } else if (frame.version != 0 && frame.version != version.number) {
@@ -66,38 +43,135 @@ CookedBlock cook(const wire::Block& block, const wire::Version& version, const L
   } else if (!frame.remark.empty()) {
     tally.remark = fmt::format("rank {} sent its block raw: {}", frame.rank, frame.remark);
   }
-
-  jit::Progress progress;
-  for (size_t s = 0; s < block.tables.size() && tally.problem.empty(); ++s) {
-    const wire::Section& section = frame.sections[s];
-    wire::Table table = block.tables[s];
-    if (table.schema.empty()) continue;
-    tally.summary.bytes_moved += table.rows * record_width(table.schema);
-    if (section.kind == wire::Section::Kind::cooked_records) {
-      progress = {section.records_in, section.rows, section.faults, section.runaways};
-      tally.summary.placement = "tap";
-    } else {
-      if (table.rows > 0) tally.summary.placement = s == 0 ? "stager" : "mixed";
-      table = cook_raw(frame, table, version.for_rank(frame.rank), launch, kernels, progress,
-                       tally.summary);
-    }
-    table = files::round_to_precision(table, launch.storage.precision);
-    if (s > 0 && table.schema != tally.schema) {
-      tally.problem = fmt::format("the operator fitted only part of rank {}'s block", frame.rank);
-      break;
-    }
-    tally.schema = table.schema;
-    tally.checksums.resize(table.schema.size());
-    for (size_t c = 0; c < table.schema.size(); ++c) {
-      tally.checksums[c].append(files::Checksum::of(table, c));
-    }
-    if (table.rows > 0) result.tables.push_back(std::move(table));
+  if (!frame.kernel.empty()) tally.kernels[frame.kernel] = frame.kernel_source;
+  if (!frame.summary.empty()) {
+    tally.survey = from_binary(frame.summary).get<features::Summary>();
+    tally.summary.bytes_moved = tally.survey->payload_bytes();
   }
-  tally.summary.records_in = progress.records_in;
-  tally.summary.records_out = progress.kept;
-  tally.summary.faults = progress.faults;
-  tally.ready = posix::wall_time();
-  return result;
+  return tally;
+}
+
+class Cook {
+ public:
+  Cook(const wire::Block& block, const wire::Version& version,
+       const features::KnowledgePointer& known, const Launch& launch, KernelShelf& kernels)
+      : block_(block),
+        frame_(block.frame),
+        version_(version),
+        known_(known),
+        launch_(launch),
+        kernels_(kernels),
+        result_{open_tally(frame_, version)},
+        tally_(result_.tally) {}
+
+  std::optional<CookedBlock> run() {
+    std::vector<wire::Table> parts;
+    for (size_t s = 0; s < block_.tables.size() && tally_.problem.empty(); ++s) {
+      const wire::Section& section = frame_.sections[s];
+      const wire::Table& table = block_.tables[s];
+      if (section.kind == Kind::subjects) result_.tap_subjects = table;
+      if (section.kind == Kind::subjects || table.schema.empty()) continue;
+      tally_.summary.bytes_moved += table.rows * record_width(table.schema);
+      if (section.kind == Kind::cooked_records) {
+        progress_ = {section.records_in, section.rows, section.faults, section.runaways};
+        tally_.summary.placement = "tap";
+        parts.push_back(table);
+        continue;
+      }
+      if (table.rows > 0) tally_.summary.placement = s == 0 ? "stager" : "mixed";
+      const std::optional<wire::Table> cooked = cook_raw(table);
+      if (!cooked) return std::nullopt;
+      parts.push_back(*cooked);
+      if (parts.front().schema != cooked->schema) {
+        tally_.problem =
+            fmt::format("the operator fitted only part of rank {}'s block", frame_.rank);
+      } else if (tally_.summary.mismatch.empty() && !tally_.is_surveyed) {
+        tag(parts);
+      }
+    }
+    if (tally_.problem.empty()) take(parts);
+    tally_.summary.records_in = tally_.effort_records = progress_.records_in;
+    tally_.summary.records_out = progress_.kept;
+    tally_.summary.faults = progress_.faults;
+    tally_.ready = posix::wall_time();
+    return std::move(result_);
+  }
+
+ private:
+  std::optional<wire::Table> cook_raw(const wire::Table& raw) {
+    const wire::Operator& op = version_.for_rank(frame_.rank);
+    jit::KernelPlan plan = plan_for_packed(op, raw.schema, frame_.info, launch_.taps.strategy);
+    tally_.input = raw.schema;
+    tally_.summary.mismatch = misfit(*kernels_.compile(plan), op);
+    const bool fits = tally_.summary.mismatch.empty();
+    if (!fits) plan.op = {};
+    if (!kernels_.compile(plan)->ok()) {
+      progress_.records_in += raw.rows;
+      progress_.kept += raw.rows;
+      return raw;
+    }
+    const auto kernel = kernels_.kernel(plan);
+    const jit::Compilation& compilation = kernel->compilation();
+    if (compilation.needs.needs_briefing() && !known_) return std::nullopt;
+    const jit::Setup setup(*kernel, fits ? version_ : wire::Version{}, frame_.rank, frame_.step,
+                           frame_.info, known_, launch_.taps.same_step);
+    tally_.summary.parameters = describe(compilation.parameters, setup.arguments);
+    tally_.is_surveyed = setup.lacks_features;
+    if (raw.rows > 0) tally_.kernels[compilation.source_hash] = compilation.source;
+
+    wire::Table sides;
+    const double start = posix::steady_time();
+    wire::Table cooked = kernel->cook(setup.scene(frame_.step, frame_.info), raw, progress_,
+                                      launch_.cook_time_limit.value_or(INFINITY), &sides);
+    tally_.cook_seconds = posix::steady_time() - start;
+    if (compilation.needs.is_empty()) return cooked;
+    append(tally_.survey,
+           summarise(compilation, setup, sides, cooked.rows, std::move(progress_.sites)));
+    if (wire::Table subjects = subjects_of(compilation.needs, sides); !subjects.schema.empty())
+      result_.own_subjects = subjects;
+    return cooked;
+  }
+
+  void tag(const std::vector<wire::Table>& parts) {
+    const std::vector<std::string>& columns = version_.for_rank(frame_.rank).tags;
+    if (columns.empty()) return;
+    if (!tally_.survey) tally_.survey.emplace(features::Summary{});
+    tally_.survey->tags = jit::tag(concatenate(parts), columns, frame_.rank);
+  }
+
+  void take(const std::vector<wire::Table>& parts) {
+    for (const wire::Table& part : parts) {
+      wire::Table table = files::round_to_precision(part, launch_.storage.precision);
+      tally_.schema = table.schema;
+      tally_.checksums.resize(table.schema.size());
+      for (size_t c = 0; c < table.schema.size(); ++c)
+        tally_.checksums[c].append(files::Checksum::of(table, c));
+      if (table.rows > 0) result_.tables.push_back(std::move(table));
+    }
+  }
+
+  const wire::Block& block_;
+  const wire::Frame& frame_;
+  const wire::Version& version_;
+  const features::KnowledgePointer& known_;
+  const Launch& launch_;
+  KernelShelf& kernels_;
+  CookedBlock result_;
+  Tally& tally_;
+  jit::Progress progress_;
+};
+
+}  // namespace
+
+jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& schema,
+                                const wire::StepInfo& info, wire::Strategy strategy) {
+  return {op, wire::packed_layout(schema, info.numeric_attribute_names()), strategy};
+}
+
+std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& version,
+                                const features::KnowledgePointer& known, const Launch& launch,
+                                KernelShelf& kernels) {
+  return Cook(block, version, known, launch, kernels).run();
 }
 
 }  // namespace jitstager::stager

@@ -2,6 +2,7 @@
 // a tap would have used, and tallies the result.
 #pragma once
 
+#include "formats/features/briefing.hpp"
 #include "formats/wire/block.hpp"
 #include "stager/control/launch.hpp"
 #include "stager/pipeline/kernel_shelf.hpp"
@@ -12,11 +13,18 @@ namespace jitstager::stager {
 struct CookedBlock {
   Tally tally;
   std::vector<wire::Table> tables;  ///< None is empty.
+  /// For questions about quantiles: the subjects of the records that were cooked here, and of those
+  /// that the tap cooked. The latter has no columns if they are only in the tap.
+  std::optional<wire::Table> own_subjects;
+  std::optional<wire::Table> tap_subjects;
 };
 
-/// A block that the operator does not fit comes back unfiltered and marked.
-CookedBlock cook(const wire::Block& block, const wire::Version& version, const Launch& launch,
-                 KernelShelf& kernels);
+/// `known` is the step's briefing, or null if that has not come. Returns nothing if the block must
+/// wait for it. A block whose step needs its own features comes back only surveyed, and one that
+/// the operator does not fit unfiltered and marked.
+std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& version,
+                                const features::KnowledgePointer& known, const Launch& launch,
+                                KernelShelf& kernels);
 
 /// The plan for records that have been packed, as in a raw block or a file.
 jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& schema,

@@ -5,6 +5,7 @@
 
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "stager/pipeline/annex.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -54,7 +55,9 @@ Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()
     spill_directories_.insert(launch_.taps.spill_directory);
     launched_before_ = true;
   }
+  if (past.format_version < files::journal_format_version) journal_.add_format_version();
   histories_ = past.histories;
+  for (const auto& [hash, source] : past.kernels) kernels_.insert(hash);
   for (const auto& [stream, steps] : directory_.step_files())
     next_steps_[stream] = steps.rbegin()->first + 1;
   for (const auto& [stream, gaps] : past.gaps) {
@@ -100,6 +103,7 @@ void Ledger::erase_run() {
   histories_.clear();
   next_steps_.clear();
   gaps_.clear();
+  kernels_.clear();
   launched_before_ = false;
 }
 
@@ -108,7 +112,8 @@ void Ledger::resume_operators(const Launch& previous) {
   for (const auto& [stream, history] : histories_) {
     const wire::Operator& op = launch_.operator_for(stream);
     if (is_same_snippet(previous.operator_for(stream), op)) continue;
-    record_version(stream, {history.back().number + 1, next_step(stream), op});
+    const uint32_t number = next_number(history);
+    record_version(stream, {number, next_step(stream), op, {}, {{"", number}}});
   }
 }
 
@@ -126,6 +131,17 @@ std::vector<std::string> Ledger::streams() const {
     if (!stream.empty()) names.push_back(stream);
   }
   return names;
+}
+
+std::vector<std::string> Ledger::streams_named(const std::string& name) const {
+  std::vector<std::string> names = streams();
+  if (name.empty()) return names;
+  wire::check_stream_name(name);
+  if (!names.empty() && std::ranges::count(names, name) == 0) {
+    throw UsageError(
+        fmt::format("the run has no stream '{}'. {}", name, wire::suggest(name, names)));
+  }
+  return {name};
 }
 
 // Not synced: these versions follow from the launch, which is.
@@ -177,7 +193,7 @@ void Ledger::warn_once(const std::string& topic, const std::string& message) {
   if (warned_.insert(topic).second) warn(message);
 }
 
-std::optional<files::StepHeader> Ledger::review(const Tally& tally) {
+std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findings& findings) {
   const files::StepSummary& summary = tally.summary;
   const std::string step =
       fmt::format("step {} of '{}' (timestep {})", summary.step, summary.stream, summary.timestep);
@@ -207,6 +223,15 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally) {
             step, summary.faults.count, version.op.file, summary.faults.line,
             describe(summary.faults.kind)));
   }
+  if (findings.steer_faults.count > 0) {
+    warn_once(topic + "steer",
+              fmt::format("after {}: STEER faulted, and changed nothing; {} line {}: {}", step,
+                          version.op.file, findings.steer_faults.line,
+                          describe(findings.steer_faults.kind)));
+  }
+  for (const auto& [hash, source] : tally.kernels) {
+    if (!source.empty() && kernels_.insert(hash).second) journal_.add_kernel(hash, source);
+  }
   if (!tally.remark.empty()) warn_once(topic + "remark", step + ": " + tally.remark);
   for (const auto& [name, error] : launch_.storage.precision) {
     const auto column = find_column(tally.schema, name);
@@ -224,7 +249,10 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally) {
   files::StepHeader header{summary, tally.info, version, tally.schema, {}, launch_.storage};
   // No kernel ran on a step without records, and nothing in it is unfiltered.
   if (summary.records_in == 0) header.summary.mismatch.clear();
-  if (header.summary.placement.empty()) header.summary.placement = Json(launch_.taps.placement);
+  if (header.summary.placement.empty())
+    header.summary.placement = launch_.taps.placement == wire::Placement::stager ? "stager" : "tap";
+  for (const auto& [hash, source] : tally.kernels) header.summary.kernels.push_back(hash);
+  attach_annex(tally, findings, header);
   for (const files::Checksum& checksum : tally.checksums)
     header.checksums.push_back(checksum.value);
   return header;

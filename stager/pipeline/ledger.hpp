@@ -10,7 +10,7 @@
 #include "formats/files/journal.hpp"
 #include "formats/files/step_header.hpp"
 #include "stager/control/launch.hpp"
-#include "stager/pipeline/tally.hpp"
+#include "stager/pipeline/deliberation.hpp"
 
 namespace jitstager::stager {
 
@@ -33,6 +33,8 @@ class Ledger {
 
   /// Those that have a history.
   std::vector<std::string> streams() const;
+  /// All of them for an empty name. Throws UsageError for an unknown one, unless none has opened.
+  std::vector<std::string> streams_named(const std::string& name) const;
   /// A stream gets its history when first asked about. "" stands for the streams yet to open.
   wire::History history(const std::string& stream);
   wire::History versions_from(const std::string& stream, uint64_t step);
@@ -41,7 +43,7 @@ class Ledger {
   void add_version(const std::string& stream, const wire::Version& version);
 
   /// The header to store the step with; nothing if it has been journalled as a gap instead.
-  std::optional<files::StepHeader> review(const Tally& tally);
+  std::optional<files::StepHeader> review(const Tally& tally, const Findings& findings);
   void note_stored(const files::StepSummary& summary);
   /// Journals the gap, unless it already is.
   void note_gap(const files::Gap& gap);
@@ -66,6 +68,7 @@ class Ledger {
   std::map<std::string, uint64_t> next_steps_;
   std::set<std::pair<std::string, uint64_t>> gaps_;
   std::set<std::string> warned_;
+  std::set<std::string> kernels_;
   bool launched_before_ = false;
   bool saw_step_ = false;
   bool operator_fitted_ = false;

@@ -17,18 +17,28 @@ class Proposer {
 
   wire::Version make(Proposal& proposal) const {
     wire::Version version = base();
-    version.number = stream_.history.back().number + 1;
+    version.number = next_number(stream_.history);
     if (change_.op && change_.ranks.empty()) version = {version.number, 0, *change_.op};
+    if (change_.op || change_.to_version) version.assigned = {{"", version.number}};
+    for (const auto& [name, value] : change_.parameters) version.assigned[name] = version.number;
     for (const auto& [first, last] : change_.ranks) give_ranks(version, first, last);
 
     std::vector<wire::Operator*> operators{&version.op};
     for (wire::RankOperator& own : version.ranks) operators.push_back(&own.op);
-    for (wire::Operator* op : operators) op->fields = change_.fields.value_or(op->fields);
+    for (wire::Operator* op : operators) {
+      op->fields = change_.fields.value_or(op->fields);
+      op->tags = change_.tags.value_or(version.op.tags);
+    }
     for (const auto& [name, value] : change_.parameters) set_parameter(operators, name, value);
 
     const auto main = compile(version.op);
     for (const wire::Operator* op : operators) {
       const auto compilation = compile(*op);
+      if (!version.ranks.empty() && !compilation->needs.is_empty()) {
+        throw UsageError(
+            "features, HISTOGRAM and STEER need one snippet on all ranks, so they do not go with "
+            "--ranks");
+      }
       if (describe(compilation->output) != describe(main->output)) {
         throw UsageError(fmt::format(
             "all ranks must store the same columns, but some would store {} and the others {}",
@@ -56,7 +66,7 @@ class Proposer {
         std::ranges::find(stream_.history, *change_.to_version, &wire::Version::number);
     if (found != stream_.history.end()) return *found;
     throw UsageError(fmt::format("there is no version {}; the latest is {}", *change_.to_version,
-                                 stream_.history.back().number));
+                                 next_number(stream_.history) - 1));
   }
 
   void give_ranks(wire::Version& version, uint32_t first, uint32_t last) const {

@@ -6,8 +6,9 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
-#include "stager/pipeline/cook.hpp"
+#include "stager/pipeline/annex.hpp"
 #include "stager/pipeline/step_sink.hpp"
+#include "stager/pipeline/whole_step.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -61,25 +62,27 @@ class Recoverer {
   bool store(const std::vector<wire::Block>& blocks, const wire::Version& version) {
     const double cpu_before = posix::cpu_time();
     const double start = posix::wall_time();
-    std::optional<Tally> tally;
-    std::vector<wire::Table> tables;
-    for (const wire::Block& block : blocks) {
-      const CookedBlock cooked = cook(block, version, ledger_.launch(), kernels_);
-      tables.insert(tables.end(), cooked.tables.begin(), cooked.tables.end());
-      tally ? tally->append(cooked.tally) : void(tally = cooked.tally);
+    const wire::Frame& first = blocks.front().frame;
+    features::KnowledgePointer& known = known_[first.stream];
+    if (!known || known->briefing.step != first.step) {
+      known = std::make_shared<features::Knowledge>(
+          recall(ledger_.directory(), first.stream, first.step));
     }
-    tally->summary.transport = "file";
-    tally->timing.queued = start - tally->began - tally->timing.blocked;
-    tally->timing.processed = tally->ready - start;
-    std::optional<files::StepHeader> header = ledger_.review(*tally);
+    CookedStep step = cook_step(blocks, version, known, ledger_.launch(), kernels_);
+    known = step.next;
+    Tally& tally = step.tally;
+    tally.summary.transport = "file";
+    tally.timing.queued = start - tally.began - tally.timing.blocked;
+    tally.timing.processed = tally.ready - start;
+    std::optional<files::StepHeader> header = ledger_.review(tally, step.findings);
     if (!header) {
-      if (!tally->problem.empty()) ++result_.unusable;
-      return tally->problem.empty();
+      if (!tally.problem.empty()) ++result_.unusable;
+      return tally.problem.empty();
     }
     header->summary.bytes_stored =
-        sink_->commit(*header, sink_->write(sink_->reserve(*header), 0, tables));
-    tally->timing.stager_cpu = posix::cpu_time() - cpu_before;
-    header->summary.timing = tally->timing_at(posix::wall_time());
+        sink_->commit(*header, sink_->write(sink_->reserve(*header), 0, step.tables));
+    tally.timing.stager_cpu = posix::cpu_time() - cpu_before;
+    header->summary.timing = tally.timing_at(posix::wall_time());
     ledger_.note_stored(header->summary);
     ++result_.stored;
     return true;
@@ -92,6 +95,7 @@ class Recoverer {
   Ledger& ledger_;
   KernelShelf& kernels_;
   std::unique_ptr<StepSink> sink_;
+  std::map<std::string, features::KnowledgePointer> known_;  ///< By stream.
   Recovery result_;
 };
 

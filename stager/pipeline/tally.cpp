@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "formats/posix/error.hpp"
+
 namespace jitstager::files {
 
 JITSTAGER_DEFINE_JSON(Checksum, value, words)
@@ -29,7 +31,8 @@ bool have_same_columns(const wire::Schema& a, const wire::Schema& b) {
 
 }  // namespace
 
-JITSTAGER_DEFINE_JSON(Tally, summary, info, rank, schema, checksums, problem, remark, timing,
+JITSTAGER_DEFINE_JSON(Tally, summary, info, rank, schema, checksums, problem, remark, input, survey,
+                      is_surveyed, kernels, timing, effort, effort_records, cook_seconds,
                       interval_began, began, ready)
 
 void Tally::append(const Tally& later) {
@@ -45,6 +48,7 @@ void Tally::append(const Tally& later) {
     if (more.records_in > 0) info = later.info;
     rank = later.rank;
     schema = later.schema;
+    input = later.input;
     checksums = later.checksums;
     summary.mismatch = more.mismatch;
     summary.parameters = more.parameters;
@@ -55,6 +59,19 @@ void Tally::append(const Tally& later) {
     keep_first(summary.mismatch, more.mismatch);
     for (size_t c = 0; c < checksums.size(); ++c) checksums[c].append(later.checksums[c]);
   }
+
+  try {
+    features::append(survey, later.survey);
+  } catch (const Error& error) {
+    keep_first(problem, error.what());
+  }
+  is_surveyed |= later.is_surveyed;
+  for (const auto& [hash, source] : later.kernels) keep_first(kernels[hash], source);
+  if (later.timing.blocked > timing.blocked) {
+    effort = later.effort;
+    effort_records = later.effort_records;
+  }
+  cook_seconds += later.cook_seconds;
 
   summary.records_in += more.records_in;
   summary.records_out += more.records_out;

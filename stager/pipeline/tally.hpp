@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "formats/features/summary.hpp"
 #include "formats/files/checksum.hpp"
 #include "formats/files/step_summary.hpp"
 
@@ -18,7 +19,16 @@ struct Tally {
   std::string problem;  ///< If set, the step cannot be stored.
   std::string remark;   ///< Worth a warning.
 
+  wire::Schema input;
+  std::optional<features::Summary> survey;
+  bool is_surveyed = false;  ///< Some block waits for the step's own features, to be cooked again.
+  /// The C of the kernels that ran, by its hash. It is left out once stager 0 has had it.
+  std::map<std::string, std::string> kernels;
+
   files::Timing timing;
+  wire::Effort effort;          ///< Of the block that held its rank longest,
+  uint64_t effort_records = 0;  ///< and its size.
+  double cook_seconds = 0;
   double interval_began = 0;  ///< These three are wall times.
   double began = 0;
   double ready = 0;

@@ -4,6 +4,7 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
 
 namespace jitstager::stager {
 
@@ -17,6 +18,9 @@ void Coordinator::hear(uint32_t from, note::Note note) {
                [&](Session& session, const note::Tallied& tallied) {
                  session.tallies[tallied.tally.summary.step][from] = tallied.tally;
                });
+  with_session(
+      std::get_if<note::Answered>(&note),
+      [](Session& session, const note::Answered& answered) { session.council->hear(answered); });
   with_session(std::get_if<note::Compressed>(&note),
                [](Session& session, const note::Compressed& part) {
                  session.storing->pieces.push_back(part.piece);
@@ -41,6 +45,26 @@ void Coordinator::open(const note::Join& join) {
                                 first_step};
   cut_off_.erase(join.stream);
   send_orders(join.stream, 0);
+  auto& council = sessions_[last_session_].council;
+  council = std::make_shared<Council>(station_, last_session_, wish_for(join.stream));
+  council->recall(join.stream, first_step);
+}
+
+PlacementWish& Coordinator::wish_for(const std::string& stream) {
+  wishes_.try_emplace("",
+                      PlacementWish{station_.launch.taps.placement, station_.launch.max_overhead});
+  return wishes_.try_emplace(stream, wishes_.at("")).first->second;
+}
+
+void Coordinator::adjust(const Adjustment& adjustment) {
+  std::vector<std::string> streams = ledger_.streams_named(adjustment.stream);
+  if (adjustment.stream.empty()) streams.emplace_back("");
+  for (const std::string& stream : streams) {
+    PlacementWish& wish = wish_for(stream);
+    wish = {adjustment.placement.value_or(wish.placement),
+            adjustment.max_overhead.value_or(wish.max_overhead)};
+    if (const auto id = session_of(stream)) sessions_[*id].council->instruct(wish);
+  }
 }
 
 std::optional<uint64_t> Coordinator::session_of(const std::string& stream) const {
@@ -99,25 +123,50 @@ void Coordinator::advance() {
     }
     const auto oldest = session.tallies.find(session.next_step);
     if (!session.storing && session.next_step < session.end && oldest != session.tallies.end() &&
-        oldest->second.size() == session.stagers) {
-      reserve(id, session);
+        oldest->second.size() == session.stagers && session.council->is_free()) {
+      deliberate(id, session);
     }
     ++entry;
   }
 }
 
-// A session is not closed while it is storing, so the callbacks below may hold on to it.
+// A session's council ends with it, and a session is not closed while it is storing, so the
+// callbacks below may hold on to it.
 
-void Coordinator::reserve(uint64_t id, Session& session) {
-  Storing& storing = session.storing.emplace(Storing{});
+void Coordinator::deliberate(uint64_t id, Session& session) {
+  Storing storing{};
   for (const auto& [stager, tally] : session.tallies[session.next_step]) {
     storing.first_rows[stager] = storing.tally.summary.records_out;
     stager == 0 ? void(storing.tally = tally) : storing.tally.append(tally);
   }
+  const wire::Version version =
+      version_at(ledger_.versions_from(session.stream, session.next_step), session.next_step);
+  session.council->convene(
+      storing.tally, version,
+      [this, id, &session, storing, began = posix::steady_time()](std::future<Findings> result) {
+        try {
+          const Findings findings = result.get();
+          if (findings.briefing.is_own) {
+            std::erase_if(session.tallies[session.next_step],
+                          [](const auto& entry) { return entry.second.is_surveyed; });
+            return;
+          }
+          session.storing = storing;
+          session.storing->tally.timing.deliberated = posix::steady_time() - began;
+          session.council->observe(storing.tally, session.stagers);
+          reserve(id, session, findings);
+        } catch (const std::exception& error) {
+          fail(session, error.what());
+        }
+      });
+}
+
+void Coordinator::reserve(uint64_t id, Session& session, const Findings& findings) {
+  Storing& storing = *session.storing;
   using Reserved = std::optional<std::pair<files::StepHeader, Reservation>>;
   station_.storing.run(
-      [this, tally = storing.tally]() -> Reserved {
-        const std::optional<files::StepHeader> header = ledger_.review(tally);
+      [this, tally = storing.tally, findings]() -> Reserved {
+        const std::optional<files::StepHeader> header = ledger_.review(tally, findings);
         if (!header) return std::nullopt;
         return std::pair(*header, station_.sink->reserve(*header));
       },
@@ -182,8 +231,9 @@ void Coordinator::close(uint64_t id, const Session& session) {
   // Taps that still live will spill these steps, and a recovered step's file overrides its gap.
   std::map<uint64_t, int64_t> unstored(session.beyond.lower_bound(session.next_step),
                                        session.beyond.end());
-  for (const auto& [step, tallies] : session.tallies)
-    unstored[step] = tallies.begin()->second.summary.timestep;
+  for (const auto& [step, tallies] : session.tallies) {
+    if (!tallies.empty()) unstored[step] = tallies.begin()->second.summary.timestep;
+  }
   station_.storing.run(
       [this, stream = session.stream, unstored, reason] {
         for (const auto& [step, timestep] : unstored) {
@@ -210,7 +260,8 @@ Json Coordinator::status() const {
                   {"taps", ranks_of(stream)},
                   {"queued_steps", id ? sessions_.at(*id).tallies.size() : 0},
                   {"operator", version_at(versions, frontier(stream)).number},
-                  {"versions", versions}};
+                  {"versions", versions},
+                  {"plan", id ? sessions_.at(*id).council->explanation() : Json()}};
     // These describe the last stored step, and are null before the first.
     const auto stored = last_stored_.find(stream);
     const bool has_step = stored != last_stored_.end();
@@ -224,6 +275,9 @@ Json Coordinator::status() const {
                               static_cast<double>(std::max<uint64_t>(last.records_in, 1))},
         {"placement", last.placement},
         {"transport", last.transport},
+        {"parameters", last.parameters},
+        {"features", last.features},
+        {"features_step", last.features_step},
         {"mismatch", last.mismatch.empty() ? Json() : Json(last.mismatch)},
         {"time_to_data", last.timing.value_or(files::Timing{}).time_to_data}};
     for (const auto& [key, value] : figures.items()) entry[key] = has_step ? value : Json();

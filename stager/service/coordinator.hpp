@@ -1,11 +1,12 @@
 // Stager 0's part in every session: it opens and ends them, and takes each one's steps, in order,
-// through reserve, write and commit.
+// through deliberate, reserve, write and commit.
 #pragma once
 
 #include <set>
 
+#include "stager/control/commands.hpp"
 #include "stager/pipeline/ledger.hpp"
-#include "stager/service/station.hpp"
+#include "stager/service/council.hpp"
 
 namespace jitstager::stager {
 
@@ -21,6 +22,8 @@ class Coordinator {
   bool has_sessions() const { return !sessions_.empty(); }
   bool has_had_sessions() const { return last_session_ > 0; }
   Json status() const;
+  /// Throws UsageError for a stream that the run does not have.
+  void adjust(const Adjustment& adjustment);
 
   // ---- For swaps ----
 
@@ -58,11 +61,14 @@ class Coordinator {
     std::string failure;
     std::map<uint64_t, std::map<uint32_t, Tally>> tallies;  ///< By step and stager.
     std::optional<Storing> storing;
+    std::shared_ptr<Council> council;
   };
 
   void open(const note::Join& join);
   void leave(Session& session, uint32_t from, const note::Leave& leave);
-  void reserve(uint64_t id, Session& session);
+  void deliberate(uint64_t id, Session& session);
+  void reserve(uint64_t id, Session& session, const Findings& findings);
+  PlacementWish& wish_for(const std::string& stream);
   void commit(uint64_t id, Session& session);
   void settle(uint64_t id, Session& session);
   void fail(Session& session, const std::string& cause);
@@ -74,6 +80,7 @@ class Coordinator {
   uint64_t last_session_ = 0;
   std::map<std::string, uint64_t> last_ended_;
   std::map<std::string, files::StepSummary> last_stored_;
+  std::map<std::string, PlacementWish> wishes_;  ///< By stream; "" for those yet to open.
   std::set<std::string> cut_off_;
   std::vector<note::Join> joins_;
   bool joins_held_ = false;

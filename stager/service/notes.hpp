@@ -6,6 +6,7 @@
 
 #include <variant>
 
+#include "formats/features/briefing.hpp"
 #include "stager/pipeline/step_sink.hpp"
 #include "stager/pipeline/tally.hpp"
 
@@ -27,10 +28,15 @@ struct Fenced {
   std::string refusal;
 };
 
-/// All the sender's blocks of a step are cooked.
+/// All the sender's blocks of a step are cooked, or surveyed.
 struct Tallied {
   uint64_t session = 0;
   Tally tally;
+};
+
+struct Answered {
+  uint64_t session = 0;
+  features::Answers answers;
 };
 
 struct Compressed {
@@ -64,6 +70,22 @@ struct Orders {
   uint64_t swap = 0;
 };
 
+struct Briefed {
+  uint64_t session = 0;
+  features::Briefing briefing;
+};
+
+struct Asked {
+  uint64_t session = 0;
+  uint64_t step = 0;
+  features::Probes probes;
+};
+
+struct Tuned {
+  uint64_t session = 0;
+  wire::Tuning tuning;
+};
+
 struct Place {
   uint64_t session = 0;
   Reservation reservation;
@@ -92,8 +114,8 @@ struct Halt {};
 /// Some stager is busy, so taps should keep waiting.
 struct Pulse {};
 
-using Note = std::variant<Join, Fenced, Tallied, Compressed, Written, Leave, Orders, Place, Settled,
-                          End, Exit, Halt, Pulse>;
+using Note = std::variant<Join, Fenced, Tallied, Answered, Compressed, Written, Leave, Orders,
+                          Briefed, Asked, Tuned, Place, Settled, End, Exit, Halt, Pulse>;
 
 std::string encode(const Note& note);
 Note decode(std::string_view bytes);

@@ -5,6 +5,7 @@ namespace jitstager::stager {
 uint64_t memory_for(const wire::Frame& frame, bool mapped) {
   uint64_t bytes = 0;
   for (const wire::Section& section : frame.sections) {
+    if (section.kind == wire::Section::Kind::subjects) continue;
     const int copies =
         (mapped ? 0 : 1) + (section.kind == wire::Section::Kind::raw_records ? 1 : 0);
     bytes += copies * section.rows * record_width(section.schema);
@@ -27,8 +28,9 @@ void read_block(const wire::Frame& frame, TapServer& taps, TapId tap,
   wire::Block block{frame};
   std::vector<transport::RemoteRange> ranges;
   for (const wire::Section& section : frame.sections) {
-    const wire::Table& table =
-        block.tables.emplace_back(wire::Table::allocate(section.schema, section.rows));
+    const bool stays = section.kind == wire::Section::Kind::subjects;
+    const wire::Table& table = block.tables.emplace_back(
+        stays ? wire::Table{} : wire::Table::allocate(section.schema, section.rows));
     for (size_t c = 0; c < table.schema.size(); ++c) {
       ranges.push_back({section.region.address + section.offsets[c], section.region.key,
                         table.columns[c], table.bytes(c).size()});

@@ -109,6 +109,12 @@ void Service::seat_waiting_taps() {
 void Service::hear_stager(uint32_t from, note::Note note) {
   if (const auto* orders = std::get_if<note::Orders>(&note)) {
     follow(*orders);
+  } else if (const auto* briefed = std::get_if<note::Briefed>(&note)) {
+    shares_.at(briefed->session)->brief(briefed->briefing);
+  } else if (const auto* asked = std::get_if<note::Asked>(&note)) {
+    shares_.at(asked->session)->ask(*asked);
+  } else if (const auto* tuned = std::get_if<note::Tuned>(&note)) {
+    shares_.at(tuned->session)->tune(tuned->tuning);
   } else if (const auto* place = std::get_if<note::Place>(&note)) {
     shares_.at(place->session)->place(*place);
   } else if (const auto* settled = std::get_if<note::Settled>(&note)) {
@@ -159,6 +165,13 @@ void Service::beat() {
 void Service::obey(const std::shared_ptr<Command>& command) {
   if (command->name == "change") {
     leader_->swaps.submit(command);
+  } else if (command->name == "adjust") {
+    try {
+      leader_->coordinator.adjust(command->arguments);
+      command->answer.set_value({});
+    } catch (const UsageError&) {
+      command->answer.set_exception(std::current_exception());
+    }
   } else if (command->name == "status") {
     Json status = leader_->coordinator.status();
     status["provider"] = provider_;

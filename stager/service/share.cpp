@@ -36,6 +36,8 @@ bool Share::seat(TapId tap, const wire::Hello& hello) {
   if (station_.launch.taps.transport != wire::Transport::fabric) {
     seat.memory = transport::MemoryFile::open(hello.memory_path, hello.memory_name);
   }
+  if (tuning_) station_.taps.send(tap, *tuning_);
+  if (knowledge_) station_.taps.send(tap, wire::Brief{to_binary(knowledge_->briefing)});
   send_orders(seat);
   return true;
 }
@@ -53,6 +55,8 @@ void Share::hear(uint32_t rank, wire::Message message) {
     if (round_) round_->answer(fence->swap, rank, fence->step);
   } else if (const auto* request = std::get_if<wire::VetRequest>(&message)) {
     vet(seat.tap, *request);
+  } else if (const auto* reply = std::get_if<wire::Reply>(&message)) {
+    if (inquiry_) inquiry_->hear(rank, *reply);
   } else if (std::holds_alternative<wire::Close>(message)) {
     leave(seat.next_step, "");
   }
@@ -80,7 +84,7 @@ void Share::vet(TapId tap, const wire::VetRequest& request) {
   station_.layouts[stream()] = request.layout;
   Station& station = station_;
   station.vetting.run(
-      [&station, plan = jit::KernelPlan{request.op, request.layout, station.launch.taps.strategy}] {
+      [&station, plan = jit::plan_for(request.op, request.layout, request.variant)] {
         try {
           return station.kernels.compile(plan)->ok();
         } catch (const std::exception& error) {
@@ -108,7 +112,7 @@ void Share::advance() {
   }
   // During a swap it is not known which version a raw block needs.
   if (orders_.swap == 0) {
-    for (Arrival& arrival : std::exchange(pulled_, {})) start_cooking(std::move(arrival));
+    for (const Arrival& arrival : std::exchange(pulled_, {})) start_cooking(arrival);
   }
   report_fence();
 }
@@ -116,7 +120,7 @@ void Share::advance() {
 void Share::pull(const wire::Frame& frame) {
   const Seat& seat = seats_.at(frame.rank);
   const Key key{frame.step, frame.rank};
-  auto arrive = while_alive([this, key, began = posix::wall_time()](wire::Block block) {
+  auto arrive = while_alive(*this, [this, key, began = posix::wall_time()](wire::Block block) {
     reading_.erase(key);
     pulled_.push_back({std::move(block), began, posix::wall_time()});
   });
@@ -128,39 +132,86 @@ void Share::pull(const wire::Frame& frame) {
   }
 }
 
-void Share::start_cooking(Arrival arrival) {
-  const Key key{arrival.block.frame.step, arrival.block.frame.rank};
+features::KnowledgePointer Share::knowledge_for(uint64_t step) const {
+  return knowledge_ && knowledge_->briefing.step == step ? knowledge_ : nullptr;
+}
+
+void Share::start_cooking(const Arrival& arrival) {
+  const wire::Frame& frame = arrival.block.frame;
+  const uint64_t step = frame.step;
   station_.cooking.run(
-      [&station = station_, arrival = std::move(arrival),
-       version = version_at(orders_.versions, key.first),
-       transport = seats_.at(key.second).memory ? "mapped" : "fabric"] {
-        CookedBlock cooked = cook(arrival.block, version, station.launch, station.kernels);
-        Tally& tally = cooked.tally;
-        tally.summary.transport = transport;
-        tally.timing.queued =
-            std::max(0.0, arrival.pull_began - tally.began - tally.timing.blocked);
-        tally.timing.pulled = arrival.pull_ended - arrival.pull_began;
-        tally.timing.processed = tally.ready - arrival.pull_ended;
-        return cooked;
+      [&station = station_, block = arrival.block, version = version_at(orders_.versions, step),
+       known = knowledge_for(step)] {
+        return cook(block, version, known, station.launch, station.kernels);
       },
-      while_alive([this, key](std::future<CookedBlock> cooked) {
+      while_alive(*this, [this, step, arrival](std::future<std::optional<CookedBlock>> cooked) {
         try {
-          finish_cooking(key, cooked.get());
+          finish_cooking(arrival, cooked.get());
         } catch (const std::exception& error) {
-          leave(key.first, fmt::format("step {} of '{}' could not be cooked: {}", key.first,
-                                       stream(), error.what()));
+          leave(step, fmt::format("step {} of '{}' could not be cooked: {}", step, stream(),
+                                  error.what()));
         }
       }));
 }
 
-void Share::finish_cooking(Key key, CookedBlock cooked) {
-  std::map<uint32_t, CookedBlock>& blocks = steps_.at(key.first).cooked;
-  blocks[key.second] = std::move(cooked);
-  if (blocks.size() < seat_count_) return;
-  Tally tally = blocks.begin()->second.tally;
-  for (auto block = std::next(blocks.begin()); block != blocks.end(); ++block)
+void Share::finish_cooking(const Arrival& arrival, std::optional<CookedBlock> cooked) {
+  const wire::Frame& frame = arrival.block.frame;
+  Step& step = steps_.at(frame.step);
+  if (!cooked) return (knowledge_for(frame.step) ? pulled_ : step.deferred).push_back(arrival);
+  if (cooked->tally.is_surveyed) step.deferred.push_back(arrival);
+  Tally& own = cooked->tally;
+  own.summary.transport = seats_.at(frame.rank).memory ? "mapped" : "fabric";
+  own.timing.queued = std::max(0.0, arrival.pull_began - own.began - own.timing.blocked);
+  own.timing.pulled = arrival.pull_ended - arrival.pull_began;
+  own.timing.processed = own.ready - arrival.pull_ended;
+  step.cooked[frame.rank] = std::move(*cooked);
+  if (step.cooked.size() < seat_count_) return;
+
+  Tally tally = step.cooked.begin()->second.tally;
+  for (auto block = std::next(step.cooked.begin()); block != step.cooked.end(); ++block) {
     tally.append(block->second.tally);
+  }
+  for (auto& [hash, source] : tally.kernels) {
+    if (kernels_told_.contains(hash)) source.clear();
+  }
   station_.tell(0, note::Tallied{orders_.session, std::move(tally)});
+}
+
+void Share::brief(const features::Briefing& briefing) {
+  knowledge_ = std::make_shared<features::Knowledge>(briefing, knowledge_.get());
+  // A step's own features come when every tap has sent its block.
+  if (!briefing.is_own) {
+    const wire::Brief message{to_binary(briefing)};
+    for (const auto& [rank, seat] : seats_) station_.taps.send(seat.tap, message);
+  }
+  const auto step = steps_.find(briefing.step);
+  if (step == steps_.end()) return;
+  for (Arrival& arrival : std::exchange(step->second.deferred, {})) {
+    step->second.cooked.erase(arrival.block.frame.rank);
+    pulled_.push_back(std::move(arrival));
+  }
+}
+
+void Share::ask(const note::Asked& asked) {
+  inquiry_ = std::make_shared<Inquiry>(station_, asked);
+  for (const auto& [rank, seat] : seats_) {
+    inquiry_->add(rank, seat.tap, steps_.at(asked.step).cooked.at(rank));
+    if (seat.is_lost) stand_in_for(rank);
+  }
+  inquiry_->start();
+}
+
+void Share::stand_in_for(uint32_t rank) {
+  if (!inquiry_ || inquiry_->stand_in_for(rank)) return;
+  leave(inquiry_->step(),
+        fmt::format(
+            "rank {} of '{}' is lost, and with it the values that a quantile of step {} needs",
+            rank, stream(), inquiry_->step()));
+}
+
+void Share::tune(const wire::Tuning& tuning) {
+  tuning_ = tuning;
+  for (const auto& [rank, seat] : seats_) station_.taps.send(seat.tap, tuning);
 }
 
 void Share::place(const note::Place& place) {
@@ -172,7 +223,7 @@ void Share::place(const note::Place& place) {
       [&sink = *station_.sink, place, tables = std::move(tables)] {
         return sink.write(place.reservation, place.first_row, tables);
       },
-      while_alive([this](std::future<std::vector<files::Piece>> pieces) {
+      while_alive(*this, [this](std::future<std::vector<files::Piece>> pieces) {
         note::Written written{orders_.session};
         try {
           for (files::Piece& piece : pieces.get())
@@ -189,6 +240,12 @@ void Share::place(const note::Place& place) {
 void Share::settle(uint64_t step) {
   if (seat_count_ == 0) return;
   station_.memory_in_use -= steps_.at(step).memory;
+  for (const auto& [rank, block] : steps_.at(step).cooked) {
+    for (const auto& [hash, source] : block.tally.kernels) {
+      if (!source.empty()) kernels_told_.insert(hash);
+    }
+  }
+  inquiry_.reset();
   steps_.erase(step);
   for (const auto& [rank, seat] : seats_) station_.taps.send(seat.tap, wire::Release{step});
 }
@@ -220,7 +277,8 @@ void Share::report_fence() {
 }
 
 void Share::lose(uint32_t rank, const std::string& reason) {
-  const Seat& seat = seats_.at(rank);
+  Seat& seat = seats_.at(rank);
+  seat.is_lost = true;
   station_.taps.dismiss(seat.tap, reason);
   // Memory that we can map outlives its tap; what was to come over the fabric does not.
   uint64_t end = seat.next_step;
@@ -230,6 +288,7 @@ void Share::lose(uint32_t rank, const std::string& reason) {
       end = std::min(end, step);
   }
   leave(end, fmt::format("rank {} of '{}' is lost: {}", rank, stream(), reason));
+  stand_in_for(rank);
 }
 
 void Share::halt() {

@@ -6,8 +6,7 @@
 #include <set>
 
 #include "stager/control/swap_round.hpp"
-#include "stager/pipeline/cook.hpp"
-#include "stager/service/station.hpp"
+#include "stager/service/inquiry.hpp"
 
 namespace jitstager::stager {
 
@@ -27,6 +26,9 @@ class Share : public std::enable_shared_from_this<Share> {
   void lose(uint32_t rank, const std::string& reason);
 
   void follow(const note::Orders& orders);
+  void brief(const features::Briefing& briefing);
+  void ask(const note::Asked& asked);
+  void tune(const wire::Tuning& tuning);
   void place(const note::Place& place);
   void settle(uint64_t step);
   void halt();
@@ -40,12 +42,7 @@ class Share : public std::enable_shared_from_this<Share> {
     TapId tap = 0;
     std::optional<posix::File> memory;
     uint64_t next_step = 0;
-  };
-
-  struct Step {
-    int64_t timestep = 0;
-    uint64_t memory = 0;
-    std::map<uint32_t, CookedBlock> cooked;
+    bool is_lost = false;
   };
 
   using Key = std::pair<uint64_t, uint32_t>;  ///< A step and a rank.
@@ -56,22 +53,23 @@ class Share : public std::enable_shared_from_this<Share> {
     double pull_ended = 0;
   };
 
+  struct Step {
+    int64_t timestep = 0;
+    uint64_t memory = 0;
+    std::map<uint32_t, CookedBlock> cooked;
+    std::vector<Arrival> deferred;  ///< To be cooked again at the step's next briefing.
+  };
+
   void send_orders(const Seat& seat);
   void request(uint32_t rank, wire::Frame frame);
   void vet(TapId tap, const wire::VetRequest& request);
   void pull(const wire::Frame& frame);
-  void start_cooking(Arrival arrival);
-  void finish_cooking(Key key, CookedBlock cooked);
+  void start_cooking(const Arrival& arrival);
+  void finish_cooking(const Arrival& arrival, std::optional<CookedBlock> cooked);
+  features::KnowledgePointer knowledge_for(uint64_t step) const;
+  void stand_in_for(uint32_t rank);
   void leave(uint64_t end, const std::string& failure);
   void report_fence();
-
-  /// Wraps a worker's `done` so that it is skipped if the session has ended meanwhile.
-  template <class Done>
-  auto while_alive(Done done) {
-    return [self = weak_from_this(), done = std::move(done)](auto result) mutable {
-      if (const auto alive = self.lock()) done(std::move(result));
-    };
-  }
 
   Station& station_;
   note::Orders orders_;
@@ -82,6 +80,10 @@ class Share : public std::enable_shared_from_this<Share> {
   std::map<Key, wire::Frame> requested_;
   std::set<Key> reading_;
   std::vector<Arrival> pulled_;
+  features::KnowledgePointer knowledge_;
+  std::optional<wire::Tuning> tuning_;
+  std::shared_ptr<Inquiry> inquiry_;
+  std::set<std::string> kernels_told_;
   std::optional<SwapRound> round_;
   uint64_t end_reported_ = UINT64_MAX;
 };

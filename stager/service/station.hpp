@@ -36,7 +36,9 @@ struct Station {
 
   /// How long a tap may take to answer a swap.
   double fence_timeout() const { return std::min(launch.taps.timeout, 5.0); }
-  bool is_busy() const { return cooking.is_busy() || storing.is_busy() || taps.is_reading(); }
+  bool is_busy() const {
+    return cooking.is_busy() || storing.is_busy() || deliberating.is_busy() || taps.is_reading();
+  }
 
   const Launch& launch;
   KernelShelf& kernels;
@@ -53,6 +55,7 @@ struct Station {
   Worker cooking{inbox};
   Worker storing{inbox};
   Worker vetting{inbox};
+  Worker deliberating{inbox};
   Worker journalling{inbox};  ///< For swaps, which must not queue behind a large step.
 };
 

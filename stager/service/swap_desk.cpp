@@ -32,15 +32,8 @@ void SwapDesk::advance() {
 void SwapDesk::vet() {
   phase_ = Phase::vetting;
   change_ = queue_.front()->arguments;
-  std::vector<std::string> names = ledger_.streams();
-  if (!change_.stream.empty()) {
-    wire::check_stream_name(change_.stream);
-    if (!names.empty() && std::ranges::find(names, change_.stream) == names.end()) {
-      throw UsageError(fmt::format("the run has no stream '{}'. {}", change_.stream,
-                                   wire::suggest(change_.stream, names)));
-    }
-  }
-  if (!change_.stream.empty() || names.empty()) names = {change_.stream};
+  std::vector<std::string> names = ledger_.streams_named(change_.stream);
+  if (names.empty()) names = {""};
 
   std::vector<StreamState> streams;
   for (const std::string& name : names) {

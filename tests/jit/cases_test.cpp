@@ -13,8 +13,7 @@
 
 #include <sstream>
 
-#include "jit/kernel.hpp"
-#include "jit/vetter.hpp"
+#include "stager/pipeline/whole_step.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -57,8 +56,9 @@ class SnippetCase : public Workspace, public ::testing::WithParamInterface<std::
  protected:
   void check(const std::string& source, wire::Strategy strategy) {
     const wire::Table input = records();
+    const wire::Operator op{source, "case.c"};
     const jit::Compilation compilation =
-        vetter_.compile({{source, "case.c"}, wire::packed_layout(input.schema, {"dt"}), strategy});
+        *kernels_.compile({op, wire::packed_layout(input.schema, {"dt"}), strategy});
     const wire::StepInfo info{700,
                               3.5,
                               "lj",
@@ -67,8 +67,13 @@ class SnippetCase : public Workspace, public ::testing::WithParamInterface<std::
     jit::Progress progress;
     Step output;
     if (compilation.ok()) {
-      output.table = jit::Kernel(compilation, strategy)
-                         .cook({7, info, jit::bind(compilation.parameters, {})}, input, progress);
+      const wire::Block block{{.step = 7, .info = info, .sections = {{.schema = input.schema}}},
+                              {input}};
+      const stager::CookedStep step = cook_step(
+          {block}, {.op = op}, std::make_shared<features::Knowledge>(features::Briefing{7}),
+          {.taps = {.strategy = strategy}}, kernels_);
+      progress = {.kept = step.tally.summary.records_out, .faults = step.tally.summary.faults};
+      if (!step.tables.empty()) output.table = step.tables[0];
     }
     EXPECT_THAT(compilation.diagnostics, Not(HasSubstr("prelude")));
     ASSERT_EQ(compilation.ok(), source.find("//= refused") == std::string::npos)
@@ -102,7 +107,7 @@ class SnippetCase : public Workspace, public ::testing::WithParamInterface<std::
   }
 
  private:
-  jit::Vetter vetter_;
+  stager::KernelShelf kernels_;
 };
 
 TEST_P(SnippetCase, DoesWhatItSays) {

@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from dumps import read_dump, run_melt
 
 BUILD = Path(os.environ["JITSTAGER_BUILD"])
 DUMPS = Path(__file__).parent.parent / "formats" / "dumps"
@@ -21,3 +22,10 @@ def jitstager(tmp_path, monkeypatch):
         return result.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def melt(tmp_path_factory):
+    """The path of a dump that LAMMPS has written, and its frames."""
+    path = run_melt(tmp_path_factory.mktemp("melt"))
+    return path, read_dump(path)

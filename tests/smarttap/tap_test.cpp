@@ -205,7 +205,7 @@ TEST(BufferPool, AdmitsWithinItsBudgetOrWhenNothingIsInFlight) {
   tap::BufferPool pool(1 << 20);
   auto large = pool.try_acquire(schema, 1 << 20);
   ASSERT_TRUE(large);
-  large->note_written(1000);  // Only what is kept counts.
+  large->note_written(0, 1000);  // Only what is kept counts.
   pool.note_in_flight(*large);
   EXPECT_TRUE(pool.try_acquire(schema, 100000));
   EXPECT_FALSE(pool.try_acquire(schema, 200000));

@@ -1,6 +1,9 @@
 #include "formats/files/hdf5/provenance.hpp"
 
 #include <fmt/format.h>
+#include <xxhash.h>
+
+#include <numeric>
 
 #include "formats/files/checksum.hpp"
 #include "formats/files/hdf5/record_names.hpp"
@@ -57,6 +60,32 @@ wire::StepInfo read_info(const Node& species) {
   return info;
 }
 
+void write_dataset(const Node& own, const Dataset& dataset) {
+  for (size_t end = dataset.path.find('/'); end != std::string::npos;
+       end = dataset.path.find('/', end + 1)) {
+    own.group(dataset.path.substr(0, end));
+  }
+  const h5::Id type = h5::native_type(dataset.type);
+  const Node stored = own.dataset(dataset.path, type, {dataset.shape.begin(), dataset.shape.end()},
+                                  h5::dataset_properties());
+  if (!dataset.bytes.empty()) stored.write(type, dataset.bytes.data());
+}
+
+Dataset read_dataset(const Node& own, const Json& entry) {
+  const Node stored = own.open(entry.at("path"));
+  const h5::Shape shape = stored.shape();
+  Dataset dataset{entry.at("path"), entry.at("type"), {shape.begin(), shape.end()}};
+  const uint64_t size =
+      std::reduce(shape.begin(), shape.end(), hsize_t{width(dataset.type)}, std::multiplies());
+  // A damaged shape must not be believed before there is memory for it.
+  if (size == H5Dget_storage_size(stored.id())) dataset.bytes.resize(size);
+  if (!dataset.bytes.empty()) stored.read(h5::native_type(dataset.type), dataset.bytes.data());
+  if (entry.at("checksum") != XXH3_64bits(dataset.bytes.data(), dataset.bytes.size())) {
+    throw Error(stored.path() + " is damaged: it does not match its checksum");
+  }
+  return dataset;
+}
+
 }  // namespace
 
 void write_provenance(const Node& file, const Node& species, const StepHeader& header) {
@@ -65,7 +94,15 @@ void write_provenance(const Node& file, const Node& species, const StepHeader& h
                        .group(std::to_string(header.summary.step))
                        .group(header.summary.stream);
   own.add_text("source", header.version.op.source);
-  own.add_text("provenance", to_text({{"summary", header.summary},
+  Json annex = Json::array();
+  for (const Dataset& dataset : header.annex) {
+    write_dataset(own, dataset);
+    annex.push_back({{"path", dataset.path},
+                     {"type", dataset.type},
+                     {"checksum", XXH3_64bits(dataset.bytes.data(), dataset.bytes.size())}});
+  }
+  own.add_text("provenance", to_text({{"annex", annex},
+                                      {"summary", header.summary},
                                       {"operator", header.version},
                                       {"columns", header.schema},
                                       {"precision", header.storage.precision}}));
@@ -77,13 +114,16 @@ StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t
     throw Error(
         fmt::format("{} its format version, {}, needs a newer JITStager", file.path(), version));
   }
-  const Node stored = file.open(fmt::format("jitstager/{}/{}/provenance", step, stream));
+  const Node own = file.open(fmt::format("jitstager/{}/{}", step, stream));
+  const Node stored = own.open("provenance");
   const Node species = file.open(species_path(stream, step));
   StepHeader header;
   try {
     const Json json = Json::parse(stored.read_text());
     header = {json.at("summary"), read_info(species), json.at("operator"), json.at("columns")};
     header.storage.precision = json.at("precision");
+    for (const Json& entry : json.value("annex", Json::array()))
+      header.annex.push_back(read_dataset(own, entry));
   } catch (const Json::exception& error) {
     throw Error(stored.path() + " is damaged: " + error.what());
   }

@@ -1,0 +1,54 @@
+#include "formats/features/summary.hpp"
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::features {
+
+JITSTAGER_DEFINE_JSON(Histogram, name, lo, hi, counts, weights)
+JITSTAGER_DEFINE_JSON(Summary, count, subjects, answers, sites, histograms, kept_ids, tags, used,
+                      used_step)
+
+void Summary::append(const Summary& later) {
+  count += later.count;
+  for (size_t s = 0; s < subjects.size(); ++s) subjects[s].merge(later.subjects.at(s));
+  for (size_t s = 0; s < sites.size(); ++s) sites[s].append(later.sites.at(s));
+  // Blocks that were briefed differently have answered different questions.
+  const auto range = [](const Answer& answer) {
+    return std::tuple(answer.probe.subject, answer.probe.lo, answer.probe.hi);
+  };
+  std::ranges::equal(answers, later.answers, {}, range, range) ? merge(answers, later.answers)
+                                                               : answers.clear();
+  // Blocks that were only surveyed have none.
+  for (size_t h = 0; h < std::min(histograms.size(), later.histograms.size()); ++h) {
+    Histogram& own = histograms[h];
+    const Histogram& more = later.histograms.at(h);
+    if (own.bins() != more.bins() || key_of(own.lo) != key_of(more.lo) ||
+        key_of(own.hi) != key_of(more.hi)) {
+      throw Error("the ranks disagree on the bins of the histogram '" + own.name + "'");
+    }
+    for (size_t slot = 0; slot < own.counts.size(); ++slot)
+      own.counts[slot] += more.counts.at(slot);
+    for (size_t slot = 0; slot < own.weights.size(); ++slot)
+      own.weights[slot].add(more.weights.at(slot));
+  }
+  kept_ids.insert(kept_ids.end(), later.kept_ids.begin(), later.kept_ids.end());
+  tags.insert(tags.end(), later.tags.begin(), later.tags.end());
+}
+
+uint64_t Summary::payload_bytes() const {
+  uint64_t bytes = features::payload_bytes(answers);
+  for (const Sites& some : sites) bytes += sizeof(wire::Vector3) * some.points.size();
+  for (const Histogram& one : histograms) bytes += 8 * (one.counts.size() + 3 * one.weights.size());
+  for (const IdSet& ids : kept_ids) bytes += ids.encoded_size();
+  for (const Tag& tag : tags) {
+    for (const IdSet& rows : tag.members) bytes += rows.encoded_size();
+  }
+  return bytes;
+}
+
+void append(std::optional<Summary>& summary, const std::optional<Summary>& later) {
+  if (summary && later) summary->append(*later);
+  if (!summary) summary = later;
+}
+
+}  // namespace jitstager::features

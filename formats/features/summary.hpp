@@ -1,0 +1,53 @@
+// What the stagers need to know of a run of blocks to work out a step's features. Summaries merge
+// without rounding, so the features do not depend on how the records were split.
+#pragma once
+
+#include <map>
+
+#include "formats/features/point_set.hpp"
+#include "formats/features/probe.hpp"
+#include "formats/features/tag.hpp"
+
+namespace jitstager::features {
+
+struct Histogram {
+  static constexpr uint32_t max_bins = 65536;
+  /// The slots that follow the bins.
+  enum Outside : uint8_t { below, above, undefined, outside_slots };
+
+  std::string name;
+  double lo = 0;
+  double hi = 0;
+  std::vector<uint64_t> counts;   ///< By slot.
+  std::vector<ExactSum> weights;  ///< By slot, where there are weights.
+
+  size_t bins() const { return counts.size() - outside_slots; }
+};
+
+/// Spill files hold its CBOR, so members, and theirs, may be added but never renamed.
+/// Subjects, sites and histograms are in the snippet's order.
+struct Summary {
+  uint64_t count = 0;  ///< Of the records whose weight is not zero.
+  std::vector<Moments> subjects;
+  Answers answers;  ///< About the values near each of the previous step's quantiles.
+  std::vector<Sites> sites;
+  std::vector<Histogram> histograms;
+  std::vector<IdSet> kept_ids;  ///< Those that no earlier step has kept, a set for each block.
+  std::vector<Tag> tags;
+
+  std::map<std::string, double> used;  ///< The features that the kernel was given.
+  std::optional<uint64_t> used_step;   ///< The step that they describe.
+
+  /// Adds blocks that come after ours, and that the same operator has seen. Throws Error if
+  /// their histograms have other bins.
+  void append(const Summary& later);
+  /// The size of its arrays, which counts as data moved.
+  uint64_t payload_bytes() const;
+};
+
+/// Either may be absent, for blocks that no kernel has seen.
+void append(std::optional<Summary>& summary, const std::optional<Summary>& later);
+
+JITSTAGER_DECLARE_JSON(Summary);
+
+}  // namespace jitstager::features

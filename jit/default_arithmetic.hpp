@@ -1,0 +1,22 @@
+// A simulation may flush denormals, round differently or trap on NaN, and the threads that it
+// starts inherit that. Whatever decides a result must not, and must leave its exception flags as
+// they were.
+#pragma once
+
+#include <cfenv>
+
+namespace jitstager::jit {
+
+class DefaultArithmetic {
+ public:
+  DefaultArithmetic() {
+    std::fegetenv(&host_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultArithmetic() { std::fesetenv(&host_); }
+
+ private:
+  std::fenv_t host_{};
+};
+
+}  // namespace jitstager::jit

@@ -1,0 +1,31 @@
+// All of a snippet that some code can reach.
+#pragma once
+
+#include <clang/AST/Expr.h>
+#include <llvm/ADT/SetVector.h>
+
+#include <string>
+#include <vector>
+
+namespace jitstager::jit {
+
+struct Reach {
+  explicit Reach(const clang::FunctionDecl& function);
+  explicit Reach(const clang::Expr& expression);
+
+  /// Differs between two functions that could give different results for the same record, step and
+  /// PARAMs. Comments, spacing and what cannot be reached do not count.
+  std::string fingerprint() const;
+
+  /// The user's functions, globals and enumerators.
+  llvm::SmallSetVector<const clang::ValueDecl*, 8> declarations;
+  /// The calls that global_*(), near() and kept_before() expand to.
+  std::vector<const clang::CallExpr*> words;
+  bool reads_step = false;
+
+ private:
+  void walk(const clang::Stmt* root);
+  void follow_declarations();
+};
+
+}  // namespace jitstager::jit

@@ -1,0 +1,99 @@
+#include "jit/setup.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/features/summary.hpp"
+#include "jit/default_arithmetic.hpp"
+
+namespace jitstager::jit {
+namespace {
+
+std::string key_of(const Summarised& summarised, const Arguments& arguments) {
+  std::string key = summarised.fingerprint;
+  for (const uint32_t p : summarised.parameters) key += fmt::format(":{:x}", arguments[p]);
+  return key;
+}
+
+}  // namespace
+
+Agenda::Agenda(const Kernel& kernel, const Scene& scene) {
+  const Compilation& compilation = kernel.compilation();
+  const Needs& needs = compilation.needs;
+  Arguments arguments = scene.arguments;
+  arguments.resize(compilation.arguments.size());
+  const std::vector<double> levels = kernel.evaluate({scene.step, scene.info, arguments});
+  const std::string weight = needs.weight ? " by " + key_of(*needs.weight, arguments) : "";
+  for (const Feature& feature : needs.features) {
+    const size_t f = items.size();
+    Item item{feature, levels[f], std::string(feature.word()),
+              compilation.arguments[compilation.parameters.size() + f]};
+    if (feature.has_subject()) item.key += " " + key_of(needs.subjects[feature.subject], arguments);
+    if (feature.kind == Feature::Kind::quantile) {
+      const std::string level = std::isnan(item.level) ? "nan" : fmt::to_string(item.level);
+      item.key += " " + level;
+      item.label = fmt::format("{}, {})", item.label.substr(0, item.label.find(',')), level);
+    }
+    item.key += weight;
+    items.push_back(std::move(item));
+  }
+  for (const Summarised& sites : needs.sites)
+    site_keys.push_back(key_of(sites, arguments) + weight);
+}
+
+Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, uint64_t step,
+             const wire::StepInfo& info, features::KnowledgePointer known, bool same_step)
+    : knowledge(std::move(known)) {
+  const DefaultArithmetic arithmetic;
+  const Compilation& compilation = kernel.compilation();
+  arguments = jit::bind(compilation.parameters, compilation.needs.has_steer
+                                                    ? knowledge->parameters_for(version, rank)
+                                                    : version.for_rank(rank).parameters);
+  if (compilation.needs.is_empty()) return;
+  agenda = Agenda(kernel, scene(step, info));
+  arguments.resize(compilation.arguments.size());
+  if (compilation.needs.needs_briefing()) take_features(compilation, info.box, same_step);
+  take_bounds(kernel, scene(step, info));
+}
+
+void Setup::take_features(const Compilation& compilation, const wire::Box& box, bool same_step) {
+  const features::Briefing& briefing = knowledge->briefing;
+  const bool will_do = briefing.is_own || !same_step;
+  for (size_t f = 0; f < agenda.items.size(); ++f) {
+    const Agenda::Item& item = agenda.items[f];
+    if (item.feature.only_steers) continue;
+    lacks_features |= !will_do || !briefing.values.contains(item.key);
+    if (lacks_features) return;
+    used[item.label] = briefing.values.at(item.key);
+    arguments[compilation.parameters.size() + f] = std::bit_cast<uint64_t>(used[item.label]);
+  }
+  for (const std::string& key : agenda.site_keys) {
+    lacks_features |= !will_do || !briefing.sites.contains(key);
+    if (lacks_features) return;
+    auto& search = lookups.sites.emplace_back();
+    if (!briefing.sites.at(key).are_too_many()) search.emplace(knowledge->point_sets.at(key), box);
+  }
+  if (briefing.id_column == compilation.needs.id_column) lookups.ids = briefing.ids;
+}
+
+void Setup::take_bounds(const Kernel& kernel, const Scene& scene) {
+  const size_t parameters = kernel.compilation().parameters.size();
+  if (kernel.compilation().needs.histograms.empty()) return;
+  const std::vector<double> values = kernel.evaluate(scene);
+  for (size_t at = agenda.items.size(); at < values.size(); at += 3) {
+    // Equal bounds are widened as numpy widens them.
+    const double margin = values[at] == values[at + 1] ? 0.5 : 0;
+    std::array<double, 3> bounds{
+        values[at] - margin, values[at + 1] + margin,
+        std::fmin(std::fmax(std::floor(values[at + 2]), 1), features::Histogram::max_bins)};
+    if (!(bounds[0] < bounds[1]) || std::isinf(bounds[1] - bounds[0])) bounds[0] = bounds[1] = NAN;
+    std::memcpy(&arguments[parameters + at], bounds.data(), sizeof bounds);
+  }
+}
+
+wire::NamedArguments name_arguments(const Compilation& compilation, const Arguments& arguments) {
+  wire::NamedArguments named;
+  for (size_t a = 0; a < arguments.size(); ++a) named[compilation.arguments[a]] = arguments[a];
+  return named;
+}
+
+}  // namespace jitstager::jit

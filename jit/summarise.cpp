@@ -1,0 +1,101 @@
+#include "jit/summarise.hpp"
+
+#include <numeric>
+
+namespace jitstager::jit {
+namespace {
+
+using features::Moments;
+using Kind = Feature::Kind;
+
+/// Of the values near a quantile. It is half a megabyte.
+constexpr uint32_t most_listed_unasked = 65536;
+
+Moments::Order order_for(const Needs& needs, uint32_t subject) {
+  auto order = Moments::Order::none;
+  for (const Feature& feature : needs.features) {
+    if (feature.subject != subject) continue;
+    if (feature.kind == Kind::stddev) return Moments::Order::squares;
+    if (feature.kind == Kind::sum || feature.kind == Kind::mean) order = Moments::Order::sums;
+  }
+  return order;
+}
+
+features::Histogram count_slots(const std::string& name, const uint64_t* bounds,
+                                std::span<const int32_t> slots, std::span<const double> weights,
+                                bool weighted) {
+  const auto number = [bounds](size_t which) { return std::bit_cast<double>(bounds[which]); };
+  features::Histogram histogram{name, number(0), number(1)};
+  histogram.counts.resize(static_cast<size_t>(number(2)) + features::Histogram::outside_slots);
+  if (weighted) histogram.weights.resize(histogram.counts.size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (slots[i] < 0 || (weighted && weights[i] == 0)) continue;
+    ++histogram.counts.at(slots[i]);
+    if (weighted) histogram.weights[slots[i]].add(weights[i]);
+  }
+  return histogram;
+}
+
+template <class Value>
+std::span<const Value> values_of(const wire::Table& table, size_t column, uint64_t rows) {
+  return {reinterpret_cast<const Value*>(table.columns.at(column)), rows};
+}
+
+}  // namespace
+
+features::Summary summarise(const Compilation& compilation, const Setup& setup,
+                            const wire::Table& sides, uint64_t kept,
+                            std::vector<features::Sites> sites) {
+  const Needs& needs = compilation.needs;
+  const auto weights = needs.weight ? values_of<double>(sides, *needs.weights(), sides.rows)
+                                    : std::span<const double>();
+  features::Summary summary{.count = sides.rows - std::ranges::count(weights, 0.0),
+                            .sites = std::move(sites),
+                            .used = setup.used};
+  for (uint32_t s = 0; s < needs.subjects.size(); ++s) {
+    summary.subjects.push_back(
+        Moments::of(features::sample_of(sides, s, needs.weights()), order_for(needs, s)));
+  }
+  for (const Agenda::Item& item : setup.agenda.items) {
+    const auto& windows = setup.knowledge->briefing.windows;
+    if (!windows.contains(item.key)) continue;
+    const auto [lo, hi] = windows.at(item.key);
+    summary.answers.push_back(features::Answer::of(
+        {item.feature.subject, needs.weights(), lo, hi, most_listed_unasked}, sides));
+  }
+  if (setup.lacks_features) return summary;
+
+  for (size_t h = 0; h < needs.histograms.size(); ++h) {
+    summary.histograms.push_back(
+        count_slots(needs.histograms[h],
+                    &setup.arguments[compilation.parameters.size() + needs.features.size() + 3 * h],
+                    values_of<int32_t>(sides, needs.first_histogram() + h, sides.rows), weights,
+                    needs.weight.has_value()));
+  }
+  if (!needs.id_column.empty()) {
+    summary.kept_ids.push_back(
+        features::IdSet(values_of<uint64_t>(sides, needs.ids(), kept)).without(setup.lookups.ids));
+  }
+  if (!setup.used.empty() || !needs.sites.empty()) {
+    const features::Briefing& briefing = setup.knowledge->briefing;
+    summary.used_step = briefing.is_own ? briefing.step : briefing.step - 1;
+  }
+  return summary;
+}
+
+std::vector<features::Tag> tag(const wire::Table& cooked, const std::vector<std::string>& columns,
+                               uint32_t rank) {
+  std::vector<features::Tag> tags;
+  tags.reserve(columns.size());
+  for (const std::string& column : columns) tags.push_back(features::Tag::of(cooked, column, rank));
+  return tags;
+}
+
+wire::Table subjects_of(const Needs& needs, const wire::Table& sides) {
+  const bool has_quantile = std::ranges::count(needs.features, Kind::quantile, &Feature::kind) > 0;
+  std::vector<size_t> columns(has_quantile ? needs.first_histogram() : 0);
+  std::iota(columns.begin(), columns.end(), 0);
+  return has_quantile ? sides.select(columns) : wire::Table{};
+}
+
+}  // namespace jitstager::jit

@@ -1,0 +1,107 @@
+#include "specializer/kernel_planner.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace jitstager::specializer {
+namespace {
+
+using wire::Strategy;
+
+/// What a variant is expected to save, before it has been timed.
+constexpr double expected_saving = 0.1;
+/// The slowing that is put down to noise.
+constexpr double tolerance = 1.05;
+constexpr uint64_t steps_to_be_steady = 4;
+constexpr double tile_size = 16;
+
+double kept_share(const Observation& step) {
+  return static_cast<double>(step.records_out) / static_cast<double>(step.records_in);
+}
+
+/// 0 where survivors lie as if by chance, and 1 where no tile has both kept and rejected records.
+double clustering(const Observation& step) {
+  const double kept = kept_share(step);
+  const double by_chance = 1 - std::pow(kept, tile_size) - std::pow(1 - kept, tile_size);
+  const double mixed = static_cast<double>(step.effort.mixed_tiles) * tile_size /
+                       static_cast<double>(step.block_records);
+  return by_chance > 0 ? std::max(0.0, 1 - mixed / by_chance) : 0;
+}
+
+Strategy strategy_for(const Observation& step) {
+  if (clustering(step) > 0.8) return Strategy::clustered;
+  if (kept_share(step) < 0.2) return Strategy::sparse;
+  return kept_share(step) > 0.4 ? Strategy::dense : Strategy::fused;
+}
+
+}  // namespace
+
+void KernelPlanner::observe(const Observation& step) {
+  if (version_ != step.version) {
+    const uint32_t compilations = compilations_;
+    *this = KernelPlanner(general_.strategy, may_change_strategy_);
+    version_ = step.version;
+    compilations_ = compilations;
+  }
+  if (step.cooked_at != wire::Placement::tap || step.block_records == 0) return;
+  const wire::Variant ideal = ideal_for(step);
+  reason_ = fmt::format("it keeps {:.3g}% with a clustering of {:.2f}, in {:.3g} ms a step",
+                        100 * kept_share(step), clustering(step), 1e3 * step.effort.kernel_seconds);
+  judge(step);
+  if (!on_trial_) weigh(ideal, step);
+}
+
+wire::Variant KernelPlanner::ideal_for(const Observation& step) {
+  wire::Variant ideal{may_change_strategy_ ? strategy_for(step) : general_.strategy};
+  for (const auto& [name, bits] : step.effort.arguments) {
+    auto& [last, steps] = arguments_[name];
+    steps = last == bits ? steps + 1 : 1;
+    last = bits;
+    if (steps >= steps_to_be_steady) ideal.folded[name] = bits;
+  }
+  return ideal;
+}
+
+void KernelPlanner::judge(const Observation& step) {
+  const double each = step.effort.kernel_seconds / static_cast<double>(step.block_records);
+  if (step.effort.variant == general_) general_times_.add(each);
+  if (current_ == general_) return;
+  if (step.effort.variant == current_) variant_times_.add(each);
+
+  const bool is_outdated = !std::ranges::includes(step.effort.arguments, current_.folded);
+  const bool is_judged = on_trial_ && variant_times_.size() == Recent::kept;
+  const bool is_slower =
+      is_judged && variant_times_.median_or(0) > tolerance * general_times_.median_or(HUGE_VAL);
+  if (is_slower) slower_.push_back(current_);
+  if (is_outdated || is_slower) current_ = general_;
+  if (is_outdated || is_judged) on_trial_ = false;
+  if (current_ == general_ || variant_times_.size() == 0) return;
+  reason_ += fmt::format("; this variant takes {:.2f} of the general kernel's time",
+                         variant_times_.median_or(0) / general_times_.median_or(NAN));
+}
+
+void KernelPlanner::weigh(const wire::Variant& ideal, const Observation& step) {
+  if (ideal != candidate_) forgone_ = 0;
+  candidate_ = ideal;
+  if (ideal == current_) return;
+  if (std::ranges::count(slower_, ideal) > 0) {
+    reason_ += "; a specialized variant was tried, and was slower";
+    return;
+  }
+  forgone_ += expected_saving * step.effort.kernel_seconds;
+  if (forgone_ < step.effort.compile_seconds) {
+    reason_ += fmt::format(
+        "; a specialized variant would have saved about {:.3g} ms so far, and takes {:.3g} ms to "
+        "compile",
+        1e3 * forgone_, 1e3 * step.effort.compile_seconds);
+    return;
+  }
+  current_ = ideal;
+  on_trial_ = current_ != general_;
+  compilations_ += on_trial_ ? 1 : 0;
+  variant_times_ = {};
+  forgone_ = 0;
+}
+
+}  // namespace jitstager::specializer

@@ -1,0 +1,49 @@
+// Chooses the variant of an operator's kernel that the taps run.
+//
+// Arguments that have stayed the same are compiled in, and the strategy follows from how many
+// records survive and how they lie. Nobody knows how long a run will go on, so a variant is
+// compiled once the time that it would have saved so far equals the time to compile it. It is then
+// timed, and dropped for good if it is slower.
+#pragma once
+
+#include <string>
+
+#include "specializer/observation.hpp"
+
+namespace jitstager::specializer {
+
+class KernelPlanner {
+ public:
+  /// The taps start with `general`. Unless `may_change_strategy`, all variants have its strategy.
+  KernelPlanner(wire::Strategy general, bool may_change_strategy)
+      : general_{general}, may_change_strategy_(may_change_strategy), current_(general_) {}
+
+  void observe(const Observation& step);
+
+  const wire::Variant& variant() const { return current_; }
+  const std::string& reason() const { return reason_; }
+  uint32_t compilations() const { return compilations_; }
+
+ private:
+  wire::Variant ideal_for(const Observation& step);
+  void judge(const Observation& step);
+  void weigh(const wire::Variant& ideal, const Observation& step);
+
+  wire::Variant general_;
+  bool may_change_strategy_;
+  wire::Variant current_;
+  std::string reason_ = "no tap has run the kernel yet";
+  uint32_t compilations_ = 0;
+
+  uint32_t version_ = 0;
+  /// For each argument, its bits and the steps for which it has had them.
+  std::map<std::string, std::pair<uint64_t, uint64_t>> arguments_;
+  wire::Variant candidate_;
+  double forgone_ = 0;  ///< The seconds that the candidate would have saved.
+  std::vector<wire::Variant> slower_;
+  Recent general_times_;  ///< In seconds for each record.
+  Recent variant_times_;
+  bool on_trial_ = false;
+};
+
+}  // namespace jitstager::specializer

@@ -1,0 +1,86 @@
+#include "specializer/quantile_search.hpp"
+
+#include <algorithm>
+
+#include "specializer/statistics.hpp"
+
+namespace jitstager::specializer {
+namespace {
+
+using features::key_of;
+using features::value_of;
+
+constexpr uint32_t most_listed = 4096;
+
+/// How many values a window should hold. The top leaves room under what blocks list unasked.
+double values_wanted(uint64_t count) {
+  return std::clamp(static_cast<double>(count) / 100, 128.0, 32768.0);
+}
+
+}  // namespace
+
+QuantileSearch::QuantileSearch(uint32_t subject, std::optional<uint32_t> weight,
+                               const features::Moments& whole, double level)
+    : range_{subject, weight, whole.least, whole.most, most_listed},
+      whole_(whole),
+      level_(level),
+      exists_(whole.count > 0 && level >= 0 && level <= 1) {}
+
+bool QuantileSearch::is_reached(const features::Mass& mass) const {
+  if (mass.count == 0) return false;
+  // numpy's index, in its own arithmetic.
+  if (!range_.weight)
+    return static_cast<double>(mass.count - 1) >= static_cast<double>(whole_.count) * level_ - 1;
+  return mass.weight.approximate() >= whole_.weight.approximate() * level_ * (1 - 1e-9) &&
+         share(mass.weight, whole_.weight) >= level_;
+}
+
+void QuantileSearch::learn(const features::Answer& answer) {
+  if (!exists_ || answer.probe.subject != range_.subject) return;
+  features::Mass mass = answer.below;
+  if (is_reached(mass)) {
+    range_.hi = std::min(range_.hi, answer.probe.lo - 1);
+    return;
+  }
+  const std::vector<features::Cell> cells = answer.in_order();
+  for (size_t c = 0; c < cells.size(); ++c) {
+    mass.add(cells[c].mass);
+    if (!is_reached(mass)) continue;
+    range_.lo = std::max(range_.lo, cells[c].lo);
+    range_.hi = std::min(range_.hi, cells[c].hi);
+    return measure_density(cells, c);
+  }
+  range_.lo = std::max(range_.lo, answer.probe.hi + 1);
+}
+
+void QuantileSearch::measure_density(const std::vector<features::Cell>& cells, size_t target) {
+  const double wanted = values_wanted(whole_.count);
+  size_t first = target;
+  size_t last = target;
+  auto count = static_cast<double>(cells[target].mass.count);
+  while (count < wanted && last - first + 1 < cells.size()) {
+    if (first > 0) count += static_cast<double>(cells[--first].mass.count);
+    if (last + 1 < cells.size()) count += static_cast<double>(cells[++last].mass.count);
+  }
+  // A finer answer has the last word, unless it holds too few values to tell.
+  if (half_width_ && count < wanted / 8) return;
+  half_width_ = (value_of(cells[last].hi) - value_of(cells[first].lo)) / 2 * (wanted / count);
+}
+
+std::optional<features::Probe> QuantileSearch::probe() const {
+  return exists_ && range_.lo < range_.hi ? std::optional(range_) : std::nullopt;
+}
+
+double QuantileSearch::value() const { return exists_ ? value_of(range_.lo) : NAN; }
+
+std::pair<features::Key, features::Key> QuantileSearch::window(
+    std::optional<double> previous) const {
+  const double centre = exists_ ? value() : 0;
+  double half = half_width_.value_or(0);
+  // Room for the same drift again, but a jump is not taken for a drift.
+  if (previous) half = std::fmin(std::fmax(half, 1.5 * std::abs(centre - *previous)), 4 * half);
+  if (!std::isfinite(half) || half == 0) return {key_of(centre), key_of(centre)};
+  return {key_of(centre - half), key_of(centre + half)};
+}
+
+}  // namespace jitstager::specializer

@@ -1,0 +1,22 @@
+// From exact sums to doubles. Each result is worked out exactly and rounded once, so a variance is
+// as good at a mean of 10^15 as at zero.
+#pragma once
+
+#include "formats/features/moments.hpp"
+
+namespace jitstager::specializer {
+
+double rounded(const features::ExactSum& sum);
+/// NaN if `whole` is zero.
+double share(const features::ExactSum& part, const features::ExactSum& whole);
+
+/// Of no values, the sum is 0 and the others are NaN. Infinities act as they do in IEEE sums.
+double minimum(const features::Moments& moments);
+double maximum(const features::Moments& moments);
+double sum(const features::Moments& moments);
+double mean(const features::Moments& moments);
+/// These two divide by the count, or the weight.
+double variance(const features::Moments& moments);
+double stddev(const features::Moments& moments);
+
+}  // namespace jitstager::specializer

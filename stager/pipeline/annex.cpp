@@ -1,0 +1,173 @@
+#include "stager/pipeline/annex.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/hdf5/record_names.hpp"
+#include "formats/posix/console.hpp"
+#include "specializer/statistics.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+using files::Dataset;
+using Datasets = std::vector<Dataset>;
+
+constexpr const char* briefing_dataset = "briefing";
+
+/// JSON has no NaN or infinity, so those are text.
+Json as_json(const std::map<std::string, double>& values) {
+  Json object = Json::object();
+  for (const auto& [label, value] : values)
+    object[label] = std::isfinite(value) ? Json(value) : Json(fmt::to_string(value));
+  return object;
+}
+
+void add_histogram(const features::Histogram& histogram, Datasets& datasets) {
+  const std::string path = "histograms/" + histogram.name;
+  const size_t bins = histogram.bins();
+  std::vector<double> edges(bins + 1, histogram.hi);
+  const double width = (histogram.hi - histogram.lo) / static_cast<double>(bins);
+  for (size_t bin = 0; bin < bins; ++bin)
+    edges[bin] = static_cast<double>(bin) * width + histogram.lo;
+  const std::span<const uint64_t> counts(histogram.counts);
+  datasets.insert(datasets.end(), {Dataset::of<double>(path + "/edges", edges),
+                                   Dataset::of(path + "/counts", counts.first(bins)),
+                                   Dataset::of(path + "/outside", counts.subspan(bins))});
+  if (histogram.weights.empty()) return;
+  std::vector<double> sums(counts.size());
+  std::ranges::transform(histogram.weights, sums.begin(), specializer::rounded);
+  const std::span<const double> weights(sums);
+  datasets.insert(datasets.end(), {Dataset::of(path + "/weights", weights.first(bins)),
+                                   Dataset::of(path + "/outside_weights", weights.subspan(bins))});
+}
+
+void add_statistics(const std::string& path, const std::vector<features::Moments>& all,
+                    bool is_list, Datasets& datasets) {
+  using namespace specializer;
+  for (const auto& [name, statistic] :
+       {std::pair("min", &minimum), std::pair("max", &maximum), std::pair("mean", &mean),
+        std::pair("variance", &variance)}) {
+    std::vector<double> values(all.size());
+    std::ranges::transform(all, values.begin(), statistic);
+    datasets.push_back(Dataset::of<double>(path + name, values));
+    if (!is_list) datasets.back().shape.clear();
+  }
+}
+
+/// `blocks` are one column's, in rank order.
+void add_tag(const std::string& path, const std::vector<const features::Tag*>& blocks,
+             Datasets& datasets) {
+  features::Bins bins;
+  for (const features::Tag* block : blocks) bins = bins.with(block->bins);
+  features::Moments whole;
+  std::vector<features::Moments> moments;
+  std::vector<uint64_t> ranks;
+  std::vector<uint64_t> first_rows{0};
+  std::vector<uint64_t> block_counts(blocks.size() * bins.size());
+  std::vector<std::vector<uint64_t>> rows(bins.size());
+  for (const features::Tag* block : blocks) {
+    for (size_t own = 0; own < block->members.size(); ++own) {
+      const size_t bin = bins.holding(block->bins, own);
+      for (const uint64_t row : block->members[own].members()) {
+        rows[bin].push_back(first_rows.back() + row);
+        ++block_counts[ranks.size() * bins.size() + bin];
+      }
+    }
+    whole.merge(block->moments);
+    moments.push_back(block->moments);
+    ranks.push_back(block->rank);
+    first_rows.push_back(first_rows.back() + block->rows);
+  }
+
+  std::vector<double> edges;
+  std::vector<uint64_t> counts;
+  std::vector<uint64_t> offsets{0};
+  std::string bitmaps;
+  for (size_t bin = 0; bin < bins.size(); ++bin) {
+    edges.push_back(bins.edge(bin));
+    counts.push_back(rows[bin].size());
+    bitmaps += features::IdSet(rows[bin]).encode();
+    offsets.push_back(bitmaps.size());
+  }
+  edges.push_back(bins.edge(bins.size()));
+  add_statistics(path, {whole}, false, datasets);
+  add_statistics(path + "blocks/", moments, true, datasets);
+  datasets.insert(datasets.end(), {Dataset::of<double>(path + "edges", edges),
+                                   Dataset::of<uint64_t>(path + "counts", counts),
+                                   Dataset::of_bytes(path + "bitmaps", bitmaps),
+                                   Dataset::of<uint64_t>(path + "bitmap_offsets", offsets),
+                                   Dataset::of<uint64_t>(path + "blocks/rank", ranks),
+                                   Dataset::of<uint64_t>(path + "blocks/row_offsets", first_rows),
+                                   Dataset::of<uint64_t>(path + "blocks/counts", block_counts)});
+  datasets.back().shape = {blocks.size(), bins.size()};
+}
+
+std::optional<features::Briefing> briefing_after(const Path& path, const std::string& stream,
+                                                 uint64_t step) {
+  for (const Dataset& dataset : files::read_step_header(path, stream, step).annex) {
+    if (dataset.path == briefing_dataset)
+      return from_binary(dataset.bytes).get<features::Briefing>();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void attach_annex(const Tally& tally, const Findings& findings, files::StepHeader& header) {
+  const features::Briefing& next = findings.briefing;
+  if (!next.values.empty() || !next.sites.empty() || !next.steered.empty() ||
+      !next.id_column.empty()) {
+    header.annex.push_back(Dataset::of_bytes(briefing_dataset, to_binary(next)));
+  }
+  header.summary.bytes_moved += findings.bytes_moved;
+  if (!tally.survey || !tally.summary.mismatch.empty()) return;
+  const features::Summary& survey = *tally.survey;
+  header.summary.features = as_json(findings.features);
+  header.summary.features_used = as_json(survey.used);
+  header.summary.features_step = survey.used_step;
+  for (const features::Histogram& histogram : survey.histograms)
+    add_histogram(histogram, header.annex);
+
+  std::map<std::string, std::vector<const features::Tag*>> tags;
+  for (const features::Tag& tag : survey.tags) tags[tag.column].push_back(&tag);
+  const std::vector<files::RecordName> names = files::name_records(header.schema);
+  for (const auto& [column, blocks] : tags) {
+    add_tag("tags/" + names.at(find_column(header.schema, column).value()).path() + "/", blocks,
+            header.annex);
+  }
+}
+
+features::Briefing recall(const wire::RunDirectory& run, const std::string& stream, uint64_t step) {
+  const std::map<uint64_t, Path> paths =
+      step > 0 ? run.step_files()[stream] : std::map<uint64_t, Path>();
+  std::optional<features::Briefing> latest;
+  std::vector<features::IdSet> ids;
+  for (auto file = std::make_reverse_iterator(paths.lower_bound(step)); file != paths.rend();
+       ++file) {
+    try {
+      const std::optional<features::Briefing> briefing =
+          briefing_after(file->second, stream, file->first);
+      if (!briefing) break;
+      if (!latest) latest = briefing;
+      if (briefing->id_column != latest->id_column || file->first < latest->ids_since) break;
+      ids.push_back(briefing->ids);
+      if (!briefing->adds_ids || briefing->id_column.empty()) break;
+    } catch (const std::exception& error) {
+      warn(fmt::format("the features and kept ids of step {} of '{}' are lost: {}", file->first,
+                       stream, error.what()));
+    }
+  }
+  features::Briefing briefing = latest.value_or(features::Briefing{});
+  if (std::exchange(briefing.step, step) != step) {
+    briefing.values.clear();
+    briefing.sites.clear();
+  }
+  briefing.ids = features::IdSet::union_of(ids);
+  briefing.adds_ids = false;
+  return briefing;
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,16 @@
+// What a step file holds beside its records: features, histograms, tags, and the briefing for the
+// next step. docs/formats.md describes the datasets.
+#pragma once
+
+#include "formats/wire/run_directory.hpp"
+#include "stager/pipeline/deliberation.hpp"
+
+namespace jitstager::stager {
+
+void attach_annex(const Tally& tally, const Findings& findings, files::StepHeader& header);
+
+/// The briefing for `step`, from the files of the steps before it. A file that cannot be read is
+/// warned of and counts as a gap. It uses HDF5.
+features::Briefing recall(const wire::RunDirectory& run, const std::string& stream, uint64_t step);
+
+}  // namespace jitstager::stager

@@ -1,0 +1,60 @@
+// Stager 0's part in a session's feedback: it turns each tallied step into the next briefing,
+// asking the stagers for finer counts where need be, and tunes the taps by what the steps have
+// cost.
+#pragma once
+
+#include <memory>
+
+#include "specializer/kernel_planner.hpp"
+#include "specializer/placement_planner.hpp"
+#include "stager/pipeline/deliberation.hpp"
+#include "stager/service/station.hpp"
+
+namespace jitstager::stager {
+
+/// The user's say in where an operator runs.
+struct PlacementWish {
+  wire::Placement placement;
+  double max_overhead;  ///< In percent.
+};
+
+class Council : public std::enable_shared_from_this<Council> {
+ public:
+  using Done = std::function<void(std::future<Findings>)>;
+
+  Council(Station& station, uint64_t session, const PlacementWish& wish);
+
+  /// Briefs the session's first step from the files of the steps before it.
+  void recall(const std::string& stream, uint64_t step);
+  /// Whether the oldest step has been briefed, and is not being deliberated on.
+  bool is_free() const { return known_ && !deliberation_; }
+
+  /// Deliberates on the oldest step, and has sent the briefing when `done` is called.
+  void convene(const Tally& tally, const wire::Version& version, Done done);
+  void hear(const note::Answered& answered);
+
+  void observe(const Tally& tally, size_t stagers);
+  void instruct(const PlacementWish& wish);
+  Json explanation() const;
+
+ private:
+  void advance(features::Answers answers);
+  void conclude(std::future<features::Probes> outcome);
+  void publish(const features::Briefing& briefing);
+  void tune();
+
+  Station& station_;
+  uint64_t session_;
+  features::KnowledgePointer known_;
+  std::shared_ptr<Deliberation> deliberation_;
+  Done done_;
+  features::Answers answers_;
+  size_t answers_missing_ = 0;
+
+  specializer::PlacementPlanner placement_;
+  specializer::KernelPlanner kernel_;
+  std::optional<wire::Tuning> tuning_;
+  uint32_t last_rounds_ = 0;
+};
+
+}  // namespace jitstager::stager

@@ -1,0 +1,2 @@
+FILTER bool f(record r) { return kept_before(r.x); }
+//= refused 1 column of integers
