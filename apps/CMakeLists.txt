@@ -7,7 +7,7 @@ endforeach()
 add_library(jitstager_cli STATIC
   cli/builtin.cpp cli/config_file.cpp cli/options.cpp cli/printing.cpp cli/values.cpp)
 target_link_libraries(jitstager_cli
-  PUBLIC jitstager_wire PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
+  PUBLIC jitstager_control PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
 
 add_library(jitstager_launcher STATIC
   tools/feeder.cpp tools/launch_options.cpp tools/live_run.cpp tools/mpi_job.cpp)
@@ -16,20 +16,31 @@ target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_pipeline
 add_executable(jitstager-tools
   tools/check.cpp tools/column_ranges.cpp tools/export.cpp tools/input.cpp tools/launchers.cpp
   tools/list.cpp tools/main.cpp tools/recover.cpp tools/replay.cpp tools/report.cpp
-  tools/stored_run.cpp)
+  tools/stored_run.cpp tools/verify.cpp)
 target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
 
 embed_text(${CMAKE_CURRENT_SOURCE_DIR}/bench/ovito_select.py)
 add_executable(jitstager-bench
-  bench/atoms.cpp bench/by_hand.c bench/feedback.cpp bench/main.cpp bench/marshal.cpp
-  bench/replay.cpp bench/results.cpp bench/swap.cpp)
+  bench/atoms.cpp bench/by_hand.c bench/faults.cpp bench/feedback.cpp bench/main.cpp
+  bench/marshal.cpp bench/replay.cpp bench/results.cpp bench/scale.cpp bench/schedule.cpp
+  bench/swap.cpp)
 set_source_files_properties(bench/by_hand.c PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
 target_link_libraries(jitstager-bench PRIVATE jitstager_launcher)
 
+add_executable(jitstager-ticker workloads/ticker.cpp)
+target_link_libraries(jitstager-ticker PRIVATE smarttap)
+add_executable(jitstager-phased workloads/phased.cpp)
+target_link_libraries(jitstager-phased PRIVATE smarttap MPI::MPI_CXX)
+add_dependencies(jitstager-bench jitstager-phased)
+
 add_executable(jitstager steer/change.cpp steer/main.cpp steer/status.cpp)
-target_link_libraries(jitstager PRIVATE jitstager_cli jitstager_control)
+target_link_libraries(jitstager PRIVATE jitstager_cli)
 set_target_properties(jitstager PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(jitstager jitstager-bench jitstager-tools jitstager-stage)
+add_dependencies(jitstager jitstager-tools jitstager-stage jitstager-ticker)
+# Sanitizers would make its figures meaningless.
+if(NOT JITSTAGER_SANITIZE)
+  add_dependencies(jitstager jitstager-bench)
+endif()
 
 if(JITSTAGER_LAMMPS)
   pkg_check_modules(LAMMPS IMPORTED_TARGET liblammps)
@@ -37,6 +48,8 @@ endif()
 if(JITSTAGER_LAMMPS AND LAMMPS_FOUND)
   add_executable(jitstager-lammps lammps/atom_columns.cpp lammps/fix_smarttap.cpp lammps/main.cpp)
   target_link_libraries(jitstager-lammps PRIVATE smarttap PkgConfig::LAMMPS MPI::MPI_CXX fmt::fmt)
+  # LAMMPS's messages name the source file, and should not name the build's directory.
+  target_compile_options(jitstager-lammps PRIVATE -fmacro-prefix-map=${CMAKE_CURRENT_SOURCE_DIR}/lammps/=)
   add_dependencies(jitstager jitstager-lammps)
 else()
   message(STATUS "Building without LAMMPS: `jitstager lammps` will not be available")

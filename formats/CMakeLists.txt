@@ -20,8 +20,8 @@ add_library(jitstager_features STATIC
 target_link_libraries(jitstager_features PUBLIC jitstager_wire PRIVATE roaring::roaring)
 
 add_library(jitstager_files STATIC
-  files/checksum.cpp files/file_series.cpp files/journal.cpp files/step_source.cpp
-  files/step_summary.cpp files/storage.cpp files/units.cpp
+  files/checksum.cpp files/file_series.cpp files/journal.cpp files/seal.cpp
+  files/step_source.cpp files/step_summary.cpp files/storage.cpp files/units.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
   files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_rows.cpp
   files/export/csv.cpp files/export/dump.cpp files/export/h5md.cpp files/export/openpmd.cpp

@@ -32,5 +32,5 @@ target_include_directories(jitstager_jit SYSTEM PRIVATE ${llvm_prefix}/include)
 target_link_libraries(jitstager_jit PRIVATE
   jitstager_jit_front ${CLANG_LIBRARY} ${LLVM_LIBRARY} PkgConfig::SLEEF)
 target_link_options(jitstager_jit PRIVATE
-  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--no-undefined)
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map ${no_undefined})
 add_dependencies(jitstager-vet jitstager_jit)

@@ -1,6 +1,5 @@
-// A simulation may flush denormals, round differently or trap on NaN, and the threads that it
-// starts inherit that. Whatever decides a result must not, and must leave its exception flags as
-// they were.
+// A simulation may flush denormals, round differently or trap on NaN. What decides a result on its
+// thread must not, and must leave its exception flags as they were.
 #pragma once
 
 #include <cfenv>

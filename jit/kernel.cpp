@@ -125,10 +125,12 @@ bool Kernel::run(const Scene& scene, std::span<const char* const> arrays, uint64
 }
 
 wire::Table Kernel::cook(const Scene& scene, const wire::Table& raw, Progress& progress,
-                         double time_limit, wire::Table* sides) const {
+                         double time_limit, wire::Table* sides,
+                         const std::filesystem::path& scratch_directory) const {
   // Two tables, so that the side columns can be freed before the records.
-  wire::Table cooked = wire::Table::allocate(compilation_.output, raw.rows);
-  const wire::Table side = wire::Table::allocate(compilation_.needs.side_columns(), raw.rows);
+  wire::Table cooked = wire::Table::allocate(compilation_.output, raw.rows, scratch_directory);
+  const wire::Table side =
+      wire::Table::allocate(compilation_.needs.side_columns(), raw.rows, scratch_directory);
   std::vector<char*> buffers = cooked.columns;
   buffers.insert(buffers.end(), side.columns.begin(), side.columns.end());
   Progress own{.faults = progress.faults, .runaways = progress.runaways};
@@ -172,15 +174,16 @@ Arguments Kernel::steer(const Scene& scene, wire::Faults& faults) const {
   return faults.count == 0 ? steered : scene.arguments;
 }
 
-std::optional<bool> Kernel::schedule(const Arguments& arguments,
-                                     const KernelRequest& request) const {
-  double answer = 0;
-  const wire::StepInfo info{.timestep = request.timestep};
-  if (run_aside(task_schedule, {static_cast<uint64_t>(request.step), info, arguments}, &answer,
-                &request)
-          .count > 0) {
-    return std::nullopt;
+bool Kernel::schedule(const Arguments& arguments, const KernelRequest& request,
+                      const std::vector<wire::Attribute>& attributes, wire::Faults& faults) const {
+  wire::StepInfo info{.timestep = request.timestep};
+  for (const std::string& name : compilation_.attributes) {
+    const auto found = std::ranges::find(attributes, name, &wire::Attribute::name);
+    info.attributes.push_back({name, found != attributes.end() ? found->number : NAN});
   }
+  double answer = 0;
+  faults = run_aside(task_schedule, {static_cast<uint64_t>(request.step), info, arguments}, &answer,
+                     &request);
   return answer != 0;
 }
 

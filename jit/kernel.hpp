@@ -66,7 +66,8 @@ class Kernel {
   /// Runs a kernel that was planned for the packed layout on a table. If that takes over
   /// `time_limit` seconds, the table is given up: all its records are kept, as faulted.
   wire::Table cook(const Scene& scene, const wire::Table& raw, Progress& progress,
-                   double time_limit = INFINITY, wire::Table* sides = nullptr) const;
+                   double time_limit = INFINITY, wire::Table* sides = nullptr,
+                   const std::filesystem::path& scratch_directory = {}) const;
 
   /// The rows that buffer column `column` has after `progress`.
   uint64_t rows_in(size_t column, const Progress& progress) const;
@@ -76,8 +77,9 @@ class Kernel {
   std::vector<double> evaluate(const Scene& scene) const;
   /// The PARAMs after STEER has run. If it faults, `faults` says how and they are as they were.
   Arguments steer(const Scene& scene, wire::Faults& faults) const;
-  /// SCHEDULE's answer, or nothing if it faults.
-  std::optional<bool> schedule(const Arguments& arguments, const KernelRequest& request) const;
+  /// SCHEDULE's answer, unless it faults. An attribute that the step lacks is NaN.
+  bool schedule(const Arguments& arguments, const KernelRequest& request,
+                const std::vector<wire::Attribute>& attributes, wire::Faults& faults) const;
 
  private:
   wire::Faults run_aside(int task, const Scene& scene, void* results,

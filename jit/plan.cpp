@@ -11,8 +11,8 @@ JITSTAGER_DEFINE_JSON(Feature, kind, subject, only_steers)
 JITSTAGER_DEFINE_JSON(Needs, subjects, weight, sites, features, histograms, id_column, has_steer)
 JITSTAGER_DEFINE_JSON(Parameter, name, type, is_bool, initial)
 JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns, has_batch,
-                      has_schedule, needs, arguments, buffers, source, source_hash, object, listing,
-                      seconds)
+                      has_schedule, needs, arguments, attributes, buffers, source, source_hash,
+                      object, listing, seconds)
 
 KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
                     const wire::Variant& variant) {

@@ -22,7 +22,8 @@ struct KernelPlan {
   Listing listing = Listing::none;
   /// Off only in the benchmark that measures what the sandbox's run-time checks cost.
   bool checked = true;
-  /// The columns are unknown: guess them from the snippet and only look for mistakes.
+  /// The columns are unknown: guess them from the snippet and only look for mistakes. Code is
+  /// then made only for a SCHEDULE, which reads none of them.
   bool guess_columns = false;
   wire::NamedArguments folded;  ///< The arguments to compile in as constants.
 };
@@ -58,6 +59,7 @@ struct Compilation {
   Needs needs;
   /// The names of its arguments: the PARAMs, the features, and three for each histogram.
   std::vector<std::string> arguments;
+  std::vector<std::string> attributes;  ///< Those of the layout, which may have been guessed.
   wire::Schema buffers;  ///< What it writes: the output, and then the side columns of `needs`.
   std::string source;    ///< The kernel's C.
   std::string source_hash;

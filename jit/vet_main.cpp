@@ -23,9 +23,11 @@ namespace jitstager::jit {
 namespace {
 
 [[noreturn]] void compile_under_limits(const KernelPlan& plan, const posix::File& reply) {
+#ifndef JITSTAGER_SANITIZED  // A sanitizer's shadow memory is terabytes.
   const rlimit memory{vet_bytes, vet_bytes};
-  const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_DATA, &memory);
+#endif
+  const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::alarm(vet_seconds);

@@ -6,14 +6,14 @@ target_include_directories(jitstager_transport SYSTEM PUBLIC ${FABRIC_INCLUDE_DI
 target_link_libraries(jitstager_transport PUBLIC jitstager_wire PkgConfig::SODIUM)
 
 add_library(jitstager_tap STATIC
-  buffer.cpp buffer_pool.cpp courier.cpp kernel_supply.cpp parcel.cpp stager_link.cpp step_input.cpp
-  tap.cpp)
+  backlog.cpp buffer.cpp buffer_pool.cpp courier.cpp kernel_supply.cpp parcel.cpp stager_link.cpp
+  step_input.cpp tap.cpp)
 target_link_libraries(jitstager_tap PUBLIC jitstager_transport jitstager_jit_front)
 
 add_library(smarttap SHARED api.cpp)
 target_link_libraries(smarttap PRIVATE jitstager_tap)
 target_link_options(smarttap PRIVATE
-  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--no-undefined -Wl,-z,nodelete)
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map ${no_undefined} -Wl,-z,nodelete)
 set_target_properties(smarttap PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 configure_file(smarttap.h ${PROJECT_BINARY_DIR}/include/smarttap.h COPYONLY)
 target_include_directories(smarttap INTERFACE ${PROJECT_BINARY_DIR}/include)

@@ -199,6 +199,10 @@ int smarttap_end(smarttap* tap, size_t count) {
   return with_tap(tap, [&](Tap& open) { open.end(count); });
 }
 
+int smarttap_phase(smarttap* tap, smarttap_phase_kind phase) {
+  return with_tap(tap, [&](Tap& open) { open.mark_phase(phase == SMARTTAP_COMPUTE); });
+}
+
 int smarttap_flush(smarttap* tap) {
   return with_tap(tap, [](Tap& open) {
     open.courier().flush();

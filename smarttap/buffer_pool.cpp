@@ -6,13 +6,20 @@
 #include "formats/posix/error.hpp"
 
 namespace jitstager::tap {
+namespace {
 
-BufferPool::BufferPool(uint64_t budget) : budget_(budget) {
+/// Without one, the stager reads private memory.
+std::shared_ptr<transport::MemoryFile> try_memory_file() {
   try {
-    file_ = std::make_shared<transport::MemoryFile>();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the stager then reads private memory
+    return std::make_shared<transport::MemoryFile>();
+  } catch (const Error&) {
+    return nullptr;
   }
 }
+
+}  // namespace
+
+BufferPool::BufferPool(uint64_t budget) : budget_(budget), file_(try_memory_file()) {}
 
 void BufferPool::set_budget(uint64_t budget) {
   const std::scoped_lock lock(mutex_);
@@ -97,7 +104,8 @@ void BufferPool::release(std::unique_ptr<Buffer> buffer) {
 
 void BufferPool::stop_sharing() {
   const std::scoped_lock lock(mutex_);
-  file_.reset();
+  file_ = try_memory_file();
+  std::ranges::move(std::exchange(free_, {}), std::back_inserter(unwanted_));
 }
 
 void BufferPool::maintain() {

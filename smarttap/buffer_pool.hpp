@@ -16,6 +16,9 @@ namespace jitstager::tap {
 /// stored, and is then free.
 class BufferPool {
  public:
+  /// However small the blocks. It bounds how long storing the backlog takes at a close or Ctrl-C.
+  static constexpr size_t max_in_flight = 128;
+
   explicit BufferPool(uint64_t budget);
 
   void set_budget(uint64_t budget);
@@ -32,7 +35,8 @@ class BufferPool {
   void release_landed(std::unique_ptr<Buffer> buffer);
   void release_unsent(std::unique_ptr<Buffer> buffer);
 
-  /// For when the stagers are lost: no buffer that they know of is written again.
+  /// For when the stagers are lost: no buffer that they know of is written again, and later
+  /// ones lie in a new memory file.
   void stop_sharing();
 
   /// The slow work, for a background thread: frees the buffers that are no longer wanted, and
@@ -40,9 +44,6 @@ class BufferPool {
   void maintain();
 
  private:
-  /// However small the blocks. It bounds how long storing the backlog takes at a close or Ctrl-C.
-  static constexpr size_t max_in_flight = 128;
-
   struct Wish {
     wire::Schema schema;
     uint64_t capacity = 0;

@@ -8,13 +8,14 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/process.hpp"
-#include "jit/default_arithmetic.hpp"
 #include "smarttap/transport/fabric_library.hpp"
 
 namespace jitstager::tap {
 namespace {
 
 constexpr double search_period = 0.1;
+/// While spilling, which may go on for days with every rank reading the one contact file.
+constexpr double slow_search_period = 0.5;
 
 bool has_stagers(const wire::Contact& contact) { return !contact.addresses.empty(); }
 
@@ -24,14 +25,18 @@ class Courier::Waiting {
  public:
   explicit Waiting(Courier& courier) : courier_(courier) {
     courier_.waiting_since_ = posix::steady_time();
+    courier_.wake();
   }
-  ~Waiting() { courier_.waiting_since_ = 0; }
+  ~Waiting() {
+    courier_.waiting_since_ = 0;
+    courier_.wake();
+  }
 
   /// The courier gives up on the stagers after one timeout. After more, the disk hangs too.
   bool is_hopeless() const {
     return posix::steady_time() -
                std::max<double>(courier_.waiting_since_, courier_.last_progress_) >
-           2 * courier_.timeout_ + 60;
+           2 * courier_.timeout() + 60;
   }
 
  private:
@@ -42,6 +47,8 @@ Courier::Courier(wire::RunDirectory run, Identity identity, BufferPool& pool)
     : run_(std::move(run)),
       identity_(std::move(identity)),
       pool_(pool),
+      backlog_(identity_,
+               [this](Parcel& parcel, const std::string& loss) { free_parcel(parcel, loss); }),
       kernels_(identity_.rank, [this] { wake(); }) {
   const std::optional<wire::Contact> contact = run_.read_contact();
   if (contact) adopt(*contact);
@@ -49,6 +56,7 @@ Courier::Courier(wire::RunDirectory run, Identity identity, BufferPool& pool)
     if (mode_ == Mode::searching) transport::fabric_library();
   } catch (const Error& error) {
     give_up(error.what());
+    next_search_ = HUGE_VAL;
   }
   thread_ = posix::start_quiet_thread([this] { this->run(); });
 }
@@ -70,14 +78,36 @@ void Courier::submit(Parcel parcel) {
   wake();
 }
 
-std::unique_ptr<Buffer> Courier::acquire(const wire::Schema& schema, uint64_t rows) {
-  if (auto buffer = pool_.try_acquire(schema, rows)) return buffer;
-  const Waiting waiting(*this);
-  while (!waiting.is_hopeless()) {
-    pool_.wait_for_room(1);
-    if (auto buffer = pool_.try_acquire(schema, rows)) return buffer;
+void Courier::report_phases(const wire::Phases& phases) {
+  {
+    const std::scoped_lock lock(mutex_);
+    phases_ = phases;
   }
-  throw Error("the tap's memory is full, and neither the stagers nor the spill directory answer");
+  wake();
+}
+
+std::unique_ptr<Buffer> Courier::acquire(const wire::Schema& schema, uint64_t rows,
+                                         Parcel& parcel) {
+  std::optional<Waiting> waiting;
+  while (!parcel.overflows) {
+    if (auto buffer = pool_.try_acquire(schema, rows)) return buffer;
+    const wire::WhenFull when_full = when_full_;
+    if (when_full == wire::WhenFull::drop) {
+      if (!std::exchange(has_dropped_, true))
+        warn(
+            fmt::format("the tap's memory is full, so stream '{}' drops steps, as --when-full says",
+                        identity_.stream));
+      return nullptr;
+    }
+    parcel.overflows = when_full == wire::WhenFull::spill && !overflowing_.exchange(true);
+    if (parcel.overflows) break;
+    if (!waiting) waiting.emplace(*this);
+    if (waiting->is_hopeless())
+      throw Error(
+          "the tap's memory is full, and neither the stagers nor the spill directory answer");
+    pool_.wait_for_room(search_period);
+  }
+  return std::make_unique<Buffer>(nullptr, schema, rows);
 }
 
 void Courier::flush() {
@@ -89,7 +119,7 @@ void Courier::flush() {
 }
 
 void Courier::close(double patience) {
-  timeout_ = std::min<double>(timeout_, patience);
+  patience_ = std::min<double>(patience_, patience);
   const Waiting waiting(*this);
   std::unique_lock lock(mutex_);
   closing_ = true;
@@ -114,6 +144,12 @@ std::optional<std::string> Courier::take_warning() {
   return std::exchange(warning_, std::nullopt);
 }
 
+void Courier::warn(std::string text) {
+  const std::scoped_lock lock(mutex_);
+  // One that has not been collected yet says how the trouble began.
+  if (!warning_) warning_ = std::move(text);
+}
+
 void Courier::wake() {
   const std::scoped_lock lock(mutex_);
   woken_ = true;
@@ -127,7 +163,6 @@ void Courier::sleep(double seconds) {
 }
 
 void Courier::run() {
-  const jit::DefaultArithmetic arithmetic;
   for (bool going = true; going;) {
     try {
       going = turn();
@@ -144,29 +179,34 @@ void Courier::run() {
 bool Courier::turn() {
   std::unique_lock lock(mutex_);
   woken_ = false;
-  const size_t summarised = parcels_.size();
-  std::ranges::move(inbox_, std::back_inserter(parcels_));
-  inbox_.clear();
+  std::vector<Parcel> ended = std::exchange(inbox_, {});
   const bool closing = closing_;
   lock.unlock();
-  for (size_t p = summarised; p < parcels_.size(); ++p) parcels_[p].summarise(identity_.rank);
+  for (Parcel& parcel : ended) {
+    parcel.summarise(identity_.rank);
+    backlog_.add(std::move(parcel));
+  }
 
-  if (mode_ == Mode::searching) {
-    if (closing && parcels_.empty() && !link_) return false;
-    search();
+  if (mode_ == Mode::spilling) spill_all();
+  if (has_no_stagers_) return turn_without_stagers(closing);
+  if (mode_ == Mode::connected) {
+    speak(closing);
+  } else {
+    if (closing && backlog_.empty() && (!link_ || mode_ == Mode::spilling)) return false;
+    search(closing);
+    // What is spilled is safe, so a closing tap waits only for stagers that it has not yet tried.
+    if (closing && mode_ == Mode::spilling && !has_no_stagers_ &&
+        (!link_ || link_->key() == failed_key_))
+      return false;
   }
-  if (mode_ == Mode::searching || mode_ == Mode::connected) {
-    converse(closing);
-    return true;
-  }
-  // A launcher that runs no stagers has itself vetted the snippet.
-  for (const wire::VetRequest& request : kernels_.take_vet_requests()) {
-    kernels_.accept({request.ticket, unvetted_is_safe_});
-  }
-  for (; !parcels_.empty(); parcels_.pop_front()) {
-    if (mode_ == Mode::spilling) spill(parcels_.front());
-    finish(parcels_.front());
-  }
+  if (!has_no_stagers_) listen();
+  return true;
+}
+
+bool Courier::turn_without_stagers(bool closing) {
+  for (const wire::VetRequest& request : kernels_.take_vet_requests())
+    kernels_.accept({request.ticket, true});
+  backlog_.settle(backlog_.end(), [](uint64_t) { return false; });
   if (closing) return false;
   pool_.maintain();
   sleep(60);
@@ -174,81 +214,128 @@ bool Courier::turn() {
 }
 
 void Courier::adopt(const wire::Contact& contact) {
-  const wire::TapSettings& settings = contact.settings;
-  kernels_.configure(settings, has_stagers(contact));
-  pool_.set_budget(settings.memory);
-  kernel_time_limit_ = settings.kernel_time_limit;
-  timeout_ = settings.timeout;
-  spill_directory_ = settings.spill_directory;
+  settings_ = contact.settings;
+  kernels_.configure(settings_, has_stagers(contact));
+  pool_.set_budget(settings_.memory);
+  kernel_time_limit_ = settings_.kernel_time_limit;
+  timeout_ = settings_.timeout;
+  // A tap cannot spill beside stagers that have yet to tell it its steps' numbers.
+  when_full_ =
+      settings_.when_full == wire::WhenFull::drop ? wire::WhenFull::drop : wire::WhenFull::wait;
   if (has_stagers(contact)) return;
 
   const auto own = contact.standing_orders.find(identity_.stream);
   wire::Orders orders =
       own != contact.standing_orders.end() ? own->second : contact.standing_orders.at("");
   orders.first_step = std::max(orders.first_step, first_unused_step());
-  first_step_ = orders.first_step;
+  backlog_.first_step = orders.first_step;
   kernels_.follow(std::move(orders));
-  unvetted_is_safe_ = true;
-  mode_ = settings.transport == wire::Transport::null ? Mode::discarding : Mode::spilling;
+  has_no_stagers_ = true;
+  mode_ = settings_.transport == wire::Transport::null ? Mode::discarding : Mode::spilling;
 }
 
-void Courier::search() {
-  if (posix::steady_time() < next_search_) return;
-  next_search_ = posix::steady_time() + search_period;
+void Courier::search(bool closing) {
+  const double now = posix::steady_time();
+  const bool is_last_chance =
+      closing && mode_ == Mode::spilling && !link_ && std::isfinite(next_search_);
+  if (now < next_search_ && !is_last_chance) return;
+  next_search_ = now + (mode_ == Mode::searching ? search_period : slow_search_period);
   // The file may be left from a run that was killed, so we keep looking until a stager answers.
-  const std::optional<wire::Contact> contact = run_.read_contact();
+  std::optional<wire::Contact> contact;
+  try {
+    contact = run_.read_contact();
+  } catch (const Error&) {
+    if (mode_ == Mode::searching) throw;
+  }
   if (!contact || (link_ && link_->key() == contact->key && !link_->has_failed())) return;
+  if (mode_ == Mode::spilling &&
+      (!has_stagers(*contact) || (contact->key == failed_key_ && (closing || now < retry_at_))))
+    return;
   adopt(*contact);
-  auto link = has_stagers(*contact)
-                  ? std::make_unique<StagerLink>(*contact, identity_, pool_.memory_file().get())
-                  : nullptr;
+  if (!has_stagers(*contact)) return;
+  std::optional<uint64_t> resume_step;
+  if (mode_ == Mode::spilling && !backlog_.first_step) backlog_.first_step = first_unused_step();
+  if (backlog_.first_step) resume_step = *backlog_.first_step + backlog_.oldest();
+  auto link =
+      std::make_unique<StagerLink>(*contact, identity_, pool_.memory_file().get(), resume_step);
   const std::scoped_lock lock(mutex_);
   link_.swap(link);
 }
 
-bool Courier::is_stuck(double since) const { return posix::steady_time() - since > timeout_; }
+bool Courier::is_stuck(double since) const { return posix::steady_time() - since > timeout(); }
 
-void Courier::converse(bool closing) {
-  if (mode_ == Mode::connected) {
-    for (const wire::VetRequest& request : kernels_.take_vet_requests()) link_->send(request);
-    for (; offered_ < parcels_.size(); ++offered_) {
-      link_->offer(parcels_[offered_], *first_step_, mapped_);
-    }
-    if (closing && !std::exchange(said_close_, true)) link_->send(wire::Close{});
-  }
+void Courier::speak(bool closing) {
+  for (const wire::VetRequest& request : kernels_.take_vet_requests()) link_->send(request);
+  // The stager maps only the pool's present memory file.
+  const auto memory = pool_.memory_file();
+  backlog_.spill(run_.spill(settings_.spill_directory), next_offer_, [&](const Parcel& parcel) {
+    return parcel.overflows || !parcel.lies_in(memory.get());
+  });
+  // A backlog on disk is no reason to hold the simulation up.
+  when_full_ = backlog_.has_spilled() ? wire::WhenFull::spill : settings_.when_full;
+  const uint64_t end = std::min(backlog_.end(), backlog_.oldest() + BufferPool::max_in_flight);
+  for (; next_offer_ < end; ++next_offer_) link_->offer(backlog_.block(next_offer_), mapped_);
+
+  std::unique_lock lock(mutex_);
+  const std::optional<wire::Phases> phases = phases_;
+  lock.unlock();
+  if (phases) link_->tell_phases(*phases);
+  link_->tell_waiting(kernels_.is_waiting() || waiting_since_ > 0);
+  if (closing && next_offer_ >= backlog_.end()) link_->close();
+}
+
+void Courier::listen() {
   if (link_) {
     std::vector<wire::Message> messages = link_->poll(0);
     if (messages.empty()) {
       pool_.maintain();
       messages = link_->poll(mode_ == Mode::connected ? 1 : search_period);
     }
-    for (wire::Message& message : messages) handle(message);
+    backlog_.clock_offset = link_->clock_offset().value_or(backlog_.clock_offset);
+    for (size_t m = 0; m < messages.size() && link_; ++m) handle(messages[m]);
   } else {
-    sleep(search_period);
+    pool_.maintain();
+    sleep(mode_ == Mode::searching ? search_period : slow_search_period);
   }
 
-  if (mode_ == Mode::connected && link_->has_failed()) {
+  const double since = waiting_since_;
+  const bool has_waited_too_long = since > 0 && is_stuck(std::max<double>(since, last_progress_));
+  if (link_ && mode_ != Mode::searching && link_->has_failed()) {
     give_up("the connection to " + link_->name() + " broke");
-  } else if (mode_ == Mode::connected && is_stuck(link_->last_heard())) {
-    give_up(fmt::format("{} has been silent for {:g} s", link_->name(), timeout_.load()));
-  } else if (const double since = waiting_since_;
-             mode_ != Mode::spilling && since > 0 &&
-             is_stuck(std::max<double>(since, last_progress_))) {
-    give_up(mode_ == Mode::connected
-                ? fmt::format("the stagers have made no progress for {:g} s; another rank may not "
-                              "have ended the step",
-                              timeout_.load())
-                : fmt::format("no stagers answered at {} within {:g} s", run_.root().string(),
-                              timeout_.load()));
+  } else if (link_ && mode_ != Mode::searching && is_stuck(link_->last_heard())) {
+    give_up(fmt::format("{} has been silent for {:g} s", link_->name(), timeout()));
+  } else if (has_waited_too_long && mode_ == Mode::connected) {
+    give_up(
+        fmt::format("the stagers have made no progress for {:g} s; another rank may not have "
+                    "opened the stream or ended the step",
+                    timeout()));
+  } else if (has_waited_too_long && (mode_ == Mode::searching || link_)) {
+    give_up(
+        fmt::format("no stagers answered at {} within {:g} s", run_.root().string(), timeout()));
   }
 }
 
+void Courier::connect(wire::Orders& orders) {
+  const uint64_t first = backlog_.first_step.value_or(orders.first_step);
+  if (orders.first_step < first)
+    throw Error("the stagers expect steps from before this tap's first");
+  backlog_.first_step = first;
+  if (mode_ == Mode::spilling) spill_all();
+  backlog_.settle(orders.first_step - first, [this](uint64_t step) {
+    std::error_code unknown;
+    return std::filesystem::exists(run_.step_file(identity_.stream, step), unknown);
+  });
+  next_offer_ = orders.first_step - first;
+  mapped_ = orders.mapped;
+  mode_ = Mode::connected;
+  last_progress_ = posix::steady_time();
+  kernels_.start_over();
+}
+
 void Courier::handle(wire::Message& message) {
-  if (mode_ == Mode::spilling) return;
   if (auto* orders = std::get_if<wire::Orders>(&message)) {
-    mode_ = Mode::connected;
-    first_step_ = orders->first_step;
-    mapped_ = orders->mapped;
+    if (mode_ != Mode::connected) connect(*orders);
+    orders->first_step = *backlog_.first_step;
     if (const auto fence = kernels_.follow(std::move(*orders))) link_->send(*fence);
   } else if (const auto* verdict = std::get_if<wire::Verdict>(&message)) {
     kernels_.accept(*verdict);
@@ -257,16 +344,14 @@ void Courier::handle(wire::Message& message) {
   } else if (const auto* tuning = std::get_if<wire::Tuning>(&message)) {
     kernels_.tune(*tuning);
   } else if (const auto* question = std::get_if<wire::Question>(&message)) {
-    const Parcel& parcel = parcels_.at(question->step - *first_step_ - parcels_.at(0).step);
-    const wire::Table subjects = parcel.as_block(identity_, *first_step_).tables.at(1);
+    const wire::Table subjects = backlog_.block(question->step - *backlog_.first_step).tables.at(1);
     link_->send(wire::Reply{question->step,
                             to_binary(features::answer(from_binary(question->probes), subjects))});
   } else if (const auto* release = std::get_if<wire::Release>(&message)) {
-    for (; offered_ > 0 && *first_step_ + parcels_.front().step <= release->step; --offered_) {
-      link_->withdraw(parcels_.front().step);
-      finish(parcels_.front());
-      parcels_.pop_front();
-    }
+    link_->withdraw(release->step);
+    backlog_.settle(release->step + 1 - *backlog_.first_step, [](uint64_t) { return true; });
+    last_progress_ = posix::steady_time();
+    failures_ = 0;
   } else if (const auto* heartbeat = std::get_if<wire::Heartbeat>(&message)) {
     if (heartbeat->working) last_progress_ = posix::steady_time();
   } else if (const auto* dismissal = std::get_if<wire::Dismiss>(&message)) {
@@ -275,55 +360,54 @@ void Courier::handle(wire::Message& message) {
 }
 
 void Courier::give_up(const std::string& reason) {
+  if (link_) failed_key_ = link_->key();
+  retry_at_ = posix::steady_time() + std::ldexp(std::min(timeout(), 4.0), std::min(failures_++, 6));
   {
     const std::scoped_lock lock(mutex_);
     link_.reset();
   }
   if (mode_ == Mode::connected) pool_.stop_sharing();
-  if (mode_ != Mode::discarding) mode_ = Mode::spilling;
+  if (mode_ == Mode::connected || mode_ == Mode::searching) {
+    reason_for_spilling_ = reason;
+    mode_ = Mode::spilling;
+  }
+  if (when_full_ == wire::WhenFull::spill) when_full_ = wire::WhenFull::wait;
   kernels_.stop_waiting();
-  reason_for_spilling_ = reason;
 }
 
 uint64_t Courier::first_unused_step() const {
   const auto after = [](const auto& steps) {
     return steps.empty() ? 0 : steps.rbegin()->first + 1;
   };
-  return std::max(
-      after(run_.step_files()[identity_.stream]),
-      after(wire::spill_files_of(run_.spill(spill_directory_), identity_.stream, identity_.rank)));
+  return std::max(after(run_.step_files()[identity_.stream]),
+                  after(wire::spill_files_of(run_.spill(settings_.spill_directory),
+                                             identity_.stream, identity_.rank)));
 }
 
-void Courier::spill(const Parcel& parcel) {
-  const Path directory = run_.spill(spill_directory_);
-  std::optional<std::string> loss;
-  try {
-    if (!first_step_) first_step_ = first_unused_step();
-    const wire::Block block = parcel.as_block(identity_, *first_step_);
-    const Path path =
-        wire::spill_file(directory, identity_.stream, identity_.rank, block.frame.step);
-    std::filesystem::create_directories(path.parent_path());
-    wire::write_spill_file(path, block);
-  } catch (const std::exception& error) {
-    loss = fmt::format("timestep {} of stream '{}' is dropped, as it could not be spilled: {}",
-                       parcel.info.timestep, identity_.stream, error.what());
-  }
-  const std::scoped_lock lock(mutex_);
-  if (loss) loss_ = loss;
-  if (reason_for_spilling_.empty()) return;
-  warning_ = fmt::format(
-      "{}. From timestep {} on, stream '{}' is spilled to {}, for `jitstager "
-      "recover` to store",
-      std::exchange(reason_for_spilling_, {}), parcel.info.timestep, identity_.stream,
-      directory.string());
+void Courier::spill_all() {
+  if (backlog_.empty()) return;
+  if (!backlog_.first_step) backlog_.first_step = first_unused_step();
+  const Path directory = run_.spill(settings_.spill_directory);
+  // The warning must be there by the time that a flush returns.
+  backlog_.spill(directory, 0, [&](const Parcel& parcel) {
+    if (reason_for_spilling_.empty()) return true;
+    warn(
+        fmt::format("{}. From timestep {} on, stream '{}' is spilled to {}, for new stagers or "
+                    "`jitstager recover` to store",
+                    std::exchange(reason_for_spilling_, {}), parcel.info.timestep, identity_.stream,
+                    directory.string()));
+    return true;
+  });
 }
 
-void Courier::finish(Parcel& parcel) {
+void Courier::free_parcel(Parcel& parcel, const std::string& loss) {
+  if (parcel.overflows) overflowing_ = false;
   for (Parcel::Part* part : {&parcel.cooked, &parcel.raw}) {
     if (part->buffer) pool_.release_landed(std::move(part->buffer));
   }
   last_progress_ = posix::steady_time();
   const std::scoped_lock lock(mutex_);
+  if (!loss.empty()) loss_ = loss;
   --unfinished_;
   changed_.notify_all();
 }

@@ -1,14 +1,14 @@
 // The tap's background thread. It finds the run, offers blocks to the stager and frees them once
-// they are stored. If the stagers are lost, it spills those blocks and all later ones.
+// they are stored. While the stagers are lost it spills, and keeps looking for them or for new
+// ones.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
-#include <deque>
 #include <mutex>
 #include <thread>
 
-#include "formats/wire/run_directory.hpp"
+#include "smarttap/backlog.hpp"
 #include "smarttap/buffer_pool.hpp"
 #include "smarttap/kernel_supply.hpp"
 #include "smarttap/stager_link.hpp"
@@ -25,9 +25,11 @@ class Courier {
   double kernel_time_limit() const { return kernel_time_limit_; }
 
   void submit(Parcel parcel);
+  void report_phases(const wire::Phases& phases);
 
-  /// A buffer from the pool, waiting for room while there is progress. Throws Error if none comes.
-  std::unique_ptr<Buffer> acquire(const wire::Schema& schema, uint64_t rows);
+  /// A buffer for the parcel, as --when-full says: null if the step is to be dropped, and one
+  /// beyond the budget if it is to be spilled. Throws Error if waiting leads nowhere.
+  std::unique_ptr<Buffer> acquire(const wire::Schema& schema, uint64_t rows, Parcel& parcel);
   /// Waits until every block has been stored or spilled.
   void flush();
   /// Flushes and leaves the run, giving stagers that make no progress at most `patience` seconds.
@@ -46,15 +48,20 @@ class Courier {
   void wake();
   void run();
   bool turn();
+  bool turn_without_stagers(bool closing);
   void adopt(const wire::Contact& contact);
-  void search();
-  void converse(bool closing);
+  void search(bool closing);
+  void speak(bool closing);
+  void listen();
   void handle(wire::Message& message);
+  void connect(wire::Orders& orders);
   void give_up(const std::string& reason);
   uint64_t first_unused_step() const;
-  void spill(const Parcel& parcel);
-  void finish(Parcel& parcel);
+  void spill_all();
+  void free_parcel(Parcel& parcel, const std::string& loss);
+  void warn(std::string text);
   void sleep(double seconds);
+  double timeout() const { return std::min<double>(timeout_, patience_); }
   bool is_stuck(double since) const;
 
   const wire::RunDirectory run_;
@@ -62,12 +69,17 @@ class Courier {
   BufferPool& pool_;
   std::atomic<double> kernel_time_limit_ = 1;
   std::atomic<double> timeout_ = wire::TapSettings{}.timeout;
+  std::atomic<double> patience_ = HUGE_VAL;
   std::atomic<double> last_progress_ = 0;
   std::atomic<double> waiting_since_ = 0;
+  std::atomic<wire::WhenFull> when_full_ = wire::WhenFull::wait;  ///< What applies just now.
+  std::atomic<bool> overflowing_ = false;  ///< A parcel beyond the budget is in memory.
+  bool has_dropped_ = false;               ///< The simulation's thread's own.
 
   std::mutex mutex_;  // Guards the members down to link_, which only the thread changes.
   std::condition_variable changed_;
   std::vector<Parcel> inbox_;
+  std::optional<wire::Phases> phases_;
   size_t unfinished_ = 0;
   bool woken_ = false;
   bool closing_ = false;
@@ -78,15 +90,16 @@ class Courier {
 
   // The thread's own.
   Mode mode_ = Mode::searching;
-  std::string spill_directory_;
-  std::optional<uint64_t> first_step_;
+  wire::TapSettings settings_;
+  Backlog backlog_;
+  uint64_t next_offer_ = 0;
   bool mapped_ = false;
-  bool said_close_ = false;
-  bool unvetted_is_safe_ = false;
+  bool has_no_stagers_ = false;      ///< The launcher runs none, and has itself vetted the snippet.
   std::string reason_for_spilling_;  ///< Until the first spill has told the user.
-  std::deque<Parcel> parcels_;
-  size_t offered_ = 0;  ///< How many of parcels_, from the front.
   double next_search_ = 0;
+  std::string failed_key_;  ///< Of the stagers that were last given up on,
+  double retry_at_ = 0;     ///< and when to try those same ones again.
+  int failures_ = 0;
 
   KernelSupply kernels_;
   std::thread thread_;

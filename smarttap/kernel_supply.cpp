@@ -56,6 +56,16 @@ bool KernelSupply::is_settled(uint64_t step) {
   return !awaits_briefing(step) || !has_stagers_ || !expecting_answers_;
 }
 
+bool KernelSupply::wait_until_settled(std::unique_lock<std::mutex>& lock, uint64_t step) {
+  waiting_ = true;
+  wake_courier_();
+  const bool settled = changed_.wait_for(lock, std::chrono::duration<double>(settings_.timeout),
+                                         [&] { return is_settled(step); });
+  waiting_ = false;
+  wake_courier_();
+  return settled;
+}
+
 std::shared_ptr<const Recipe> KernelSupply::recipe_for(uint64_t step, const LayoutPointer& layout,
                                                        const wire::StepInfo& info,
                                                        std::string& remark) {
@@ -63,8 +73,7 @@ std::shared_ptr<const Recipe> KernelSupply::recipe_for(uint64_t step, const Layo
   if (layout != layout_) entry_.reset();
   layout_ = layout;
   if (!is_settled(step) && settings_.when_late == wire::WhenLate::wait &&
-      !changed_.wait_for(lock, std::chrono::duration<double>(settings_.timeout),
-                         [&] { return is_settled(step); })) {
+      !wait_until_settled(lock, step)) {
     expecting_answers_ = false;  // Or every step would wait this long.
     remark = "the stagers sent no operator or features in time";
     return nullptr;
@@ -207,6 +216,13 @@ void KernelSupply::stop_waiting() {
   const std::scoped_lock lock(mutex_);
   expecting_answers_ = false;
   changed_.notify_all();
+}
+
+void KernelSupply::start_over() {
+  const std::scoped_lock lock(mutex_);
+  for (const EntryPointer& entry : entries_) {
+    if (entry->state == Entry::State::asked) entry->state = Entry::State::unasked;
+  }
 }
 
 void KernelSupply::compile_loop() {

@@ -1,6 +1,7 @@
 // Has the right kernel ready for each step, compiling on a thread of its own.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <list>
@@ -28,7 +29,7 @@ class KernelSupply {
  public:
   using LayoutPointer = std::shared_ptr<const wire::Layout>;
 
-  /// `wake_courier` is called when take_vet_requests() has something new.
+  /// `wake_courier` is called when take_vet_requests() or is_waiting() has something new.
   KernelSupply(uint32_t rank, std::function<void()> wake_courier);
   ~KernelSupply();
 
@@ -51,6 +52,10 @@ class KernelSupply {
   void accept(const wire::Verdict& verdict);
   /// No more orders or verdicts will come.
   void stop_waiting();
+  /// Forgets what was asked of earlier stagers and not answered.
+  void start_over();
+  /// Whether the simulation is waiting for a kernel or a briefing.
+  bool is_waiting() const { return waiting_; }
 
   /// Waits for a compilation under way, and starts no more.
   void stop();
@@ -69,6 +74,7 @@ class KernelSupply {
   using EntryPointer = std::shared_ptr<Entry>;
 
   bool is_settled(uint64_t step);
+  bool wait_until_settled(std::unique_lock<std::mutex>& lock, uint64_t step);
   bool awaits_briefing(uint64_t step) const;
   EntryPointer specialized_for(const wire::Version& version, const jit::Setup& setup);
   EntryPointer request(const wire::Version& version, const wire::Variant& variant);
@@ -77,6 +83,7 @@ class KernelSupply {
 
   const uint32_t rank_;
   const std::function<void()> wake_courier_;
+  std::atomic<bool> waiting_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;
   wire::TapSettings settings_;

@@ -35,8 +35,14 @@ struct Parcel {
   double blocked = 0;
   std::string remark;
   bool dropped = false;
-  wire::Effort effort;  ///< Only its times.
+  bool overflows = false;  ///< It is beyond the budget, so it goes straight to a spill file.
+  wire::Effort effort;     ///< Only its times.
   std::string summary;
+
+  bool lies_in(const transport::MemoryFile* file) const {
+    return (!cooked.buffer || cooked.buffer->file() == file) &&
+           (!raw.buffer || raw.buffer->file() == file);
+  }
 
   /// Makes the summary, if the operator has one. It is slow, so it is for the courier.
   void summarise(uint32_t rank);

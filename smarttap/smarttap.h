@@ -49,6 +49,8 @@ typedef enum smarttap_type {
 
 enum { SMARTTAP_TEXT_SIZE = 32 };
 
+typedef enum smarttap_phase_kind { SMARTTAP_COMPUTE, SMARTTAP_COMMUNICATE } smarttap_phase_kind;
+
 /* Joins the run that $JITSTAGER_OUT names, whose stagers need not have started yet. Even on failure
  * *tap is set, to a tap that does nothing and holds the message; close it as usual. */
 SMARTTAP_API int smarttap_open(smarttap** tap, const char* stream, int rank, int ranks);
@@ -95,6 +97,11 @@ SMARTTAP_API int smarttap_chunk(smarttap* tap, size_t count);
 /* Takes the last `count` records and ends the step. It returns once the kernel has run and the
  * arrays are the caller's again; the transfer goes on in the background. */
 SMARTTAP_API int smarttap_end(smarttap* tap, size_t count);
+
+/* Says that the simulation now begins to compute, or to communicate. Call it in every cycle, with
+ * or without output. Under `--schedule phase` the stagers then
+ * pull only while this rank computes. */
+SMARTTAP_API int smarttap_phase(smarttap* tap, smarttap_phase_kind phase);
 
 /* Returns once every step that has ended is stored or spilled. */
 SMARTTAP_API int smarttap_flush(smarttap* tap);

@@ -1,23 +1,33 @@
 #include "smarttap/stager_link.hpp"
 
+#include <utility>
+
 #include "formats/posix/clock.hpp"
 #include "formats/posix/socket.hpp"
 
 namespace jitstager::tap {
+namespace {
+
+/// Clocks are compared a few times in a row, and the quickest round trip is believed.
+constexpr int readings = 3;
+constexpr double reading_period = 60;
+
+}  // namespace
 
 StagerLink::StagerLink(const wire::Contact& contact, const Identity& identity,
-                       const transport::MemoryFile* memory)
-    : identity_(identity),
-      key_(contact.key),
+                       const transport::MemoryFile* memory, std::optional<uint64_t> resume_step)
+    : key_(contact.key),
       heartbeat_period_(contact.settings.heartbeat_period()),
       endpoint_(contact.provider, posix::address_towards(contact.host)),
-      channel_(contact.key, transport::random_id(), transport::Channel::Side::caller) {
+      channel_(contact.key, transport::random_id(), transport::Channel::Side::caller),
+      last_heard_(posix::steady_time()) {
   const uint32_t stager = wire::stager_of(identity.rank, identity.ranks, contact.addresses.size());
   name_ = "stager " + std::to_string(stager);
   peer_ = endpoint_.add_peer(contact.addresses.at(stager));
   send(wire::Hello{identity.stream, identity.rank, identity.ranks, endpoint_.domain().address(),
-                   memory != nullptr ? memory->path() : "",
-                   memory != nullptr ? memory->name() : ""});
+                   memory != nullptr ? memory->path() : "", memory != nullptr ? memory->name() : "",
+                   resume_step});
+  read_clock();
 }
 
 void StagerLink::send(const wire::Message& message) {
@@ -27,32 +37,66 @@ void StagerLink::send(const wire::Message& message) {
   last_sent_ = posix::steady_time();
 }
 
-void StagerLink::offer(const Parcel& parcel, uint64_t first_step, bool mapped) {
-  wire::Frame frame = parcel.as_block(identity_, first_step).frame;
+void StagerLink::offer(wire::Block block, bool mapped) {
+  wire::Frame& frame = block.frame;
   if (!kernels_sent_.insert(frame.kernel).second) frame.kernel_source.clear();
   for (size_t s = 0; s < frame.sections.size() && !mapped; ++s) {
-    using Kind = wire::Section::Kind;
-    const wire::Section& section = frame.sections[s];
-    if (section.rows == 0 || section.kind == Kind::subjects) continue;
-    const posix::Mapping& memory =
-        (section.kind == Kind::raw_records ? parcel.raw : parcel.cooked).buffer->mapping();
-    auto registration = endpoint_.domain().register_for_peers(memory.data(), memory.size());
-    frame.sections[s].region.address = registration.address;
-    frame.sections[s].region.key = registration.key;
-    exposed_[parcel.step].push_back(std::move(registration));
+    wire::Section& section = frame.sections[s];
+    if (section.rows == 0 || section.kind == wire::Section::Kind::subjects) continue;
+    auto registration = endpoint_.domain().register_for_peers(
+        block.tables[s].columns[0] - section.offsets[0], section.region.size);
+    section.region.address = registration.address;
+    section.region.key = registration.key;
+    exposed_[frame.step].push_back(std::move(registration));
   }
   send(frame);
 }
 
-std::vector<wire::Message> StagerLink::poll(double seconds) {
-  if (last_heard_ > 0 && posix::steady_time() - last_sent_ >= heartbeat_period_) {
-    send(wire::Heartbeat{});
+void StagerLink::tell_phases(wire::Phases phases) {
+  if (std::exchange(phases_told_, phases.began) == phases.began) return;
+  phases.began += clock_offset_.value_or(0);
+  send(phases);
+}
+
+void StagerLink::tell_waiting(bool waiting) {
+  if (std::exchange(waiting_told_, waiting) != waiting) send(wire::Waiting{waiting});
+}
+
+void StagerLink::close() {
+  if (!std::exchange(closed_, true)) send(wire::Close{});
+}
+
+void StagerLink::read_clock() {
+  if (readings_left_ == 0) {
+    readings_left_ = readings;
+    quickest_reading_ = HUGE_VAL;
   }
+  next_reading_ = HUGE_VAL;
+  send(wire::ClockReading{posix::wall_time()});
+}
+
+void StagerLink::learn(const wire::ClockReading& reading) {
+  const double now = posix::wall_time();
+  if (now - reading.tap < quickest_reading_) {
+    quickest_reading_ = now - reading.tap;
+    clock_offset_ = posix::clock_offset(reading.tap, reading.run, now);
+  }
+  next_reading_ = posix::steady_time() + reading_period;
+  if (--readings_left_ > 0) read_clock();
+}
+
+std::vector<wire::Message> StagerLink::poll(double seconds) {
+  if (posix::steady_time() >= next_reading_) read_clock();
+  if (clock_offset_ && posix::steady_time() - last_sent_ >= heartbeat_period_)
+    send(wire::Heartbeat{});
   std::vector<wire::Message> messages;
   for (const std::string& packet : endpoint_.poll(std::min(seconds, heartbeat_period_))) {
     if (!channel_.expects(packet)) continue;
     last_heard_ = posix::steady_time();
-    if (const auto bytes = channel_.open(packet)) messages.push_back(wire::decode_message(*bytes));
+    const auto bytes = channel_.open(packet);
+    if (!bytes) continue;
+    messages.push_back(wire::decode_message(*bytes));
+    if (const auto* reading = std::get_if<wire::ClockReading>(&messages.back())) learn(*reading);
   }
   return messages;
 }

@@ -15,26 +15,35 @@ class StagerLink {
  public:
   /// Opens an endpoint and says hello. `memory` may be null.
   StagerLink(const wire::Contact& contact, const Identity& identity,
-             const transport::MemoryFile* memory);
+             const transport::MemoryFile* memory, std::optional<uint64_t> resume_step);
 
   const std::string& key() const { return key_; }
   /// "stager 3", for messages.
   const std::string& name() const { return name_; }
 
   void send(const wire::Message& message);
-  /// Asks the stager to pull the parcel, which unless `mapped` is opened to fi_read.
-  void offer(const Parcel& parcel, uint64_t first_step, bool mapped);
+  /// Asks the stager to pull the block, which unless `mapped` is opened to fi_read.
+  void offer(wire::Block block, bool mapped);
   void withdraw(uint64_t step) { exposed_.erase(step); }
+  /// These three send only what is news.
+  void tell_phases(wire::Phases phases);
+  void tell_waiting(bool waiting);
+  void close();
 
   /// Also keeps the heartbeat going. Packets that are not the stager's are ignored.
   std::vector<wire::Message> poll(double seconds);
   void wake() { endpoint_.wake(); }
 
   bool has_failed() const { return endpoint_.has_failed(peer_); }
+  /// Or else when the link was made.
   double last_heard() const { return last_heard_; }
+  /// From this host's wall clock to the run's, once it is known.
+  std::optional<double> clock_offset() const { return clock_offset_; }
 
  private:
-  Identity identity_;
+  void read_clock();
+  void learn(const wire::ClockReading& reading);
+
   std::string key_;
   std::string name_;
   double heartbeat_period_;
@@ -43,8 +52,16 @@ class StagerLink {
   transport::Channel channel_;
   std::map<uint64_t, std::vector<transport::Registration>> exposed_;
   std::set<std::string> kernels_sent_;
-  double last_heard_ = 0;
+  double phases_told_ = 0;
+  bool waiting_told_ = false;
+  bool closed_ = false;
+  double last_heard_;
   double last_sent_ = 0;
+
+  std::optional<double> clock_offset_;
+  double quickest_reading_ = HUGE_VAL;
+  int readings_left_ = 0;
+  double next_reading_ = 0;
 };
 
 }  // namespace jitstager::tap

@@ -12,6 +12,9 @@ namespace {
 /// negative count that was converted to size_t.
 constexpr uint64_t max_records = uint64_t{1} << 40;
 
+/// The step is dropped as --when-full says, which is no error.
+struct Shed : std::exception {};
+
 }  // namespace
 
 Tap::Tap(const Path& out, Identity identity)
@@ -54,6 +57,11 @@ void Tap::end(uint64_t count) {
   courier_.report_loss();
 }
 
+void Tap::mark_phase(bool computes) {
+  if (const auto phases = rhythm_.mark(computes, posix::wall_time()))
+    courier_.report_phases(*phases);
+}
+
 bool Tap::drop_open_step() {
   if (!parcel_) return false;
   drop("the tap was closed before smarttap_end");
@@ -76,6 +84,8 @@ void Tap::take(uint64_t count, bool is_last) {
     const auto& layout = input_.layout();
     if (!cook(count, layout, is_last)) copy_raw(count, layout);
     records_ += count;
+  } catch (const Shed&) {
+    drop(std::string(wire::shed_remark));
   } catch (const std::exception& error) {
     drop(error.what());
     throw;
@@ -146,7 +156,8 @@ void Tap::make_room(Parcel::Part& part, uint64_t more_rows,
   if (part.buffer && needed <= part.buffer->capacity()) return;
   const uint64_t rows = input_.is_frozen() ? std::max({needed, 2 * held, last_records_}) : needed;
   const double start = posix::steady_time();
-  std::unique_ptr<Buffer> larger = courier_.acquire(*part.schema, rows);
+  std::unique_ptr<Buffer> larger = courier_.acquire(*part.schema, rows, *parcel_);
+  if (!larger) throw Shed();
   parcel_->effort.stalled += posix::steady_time() - start;
   for (size_t c = 0; part.buffer && c < part.schema->size(); ++c) {
     std::copy_n(part.buffer->columns()[c], rows_in(c) * width((*part.schema)[c].type),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smarttap/courier.hpp"
+#include "smarttap/rhythm.hpp"
 #include "smarttap/step_input.hpp"
 
 namespace jitstager::tap {
@@ -21,6 +22,8 @@ class Tap {
   /// If a step is open, ends it as a lost block and returns true.
   bool drop_open_step();
 
+  void mark_phase(bool computes);
+
   Courier& courier() { return courier_; }
 
  private:
@@ -36,6 +39,7 @@ class Tap {
   BufferPool pool_;
   Courier courier_;
   StepInput input_;
+  Rhythm rhythm_;
   std::optional<Parcel> parcel_;
   uint64_t steps_ = 0;
   uint64_t records_ = 0;       ///< Taken in the open step.

@@ -1,5 +1,6 @@
 // `bench marshal`: how long the tap blocks the simulation, beside C written by hand and memcpy.
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <cstring>
@@ -33,13 +34,13 @@ Row measure_memory(stager::KernelShelf& kernels) {
   constexpr uint64_t budget = 128;
   Atoms atoms = atoms_of(40);
   atoms.place(1, false);
-  const double before = own_memory();
+  const double before = memory_of(::getpid());
   double peak = 0;
   TappedRun run(Atoms::box_filter(), {.when_late = wire::WhenLate::wait, .memory = budget << 20},
                 kernels);
   for (int step = 0; step < 20; ++step) {
     run.step(atoms);
-    peak = std::max(peak, own_memory());
+    peak = std::max(peak, memory_of(::getpid()));
   }
   return {fmt::format("tap's memory at a budget of {} MiB", budget),
           peak - before,

@@ -38,19 +38,27 @@ std::vector<double> race(const std::vector<std::function<double()>>& contenders,
   return medians;
 }
 
-double own_memory() {
-  const std::string status = posix::read_file("/proc/self/status");
+double memory_of(int process) {
+  const std::string status = posix::read_file("/proc/" + std::to_string(process) + "/status");
   const auto kibibytes = [&status](const std::string& key) {
     return std::stod(status.substr(status.find(key) + key.size()));
   };
   return (kibibytes("RssAnon:") + kibibytes("RssShmem:")) / 1024;
 }
 
-double run_jitstager(std::vector<std::string> arguments, const std::string& output) {
+double run_jitstager(std::vector<std::string> arguments, const std::string& output,
+                     const std::string& errors) {
   arguments.insert(arguments.begin(), posix::installed_path("bin/jitstager"));
   const posix::File file(Path(output), O_WRONLY | O_CREAT | O_TRUNC);
-  posix::Child child({.arguments = arguments, .descriptors = {{STDOUT_FILENO, file.descriptor()}}});
-  if (child.wait() != 0) throw Error("`jitstager " + arguments[1] + "` failed");
+  posix::Command command{.arguments = arguments,
+                         .descriptors = {{STDOUT_FILENO, file.descriptor()}}};
+  const posix::File log =
+      errors.empty() ? posix::File() : posix::File(Path(errors), O_WRONLY | O_APPEND);
+  if (log) command.descriptors[STDERR_FILENO] = log.descriptor();
+  posix::Child child(command);
+  if (child.wait() != 0)
+    throw Error("`jitstager " + arguments[1] + "` failed" +
+                (log ? ":\n" + posix::read_file(errors) : ""));
   return static_cast<double>(child.peak_memory()) / (1 << 20);
 }
 

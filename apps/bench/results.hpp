@@ -32,16 +32,21 @@ double time_of(const std::function<void()>& work);
 /// busy spell of the machine falls on all alike. Returns the medians.
 std::vector<double> race(const std::vector<std::function<double()>>& contenders, int rounds);
 
-/// Private and shared-memory pages of this process, in MiB. Mapped libraries are left out.
-double own_memory();
+/// Private and shared-memory pages of a process, in MiB. Mapped libraries are left out.
+double memory_of(int process);
 
-/// Runs this build's `jitstager` with its standard output sent to a file, and returns the peak
-/// resident memory of its largest process, in MiB. Throws Error if it fails.
-double run_jitstager(std::vector<std::string> arguments, const std::string& output = "/dev/null");
+/// Runs this build's `jitstager` with its standard output sent to a file, and likewise its errors
+/// if a file is named. Returns the peak resident memory of its largest process, in MiB. Throws
+/// Error if it fails.
+double run_jitstager(std::vector<std::string> arguments, const std::string& output = "/dev/null",
+                     const std::string& errors = "");
 
+Rows bench_faults(const Options& options);
 Rows bench_feedback(const Options& options);
 Rows bench_marshal(const Options& options);
 Rows bench_replay(const Options& options);
+Rows bench_scale(const Options& options);
+Rows bench_schedule(const Options& options);
 Rows bench_swap(const Options& options);
 
 }  // namespace jitstager::apps

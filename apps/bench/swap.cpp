@@ -56,7 +56,7 @@ Rows bench_swap(const Options& options) {
   TappedRun run(Atoms::box_filter(), {}, kernels);
   Simulation simulation(run);
   simulation.wait_for_steps(150);
-  const double memory_before = own_memory();
+  const double memory_before = memory_of(::getpid());
   simulation.take_longest();
   simulation.wait_for_steps(250);
   const double longest_at_rest = simulation.take_longest();
@@ -85,7 +85,7 @@ Rows bench_swap(const Options& options) {
           {"longest step during swaps", 1000 * simulation.take_longest(), "ms",
            1000 * longest_at_rest, 2},
           {fmt::format("tap's growth over {} swaps", swaps),
-           own_memory() - memory_before,
+           memory_of(::getpid()) - memory_before,
            "MiB",
            {},
            10}};

@@ -41,6 +41,13 @@ ConfigFile::Entry read_entry(const std::string& path, std::string_view key,
     throw UsageError(entry.place + ": the value must be a text");
   if (is_snippet_key(entry.key) && !is_builtin(entry.values[0]))
     entry.values[0] = Path(path).parent_path() / entry.values[0];
+  for (std::string& layers : entry.values) {
+    if (entry.key != "schedule") break;
+    std::vector<std::string> words = split(layers, ',');
+    for (std::string& word : words)
+      word = word.ends_with(".c") ? (Path(path).parent_path() / word).string() : word;
+    layers = fmt::to_string(fmt::join(words, ","));
+  }
   return entry;
 }
 

@@ -18,7 +18,9 @@ class Declarations {
     declare_readers();
     declare_steering();
     command("bench", "Run a benchmark beside its baselines", "bench marshal --quick");
-    choice("name", o_.benchmark, {"feedback", "marshal", "replay", "swap"}, "Which")->required();
+    choice("name", o_.benchmark,
+           {"faults", "feedback", "marshal", "replay", "scale", "schedule", "swap"}, "Which")
+        ->required();
     c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");
     json();
   }
@@ -96,8 +98,13 @@ class Declarations {
     format("The format")->required();
     c_->add_option("-o,--output", o_.out, "The file; text goes to standard output without one");
     list("--fields", o_.op.fields, "The columns to export");
+    c_->add_flag("--superseded", o_.superseded, "Also the steps that --rewind has superseded");
     compress();
     c_->add_flag("--overwrite", o_.overwrite, "Replace the file if it exists");
+
+    command("verify", "Check every stored step and spill file against its checksums", "verify out");
+    stored_run();
+    json();
 
     command("recover", "Store the steps that taps have spilled", "recover out");
     run_directory();
@@ -110,6 +117,7 @@ class Declarations {
     operators();
     at_step();
     placement();
+    schedule();
     c_->add_option("--to-version", o_.to_version, "Go back to this version");
     c_->add_option("--ranks", o_.ranks, "Give the snippet to these ranks alone, as in 0-3,8");
     c_->add_flag("--watch", o_.watch, "Swap again each time the snippet is saved, until Ctrl-C");
@@ -171,6 +179,12 @@ class Declarations {
     choice("--strategy", o_.strategy, {"auto", "fused", "sparse", "dense", "clustered", "two-pass"},
            "The kernel's form");
   }
+  void schedule() {
+    list("--schedule", o_.schedule,
+         "When to pull: drain, phase, in-order[=KEY], rate=N|auto, bandwidth=SIZE, FILE.c");
+    seconds("--max-delay", o_.max_delay,
+            "The longest that the schedule may hold a block back (default: 10)");
+  }
   void features() {
     choice("--features", o_.features, {"previous", "same-step"},
            "The step whose global features a step uses");
@@ -227,10 +241,17 @@ class Declarations {
     c_->add_option("-o,--output", o_.out, "The run's directory");
     operators();
     c_->add_flag("--append", o_.append, "Add to the run that is there");
+    c_->add_flag("--rewind", o_.rewind,
+                 "With --append: supersede the steps from the simulation's first timestep on");
     c_->add_flag("--overwrite", o_.overwrite, "Replace the run that is there");
     placement();
     features();
     choice("--when-late", o_.when_late, {"send", "wait"}, "What a tap does while it has no kernel");
+    choice("--when-full", o_.when_full, {"wait", "spill", "drop"},
+           "What a tap does at its memory budget");
+    choice("--on-tap-loss", o_.on_tap_loss, {"end", "wait"},
+           "Whether `stage` waits for a stream that has lost a tap to open again");
+    schedule();
     choice("--on-mismatch", o_.on_mismatch, {"store", "skip"},
            "What becomes of a step that lacks a needed column");
     choice("--transport", o_.transport, {"auto", "fabric", "file", "null"}, "How blocks travel");

@@ -36,6 +36,7 @@ struct Options {
   std::map<std::string, OperatorOptions> stream_operators;  ///< From [stream.NAME] tables.
   std::string steps;
   std::string timesteps;
+  bool superseded = false;
 
   // Launching.
   uint32_t taps = 1;
@@ -49,6 +50,10 @@ struct Options {
   std::optional<double> max_overhead;
   std::string features = "previous";
   std::string when_late;
+  std::string when_full = "wait";
+  std::string on_tap_loss = "end";
+  std::vector<std::string> schedule;
+  std::optional<double> max_delay;
   std::string on_mismatch;
   std::string transport = "auto";
   std::string strategy = "auto";
@@ -58,6 +63,7 @@ struct Options {
   std::string interface;
   std::string provider;
   bool append = false;
+  bool rewind = false;
   bool overwrite = false;
 
   // Reading files.

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <CLI/App.hpp>
+
 #include <algorithm>
 #include <charconv>
+#include <regex>
 
 #include "apps/cli/builtin.hpp"
 #include "formats/posix/error.hpp"
@@ -15,6 +18,47 @@ namespace {
 std::string trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
+}
+
+/// Takes a word that is not a snippet's file.
+void parse_layer(const std::string& name, const std::optional<std::string>& value,
+                 stager::LayerChoice& layer) {
+  using enum stager::LayerChoice::Kind;
+  std::string number = value.value_or("");
+  if ((name == "drain" || name == "phase") && !value) {
+    layer.kind = name == "drain" ? drain : phase;
+  } else if (name == "in-order") {
+    layer.kind = in_order;
+    layer.number = number.starts_with('-') ? -1 : 1;
+    layer.key = value ? number.substr(layer.number < 0 ? 1 : 0) : "rank";
+    if (layer.key != "rank" && layer.key != "bytes" && layer.key != "age" &&
+        !layer.key.starts_with("attr.")) {
+      throw UsageError(
+          "in-order takes rank, bytes, age or attr.NAME, with a - before it to descend");
+    }
+  } else if (name == "rate") {
+    layer.kind = rate;
+    if (number == "auto") return;
+    if (!std::regex_match(number, std::regex("[1-9][0-9]{0,5}")))
+      throw UsageError("rate takes auto, or a number of pulls as in rate=4");
+    layer.number = std::stod(number);
+  } else if (name == "bandwidth") {
+    layer.kind = bandwidth;
+    if (number.ends_with("/s")) number.resize(number.size() - 2);
+    try {
+      const CLI::AsSizeValue to_bytes(false);
+      to_bytes(number);
+      layer.number = std::stod(number);
+    } catch (const CLI::ValidationError&) {
+      layer.number = 0;
+    }
+    if (layer.number == 0)
+      throw UsageError("bandwidth takes the bytes a second of each stager, as in bandwidth=500MB");
+  } else {
+    throw UsageError("--schedule has no layer '" + layer.text +
+                     "', and a snippet's name would end in .c. " +
+                     wire::suggest(name, {"drain", "phase", "in-order", "rate", "bandwidth"}));
+  }
 }
 
 }  // namespace
@@ -102,6 +146,27 @@ std::map<std::string, wire::Operator> load_operators(const Options& options) {
     if (!stream.empty()) wire::check_stream_name(stream);
   }
   return operators;
+}
+
+std::vector<stager::LayerChoice> parse_layers(const std::vector<std::string>& words) {
+  std::vector<stager::LayerChoice> layers;
+  for (const std::string& word : words) {
+    stager::LayerChoice& layer = layers.emplace_back(stager::LayerChoice{.text = trimmed(word)});
+    if (layer.text.ends_with(".c")) {
+      layer.kind = stager::LayerChoice::Kind::snippet;
+      layer.snippet = load_operator({.snippet = layer.text});
+      continue;
+    }
+    const size_t equals = layer.text.find('=');
+    parse_layer(trimmed(layer.text.substr(0, equals)),
+                equals == std::string::npos ? std::nullopt
+                                            : std::optional(trimmed(layer.text.substr(equals + 1))),
+                layer);
+  }
+  if (std::ranges::count(layers, stager::LayerChoice::Kind::in_order, &stager::LayerChoice::kind) >
+      1)
+    throw UsageError("--schedule can follow one order");
+  return layers;
 }
 
 wire::Schema parse_columns(const std::vector<std::string>& columns) {

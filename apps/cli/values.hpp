@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "apps/cli/options.hpp"
+#include "stager/control/schedule.hpp"
 
 namespace jitstager::apps {
 
@@ -23,6 +24,9 @@ wire::Operator load_operator(const OperatorOptions& options);
 
 /// By stream, with "" for the streams that have none of their own.
 std::map<std::string, wire::Operator> load_operators(const Options& options);
+
+/// The layers that --schedule names.
+std::vector<stager::LayerChoice> parse_layers(const std::vector<std::string>& words);
 
 /// "id:i64" or "x". Without a type a column gets LAMMPS's for its name, or else f64.
 wire::Schema parse_columns(const std::vector<std::string>& columns);

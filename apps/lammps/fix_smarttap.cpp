@@ -24,15 +24,14 @@ FixSmarttap::FixSmarttap(LAMMPS* lammps, int count, char** words) : Fix(lammps, 
   if (std::strncmp(words[3], "v_", 2) == 0) {
     variable_ = words[3] + 2;
   } else {
-    every_ = utils::inumeric("fix_smarttap.cpp", __LINE__, words[3], false, lmp);
+    every_ = utils::inumeric(FLERR, words[3], false, lmp);
     if (every_ <= 0) script_error(lmp, "Illegal fix smarttap command; N must be above zero");
   }
   nevery = std::max(every_, 1);
   dynamic_group_allow = 1;
 
   char** expanded = nullptr;
-  const int columns =
-      utils::expand_args("fix_smarttap.cpp", __LINE__, count - 4, words + 4, 1, expanded, lmp);
+  const int columns = utils::expand_args(FLERR, count - 4, words + 4, 1, expanded, lmp);
   for (int c = 0; c < columns; ++c) {
     if (std::ranges::count(names_, expanded[c]) == 0) names_.emplace_back(expanded[c]);
     if (expanded != words + 4) delete[] expanded[c];
@@ -88,8 +87,7 @@ void FixSmarttap::setup(int /*virial_flag*/) {
 
 void FixSmarttap::min_setup(int /*virial_flag*/) {
   if (comm->me == 0)
-    error->warning("fix_smarttap.cpp", __LINE__,
-                   std::string("fix ") + id + " gives no output during minimize");
+    error->warning(FLERR, std::string("fix ") + id + " gives no output during minimize");
 }
 
 void FixSmarttap::end_of_step() {
@@ -137,7 +135,7 @@ void FixSmarttap::output() {
   }
   check(smarttap_end(tap_, count));
   if (const char* warning = smarttap_warning(tap_))
-    error->warning("fix_smarttap.cpp", __LINE__, std::string("fix ") + id + ": " + warning);
+    error->warning(FLERR, std::string("fix ") + id + ": " + warning);
 }
 
 void FixSmarttap::describe_step() {
@@ -169,7 +167,7 @@ void FixSmarttap::check(int code) {
   if (code == SMARTTAP_OK ||
       std::exchange(last_warning_, smarttap_error(tap_)) == smarttap_error(tap_))
     return;
-  error->warning("fix_smarttap.cpp", __LINE__, std::string("fix ") + id + ": " + last_warning_);
+  error->warning(FLERR, std::string("fix ") + id + ": " + last_warning_);
 }
 
 }  // namespace jitstager::lammps

@@ -15,7 +15,15 @@ class FixSmarttap : public LAMMPS_NS::Fix {
  public:
   FixSmarttap(LAMMPS_NS::LAMMPS* lammps, int count, char** words);
 
-  int setmask() override { return LAMMPS_NS::FixConst::END_OF_STEP; }
+  int setmask() override {
+    using namespace LAMMPS_NS::FixConst;
+    return PRE_FORCE | PRE_REVERSE | END_OF_STEP;
+  }
+  /// Forces are computed between these two. Ghosts and atoms are exchanged outside them.
+  void pre_force(int /*virial_flag*/) override { smarttap_phase(tap_, SMARTTAP_COMPUTE); }
+  void pre_reverse(int /*energy_flag*/, int /*virial_flag*/) override {
+    smarttap_phase(tap_, SMARTTAP_COMMUNICATE);
+  }
   void init() override;
   void setup(int virial_flag) override;
   void min_setup(int virial_flag) override;

@@ -49,11 +49,14 @@ int submit(const Options& options, const stager::Change& change) {
 }
 
 void adjust(const Options& options) {
-  stager::Adjustment adjustment{.stream = options.stream, .max_overhead = options.max_overhead};
+  stager::Adjustment adjustment{.stream = options.stream,
+                                .max_overhead = options.max_overhead,
+                                .max_delay = options.max_delay};
   if (!options.placement.empty())
     adjustment.placement = Json(options.placement).get<wire::Placement>();
+  if (!options.schedule.empty()) adjustment.layers = parse_layers(options.schedule);
   stager::send_command(options.out, "adjust", adjustment);
-  if (!options.json) print("the taps follow it from their next step\n");
+  if (!options.json) print("the run is adjusted from here on\n");
 }
 
 /// Compares contents, since editors save by renaming as often as by writing in place. A text counts
@@ -85,14 +88,15 @@ int swap(const Options& options) {
   if (options.to_version && options.op.has_source())
     throw UsageError("give either --to-version or a snippet, not both");
   const bool changes_operator = options.to_version || options.op.is_given();
-  const bool adjusts = !options.placement.empty() || options.max_overhead;
+  const bool adjusts = !options.placement.empty() || options.max_overhead ||
+                       !options.schedule.empty() || options.max_delay;
   if (!changes_operator && !adjusts) {
-    throw UsageError("say what to swap to: -e, -f, --fields, --tag, --to-version or --placement");
+    throw UsageError(
+        "say what to swap to: -e, -f, --fields, --tag, --to-version, --placement or --schedule");
   }
   if (adjusts && (options.at_step || options.watch)) {
     throw UsageError(
-        "--placement and --max-overhead take effect at once, so they go with neither --at-step nor "
-        "--watch");
+        "placements and schedules change at once, so they go with neither --at-step nor --watch");
   }
   if (!options.ranks.empty() && !options.op.has_source())
     throw UsageError("--ranks needs -e or -f");

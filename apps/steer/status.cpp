@@ -39,8 +39,9 @@ std::string render(const Json& status) {
       operators += name + ": the operator did not fit the last step\n";
   }
   return fmt::format(
-      "stagers: {}, over {}; stager 0 holds {}\n\n{}", to_text(status["stagers"]),
-      status["provider"].get<std::string>(), format_bytes(status["memory_in_use"]),
+      "stagers: {}, over {}, pulling by {}; stager 0 holds {}\n\n{}", to_text(status["stagers"]),
+      status["provider"].get<std::string>(), printable(status["schedule"].get<std::string>()),
+      format_bytes(status["memory_in_use"]),
       rows.size() == 1 ? "No stream has opened yet.\n" : format_table(rows) + "\n" + operators);
 }
 

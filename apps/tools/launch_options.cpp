@@ -52,6 +52,7 @@ stager::Launch launch_for(const Options& options) {
   if (options.out.empty()) throw UsageError("name the output with -o");
   if (options.append && options.overwrite)
     throw UsageError("give either --append or --overwrite, not both");
+  if (options.rewind && !options.append) throw UsageError("--rewind goes with --append");
   if (!options.stream.empty() && !options.op.is_given() && options.to.empty() &&
       options.history_from.empty()) {
     throw UsageError(
@@ -78,7 +79,12 @@ stager::Launch launch_for(const Options& options) {
                  .memory = options.tap_memory,
                  .kernel_time_limit = options.kernel_time_limit,
                  .spill_directory = spill_directory_for(options, launch.out),
-                 .same_step = options.features == "same-step"};
+                 .same_step = options.features == "same-step",
+                 .when_full = Json(options.when_full)};
+  launch.schedule = {parse_layers(options.schedule),
+                     options.max_delay.value_or(launch.schedule.max_delay)};
+  launch.waits_for_lost_taps = options.on_tap_loss == "wait";
+  launch.rewinds = options.rewind;
   launch.chooses_strategy = options.strategy == "auto";
   launch.max_overhead = options.max_overhead.value_or(launch.max_overhead);
   if (options.connect_timeout)
@@ -95,6 +101,12 @@ void prove_operators(const stager::Launch& launch, stager::KernelShelf& kernels)
     if (op.source.empty()) continue;
     const auto compilation = stager::prove(op, std::nullopt, launch.taps.strategy, kernels);
     if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
+    const auto is_layer = [&source = op.source](const stager::LayerChoice& layer) {
+      return layer.snippet.source == source;
+    };
+    if (compilation->has_schedule && std::ranges::none_of(launch.schedule.layers, is_layer)) {
+      warn("a SCHEDULE function acts only as a layer of the stack; add --schedule " + op.file);
+    }
   }
 }
 

@@ -14,6 +14,8 @@ Json as_json(const StoredRun& run) {
   for (const files::StepSummary& step : run.steps) {
     Json entry = step;
     entry.erase("version");
+    entry.erase("seal");
+    entry["superseded"] = run.is_superseded(step);
     entry["operator"] = step.version;
     entry["faults"] = step.faults.count;
     entry["fault_line"] = step.faults.count > 0 ? Json(step.faults.line) : Json();
@@ -56,7 +58,8 @@ std::string as_text(const StoredRun& run) {
                     format_share(step.records_out, step.records_in), to_string(step.version),
                     step.placement, to_string(step.faults.count),
                     format_bytes(static_cast<double>(step.bytes_moved)),
-                    step.timing ? format_seconds(step.timing->time_to_data) : "-", note_on(step)});
+                    step.timing ? format_seconds(step.timing->time_to_data) : "-",
+                    run.is_superseded(step) ? "superseded" : note_on(step)});
   }
   std::string text = run.steps.empty() ? "No steps are stored.\n" : format_table(rows);
   text += run.histories.empty() ? "" : "\n";
@@ -96,7 +99,9 @@ std::string kernels_of(const StoredRun& run, uint64_t index) {
 }  // namespace
 
 int list_run(const Options& options) {
-  const StoredRun run(options);
+  Options with_superseded = options;
+  with_superseded.superseded = true;
+  const StoredRun run(with_superseded);
   if (options.kernel_of) {
     const std::string source = kernels_of(run, *options.kernel_of);
     print(options.json ? to_text({{"kernel", source}}) + "\n" : source);

@@ -22,7 +22,7 @@ int recover_run(const Options& options) {
   }
   stager::KernelShelf kernels;
   stager::Ledger ledger(run.root());
-  const stager::Recovery result = stager::recover(ledger, kernels, more);
+  const stager::Recovery result = stager::recover(ledger, kernels, {more});
   print(fmt::format("stored {} steps; {} are incomplete and {} unusable\n", result.stored,
                     result.incomplete, result.unusable));
   return result.unusable > 0 ? 1 : 0;

@@ -93,7 +93,8 @@ wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& f
         "--history-from gives the operators, so it goes with none of -e, -f, --set, --fields and "
         "--append");
   }
-  const StoredRun source({.inputs = {options.history_from}, .stream = options.stream});
+  const StoredRun source(
+      {.inputs = {options.history_from}, .stream = options.stream, .superseded = true});
   if (source.histories.empty())
     throw UsageError(options.history_from + " has no operators on record");
   // A dump's stream is always "atoms", whatever the fix was called.

@@ -10,33 +10,36 @@
 #include "stager/control/launch.hpp"
 
 namespace jitstager::apps {
-namespace {
 
-uint64_t count_spilled(const wire::RunDirectory& directory, const files::JournalContents& journal) {
+void StoredRun::find_spilled(const files::JournalContents& journal) {
   std::set<Path> places{directory.spill("")};
   for (const Json& launch : journal.launches)
     places.insert(directory.spill(launch.get<stager::Launch>().taps.spill_directory));
-  uint64_t count = 0;
   for (const Path& place : places) {
-    for (const auto& [stream, steps] : wire::spill_files(place)) count += steps.size();
+    for (const auto& [stream, spilled] : wire::spill_files(place)) {
+      spilled_steps += spilled.size();
+      for (const auto& [step, ranks] : spilled) {
+        for (const auto& [rank, path] : ranks) spill_files.push_back(path);
+      }
+    }
   }
-  return count;
 }
 
-}  // namespace
-
-StoredRun::StoredRun(const Options& options) : directory(options.inputs.at(0)) {
+StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.inputs.at(0)) {
   const Selection selection(options);
   // The journal is read first, so that in a live run each of its steps has a file by now.
   files::JournalContents journal = files::read_journal(directory.journal());
   wire::ByStep<Path> paths = directory.step_files();
   kernels = std::move(journal.kernels);
-  spilled_steps = count_spilled(directory, journal);
+  superseded = std::move(journal.superseded);
+  find_spilled(journal);
   if (paths.empty() && spilled_steps == 0 && !std::filesystem::exists(directory.journal())) {
     throw UsageError("there is no run at " + options.inputs[0]);
   }
-  if (journal.damaged_lines > 0)
-    warn(fmt::format("{} lines of the journal are damaged", journal.damaged_lines));
+  if (journal.damaged_lines > 0) {
+    damage.push_back(fmt::format("{} lines of the journal are damaged", journal.damaged_lines));
+    if (scope == Scope::standing) warn(damage.back());
+  }
   for (const auto& [stream, history] : journal.histories) paths[stream];
   if (!options.stream.empty() && !paths.contains(options.stream)) {
     std::vector<std::string> names;
@@ -54,14 +57,25 @@ StoredRun::StoredRun(const Options& options) : directory(options.inputs.at(0)) {
     std::map<uint64_t, files::StepSummary>& known = journal.steps[stream];
     for (const auto& [step, path] : files) {
       if (!selection.has_step(step)) continue;
-      files::StepSummary summary =
-          known.contains(step) ? known[step] : files::read_step_header(path, stream, step).summary;
+      files::StepSummary summary;
+      try {
+        summary = known.contains(step) ? known[step]
+                                       : files::read_step_header(path, stream, step).summary;
+      } catch (const Error& error) {
+        if (scope == Scope::standing) throw;
+        damage.emplace_back(error.what());
+        continue;
+      }
+      if (is_superseded(summary) && scope == Scope::standing && !options.superseded) continue;
       if (summary.bytes_stored == 0) summary.bytes_stored = std::filesystem::file_size(path);
       if (selection.has(step, summary.timestep)) steps.push_back(std::move(summary));
     }
     std::map<uint64_t, files::Gap>& absent = journal.gaps[stream];
-    for (const auto& [step, summary] : known)
+    for (const auto& [step, summary] : known) {
       absent[step] = {stream, step, summary.timestep, "it was stored, but its file is gone"};
+      if (files.contains(step) || !selection.has(step, summary.timestep)) continue;
+      damage.push_back(directory.step_file(stream, step).string() + " was stored, but is gone");
+    }
     for (const auto& [step, gap] : absent) {
       if (!files.contains(step) && selection.has(step, gap.timestep)) gaps.push_back(gap);
     }

@@ -8,14 +8,27 @@ namespace jitstager::apps {
 
 /// Narrowed to the options' stream, steps and timesteps.
 struct StoredRun {
-  explicit StoredRun(const Options& options);
+  /// `everything` takes in the superseded steps, and notes damage where the other warns or throws.
+  enum class Scope : uint8_t { standing, everything };
+
+  explicit StoredRun(const Options& options, Scope scope = Scope::standing);
+
+  bool is_superseded(const files::StepSummary& step) const {
+    return superseded.contains(step.stream) && superseded.at(step.stream).contains(step.step);
+  }
 
   wire::RunDirectory directory;
   std::vector<files::StepSummary> steps;  ///< By stream, then step.
   std::vector<files::Gap> gaps;
   std::map<std::string, wire::History> histories;
   std::map<std::string, std::string> kernels;  ///< Their C, by its hash.
-  uint64_t spilled_steps = 0;                  ///< Those that wait for `recover`.
+  std::map<std::string, std::set<uint64_t>> superseded;
+  uint64_t spilled_steps = 0;  ///< Those that wait for `recover`.
+  std::vector<Path> spill_files;
+  std::vector<std::string> damage;
+
+ private:
+  void find_spilled(const files::JournalContents& journal);
 };
 
 /// A line for each stream: its steps, and how much was kept.

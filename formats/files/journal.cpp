@@ -24,7 +24,14 @@ void take_entry(const std::string& kind, const Json& entry, JournalContents& con
   }
   if (kind == "journal") contents.format_version = entry.at("format_version");
   if (kind == "kernel") contents.kernels[entry.at("hash")] = entry.at("source");
-  if (kind == "launch") contents.launches.push_back(entry);
+  if (kind == "launch") {
+    contents.launches.push_back(entry);
+    contents.rewound.clear();
+  }
+  if (kind == "rewind") {
+    contents.superseded[entry.at("stream")].merge(entry.at("superseded").get<std::set<uint64_t>>());
+    contents.rewound.insert(entry.at("stream"));
+  }
   if (kind == "operator") contents.histories[entry.at("stream")].push_back(entry.at("version"));
   if (kind == "step") contents.steps[entry.at("stream")][entry.at("step")] = entry;
   if (kind == "gap") contents.gaps[entry.at("stream")][entry.at("step")] = entry;
@@ -84,6 +91,12 @@ void Journal::add_launch(const Json& launch) {
 void Journal::add_version(const std::string& stream, const wire::Version& version,
                           posix::Durability durability) {
   append("operator", {{"stream", stream}, {"version", version}}, durability);
+}
+
+void Journal::add_rewind(const std::string& stream, int64_t timestep,
+                         const std::set<uint64_t>& superseded) {
+  append("rewind", {{"stream", stream}, {"timestep", timestep}, {"superseded", superseded}},
+         posix::Durability::synced);
 }
 
 void Journal::add_gap(const Gap& gap) { append("gap", gap, posix::Durability::synced); }

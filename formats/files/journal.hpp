@@ -6,6 +6,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,9 @@ struct JournalContents {
   wire::ByStep<StepSummary> steps;
   wire::ByStep<Gap> gaps;
   std::map<std::string, std::string> kernels;  ///< Their C, by its hash.
+  /// By stream, the steps that a simulation has made again after going back to a checkpoint.
+  std::map<std::string, std::set<uint64_t>> superseded;
+  std::set<std::string> rewound;  ///< The streams that the last launch has rewound.
   int format_version = 0;
   size_t damaged_lines = 0;
 };
@@ -45,6 +49,8 @@ class Journal {
   void add_version(const std::string& stream, const wire::Version& version,
                    posix::Durability durability);
   void add_gap(const Gap& gap);
+  void add_rewind(const std::string& stream, int64_t timestep,
+                  const std::set<uint64_t>& superseded);
   /// Marks what follows as being of this program's format.
   void add_format_version();
   void add_kernel(const std::string& hash, const std::string& source);

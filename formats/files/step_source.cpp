@@ -6,6 +6,7 @@
 #include "formats/files/dump/dump_reader.hpp"
 #include "formats/files/file_series.hpp"
 #include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/journal.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/wire/run_directory.hpp"
 
@@ -100,11 +101,15 @@ class DumpSeries : public StepSource {
   std::string units_;
 };
 
-/// By step, so that a run's streams advance together.
+/// By step, so that a run's streams advance together. Superseded steps are left out.
 std::vector<Path> files_of_run(const Path& directory) {
   std::multimap<uint64_t, Path> by_step;
   const wire::RunDirectory run(directory);
-  for (const auto& [stream, steps] : run.step_files()) by_step.insert(steps.begin(), steps.end());
+  JournalContents journal = read_journal(run.journal());
+  for (auto& [stream, steps] : run.step_files()) {
+    for (const uint64_t step : journal.superseded[stream]) steps.erase(step);
+    by_step.insert(steps.begin(), steps.end());
+  }
   if (by_step.empty() && !std::filesystem::exists(run.journal())) {
     throw UsageError(directory.string() +
                      " is a directory that holds no run; name its files, as in '" +

@@ -6,7 +6,7 @@ JITSTAGER_DEFINE_JSON(Timing, blocked, queued, pulled, processed, stored, time_t
                       since_interval, deliberated, stager_cpu)
 JITSTAGER_DEFINE_JSON(StepSummary, stream, step, timestep, records_in, records_out, version,
                       parameters, placement, transport, faults, mismatch, bytes_moved, bytes_stored,
-                      timing, features, features_used, features_step, kernels)
+                      timing, features, features_used, features_step, kernels, seal)
 JITSTAGER_DEFINE_JSON(Gap, stream, step, timestep, reason)
 
 }  // namespace jitstager::files

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "formats/wire/json.hpp"
+#include "formats/files/seal.hpp"
 
 namespace jitstager::files {
 
@@ -42,6 +42,7 @@ struct StepSummary {
   Json features_used = Json::object();    ///< Those that its records were judged by.
   std::optional<uint64_t> features_step;  ///< The step that those, and the sites of near(), are of.
   std::vector<std::string> kernels;       ///< The hashes of their C, which the journal holds.
+  std::optional<Seal> seal;               ///< Only in the journal, like the timing.
 };
 
 /// A step that has no file.

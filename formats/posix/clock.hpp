@@ -15,6 +15,11 @@ inline double read_clock(clockid_t clock) {
 inline double steady_time() { return read_clock(CLOCK_MONOTONIC); }
 /// For moments that are compared between processes.
 inline double wall_time() { return read_clock(CLOCK_REALTIME); }
+/// What to add to our wall time to get another host's, which read `theirs` between our `before` and
+/// `after`. It is zero unless the clocks provably differ.
+inline double clock_offset(double before, double theirs, double after) {
+  return theirs >= before && theirs <= after ? 0 : theirs - (before + after) / 2;
+}
 /// CPU time of all this process's threads.
 inline double cpu_time() { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
 

@@ -113,6 +113,15 @@ Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
 
+Mapping map_scratch(const Path& directory, size_t size) {
+  std::string name = directory / "scratch-XXXXXX";
+  const File file(::mkostemp(name.data(), O_CLOEXEC), "a scratch file in " + directory.string());
+  ::unlink(name.c_str());
+  errno = ::posix_fallocate(file.descriptor(), 0, static_cast<off_t>(size));
+  if (errno != 0) throw_errno("cannot make room in " + file.name());
+  return {file, 0, size, true};
+}
+
 std::string read_file(const Path& path, size_t limit) {
   return File(path, O_RDONLY).read_all(limit);
 }

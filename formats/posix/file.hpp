@@ -68,6 +68,10 @@ class Mapping {
   size_t size_ = 0;
 };
 
+/// Zeroed memory that the system can write out to an unnamed file in `directory`. The room is
+/// claimed now, so a full disk is an Error here and never a SIGBUS later.
+Mapping map_scratch(const Path& directory, size_t size);
+
 std::string read_file(const Path& path, size_t limit = SIZE_MAX);
 
 enum class Durability { visible, synced };

@@ -95,7 +95,15 @@ Block read_spill_file(const Path& path) {
   const posix::File file(path, O_RDONLY);
   const auto mapping = std::make_shared<posix::Mapping>(file, 0, file.size(), false);
   try {
-    return decode_spill(mapping->bytes(), mapping);
+    Block block = decode_spill(mapping->bytes(), mapping);
+    block.frame.spill_path = path;
+    for (size_t s = 0; s < block.tables.size(); ++s) {
+      Section& section = block.frame.sections[s];
+      section.region = {mapping->size()};
+      for (size_t c = 0; c < section.offsets.size(); ++c)
+        section.offsets[c] = block.tables[s].columns[c] - mapping->data();
+    }
+    return block;
   } catch (const Error& error) {
     throw Error(fmt::format("cannot use {}: {}", path.string(), error.what()));
   }

@@ -23,6 +23,7 @@ Table view_section(const Section& section, char* base, std::shared_ptr<const voi
 
 /// Writes the file whole and synced, or not at all.
 void write_spill_file(const Path& path, const Block& block);
+/// The frame then names the file, and its regions are the whole of that, so that it can be offered.
 Block read_spill_file(const Path& path);
 
 /// Checks and decodes a spill file's bytes, which the block then points into.

@@ -102,6 +102,9 @@ struct Frame {
   bool operator==(const Frame&) const = default;
 };
 
+/// The remark of a frame that was dropped as --when-full says.
+constexpr std::string_view shed_remark = "its memory was full, and --when-full says drop";
+
 /// A tap's first message.
 struct Hello {
   std::string stream;

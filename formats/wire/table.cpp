@@ -7,7 +7,7 @@
 
 namespace jitstager::wire {
 
-Table Table::allocate(Schema schema, uint64_t rows) {
+Table Table::allocate(Schema schema, uint64_t rows, const Path& scratch) {
   Table table{std::move(schema), rows};
   std::vector<uint64_t> offsets;
   uint64_t size = 0;
@@ -21,7 +21,8 @@ Table Table::allocate(Schema schema, uint64_t rows) {
     base = memory->data();
     table.owner = memory;
   } else {
-    const auto memory = std::make_shared<posix::Mapping>(size);
+    const auto memory = std::make_shared<posix::Mapping>(
+        scratch.empty() ? posix::Mapping(size) : posix::map_scratch(scratch, size));
     base = memory->data();
     table.owner = memory;
   }

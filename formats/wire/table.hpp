@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -18,8 +19,9 @@ struct Table {
   std::vector<char*> columns;
   std::shared_ptr<const void> owner;  ///< Keeps the values alive.
 
-  /// Room for `rows` zeroed rows. Large tables take memory only where they are written.
-  static Table allocate(Schema schema, uint64_t rows);
+  /// Room for `rows` zeroed rows. Large tables take memory only where they are written, and lie
+  /// in an unnamed file in `scratch` if that is given.
+  static Table allocate(Schema schema, uint64_t rows, const std::filesystem::path& scratch = {});
 
   std::string_view bytes(size_t column) const {
     return {columns[column], rows * width(schema[column].type)};

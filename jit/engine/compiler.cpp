@@ -62,7 +62,8 @@ struct Reading {
   std::unique_ptr<llvm::Module> snippet;
 };
 
-Compilation compile_plan(const KernelPlan& plan) {
+Compilation compile_plan(KernelPlan plan) {
+  if (plan.guess_columns) plan.layout = guess_layout(plan.op);
   std::string errors;
   const auto target = make_target(plan.cpu, errors);
   if (!target) return Compilation::refusal("error: " + errors + "\n");
@@ -71,7 +72,7 @@ Compilation compile_plan(const KernelPlan& plan) {
   context.setDiagnosticHandler(std::make_unique<Silence>());
   context.setDiscardValueNames(plan.listing != Listing::ir);
 
-  const RecordModel model(plan.guess_columns ? guess_layout(plan.op) : plan.layout);
+  const RecordModel model(plan.layout);
   const SnippetText text(plan.op, model);
   const bool mentions_words = mentions_cohort_words(text.c());
   auto reading = std::make_unique<Reading>(context, triple, plan, model, text, mentions_words);
@@ -94,8 +95,10 @@ Compilation compile_plan(const KernelPlan& plan) {
                      .has_batch = roles.batch.has_value(),
                      .has_schedule = roles.schedule.has_value(),
                      .needs = roles.features.needs,
-                     .arguments = roles.argument_names()};
-  if (plan.guess_columns) return result;
+                     .arguments = roles.argument_names(),
+                     .attributes = plan.layout.attributes};
+  if (plan.guess_columns && !roles.schedule) return result;
+  if (plan.guess_columns) plan.op.fields = plan.op.tags = {};
   std::vector<Output> outputs;
   try {
     outputs = choose_outputs(model, roles, plan.op.fields);

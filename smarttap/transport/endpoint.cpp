@@ -15,6 +15,8 @@ namespace {
 constexpr size_t receive_buffers = 32;
 /// Reads go in slices, so that packets to other peers get a turn in between.
 constexpr size_t slice_size = 4 << 20;
+/// An idle provider that refuses a peer for this long is failing to connect to it again.
+constexpr double reconnect_patience = 1;
 
 }  // namespace
 
@@ -56,12 +58,19 @@ Endpoint::Peer Endpoint::add_peer(const std::string& address) {
   return last_peer_;
 }
 
-void Endpoint::remove_peer(Peer peer) { peers_.erase(peer); }
+void Endpoint::remove_peer(Peer peer) {
+  peers_.erase(peer);
+  queued_.erase(peer);
+}
 
 bool Endpoint::has_failed(Peer peer) const { return peers_.at(peer).failed; }
 
+bool Endpoint::has_only_receives() const {
+  return posted_.size() + idle_receives_.size() == receive_buffers;
+}
+
 bool Endpoint::is_idle() const {
-  return posted_.size() + idle_receives_.size() == receive_buffers &&
+  return has_only_receives() &&
          std::ranges::all_of(peers_, [](const auto& peer) { return peer.second.queue.empty(); });
 }
 
@@ -71,6 +80,7 @@ void Endpoint::send(Peer peer, std::string packet) {
   operation->packet = std::move(packet);
   operation->memory = domain_.register_locally(operation->packet.data(), operation->packet.size());
   peers_.at(peer).queue.push_back(std::move(operation));
+  queued_.insert(peer);
 }
 
 void Endpoint::read(Peer peer, const std::vector<RemoteRange>& ranges, std::function<void()> done) {
@@ -85,6 +95,7 @@ void Endpoint::read(Peer peer, const std::vector<RemoteRange>& ranges, std::func
       operation->pull = pull;
       operation->memory = domain_.register_locally(operation->slice.into, operation->slice.size);
       peers_.at(peer).queue.push_back(std::move(operation));
+      queued_.insert(peer);
       ++pull->slices_left;
     }
   }
@@ -119,21 +130,26 @@ double Endpoint::post_queued() {
     idle_receives_.pop_back();
   }
   double retry = INFINITY;
-  for (auto& [id, peer] : peers_) {
+  for (auto id = queued_.begin(); id != queued_.end();) {
+    PeerState& peer = peers_.at(*id);
     while (!peer.queue.empty() && !peer.failed) {
       const ssize_t result = post(peer.queue.front(), peer.address);
       if (result == -FI_EAGAIN) {
         // It means "connecting" or "busy", and for a dead peer it never ends, so we slow down.
         const double now = posix::steady_time();
         if (peer.refused_since == 0) peer.refused_since = now;
+        peer.failed = peer.was_connected && has_only_receives() &&
+                      now - peer.refused_since > reconnect_patience;
         retry = std::min(retry, std::clamp((now - peer.refused_since) / 10, 0.001, 0.2));
         break;
       }
       peer.refused_since = 0;
+      peer.was_connected = true;
       peer.failed = result != 0;
       peer.queue.pop_front();
     }
     if (peer.failed) peer.queue.clear();
+    id = peer.queue.empty() ? queued_.erase(id) : std::next(id);
   }
   return retry;
 }

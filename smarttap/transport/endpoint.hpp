@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -59,9 +60,12 @@ class Endpoint {
     fi_addr_t address;
     std::deque<std::unique_ptr<Operation>> queue;
     double refused_since = 0;  ///< When the provider began to answer "try again".
+    bool was_connected = false;
     bool failed = false;
   };
 
+  /// Whether no send or read is with the provider.
+  bool has_only_receives() const;
   ssize_t post(std::unique_ptr<Operation>& operation, fi_addr_t address);
   /// Returns the seconds after which to try again.
   double post_queued();
@@ -70,6 +74,7 @@ class Endpoint {
   Domain domain_;
   Peer last_peer_ = 0;
   std::map<Peer, PeerState> peers_;
+  std::set<Peer> queued_;  ///< Those whose queues may hold something.
   std::vector<std::unique_ptr<Operation>> idle_receives_;
   std::map<void*, std::unique_ptr<Operation>> posted_;
 };

@@ -20,7 +20,7 @@ constexpr double answer_timeout = 300;
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(Change, stream, op, to_version, parameters, fields, ranks, at_step, tags)
-JITSTAGER_DEFINE_JSON(Adjustment, stream, placement, max_overhead)
+JITSTAGER_DEFINE_JSON(Adjustment, stream, placement, max_overhead, layers, max_delay)
 JITSTAGER_DEFINE_JSON(Agreed, stream, version, first_step)
 JITSTAGER_DEFINE_JSON(ChangeResult, changes, warnings, compile_seconds)
 

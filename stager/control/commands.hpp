@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/wire/json.hpp"
+#include "stager/control/schedule.hpp"
 
 namespace jitstager::stager {
 
@@ -26,6 +26,8 @@ struct Adjustment {
   std::string stream;  ///< Empty for all.
   std::optional<wire::Placement> placement;
   std::optional<double> max_overhead;
+  std::optional<std::vector<LayerChoice>> layers;  ///< These two are for all streams.
+  std::optional<double> max_delay;
 };
 
 struct Agreed {

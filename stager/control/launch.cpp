@@ -11,7 +11,8 @@ JITSTAGER_DEFINE_JSON(Storage, compression, precision)
 namespace jitstager::stager {
 
 JITSTAGER_DEFINE_JSON(Launch, out, existing, operators, histories, skip_on_mismatch, taps,
-                      chooses_strategy, max_overhead, storage, stager_memory, interface, provider,
+                      chooses_strategy, max_overhead, storage, stager_memory, schedule,
+                      waits_for_lost_taps, rewinds, first_steps, interface, provider,
                       first_tap_timeout, cook_time_limit, launcher_pid)
 
 const wire::Operator& Launch::operator_for(const std::string& stream) const {

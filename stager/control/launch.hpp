@@ -5,7 +5,7 @@
 #include <string>
 
 #include "formats/files/storage.hpp"
-#include "formats/wire/json.hpp"
+#include "stager/control/schedule.hpp"
 
 namespace jitstager::stager {
 
@@ -24,6 +24,11 @@ struct Launch {
   double max_overhead = 5;        ///< In percent of the simulation's time.
   files::Storage storage;
   uint64_t stager_memory = uint64_t{4} << 30;
+  Schedule schedule;
+  bool waits_for_lost_taps = false;
+  bool rewinds = false;
+  /// Set by the ledger if it rewinds: for each stream, the first step that is this launch's.
+  std::map<std::string, uint64_t> first_steps;
   std::string interface;  ///< Empty for loopback.
   std::string provider;
   double first_tap_timeout = 3600;

@@ -140,13 +140,11 @@ void attach_annex(const Tally& tally, const Findings& findings, files::StepHeade
   }
 }
 
-features::Briefing recall(const wire::RunDirectory& run, const std::string& stream, uint64_t step) {
-  const std::map<uint64_t, Path> paths =
-      step > 0 ? run.step_files()[stream] : std::map<uint64_t, Path>();
+features::Briefing recall(const std::map<uint64_t, Path>& earlier, const std::string& stream,
+                          uint64_t step) {
   std::optional<features::Briefing> latest;
   std::vector<features::IdSet> ids;
-  for (auto file = std::make_reverse_iterator(paths.lower_bound(step)); file != paths.rend();
-       ++file) {
+  for (auto file = earlier.rbegin(); file != earlier.rend(); ++file) {
     try {
       const std::optional<features::Briefing> briefing =
           briefing_after(file->second, stream, file->first);

@@ -2,7 +2,6 @@
 // next step. docs/formats.md describes the datasets.
 #pragma once
 
-#include "formats/wire/run_directory.hpp"
 #include "stager/pipeline/deliberation.hpp"
 
 namespace jitstager::stager {
@@ -11,6 +10,7 @@ void attach_annex(const Tally& tally, const Findings& findings, files::StepHeade
 
 /// The briefing for `step`, from the files of the steps before it. A file that cannot be read is
 /// warned of and counts as a gap. It uses HDF5.
-features::Briefing recall(const wire::RunDirectory& run, const std::string& stream, uint64_t step);
+features::Briefing recall(const std::map<uint64_t, Path>& earlier, const std::string& stream,
+                          uint64_t step);
 
 }  // namespace jitstager::stager

@@ -37,6 +37,7 @@ Tally open_tally(const wire::Frame& frame, const wire::Version& version) {
               .began = frame.began};
   if (frame.dropped) {
     tally.problem = fmt::format("rank {} dropped its block: {}", frame.rank, frame.remark);
+    tally.is_shed = frame.remark == wire::shed_remark;
   } else if (frame.version != 0 && frame.version != version.number) {
     tally.problem = fmt::format("rank {} used operator {} where the journal has {}", frame.rank,
                                 frame.version, version.number);
@@ -54,13 +55,15 @@ Tally open_tally(const wire::Frame& frame, const wire::Version& version) {
 class Cook {
  public:
   Cook(const wire::Block& block, const wire::Version& version,
-       const features::KnowledgePointer& known, const Launch& launch, KernelShelf& kernels)
+       const features::KnowledgePointer& known, const Launch& launch, KernelShelf& kernels,
+       const Path& scratch)
       : block_(block),
         frame_(block.frame),
         version_(version),
         known_(known),
         launch_(launch),
         kernels_(kernels),
+        scratch_(scratch),
         result_{open_tally(frame_, version)},
         tally_(result_.tally) {}
 
@@ -122,7 +125,7 @@ class Cook {
     wire::Table sides;
     const double start = posix::steady_time();
     wire::Table cooked = kernel->cook(setup.scene(frame_.step, frame_.info), raw, progress_,
-                                      launch_.cook_time_limit.value_or(INFINITY), &sides);
+                                      launch_.cook_time_limit.value_or(INFINITY), &sides, scratch_);
     tally_.cook_seconds = posix::steady_time() - start;
     if (compilation.needs.is_empty()) return cooked;
     append(tally_.survey,
@@ -156,6 +159,7 @@ class Cook {
   const features::KnowledgePointer& known_;
   const Launch& launch_;
   KernelShelf& kernels_;
+  const Path& scratch_;
   CookedBlock result_;
   Tally& tally_;
   jit::Progress progress_;
@@ -170,8 +174,8 @@ jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& sc
 
 std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& version,
                                 const features::KnowledgePointer& known, const Launch& launch,
-                                KernelShelf& kernels) {
-  return Cook(block, version, known, launch, kernels).run();
+                                KernelShelf& kernels, const Path& scratch) {
+  return Cook(block, version, known, launch, kernels, scratch).run();
 }
 
 }  // namespace jitstager::stager

@@ -24,7 +24,7 @@ struct CookedBlock {
 /// the operator does not fit unfiltered and marked.
 std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& version,
                                 const features::KnowledgePointer& known, const Launch& launch,
-                                KernelShelf& kernels);
+                                KernelShelf& kernels, const Path& scratch = {});
 
 /// The plan for records that have been packed, as in a raw block or a file.
 jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& schema,

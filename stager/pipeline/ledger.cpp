@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "formats/files/hdf5/openpmd_reader.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/pipeline/annex.hpp"
@@ -56,7 +57,9 @@ Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()
     launched_before_ = true;
   }
   if (past.format_version < files::journal_format_version) journal_.add_format_version();
-  histories_ = past.histories;
+  inherited_ = histories_ = past.histories;
+  superseded_ = past.superseded;
+  rewound_ = past.rewound;
   for (const auto& [hash, source] : past.kernels) kernels_.insert(hash);
   for (const auto& [stream, steps] : directory_.step_files())
     next_steps_[stream] = steps.rbegin()->first + 1;
@@ -79,6 +82,9 @@ void Ledger::start(Launch launch) {
   if (launch.existing != Launch::Existing::append) erase_run();
   if (launched_before_ && !launch.has_operator()) launch.operators = launch_.operators;
   const Launch previous = std::exchange(launch_, std::move(launch));
+  rewound_.clear();
+  for (const std::string& stream : launch_.rewinds ? streams() : std::vector<std::string>())
+    launch_.first_steps[stream] = next_step(stream);
   Json entry = launch_;
   for (const char* passing : {"out", "existing", "cook_time_limit", "launcher_pid"})
     entry.erase(passing);
@@ -104,6 +110,8 @@ void Ledger::erase_run() {
   next_steps_.clear();
   gaps_.clear();
   kernels_.clear();
+  inherited_.clear();
+  superseded_.clear();
   launched_before_ = false;
 }
 
@@ -189,6 +197,69 @@ void Ledger::add_version(const std::string& stream, const wire::Version& version
   histories_[stream].push_back(version);
 }
 
+uint64_t Ledger::after_last_stored(const std::string& stream) const {
+  const auto steps = directory_.step_files()[stream];
+  return steps.empty() ? 0 : steps.rbegin()->first + 1;
+}
+
+void Ledger::reinstate_operators(const std::string& stream) {
+  const std::scoped_lock lock(mutex_);
+  const auto inherited = inherited_.extract(stream);
+  if (inherited.empty()) return;
+  const wire::History now = histories_.at(stream);
+  for (size_t added = inherited.mapped().size(); added < now.size(); ++added) {
+    wire::Version old = version_at(inherited.mapped(), now[added].first_step);
+    old.first_step = now[added].first_step;
+    add_version(stream, old);
+    warn(
+        fmt::format("the taps of '{}' have been running operator {}, so that stays; `jitstager "
+                    "swap --to-version {}` changes it",
+                    stream, old.number, now[added].number));
+  }
+}
+
+std::map<uint64_t, Path> Ledger::standing_steps(const std::string& stream, uint64_t end) const {
+  std::map<uint64_t, Path> steps =
+      end > 0 ? directory_.step_files()[stream] : std::map<uint64_t, Path>();
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(steps, [&](const auto& step) {
+    return step.first >= end ||
+           (superseded_.contains(stream) && superseded_.at(stream).contains(step.first));
+  });
+  return steps;
+}
+
+bool Ledger::awaits_rewind(const std::string& stream, uint64_t step) const {
+  const std::scoped_lock lock(mutex_);
+  return launch_.first_steps.contains(stream) && step >= launch_.first_steps.at(stream) &&
+         !rewound_.contains(stream);
+}
+
+void Ledger::rewind(const std::string& stream, uint64_t step, int64_t timestep) {
+  if (!awaits_rewind(stream, step)) return;
+  const std::map<uint64_t, Path> steps = standing_steps(stream, step);
+  std::set<uint64_t> overtaken;
+  int64_t later = INT64_MAX;
+  for (auto file = steps.rbegin(); file != steps.rend(); ++file) {
+    const int64_t then = files::read_step_header(file->second, stream, file->first).info.timestep;
+    // Before a reset of the timestep lies another part of the simulation.
+    if (then < timestep || then > std::exchange(later, then)) break;
+    overtaken.insert(file->first);
+  }
+  journal_.add_rewind(stream, timestep, overtaken);
+  if (!overtaken.empty()) {
+    warn(fmt::format("'{}' has gone back to timestep {}, which supersedes its steps {} to {}",
+                     stream, timestep, *overtaken.begin(), *overtaken.rbegin()));
+  }
+  const std::scoped_lock lock(mutex_);
+  superseded_[stream].merge(overtaken);
+  rewound_.insert(stream);
+}
+
+features::Briefing Ledger::recall(const std::string& stream, uint64_t step) const {
+  return stager::recall(standing_steps(stream, step), stream, step);
+}
+
 void Ledger::warn_once(const std::string& topic, const std::string& message) {
   if (warned_.insert(topic).second) warn(message);
 }
@@ -204,7 +275,7 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
   operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() && !tally.schema.empty();
   std::string gap = tally.problem;
   if (!gap.empty()) {
-    failed_ = true;
+    if (!tally.is_shed) failed_ = true;
     warn_once(
         topic + "problem",
         fmt::format("{} cannot be stored: {}. `jitstager ls` lists all such gaps", step, gap));

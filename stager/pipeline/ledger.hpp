@@ -39,8 +39,21 @@ class Ledger {
   wire::History history(const std::string& stream);
   wire::History versions_from(const std::string& stream, uint64_t step);
   uint64_t next_step(const std::string& stream) const;
+  /// The step after the last that has a file.
+  uint64_t after_last_stored(const std::string& stream) const;
   /// Returns once it is in the journal for good.
   void add_version(const std::string& stream, const wire::Version& version);
+
+  /// For taps that come back from an earlier launch. They have gone on cooking with its operators,
+  /// so those replace any that were added since.
+  void reinstate_operators(const std::string& stream);
+
+  /// Whether the launch rewinds, and waits to learn the timestep of this step to do so.
+  bool awaits_rewind(const std::string& stream, uint64_t step) const;
+  /// If so, marks as superseded the last steps that are at or after `timestep`. It uses HDF5.
+  void rewind(const std::string& stream, uint64_t step, int64_t timestep);
+  /// The briefing for a step, from the files of those before it. It uses HDF5.
+  features::Briefing recall(const std::string& stream, uint64_t step) const;
 
   /// The header to store the step with; nothing if it has been journalled as a gap instead.
   std::optional<files::StepHeader> review(const Tally& tally, const Findings& findings);
@@ -56,6 +69,8 @@ class Ledger {
   void erase_run();
   void resume_operators(const Launch& previous);
   void record_version(const std::string& stream, const wire::Version& version);
+  /// The files of the steps before `end` that are not superseded.
+  std::map<uint64_t, Path> standing_steps(const std::string& stream, uint64_t end) const;
   wire::History& history_of(const std::string& stream);
   void warn_once(const std::string& topic, const std::string& message);
 
@@ -65,6 +80,9 @@ class Ledger {
   Launch launch_;
   std::set<std::string> spill_directories_{""};
   std::map<std::string, wire::History> histories_;
+  std::map<std::string, wire::History> inherited_;  ///< As they were before this launch.
+  std::map<std::string, std::set<uint64_t>> superseded_;
+  std::set<std::string> rewound_;
   std::map<std::string, uint64_t> next_steps_;
   std::set<std::pair<std::string, uint64_t>> gaps_;
   std::set<std::string> warned_;

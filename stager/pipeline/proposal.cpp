@@ -113,6 +113,16 @@ std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
   return compilation;
 }
 
+Stack make_stack(const Schedule& schedule, KernelShelf& kernels) {
+  return {schedule, [&kernels](const wire::Operator& snippet) {
+            if (!prove(snippet, std::nullopt, wire::Strategy::fused, kernels)->has_schedule) {
+              throw UsageError(snippet.file +
+                               " has no function of the form: SCHEDULE bool f(request q)");
+            }
+            return kernels.kernel({.op = snippet, .guess_columns = true});
+          }};
+}
+
 Proposal propose(const Change& change, const std::vector<StreamState>& streams,
                  wire::Strategy strategy, KernelShelf& kernels) {
   Proposal proposal;

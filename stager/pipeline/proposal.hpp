@@ -3,6 +3,7 @@
 
 #include "stager/control/commands.hpp"
 #include "stager/pipeline/kernel_shelf.hpp"
+#include "stager/scheduler/stack.hpp"
 
 namespace jitstager::stager {
 
@@ -29,5 +30,8 @@ Proposal propose(const Change& change, const std::vector<StreamState>& streams,
 std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
                                               const std::optional<wire::Layout>& layout,
                                               wire::Strategy strategy, KernelShelf& kernels);
+
+/// Compiles the schedule's snippets. Throws UsageError.
+Stack make_stack(const Schedule& schedule, KernelShelf& kernels);
 
 }  // namespace jitstager::stager

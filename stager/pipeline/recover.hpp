@@ -12,12 +12,19 @@ struct Recovery {
   uint64_t unusable = 0;    ///< A file is damaged, or the blocks do not belong together.
 };
 
-/// Looks in the spill directories of all the run's launches, and in `more`. A spill file is removed
-/// only once its step is stored; the others stay, in case the missing blocks turn up.
-Recovery recover(Ledger& ledger, KernelShelf& kernels, const std::vector<Path>& more = {});
+struct RecoveryScope {
+  std::vector<Path> more;  ///< Spill directories beside those of the run's launches.
+  std::string stream;      ///< Empty for all.
+  /// Stop at the first step that is not whole: taps that still live may be about to bring it.
+  bool stops_at_a_hole = false;
+};
+
+/// A spill file is removed only once its step is stored; the others stay, in case the missing
+/// blocks turn up.
+Recovery recover(Ledger& ledger, KernelShelf& kernels, const RecoveryScope& scope = {});
 
 /// Takes the launch's directory, and starts the launch in it. Before appending, it stores what the
-/// last launch left spilled, under that launch's operator.
+/// last launch left spilled, up to the first hole.
 std::unique_ptr<Ledger> claim_run(const Launch& launch, KernelShelf& kernels);
 
 }  // namespace jitstager::stager

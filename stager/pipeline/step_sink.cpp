@@ -28,13 +28,19 @@ class StepFiles : public StepSink {
     return {};
   }
 
-  uint64_t commit(const files::StepHeader& header,
-                  const std::vector<files::Piece>& pieces) override {
+  files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
+                            const std::vector<files::Piece>& pieces) override {
     if (is_compressed()) files::write_compressed_step_file(unfinished(header), header, pieces);
-    const uint64_t bytes = std::filesystem::file_size(unfinished(header));
+    files::StepSummary summary = header.summary;
+    summary.bytes_stored = std::filesystem::file_size(unfinished(header));
+    files::Seal::Extents columns;
+    for (size_t c = 0; c < reservation.offsets.size() && reservation.rows > 0; ++c) {
+      columns.emplace_back(reservation.offsets[c], reservation.rows * width(header.schema[c].type));
+    }
+    summary.seal = files::Seal::of(unfinished(header), std::move(columns));
     posix::rename_durably(unfinished(header),
                           run_.step_file(header.summary.stream, header.summary.step));
-    return bytes;
+    return summary;
   }
 
  private:

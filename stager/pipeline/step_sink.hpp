@@ -28,9 +28,10 @@ class StepSink {
   /// On every stager that has taps of the stream. Returns what stager 0 must write for it.
   virtual std::vector<files::Piece> write(const Reservation& reservation, uint64_t first_row,
                                           const std::vector<wire::Table>& tables) = 0;
-  /// On stager 0, once all have written. The step then survives any kill. Returns its bytes.
-  virtual uint64_t commit(const files::StepHeader& header,
-                          const std::vector<files::Piece>& pieces) = 0;
+  /// On stager 0, once all have written. The step then survives any kill. Returns its summary,
+  /// with the size and seal of what is stored.
+  virtual files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
+                                    const std::vector<files::Piece>& pieces) = 0;
 };
 
 /// One openPMD file for each step.

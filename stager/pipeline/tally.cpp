@@ -31,12 +31,13 @@ bool have_same_columns(const wire::Schema& a, const wire::Schema& b) {
 
 }  // namespace
 
-JITSTAGER_DEFINE_JSON(Tally, summary, info, rank, schema, checksums, problem, remark, input, survey,
-                      is_surveyed, kernels, timing, effort, effort_records, cook_seconds,
-                      interval_began, began, ready)
+JITSTAGER_DEFINE_JSON(Tally, summary, info, rank, schema, checksums, problem, is_shed, remark,
+                      input, survey, is_surveyed, kernels, timing, effort, effort_records,
+                      cook_seconds, interval_began, began, ready)
 
 void Tally::append(const Tally& later) {
   const files::StepSummary& more = later.summary;
+  if (problem.empty()) is_shed = later.is_shed;
   keep_first(problem, later.problem);
   keep_first(remark, later.remark);
   if (more.timestep != summary.timestep) {

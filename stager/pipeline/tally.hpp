@@ -16,8 +16,9 @@ struct Tally {
   uint32_t rank = 0;  ///< The one that `info` and `schema` are from.
   wire::Schema schema;
   std::vector<files::Checksum> checksums;
-  std::string problem;  ///< If set, the step cannot be stored.
-  std::string remark;   ///< Worth a warning.
+  std::string problem;   ///< If set, the step cannot be stored.
+  bool is_shed = false;  ///< The problem is only that --when-full has dropped it.
+  std::string remark;    ///< Worth a warning.
 
   wire::Schema input;
   std::optional<features::Summary> survey;

@@ -32,22 +32,38 @@ void Coordinator::hear(uint32_t from, note::Note note) {
                  if (storing.failure.empty()) storing.failure = written.failure;
                  if (--storing.writers_left == 0) commit(written.session, session);
                });
-  with_session(std::get_if<note::Leave>(&note),
-               [&](Session& session, const note::Leave& body) { leave(session, from, body); });
+  with_session(std::get_if<note::Leave>(&note), [&](Session& session, const note::Leave& body) {
+    leave(body.session, session, from, body);
+  });
+  with_session(std::get_if<note::Began>(&note),
+               [](Session& session, const note::Began& began) { session.council->hear(began); });
+  with_session(std::get_if<note::Hurry>(&note),
+               [this](Session& /*session*/, const note::Hurry& hurry) {
+                 station_.tell_all(note::Hurry{hurry.session, hurry.end, false, true});
+               });
 }
 
 void Coordinator::open(const note::Join& join) {
   // A join that crossed the end of the session it was meant for is made again if it still matters.
   if (halting_ || session_of(join.stream) || join.last_session < last_ended_[join.stream]) return;
-  const uint64_t first_step = ledger_.next_step(join.stream);
-  sessions_[++last_session_] = {join.stream, join.ranks,
-                                std::min(join.ranks, station_.cohort.size()), first_step,
-                                first_step};
+  if (join.resume_step && last_ended_[join.stream] == 0) ledger_.reinstate_operators(join.stream);
+  // Taps let go of no step before it is settled, so they still have all from there on.
+  const uint64_t first_step =
+      join.resume_step ? std::max(*join.resume_step, ledger_.after_last_stored(join.stream))
+                       : ledger_.next_step(join.stream);
+  Session& session =
+      sessions_[++last_session_] = {.stream = join.stream,
+                                    .ranks = join.ranks,
+                                    .stagers = std::min(join.ranks, station_.cohort.size()),
+                                    .first_step = first_step,
+                                    .next_step = first_step,
+                                    .is_resumed = join.resume_step.has_value()};
   cut_off_.erase(join.stream);
+  awaited_.erase(join.stream);
   send_orders(join.stream, 0);
-  auto& council = sessions_[last_session_].council;
-  council = std::make_shared<Council>(station_, last_session_, wish_for(join.stream));
-  council->recall(join.stream, first_step);
+  session.council = std::make_shared<Council>(station_, ledger_, last_session_, join.stream,
+                                              wish_for(join.stream));
+  session.council->open(first_step, session.is_resumed);
 }
 
 PlacementWish& Coordinator::wish_for(const std::string& stream) {
@@ -91,15 +107,22 @@ void Coordinator::send_orders(const std::string& stream, uint64_t swap) {
   if (!id) return;
   const Session& session = sessions_[*id];
   station_.tell_all(note::Orders{*id, stream, session.ranks, session.first_step,
-                                 ledger_.versions_from(stream, session.next_step), swap});
+                                 ledger_.versions_from(stream, session.next_step), swap,
+                                 session.is_resumed});
 }
 
-void Coordinator::leave(Session& session, uint32_t from, const note::Leave& leave) {
+void Coordinator::leave(uint64_t id, Session& session, uint32_t from, const note::Leave& leave) {
   session.end = std::min(session.end, leave.end);
   session.beyond.insert(leave.beyond.begin(), leave.beyond.end());
   if (halting_) session.left.insert(from);
-  if (!leave.failure.empty() && session.failure.empty() && !halting_) {
-    session.failure = leave.failure;
+  if (halting_) station_.tell(from, note::Hurry{id, UINT64_MAX, false, true});
+  if (halting_ || leave.failure.empty() || !session.failure.empty()) return;
+  station_.tell_all(note::Hurry{id, UINT64_MAX, true, true});
+  session.failure = leave.failure;
+  if (leave.lost_a_tap && station_.launch.waits_for_lost_taps) {
+    warn(leave.failure + "; waiting for the stream to open again");
+    awaited_.insert(session.stream);
+  } else {
     print_error(leave.failure);
     ledger_.note_failure();
   }
@@ -174,7 +197,7 @@ void Coordinator::reserve(uint64_t id, Session& session, const Findings& finding
         try {
           const Reserved reserved = result.get();
           if (!reserved) return settle(id, session);
-          storing.header = reserved->first;
+          std::tie(storing.header, storing.reservation) = *reserved;
           storing.writers_left = storing.first_rows.size();
           for (const auto& [stager, row] : storing.first_rows) {
             station_.tell(stager, note::Place{id, reserved->second, row});
@@ -189,8 +212,8 @@ void Coordinator::commit(uint64_t id, Session& session) {
   if (!session.storing->failure.empty()) return fail(session, session.storing->failure);
   station_.storing.run(
       [this, storing = std::move(*session.storing)] {
-        files::StepSummary summary = storing.header.summary;
-        summary.bytes_stored = station_.sink->commit(storing.header, storing.pieces);
+        files::StepSummary summary =
+            station_.sink->commit(storing.header, storing.reservation, storing.pieces);
         summary.timing = storing.tally.timing_at(posix::wall_time());
         ledger_.note_stored(summary);
         return summary;
@@ -224,7 +247,6 @@ void Coordinator::close(uint64_t id, const Session& session) {
   std::string reason =
       halting_ ? "the stagers were told to stop" : "another rank has closed the stream";
   if (!session.failure.empty()) reason = session.failure;
-  station_.tell_all(note::End{id, reason});
   last_ended_[session.stream] = id;
   if (halting_ || !session.failure.empty()) cut_off_.insert(session.stream);
 
@@ -234,6 +256,7 @@ void Coordinator::close(uint64_t id, const Session& session) {
   for (const auto& [step, tallies] : session.tallies) {
     if (!tallies.empty()) unstored[step] = tallies.begin()->second.summary.timestep;
   }
+  station_.tell_all(note::End{id, reason, !unstored.empty()});
   station_.storing.run(
       [this, stream = session.stream, unstored, reason] {
         for (const auto& [step, timestep] : unstored) {
@@ -285,7 +308,7 @@ Json Coordinator::status() const {
   }
   return {{"streams", streams},
           {"stagers", station_.cohort.size()},
-          {"memory_in_use", station_.memory_in_use}};
+          {"memory_in_use", station_.scheduler.memory_in_use()}};
 }
 
 }  // namespace jitstager::stager

@@ -21,6 +21,8 @@ class Coordinator {
   bool is_halting() const { return halting_; }
   bool has_sessions() const { return !sessions_.empty(); }
   bool has_had_sessions() const { return last_session_ > 0; }
+  /// Whether some stream has lost a tap, and is to be waited for.
+  bool awaits_lost_taps() const { return !awaited_.empty(); }
   Json status() const;
   /// Throws UsageError for a stream that the run does not have.
   void adjust(const Adjustment& adjustment);
@@ -44,6 +46,7 @@ class Coordinator {
     Tally tally;
     std::map<uint32_t, uint64_t> first_rows;  ///< By stager.
     files::StepHeader header;
+    Reservation reservation;
     std::vector<files::Piece> pieces;
     size_t writers_left = 0;
     std::string failure;
@@ -62,10 +65,11 @@ class Coordinator {
     std::map<uint64_t, std::map<uint32_t, Tally>> tallies;  ///< By step and stager.
     std::optional<Storing> storing;
     std::shared_ptr<Council> council;
+    bool is_resumed = false;
   };
 
   void open(const note::Join& join);
-  void leave(Session& session, uint32_t from, const note::Leave& leave);
+  void leave(uint64_t id, Session& session, uint32_t from, const note::Leave& leave);
   void deliberate(uint64_t id, Session& session);
   void reserve(uint64_t id, Session& session, const Findings& findings);
   PlacementWish& wish_for(const std::string& stream);
@@ -82,6 +86,7 @@ class Coordinator {
   std::map<std::string, files::StepSummary> last_stored_;
   std::map<std::string, PlacementWish> wishes_;  ///< By stream; "" for those yet to open.
   std::set<std::string> cut_off_;
+  std::set<std::string> awaited_;
   std::vector<note::Join> joins_;
   bool joins_held_ = false;
   bool halting_ = false;

@@ -1,23 +1,53 @@
 #include "stager/service/council.hpp"
 
-#include "stager/pipeline/annex.hpp"
+#include "stager/pipeline/recover.hpp"
 
 namespace jitstager::stager {
 
-Council::Council(Station& station, uint64_t session, const PlacementWish& wish)
+Council::Council(Station& station, Ledger& ledger, uint64_t session, std::string stream,
+                 const PlacementWish& wish)
     : station_(station),
+      ledger_(ledger),
       session_(session),
+      stream_(std::move(stream)),
       kernel_(station.launch.taps.strategy, station.launch.chooses_strategy) {
   placement_.instruct(wish.placement, wish.max_overhead / 100);
 }
 
-void Council::recall(const std::string& stream, uint64_t step) {
+void Council::open(uint64_t first_step, bool is_resumed) {
+  first_step_ = first_step;
+  is_resumed_ = is_resumed;
+  awaits_rewind_ = !is_resumed && ledger_.awaits_rewind(stream_, first_step);
   tune();
-  station_.storing.run([run = wire::RunDirectory(station_.launch.out), stream,
-                        step] { return stager::recall(run, stream, step); },
-                       while_alive(*this, [this](std::future<features::Briefing> briefing) {
-                         publish(briefing.get());
-                       }));
+  if (!awaits_rewind_) recall(std::nullopt);
+}
+
+void Council::hear(const note::Began& began) {
+  if (!std::exchange(awaits_rewind_, false)) return;
+  tune();
+  recall(began.timestep);
+}
+
+void Council::recall(std::optional<int64_t> rewind_to) {
+  station_.storing.run(
+      [&ledger = ledger_, &kernels = station_.kernels, stream = stream_, step = first_step_,
+       is_resumed = is_resumed_, rewind_to] {
+        // New taps will not bring what the old ones left incomplete, so the rest need wait no
+        // longer.
+        if (!is_resumed && step > 0) recover(ledger, kernels, {.stream = stream});
+        if (rewind_to) ledger.rewind(stream, step, *rewind_to);
+        return ledger.recall(stream, step);
+      },
+      while_alive(*this, [this](std::future<features::Briefing> briefing) {
+        try {
+          publish(briefing.get());
+        } catch (const std::exception& error) {
+          station_.tell(0, note::Leave{session_,
+                                       first_step_,
+                                       {},
+                                       "'" + stream_ + "' cannot be continued: " + error.what()});
+        }
+      }));
 }
 
 void Council::publish(const features::Briefing& briefing) {
@@ -99,7 +129,8 @@ void Council::instruct(const PlacementWish& wish) {
 }
 
 void Council::tune() {
-  const wire::Tuning tuning{placement_.placement(), kernel_.variant()};
+  const wire::Tuning tuning{awaits_rewind_ ? wire::Placement::stager : placement_.placement(),
+                            kernel_.variant()};
   if (std::exchange(tuning_, tuning) != tuning) station_.tell_all(note::Tuned{session_, tuning});
 }
 

@@ -7,7 +7,7 @@
 
 #include "specializer/kernel_planner.hpp"
 #include "specializer/placement_planner.hpp"
-#include "stager/pipeline/deliberation.hpp"
+#include "stager/pipeline/ledger.hpp"
 #include "stager/service/station.hpp"
 
 namespace jitstager::stager {
@@ -22,10 +22,13 @@ class Council : public std::enable_shared_from_this<Council> {
  public:
   using Done = std::function<void(std::future<Findings>)>;
 
-  Council(Station& station, uint64_t session, const PlacementWish& wish);
+  Council(Station& station, Ledger& ledger, uint64_t session, std::string stream,
+          const PlacementWish& wish);
 
-  /// Briefs the session's first step from the files of the steps before it.
-  void recall(const std::string& stream, uint64_t step);
+  /// Briefs the session's first step from the files of the steps before it. If the launch rewinds,
+  /// that waits until the step's timestep is heard, and the taps send raw blocks meanwhile.
+  void open(uint64_t first_step, bool is_resumed);
+  void hear(const note::Began& began);
   /// Whether the oldest step has been briefed, and is not being deliberated on.
   bool is_free() const { return known_ && !deliberation_; }
 
@@ -38,13 +41,19 @@ class Council : public std::enable_shared_from_this<Council> {
   Json explanation() const;
 
  private:
+  void recall(std::optional<int64_t> rewind_to);
   void advance(features::Answers answers);
   void conclude(std::future<features::Probes> outcome);
   void publish(const features::Briefing& briefing);
   void tune();
 
   Station& station_;
+  Ledger& ledger_;
   uint64_t session_;
+  std::string stream_;
+  uint64_t first_step_ = 0;
+  bool is_resumed_ = false;
+  bool awaits_rewind_ = false;
   features::KnowledgePointer known_;
   std::shared_ptr<Deliberation> deliberation_;
   Done done_;

@@ -7,6 +7,7 @@
 #include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
 #include "smarttap/transport/fabric_library.hpp"
+#include "stager/pipeline/proposal.hpp"
 #include "stager/pipeline/recover.hpp"
 #include "stager/service/service.hpp"
 
@@ -17,6 +18,14 @@ namespace {
 void flush(transport::Endpoint& endpoint) {
   const double deadline = posix::steady_time() + 1;
   while (!endpoint.is_idle() && posix::steady_time() < deadline) endpoint.poll(0.005);
+}
+
+/// From this stager's wall clock to that of stager 0, which reads its own between two collectives.
+double measure_clock_offset(Cohort& cohort) {
+  const double before = posix::wall_time();
+  cohort.all_gather("");
+  const double theirs = from_binary(cohort.all_gather(to_binary(posix::wall_time())).front());
+  return posix::clock_offset(before, theirs, posix::wall_time());
 }
 
 int stage(const Launch& launch) {
@@ -32,12 +41,14 @@ int stage(const Launch& launch) {
 
   // Every stager must learn whether every other could start, or those that could would hang.
   std::unique_ptr<Ledger> ledger;
+  Stack stack;
   std::optional<transport::Endpoint> endpoint;
   wire::Contact contact{.key = transport::random_key(), .settings = launch.taps};
   const int own_status = exit_status_of([&] {
     contact.host =
         launch.interface.empty() ? posix::loopback : posix::address_of_interface(launch.interface);
     endpoint.emplace(launch.provider, contact.host);
+    stack = make_stack(launch.schedule, kernels);
     if (cohort->rank() == 0) ledger = claim_run(launch, kernels);
     return 0;
   });
@@ -47,7 +58,8 @@ int stage(const Launch& launch) {
   contact.addresses = cohort->all_gather(endpoint->domain().address());
   contact.provider = endpoint->domain().provider();
 
-  Station station(launch, kernels, *cohort, *endpoint, contact.key);
+  Station station(launch, kernels, *cohort, *endpoint, contact.key, measure_clock_offset(*cohort));
+  station.scheduler.set_stack(std::move(stack));
   try {
     const int status = Service(station, ledger.get(), contact).run();
     flush(*endpoint);

@@ -12,7 +12,10 @@ JITSTAGER_DEFINE_JSON(Reservation, stream, step, rows, offsets)
 
 namespace note {
 
-JITSTAGER_DEFINE_JSON(Join, stream, ranks, last_session)
+JITSTAGER_DEFINE_JSON(Join, stream, ranks, last_session, resume_step)
+JITSTAGER_DEFINE_JSON(Began, session, timestep)
+JITSTAGER_DEFINE_JSON(Rescheduled, schedule)
+JITSTAGER_DEFINE_JSON(Hurry, session, end, is_final, is_passed_on)
 JITSTAGER_DEFINE_JSON(Fenced, session, swap, step, refusal)
 JITSTAGER_DEFINE_JSON(Tallied, session, tally)
 JITSTAGER_DEFINE_JSON(Answered, session, answers)
@@ -21,11 +24,11 @@ JITSTAGER_DEFINE_JSON(Asked, session, step, probes)
 JITSTAGER_DEFINE_JSON(Tuned, session, tuning)
 JITSTAGER_DEFINE_JSON(Compressed, session, piece)
 JITSTAGER_DEFINE_JSON(Written, session, failure, cpu)
-JITSTAGER_DEFINE_JSON(Leave, session, end, beyond, failure)
-JITSTAGER_DEFINE_JSON(Orders, session, stream, ranks, first_step, versions, swap)
+JITSTAGER_DEFINE_JSON(Leave, session, end, beyond, failure, lost_a_tap)
+JITSTAGER_DEFINE_JSON(Orders, session, stream, ranks, first_step, versions, swap, is_resumed)
 JITSTAGER_DEFINE_JSON(Place, session, reservation, first_row)
 JITSTAGER_DEFINE_JSON(Settled, session, step)
-JITSTAGER_DEFINE_JSON(End, session, reason)
+JITSTAGER_DEFINE_JSON(End, session, reason, is_cut_short)
 JITSTAGER_DEFINE_JSON(Exit, status)
 
 namespace {

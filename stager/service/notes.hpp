@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "formats/features/briefing.hpp"
+#include "stager/control/schedule.hpp"
 #include "stager/pipeline/step_sink.hpp"
 #include "stager/pipeline/tally.hpp"
 
@@ -19,6 +20,13 @@ struct Join {
   std::string stream;
   uint32_t ranks = 0;
   uint64_t last_session = 0;  ///< The stream's last that the sender saw end.
+  std::optional<uint64_t> resume_step;
+};
+
+/// The session's first step has reached a stager.
+struct Began {
+  uint64_t session = 0;
+  int64_t timestep = 0;
 };
 
 struct Fenced {
@@ -56,6 +64,7 @@ struct Leave {
   uint64_t end = 0;
   std::map<uint64_t, int64_t> beyond;  ///< The timesteps of the later steps that were begun.
   std::string failure;
+  bool lost_a_tap = false;
 };
 
 // ---- From stager 0 ----
@@ -68,6 +77,11 @@ struct Orders {
   uint64_t first_step = 0;
   wire::History versions;
   uint64_t swap = 0;
+  bool is_resumed = false;  ///< Its taps have had other stagers, or an earlier session.
+};
+
+struct Rescheduled {
+  Schedule schedule;
 };
 
 struct Briefed {
@@ -101,6 +115,7 @@ struct Settled {
 struct End {
   uint64_t session = 0;
   std::string reason;
+  bool is_cut_short = false;  ///< Steps that were begun are not stored.
 };
 
 struct Exit {
@@ -109,13 +124,23 @@ struct Exit {
 
 // ---- Either way ----
 
+/// No layer may delay the steps before `end`. Stager 0 passes it on to all.
+struct Hurry {
+  uint64_t session = 0;
+  uint64_t end = 0;
+  bool is_final =
+      false;  ///< The session has failed, so a rank that has not come is not waited for.
+  bool is_passed_on = false;
+};
+
 /// Store the steps that are whole, and end.
 struct Halt {};
 /// Some stager is busy, so taps should keep waiting.
 struct Pulse {};
 
-using Note = std::variant<Join, Fenced, Tallied, Answered, Compressed, Written, Leave, Orders,
-                          Briefed, Asked, Tuned, Place, Settled, End, Exit, Halt, Pulse>;
+using Note =
+    std::variant<Join, Began, Fenced, Tallied, Answered, Compressed, Written, Leave, Orders,
+                 Rescheduled, Briefed, Asked, Tuned, Place, Settled, End, Exit, Hurry, Halt, Pulse>;
 
 std::string encode(const Note& note);
 Note decode(std::string_view bytes);

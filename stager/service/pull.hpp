@@ -1,21 +1,26 @@
-// Gets a requested block's values within a stager's reach.
+// Gets a requested block's values within a stager's reach, in the portions that the scheduler
+// grants.
 #pragma once
 
 #include <functional>
 
 #include "formats/wire/block.hpp"
+#include "stager/scheduler/scheduler.hpp"
 #include "stager/service/tap_server.hpp"
 
 namespace jitstager::stager {
 
-/// The memory that a stager needs for the block, at worst.
-uint64_t memory_for(const wire::Frame& frame, bool mapped);
+Request request_for(const wire::Frame& frame, bool mapped, double now);
 
-/// Maps the tap's own buffers, which stay as they are until the step is released.
+/// Maps the tap's own buffers, or its spill file, which stay as they are until the step is
+/// released.
 wire::Block map_block(const wire::Frame& frame, const posix::File& memory);
 
-/// Copies the values with fi_read. `done` is not called if the tap is lost first.
-void read_block(const wire::Frame& frame, TapServer& taps, TapId tap,
-                std::function<void(wire::Block)> done);
+/// Room for the values that fi_read will bring, in files in `scratch` unless that is empty.
+wire::Block allocate_block(const wire::Frame& frame, const Path& scratch);
+
+/// Copies a portion of the values with fi_read. `done` is not called if the tap is lost first.
+void read_portion(const wire::Block& block, const Grant& grant, TapServer& taps, TapId tap,
+                  std::function<void()> done);
 
 }  // namespace jitstager::stager

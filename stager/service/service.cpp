@@ -20,6 +20,8 @@ constexpr double busy_spell = 0.25;
 
 /// Stagers without a launcher wait this long, after the last stream closes, for another to open.
 constexpr double linger = 1.5;
+/// How long they wait for a stream that has lost a tap, if told to.
+constexpr double lost_tap_wait = 3600;
 /// Once halting, a silent tap is taken to be dead after this many heartbeats.
 constexpr double halting_beats = 3;
 
@@ -47,6 +49,7 @@ int Service::run() {
     const double now = posix::steady_time();
     double wait = now - last_event < busy_spell ? busy_poll : idle_poll;
     if (station_.cohort.size() == 1) wait = solo_poll;
+    if (station_.scheduler.is_delaying()) wait = busy_poll;
     if (!station_.own_notes.empty()) wait = 0;
     if (turn(std::min(wait, station_.launch.taps.heartbeat_period()))) last_event = now;
   }
@@ -64,6 +67,7 @@ bool Service::turn(double seconds) {
   }
   if (interrupted() && !std::exchange(asked_to_halt_, true)) station_.tell(0, note::Halt{});
   seat_waiting_taps();
+  pull();
   for (const auto& [session, share] : shares_) share->advance();
   if (posix::steady_time() >= next_beat_) beat();
   if (leader_) lead();
@@ -87,23 +91,40 @@ void Service::hear_tap(TapServer::Event event) {
   }
 }
 
+void Service::pull() {
+  // A mapped block lands at once, which may let the next go.
+  for (std::vector<Grant> grants;
+       !(grants = station_.scheduler.poll(posix::steady_time())).empty();) {
+    for (const Grant& grant : grants) shares_.at(grant.stream)->pull(grant);
+  }
+}
+
 void Service::seat_waiting_taps() {
-  std::erase_if(waiting_, [this](const auto& entry) {
-    const auto& [tap, hello] = entry;
-    if (halting_) {
-      station_.taps.dismiss(tap, "the stagers were told to stop");
-      return true;
-    }
-    for (const auto& [session, share] : shares_) {
-      if (share->stream() != hello.stream) continue;
-      if (share->can_seat() && share->seat(tap, hello)) seated_[tap] = {session, hello.rank};
-      return share->can_seat();
-    }
-    if (joining_.insert(hello.stream).second) {
-      station_.tell(0, note::Join{hello.stream, hello.ranks, last_ended_[hello.stream]});
-    }
-    return false;
-  });
+  std::erase_if(waiting_,
+                [this](const auto& entry) { return try_to_seat(entry.first, entry.second); });
+}
+
+/// Returns false if the tap must wait.
+bool Service::try_to_seat(TapId tap, const wire::Hello& hello) {
+  const bool is_of_another_run = hello.resume_step.value_or(0) > 0 &&
+                                 station_.launch.existing != Launch::Existing::append &&
+                                 !known_streams_.contains(hello.stream);
+  if (halting_ || is_of_another_run) {
+    station_.taps.dismiss(
+        tap, halting_ ? "the stagers were told to stop" : "another run has replaced this tap's");
+    return true;
+  }
+  for (const auto& [session, share] : shares_) {
+    if (share->stream() != hello.stream) continue;
+    const Share::Seating seating = share->seat(tap, hello);
+    if (seating == Share::Seating::seated) seated_[tap] = {session, hello.rank};
+    return seating != Share::Seating::later;
+  }
+  if (joining_.insert(hello.stream).second) {
+    station_.tell(
+        0, note::Join{hello.stream, hello.ranks, last_ended_[hello.stream], hello.resume_step});
+  }
+  return false;
 }
 
 void Service::hear_stager(uint32_t from, note::Note note) {
@@ -115,6 +136,11 @@ void Service::hear_stager(uint32_t from, note::Note note) {
     shares_.at(asked->session)->ask(*asked);
   } else if (const auto* tuned = std::get_if<note::Tuned>(&note)) {
     shares_.at(tuned->session)->tune(tuned->tuning);
+  } else if (const auto* hurry = std::get_if<note::Hurry>(&note);
+             hurry != nullptr && hurry->is_passed_on) {
+    shares_.at(hurry->session)->hurry(*hurry);
+  } else if (const auto* rescheduled = std::get_if<note::Rescheduled>(&note)) {
+    reschedule(rescheduled->schedule);
   } else if (const auto* place = std::get_if<note::Place>(&note)) {
     shares_.at(place->session)->place(*place);
   } else if (const auto* settled = std::get_if<note::Settled>(&note)) {
@@ -139,6 +165,7 @@ void Service::hear_stager(uint32_t from, note::Note note) {
 
 void Service::follow(const note::Orders& orders) {
   joining_.erase(orders.stream);
+  known_streams_.insert(orders.stream);
   std::shared_ptr<Share>& share = shares_[orders.session];
   if (!share) share = std::make_shared<Share>(station_, orders);
   share->follow(orders);
@@ -146,7 +173,7 @@ void Service::follow(const note::Orders& orders) {
 
 void Service::end_session(const note::End& end) {
   const auto share = shares_.extract(end.session).mapped();
-  share->end(end.reason);
+  share->end(end);
   last_ended_[share->stream()] = end.session;
   std::erase_if(seated_, [&end](const auto& entry) { return entry.second.session == end.session; });
 }
@@ -162,19 +189,51 @@ void Service::beat() {
   }
 }
 
+void Service::adjust(const std::shared_ptr<Command>& command) {
+  const Adjustment adjustment = command->arguments;
+  const Schedule& now = station_.scheduler.schedule();
+  const Schedule schedule{adjustment.layers.value_or(now.layers),
+                          adjustment.max_delay.value_or(now.max_delay)};
+  station_.vetting.run(
+      [&kernels = station_.kernels, schedule] { return make_stack(schedule, kernels); },
+      [this, command, adjustment](std::future<Stack> made) {
+        try {
+          Stack stack = made.get();
+          leader_->coordinator.adjust(adjustment);
+          if (adjustment.layers || adjustment.max_delay) {
+            for (uint32_t stager = 1; stager < station_.cohort.size(); ++stager)
+              station_.tell(stager, note::Rescheduled{stack.schedule()});
+            station_.scheduler.set_stack(std::move(stack));
+          }
+          command->answer.set_value({});
+        } catch (const std::exception&) {
+          command->answer.set_exception(std::current_exception());
+        }
+      });
+}
+
+void Service::reschedule(const Schedule& schedule) {
+  station_.vetting.run(
+      [&kernels = station_.kernels, schedule] { return make_stack(schedule, kernels); },
+      [this](std::future<Stack> stack) {
+        try {
+          station_.scheduler.set_stack(stack.get());
+        } catch (const std::exception& error) {
+          warn(fmt::format("stager {} keeps its schedule: {}", station_.cohort.rank(),
+                           error.what()));
+        }
+      });
+}
+
 void Service::obey(const std::shared_ptr<Command>& command) {
   if (command->name == "change") {
     leader_->swaps.submit(command);
   } else if (command->name == "adjust") {
-    try {
-      leader_->coordinator.adjust(command->arguments);
-      command->answer.set_value({});
-    } catch (const UsageError&) {
-      command->answer.set_exception(std::current_exception());
-    }
+    adjust(command);
   } else if (command->name == "status") {
     Json status = leader_->coordinator.status();
     status["provider"] = provider_;
+    status["schedule"] = station_.scheduler.schedule().text();
     command->answer.set_value(status);
   } else if (command->name == "stop") {
     leader_->coordinator.halt();
@@ -195,7 +254,7 @@ void Service::lead() {
   if (launch.launcher_pid != 0) {
     if (::kill(launch.launcher_pid, 0) != 0) coordinator.halt();
   } else if (coordinator.has_had_sessions()) {
-    if (quiet > linger) coordinator.halt();
+    if (quiet > (coordinator.awaits_lost_taps() ? lost_tap_wait : linger)) coordinator.halt();
   } else if (quiet > launch.first_tap_timeout && !coordinator.is_halting()) {
     print_error(fmt::format("no tap connected within {:g} s; the simulation needs JITSTAGER_OUT={}",
                             launch.first_tap_timeout, leader_->ledger.directory().root().string()));
@@ -204,6 +263,7 @@ void Service::lead() {
   }
   if (coordinator.is_halting() && !coordinator.has_sessions() && !station_.storing.is_busy() &&
       !leader_->swaps.is_busy() && !std::exchange(leader_->said_exit, true)) {
+    if (coordinator.awaits_lost_taps()) leader_->ledger.note_failure();
     leader_->ledger.directory().remove_contact();
     station_.tell_all(note::Exit{leader_->ledger.verdict()});
   }

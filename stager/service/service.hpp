@@ -40,6 +40,10 @@ class Service {
   void end_session(const note::End& end);
   void seat_waiting_taps();
   void obey(const std::shared_ptr<Command>& command);
+  void adjust(const std::shared_ptr<Command>& command);
+  void reschedule(const Schedule& schedule);
+  bool try_to_seat(TapId tap, const wire::Hello& hello);
+  void pull();
   void beat();
   void lead();
 
@@ -51,6 +55,7 @@ class Service {
   std::map<TapId, wire::Hello> waiting_;
   std::map<TapId, Seated> seated_;
   std::set<std::string> joining_;
+  std::set<std::string> known_streams_;  ///< Those that have had a session.
   std::map<std::string, uint64_t> last_ended_;
   double next_beat_ = 0;
   double last_pulse_ = 0;

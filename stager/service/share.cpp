@@ -4,66 +4,64 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
-#include "smarttap/transport/memory_file.hpp"
+#include "formats/posix/error.hpp"
 #include "stager/service/pull.hpp"
 
 namespace jitstager::stager {
 
 Share::Share(Station& station, const note::Orders& orders)
-    : station_(station),
-      orders_(orders),
-      first_rank_(wire::first_rank_of(station.cohort.rank(), orders.ranks, station.cohort.size())),
-      seat_count_(
-          wire::first_rank_of(station.cohort.rank() + 1, orders.ranks, station.cohort.size()) -
-          first_rank_) {}
-
-Share::~Share() {
-  for (const auto& [index, step] : steps_) station_.memory_in_use -= step.memory;
+    : station_(station), roster_(station, orders) {
+  station_.scheduler.open(session(), orders.first_step, roster_.first_rank(), roster_.size());
 }
 
-bool Share::seat(TapId tap, const wire::Hello& hello) {
-  if (hello.ranks != orders_.ranks || seats_.contains(hello.rank)) {
-    const std::string reason =
-        hello.ranks != orders_.ranks
-            ? fmt::format("rank {} opened '{}' with {} ranks, but another did so with {}",
-                          hello.rank, stream(), hello.ranks, orders_.ranks)
-            : fmt::format("'{}' was opened twice as rank {}", stream(), hello.rank);
-    warn(reason);
-    station_.taps.dismiss(tap, reason);
-    return false;
-  }
-  Seat& seat = seats_[hello.rank] = {.tap = tap, .next_step = orders_.first_step};
-  if (station_.launch.taps.transport != wire::Transport::fabric) {
-    seat.memory = transport::MemoryFile::open(hello.memory_path, hello.memory_name);
-  }
-  if (tuning_) station_.taps.send(tap, *tuning_);
-  if (knowledge_) station_.taps.send(tap, wire::Brief{to_binary(knowledge_->briefing)});
-  send_orders(seat);
-  return true;
-}
+Share::~Share() { station_.scheduler.close(session()); }
 
-void Share::send_orders(const Seat& seat) {
-  station_.taps.send(seat.tap, wire::Orders{orders_.first_step, orders_.versions, orders_.swap,
-                                            seat.memory.has_value()});
+Share::Seating Share::seat(TapId tap, const wire::Hello& hello) {
+  // A tap seated during a swap could cook a step that the swap has already claimed.
+  if (roster_.orders().swap != 0) return Seating::later;
+  if (hello.resume_step && roster_.seats().contains(hello.rank)) {
+    if (!roster_.at(hello.rank).is_lost)
+      lose(hello.rank, "it had given the stagers up, and is now back");
+    return Seating::later;
+  }
+  std::vector<wire::Message> greetings;
+  if (tuning_) greetings.emplace_back(*tuning_);
+  if (knowledge_) greetings.emplace_back(wire::Brief{to_binary(knowledge_->briefing)});
+  return roster_.seat(tap, hello, greetings) ? Seating::seated : Seating::dismissed;
 }
 
 void Share::hear(uint32_t rank, wire::Message message) {
-  const Seat& seat = seats_.at(rank);
+  const Roster::Seat& seat = roster_.at(rank);
   if (auto* frame = std::get_if<wire::Frame>(&message)) {
     request(rank, std::move(*frame));
   } else if (const auto* fence = std::get_if<wire::Fence>(&message)) {
-    if (round_) round_->answer(fence->swap, rank, fence->step);
+    roster_.hear(rank, *fence);
   } else if (const auto* request = std::get_if<wire::VetRequest>(&message)) {
     vet(seat.tap, *request);
   } else if (const auto* reply = std::get_if<wire::Reply>(&message)) {
     if (inquiry_) inquiry_->hear(rank, *reply);
+  } else if (auto* phases = std::get_if<wire::Phases>(&message)) {
+    phases->began += posix::steady_time() - station_.clock();
+    station_.scheduler.note_phases(session(), rank, *phases);
+  } else if (const auto* waiting = std::get_if<wire::Waiting>(&message)) {
+    waiting->waiting ? void(waiting_.insert(rank)) : void(waiting_.erase(rank));
+    station_.scheduler.note_waiting(session(), rank, waiting->waiting);
+    hurry_for(rank);
   } else if (std::holds_alternative<wire::Close>(message)) {
     leave(seat.next_step, "");
   }
 }
 
+/// A waiting tap's steps are stored only once every other tap's blocks of them are pulled too.
+void Share::hurry_for(uint32_t rank) {
+  const uint64_t end = roster_.at(rank).next_step;
+  if (!waiting_.contains(rank) || end <= hurry_told_) return;
+  hurry_told_ = end;
+  station_.tell(0, note::Hurry{session(), end});
+}
+
 void Share::request(uint32_t rank, wire::Frame frame) {
-  Seat& seat = seats_.at(rank);
+  Roster::Seat& seat = roster_.at(rank);
   if (frame.step != seat.next_step || frame.rank != rank)
     return lose(rank, "it sent a step out of turn");
   ++seat.next_step;
@@ -76,8 +74,14 @@ void Share::request(uint32_t rank, wire::Frame frame) {
       known = wire::packed_layout(last.schema, std::move(attributes));
     }
   }
-  steps_[frame.step].timestep = frame.info.timestep;
-  requested_.emplace(Key{frame.step, rank}, std::move(frame));
+  if (frame.step == roster_.orders().first_step && rank == 0)
+    station_.tell(0, note::Began{session(), frame.info.timestep});
+  station_.scheduler.submit(session(),
+                            request_for(frame, seat.memory.has_value(), posix::steady_time()));
+  hurry_for(rank);
+  Step& step = steps_[frame.step];
+  step.timestep = frame.info.timestep;
+  step.unpulled[rank].block.frame = std::move(frame);
 }
 
 void Share::vet(TapId tap, const wire::VetRequest& request) {
@@ -98,38 +102,36 @@ void Share::vet(TapId tap, const wire::VetRequest& request) {
 }
 
 void Share::advance() {
-  // The oldest step never waits for memory, so the budget cannot deadlock.
-  while (!requested_.empty()) {
-    const auto& [key, frame] = *requested_.begin();
-    const uint64_t bytes = memory_for(frame, seats_.at(key.second).memory.has_value());
-    if (key.first != steps_.begin()->first &&
-        station_.memory_in_use + bytes > station_.launch.stager_memory)
-      break;
-    station_.memory_in_use += bytes;
-    steps_[key.first].memory += bytes;
-    pull(frame);
-    requested_.erase(requested_.begin());
-  }
   // During a swap it is not known which version a raw block needs.
-  if (orders_.swap == 0) {
+  if (roster_.orders().swap == 0) {
     for (const Arrival& arrival : std::exchange(pulled_, {})) start_cooking(arrival);
   }
-  report_fence();
+  roster_.report_fence();
 }
 
-void Share::pull(const wire::Frame& frame) {
-  const Seat& seat = seats_.at(frame.rank);
-  const Key key{frame.step, frame.rank};
-  auto arrive = while_alive(*this, [this, key, began = posix::wall_time()](wire::Block block) {
-    reading_.erase(key);
-    pulled_.push_back({std::move(block), began, posix::wall_time()});
+void Share::pull(const Grant& grant) {
+  const Roster::Seat& seat = roster_.at(grant.rank);
+  Arrival& arrival = steps_.at(grant.step).unpulled.at(grant.rank);
+  const auto land = while_alive(*this, [this](const Grant& landed) {
+    station_.scheduler.note_landed(landed, posix::steady_time());
+    if (!landed.is_last) return;
+    pulled_.push_back(std::move(steps_.at(landed.step).unpulled.extract(landed.rank).mapped()));
+    pulled_.back().pull_ended = station_.clock();
   });
-  reading_.insert(key);
-  if (seat.memory) {
-    arrive(map_block(frame, *seat.memory));
-  } else {
-    read_block(frame, station_.taps, seat.tap, arrive);
+  try {
+    if (arrival.pull_began == 0) {
+      arrival.pull_began = station_.clock();
+      if (grant.in_scratch) arrival.scratch = wire::RunDirectory(station_.launch.out).live();
+      const wire::Frame& frame = arrival.block.frame;
+      arrival.block =
+          seat.memory ? map_block(frame, *seat.memory) : allocate_block(frame, arrival.scratch);
+    }
+  } catch (const Error& error) {
+    return leave(grant.step, fmt::format("step {} of '{}' could not be pulled: {}", grant.step,
+                                         stream(), error.what()));
   }
+  if (seat.memory) return land(grant);
+  read_portion(arrival.block, grant, station_.taps, seat.tap, [land, grant] { land(grant); });
 }
 
 features::KnowledgePointer Share::knowledge_for(uint64_t step) const {
@@ -140,9 +142,10 @@ void Share::start_cooking(const Arrival& arrival) {
   const wire::Frame& frame = arrival.block.frame;
   const uint64_t step = frame.step;
   station_.cooking.run(
-      [&station = station_, block = arrival.block, version = version_at(orders_.versions, step),
+      [&station = station_, arrival, version = version_at(roster_.orders().versions, step),
        known = knowledge_for(step)] {
-        return cook(block, version, known, station.launch, station.kernels);
+        return cook(arrival.block, version, known, station.launch, station.kernels,
+                    arrival.scratch);
       },
       while_alive(*this, [this, step, arrival](std::future<std::optional<CookedBlock>> cooked) {
         try {
@@ -160,12 +163,13 @@ void Share::finish_cooking(const Arrival& arrival, std::optional<CookedBlock> co
   if (!cooked) return (knowledge_for(frame.step) ? pulled_ : step.deferred).push_back(arrival);
   if (cooked->tally.is_surveyed) step.deferred.push_back(arrival);
   Tally& own = cooked->tally;
-  own.summary.transport = seats_.at(frame.rank).memory ? "mapped" : "fabric";
+  own.summary.transport = roster_.at(frame.rank).memory ? "mapped" : "fabric";
+  own.ready += station_.clock_offset;
   own.timing.queued = std::max(0.0, arrival.pull_began - own.began - own.timing.blocked);
   own.timing.pulled = arrival.pull_ended - arrival.pull_began;
   own.timing.processed = own.ready - arrival.pull_ended;
   step.cooked[frame.rank] = std::move(*cooked);
-  if (step.cooked.size() < seat_count_) return;
+  if (step.cooked.size() < roster_.size()) return;
 
   Tally tally = step.cooked.begin()->second.tally;
   for (auto block = std::next(step.cooked.begin()); block != step.cooked.end(); ++block) {
@@ -174,15 +178,14 @@ void Share::finish_cooking(const Arrival& arrival, std::optional<CookedBlock> co
   for (auto& [hash, source] : tally.kernels) {
     if (kernels_told_.contains(hash)) source.clear();
   }
-  station_.tell(0, note::Tallied{orders_.session, std::move(tally)});
+  station_.tell(0, note::Tallied{session(), std::move(tally)});
 }
 
 void Share::brief(const features::Briefing& briefing) {
   knowledge_ = std::make_shared<features::Knowledge>(briefing, knowledge_.get());
   // A step's own features come when every tap has sent its block.
   if (!briefing.is_own) {
-    const wire::Brief message{to_binary(briefing)};
-    for (const auto& [rank, seat] : seats_) station_.taps.send(seat.tap, message);
+    roster_.tell_all(wire::Brief{to_binary(briefing)});
   }
   const auto step = steps_.find(briefing.step);
   if (step == steps_.end()) return;
@@ -194,7 +197,7 @@ void Share::brief(const features::Briefing& briefing) {
 
 void Share::ask(const note::Asked& asked) {
   inquiry_ = std::make_shared<Inquiry>(station_, asked);
-  for (const auto& [rank, seat] : seats_) {
+  for (const auto& [rank, seat] : roster_.seats()) {
     inquiry_->add(rank, seat.tap, steps_.at(asked.step).cooked.at(rank));
     if (seat.is_lost) stand_in_for(rank);
   }
@@ -211,7 +214,7 @@ void Share::stand_in_for(uint32_t rank) {
 
 void Share::tune(const wire::Tuning& tuning) {
   tuning_ = tuning;
-  for (const auto& [rank, seat] : seats_) station_.taps.send(seat.tap, tuning);
+  roster_.tell_all(tuning);
 }
 
 void Share::place(const note::Place& place) {
@@ -224,10 +227,10 @@ void Share::place(const note::Place& place) {
         return sink.write(place.reservation, place.first_row, tables);
       },
       while_alive(*this, [this](std::future<std::vector<files::Piece>> pieces) {
-        note::Written written{orders_.session};
+        note::Written written{session()};
         try {
           for (files::Piece& piece : pieces.get())
-            station_.tell(0, note::Compressed{orders_.session, std::move(piece)});
+            station_.tell(0, note::Compressed{session(), std::move(piece)});
         } catch (const std::exception& error) {
           written.failure = error.what();
         }
@@ -238,8 +241,8 @@ void Share::place(const note::Place& place) {
 }
 
 void Share::settle(uint64_t step) {
-  if (seat_count_ == 0) return;
-  station_.memory_in_use -= steps_.at(step).memory;
+  station_.scheduler.settle(session());
+  if (roster_.size() == 0) return;
   for (const auto& [rank, block] : steps_.at(step).cooked) {
     for (const auto& [hash, source] : block.tally.kernels) {
       if (!source.empty()) kernels_told_.insert(hash);
@@ -247,75 +250,51 @@ void Share::settle(uint64_t step) {
   }
   inquiry_.reset();
   steps_.erase(step);
-  for (const auto& [rank, seat] : seats_) station_.taps.send(seat.tap, wire::Release{step});
-}
-
-void Share::follow(const note::Orders& orders) {
-  orders_ = orders;
-  std::set<uint32_t> asked;
-  uint64_t earliest = orders.first_step;
-  for (const auto& [rank, seat] : seats_) {
-    send_orders(seat);
-    earliest = std::max(earliest, seat.next_step);
-    asked.insert(rank);
-  }
-  round_.reset();
-  if (orders.swap != 0)
-    round_.emplace(orders.swap, asked, earliest, posix::steady_time() + station_.fence_timeout());
-}
-
-void Share::report_fence() {
-  const auto state = round_ ? round_->state(posix::steady_time()) : SwapRound::State::waiting;
-  if (state == SwapRound::State::waiting) return;
-  station_.tell(0, note::Fenced{orders_.session, round_->id(), round_->first_step(),
-                                state == SwapRound::State::agreed
-                                    ? ""
-                                    : fmt::format("rank {} of '{}' did not answer within {:g} s",
-                                                  *round_->silent().begin(), stream(),
-                                                  station_.fence_timeout())});
-  round_.reset();
+  roster_.tell_all(wire::Release{step});
 }
 
 void Share::lose(uint32_t rank, const std::string& reason) {
-  Seat& seat = seats_.at(rank);
+  Roster::Seat& seat = roster_.at(rank);
   seat.is_lost = true;
   station_.taps.dismiss(seat.tap, reason);
   // Memory that we can map outlives its tap; what was to come over the fabric does not.
   uint64_t end = seat.next_step;
-  for (const auto& [step, ignored] : steps_) {
-    const Key key{step, rank};
-    if (!seat.memory && (requested_.contains(key) || reading_.contains(key)))
-      end = std::min(end, step);
+  for (const auto& [index, step] : steps_) {
+    if (!seat.memory && step.unpulled.contains(rank)) end = std::min(end, index);
   }
-  leave(end, fmt::format("rank {} of '{}' is lost: {}", rank, stream(), reason));
+  leave(end, fmt::format("rank {} of '{}' is lost: {}", rank, stream(), reason), true);
   stand_in_for(rank);
 }
 
 void Share::halt() {
-  uint64_t end = seats_.size() < seat_count_ ? orders_.first_step : UINT64_MAX;
-  for (const auto& [rank, seat] : seats_) end = std::min(end, seat.next_step);
+  uint64_t end = roster_.first_absent() ? roster_.orders().first_step : UINT64_MAX;
+  for (const auto& [rank, seat] : roster_.seats()) end = std::min(end, seat.next_step);
   end_reported_ = UINT64_MAX;
   leave(end, "");
 }
 
-void Share::leave(uint64_t end, const std::string& failure) {
+void Share::leave(uint64_t end, const std::string& failure, bool lost_a_tap) {
   // Every tap's Close usually says the same, and stager 0 need hear it only once.
   if (end >= end_reported_ && failure.empty() && end_reported_ != UINT64_MAX) return;
   end_reported_ = std::min(end_reported_, end);
-  note::Leave note{orders_.session, end, {}, failure};
+  note::Leave note{session(), end, {}, failure, lost_a_tap};
   for (auto step = steps_.lower_bound(end); step != steps_.end(); ++step)
     note.beyond[step->first] = step->second.timestep;
   station_.tell(0, std::move(note));
 }
 
-void Share::end(const std::string& reason) {
-  for (const auto& [rank, seat] : seats_) station_.taps.dismiss(seat.tap, reason);
-  uint32_t absent = first_rank_;
-  while (seats_.contains(absent)) ++absent;
-  if (absent < first_rank_ + seat_count_ && has_steps()) {
-    warn(fmt::format("rank {} never opened '{}', so none of its steps could be whole", absent,
+void Share::end(const note::End& end) {
+  for (const auto& [rank, seat] : roster_.seats()) station_.taps.dismiss(seat.tap, end.reason);
+  if (const auto absent = roster_.first_absent(); absent && (!steps_.empty() || end.is_cut_short)) {
+    warn(fmt::format("rank {} never opened '{}', so none of its steps could be whole", *absent,
                      stream()));
   }
+}
+
+void Share::hurry(const note::Hurry& hurry) {
+  station_.scheduler.hurry(session(), hurry.end);
+  if (!hurry.is_final || !roster_.first_absent()) return;
+  leave(roster_.orders().first_step, "");
 }
 
 }  // namespace jitstager::stager

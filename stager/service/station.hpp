@@ -4,8 +4,10 @@
 
 #include <deque>
 
+#include "formats/posix/clock.hpp"
 #include "stager/control/launch.hpp"
 #include "stager/pipeline/kernel_shelf.hpp"
+#include "stager/scheduler/scheduler.hpp"
 #include "stager/service/cohort.hpp"
 #include "stager/service/notes.hpp"
 #include "stager/service/tap_server.hpp"
@@ -15,11 +17,13 @@ namespace jitstager::stager {
 
 struct Station {
   Station(const Launch& launch, KernelShelf& kernels, Cohort& cohort, transport::Endpoint& endpoint,
-          const std::string& key)
+          const std::string& key, double clock_offset)
       : launch(launch),
         kernels(kernels),
         cohort(cohort),
-        taps(endpoint, key, launch.taps),
+        clock_offset(clock_offset),
+        taps(endpoint, key, launch.taps, clock_offset),
+        scheduler(launch.stager_memory),
         sink(make_step_files(wire::RunDirectory(launch.out), launch.storage.compression)),
         inbox([&endpoint] { endpoint.wake(); }) {}
 
@@ -37,16 +41,20 @@ struct Station {
   /// How long a tap may take to answer a swap.
   double fence_timeout() const { return std::min(launch.taps.timeout, 5.0); }
   bool is_busy() const {
-    return cooking.is_busy() || storing.is_busy() || deliberating.is_busy() || taps.is_reading();
+    return cooking.is_busy() || storing.is_busy() || deliberating.is_busy() || taps.is_reading() ||
+           scheduler.is_delaying();
   }
+  /// The run's wall time, which is stager 0's.
+  double clock() const { return posix::wall_time() + clock_offset; }
 
   const Launch& launch;
   KernelShelf& kernels;
   Cohort& cohort;
+  const double clock_offset;
   TapServer taps;
+  Scheduler scheduler;
   std::unique_ptr<StepSink> sink;  ///< Only `storing` uses it.
   std::deque<note::Note> own_notes;
-  uint64_t memory_in_use = 0;
   double cpu_reported = 0;
   /// The last that each stream was seen with, for trying a new operator on.
   std::map<std::string, wire::Layout> layouts;

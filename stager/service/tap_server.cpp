@@ -9,8 +9,11 @@
 namespace jitstager::stager {
 
 TapServer::TapServer(transport::Endpoint& endpoint, std::string key,
-                     const wire::TapSettings& settings)
-    : endpoint_(endpoint), key_(std::move(key)), timeout_(settings.timeout) {}
+                     const wire::TapSettings& settings, double clock_offset)
+    : endpoint_(endpoint),
+      key_(std::move(key)),
+      timeout_(settings.timeout),
+      clock_offset_(clock_offset) {}
 
 std::vector<TapServer::Event> TapServer::poll(double seconds) {
   for (const std::string& packet : endpoint_.poll(events_.empty() ? seconds : 0)) {
@@ -40,8 +43,11 @@ void TapServer::receive(const std::string& packet) {
   const auto* hello = std::get_if<wire::Hello>(&message);
   if ((hello != nullptr) == conversation.peer.has_value()) throw Error("it is out of order");
   if (hello != nullptr) conversation.peer = endpoint_.add_peer(hello->address);
-  if (!std::holds_alternative<wire::Heartbeat>(message))
+  if (const auto* reading = std::get_if<wire::ClockReading>(&message)) {
+    send(tap, wire::ClockReading{reading->tap, posix::wall_time() + clock_offset_});
+  } else if (!std::holds_alternative<wire::Heartbeat>(message)) {
     events_.push_back({tap, std::move(message)});
+  }
 }
 
 void TapServer::beat(bool working) {

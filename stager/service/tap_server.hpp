@@ -1,4 +1,4 @@
-// A stager's conversations with its taps: authentication, heartbeats and remote reads.
+// A stager's conversations with its taps: authentication, heartbeats, clocks and remote reads.
 #pragma once
 
 #include <map>
@@ -27,7 +27,8 @@ class TapServer {
     std::variant<wire::Message, Lost> what;
   };
 
-  TapServer(transport::Endpoint& endpoint, std::string key, const wire::TapSettings& settings);
+  TapServer(transport::Endpoint& endpoint, std::string key, const wire::TapSettings& settings,
+            double clock_offset);
 
   std::vector<Event> poll(double seconds);
   /// Sends heartbeats, and adds to the next poll the taps that have gone silent.
@@ -56,6 +57,7 @@ class TapServer {
   transport::Endpoint& endpoint_;
   std::string key_;
   double timeout_;
+  double clock_offset_;
   std::map<TapId, Conversation> conversations_;
   std::set<TapId> finished_;  ///< So that a recorded hello cannot start one again.
   std::vector<Event> events_;

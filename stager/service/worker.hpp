@@ -54,7 +54,7 @@ class Inbox {
 /// Wraps a job's `done` so that it is skipped if `owner` has ended meanwhile.
 template <class Owner, class Done>
 auto while_alive(Owner& owner, Done done) {
-  return [self = owner.weak_from_this(), done = std::move(done)](auto result) mutable {
+  return [self = owner.weak_from_this(), done = std::move(done)](auto result) {
     if (const auto alive = self.lock()) done(std::move(result));
   };
 }

@@ -183,7 +183,7 @@ def test_steer_moves_a_box_after_the_hot_atoms(replay, melt):
     FILTER bool f(record r) { return fabs(r.x - centre) < 1; }
     """
     centre = 3
-    for step, frame in zip(replay(dump, snippet, "--taps", 2), frames, strict=True):
+    for step, frame in zip(replay(dump, snippet, "--placement", "tap"), frames, strict=True):
         np.testing.assert_array_equal(step["id"], frame["id"][abs(frame["x"] - centre) < 1])
         assert step["summary"]["placement"] == "tap"
         centre = statistics.mean(frame["x"][frame["c_pe"] > -5].tolist())

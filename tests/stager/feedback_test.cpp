@@ -87,7 +87,8 @@ class Feedback : public Workspace {
 
   /// Eight steps, none of them late.
   std::string punctual_results() {
-    const auto stagers = start_stagers({"-f", write("all.c", everything), "--when-late", "wait"});
+    const auto stagers = start_stagers(
+        {"--placement", "tap", "-f", write("all.c", everything), "--when-late", "wait"});
     Gas(2).run(8);
     EXPECT_EQ(stagers->finish().status, 0);
     EXPECT_THAT(placements(),
@@ -121,7 +122,8 @@ class Feedback : public Workspace {
 
 TEST_F(Feedback, LateFeaturesChangeNothingButTheBytesMoved) {
   const std::string expected = punctual_results();
-  const auto stagers = start_stagers({"-f", "all.c", "--transport", "fabric"});
+  const auto stagers =
+      start_stagers({"--placement", "tap", "-f", "all.c", "--transport", "fabric"});
   {
     Gas gas(3);
     gas.run(1);
@@ -139,8 +141,8 @@ TEST_F(Feedback, LateFeaturesChangeNothingButTheBytesMoved) {
 
 TEST_F(Feedback, TapsAnswerQuestionsOverTheFabricForSeveralStagers) {
   const std::string expected = punctual_results();
-  const auto stagers =
-      start_stagers({"-f", "all.c", "--transport", "fabric", "--when-late", "wait"}, 3);
+  const auto stagers = start_stagers(
+      {"--placement", "tap", "-f", "all.c", "--transport", "fabric", "--when-late", "wait"}, 3);
   Gas(5).run(8);
   EXPECT_EQ(stagers->finish().status, 0);
   EXPECT_EQ(results(), expected);
@@ -149,7 +151,8 @@ TEST_F(Feedback, TapsAnswerQuestionsOverTheFabricForSeveralStagers) {
 
 TEST_F(Feedback, FeaturesIdsSitesAndSteeringSurviveAKillAndARestart) {
   const std::string expected = punctual_results();
-  auto stagers = start_stagers({"-f", "all.c", "--when-late", "wait", "--connect-timeout", "1"});
+  auto stagers = start_stagers(
+      {"--placement", "tap", "-f", "all.c", "--when-late", "wait", "--connect-timeout", "1"});
   {
     Gas gas(2);
     gas.run(3);
@@ -158,7 +161,7 @@ TEST_F(Feedback, FeaturesIdsSitesAndSteeringSurviveAKillAndARestart) {
     gas.run(2);
   }
   wire::RunDirectory(path("out")).remove_contact();
-  stagers = start_stagers({"--append", "--when-late", "wait"});
+  stagers = start_stagers({"--placement", "tap", "--append", "--when-late", "wait"});
   Gas(1, 5).run(3);
   EXPECT_EQ(stagers->finish().status, 0);
   EXPECT_EQ(results(), expected);
@@ -215,7 +218,8 @@ TEST_F(Feedback, SetOverridesOnlyTheSteeredParameterThatItNames) {
 }
 
 TEST_F(Feedback, SwapMovesTheOperatorWithoutANewVersion) {
-  const auto stagers = start_stagers({"-e", "e > 0.5", "--when-late", "wait"});
+  const auto stagers =
+      start_stagers({"-e", "e > 0.5", "--placement", "tap", "--when-late", "wait"});
   Gas gas(2);
   gas.run(1);
   for (const char* placement : {"stager", "tap"}) {

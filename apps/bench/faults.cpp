@@ -1,0 +1,188 @@
+// `bench faults`: kills stagers and taps at random moments, and counts the steps that were safe and
+// are not there afterwards.
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <random>
+#include <sstream>
+
+#include "apps/bench/results.hpp"
+#include "apps/tools/mpi_job.hpp"
+#include "formats/files/step_source.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/wire/run_directory.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+constexpr int ranks = 3;
+constexpr int records = 3000;
+constexpr int stager_kills_in_a_run = 9;
+
+/// `before` shows whether features have come through the restarts.
+constexpr std::string_view snippet = R"(
+FILTER bool third(record r) { return (r.id + r.t) % 3 == 0; }
+FIELD long before(record r) { return global_quantile(t, 0.5); }
+)";
+
+struct Count {
+  double kills = 0;
+  double safe = 0;
+  double lost = 0;
+  double wrong = 0;
+};
+
+/// One run, from its start until it is killed for good and recovered.
+class Ordeal {
+ public:
+  Ordeal(std::mt19937& random, Count& count)
+      : random_(random),
+        count_(count),
+        run_(scratch_.path() / "out"),
+        log_(scratch_.path() / "log", O_WRONLY | O_CREAT | O_APPEND) {
+    posix::publish_file(scratch_.path() / "third.c", {snippet}, posix::Durability::visible);
+  }
+
+  void run() {
+    start_stager();
+    wait_for_new_stager("");
+    for (int rank = 0; rank < ranks; ++rank) start_tap(rank);
+    for (int kill = 0; kill < stager_kills_in_a_run; ++kill) {
+      pause();
+      const std::string key = current_key();
+      // Some are frozen first, and some of their successors are killed while they start.
+      if (random_() % 4 == 0) stager_->signal(SIGSTOP), pause();
+      end(stager_);
+      ++count_.kills;
+      start_stager();
+      if (random_() % 4 != 0) wait_for_new_stager(key);
+    }
+    pause();
+    const bool one_tap_first = random_() % 2 == 0;
+    if (one_tap_first) end(taps_[random_() % ranks]), pause();
+    for (auto& tap : taps_) end(tap);
+    end(stager_);
+    count_.kills += one_tap_first ? 2 : 1;
+    audit();
+  }
+
+ private:
+  using Process = std::unique_ptr<posix::Child>;
+
+  void pause() { ::usleep(random_() % 700'000); }
+
+  static void end(Process& process) {
+    if (!process) return;
+    process->signal(SIGKILL);
+    std::exchange(process, nullptr)->wait();
+  }
+
+  void start_stager() {
+    posix::Command command =
+        local_mpi_job(1,
+                      {posix::installed_path("bin/jitstager"), "stage", "-o", run_.root(),
+                       "--append", "-f", scratch_.path() / "third.c", "--connect-timeout", "3",
+                       "--transport", random_() % 2 == 0 ? "auto" : "fabric", "--when-full",
+                       random_() % 2 == 0 ? "wait" : "spill", "--tap-memory", "200kB"},
+                      scratch_);
+    command.descriptors = {{STDERR_FILENO, log_.descriptor()}};
+    stager_ = std::make_unique<posix::Child>(command);
+  }
+
+  std::string current_key() const { return run_.read_contact().value_or(wire::Contact{}).key; }
+
+  void wait_for_new_stager(const std::string& old_key) {
+    const double deadline = posix::steady_time() + 60;
+    while (current_key().empty() || current_key() == old_key) {
+      if (interrupted()) throw Error("interrupted");
+      if (stager_->wait_for(0.005) || posix::steady_time() > deadline) {
+        throw Error("a stager did not start:\n" + posix::read_file(scratch_.path() / "log"));
+      }
+    }
+  }
+
+  Path acknowledgements(int rank) const { return scratch_.path() / fmt::format("safe{}", rank); }
+
+  void start_tap(int rank) {
+    const posix::File safe(acknowledgements(rank), O_WRONLY | O_CREAT);
+    posix::Command command{
+        .arguments = {posix::installed_path("libexec/jitstager-ticker"), std::to_string(rank),
+                      std::to_string(ranks), "0", "1000000", std::to_string(records), "0.04", "7"},
+        .descriptors = {{STDOUT_FILENO, safe.descriptor()}, {STDERR_FILENO, log_.descriptor()}},
+        .signal_when_orphaned = SIGKILL};
+    command.environment["JITSTAGER_OUT"] = run_.root();
+    taps_.push_back(std::make_unique<posix::Child>(command));
+  }
+
+  /// The timestep after the last that every rank was told is stored or spilled.
+  int64_t safe_end() const {
+    int64_t end = INT64_MAX;
+    for (int rank = 0; rank < ranks; ++rank) {
+      std::istringstream lines(posix::read_file(acknowledgements(rank)));
+      int64_t last = -1;
+      for (int64_t timestep = 0; lines >> timestep;) last = timestep;
+      end = std::min(end, last + 1);
+    }
+    return end;
+  }
+
+  static bool is_right(const wire::Table& table, int64_t timestep, bool follows) {
+    bool right = table.rows == ranks * records / 3;
+    for (uint64_t row = 0; row < table.rows; ++row) {
+      const auto before = table.at<int64_t>(2, row);
+      right &=
+          table.at<int64_t>(0, row) == static_cast<int64_t>(3 * row) + (3 - timestep % 3) % 3 &&
+          table.at<int64_t>(1, row) == timestep &&
+          (before == timestep - 1 || (!follows && before == timestep));
+    }
+    return right;
+  }
+
+  void audit() {
+    run_jitstager({"recover", run_.root()}, "/dev/null", scratch_.path() / "log");
+    run_jitstager({"verify", run_.root()});
+    std::set<int64_t> stored;
+    const auto steps = files::open_steps({run_.root()}, {});
+    while (const auto step = steps->next()) {
+      const int64_t timestep = step->info.timestep;
+      const bool is_new = stored.insert(timestep).second;
+      count_.wrong +=
+          is_new && is_right(step->load().value(), timestep, stored.contains(timestep - 1)) ? 0 : 1;
+    }
+    const int64_t end = safe_end();
+    count_.safe += static_cast<double>(end);
+    count_.lost +=
+        static_cast<double>(end - std::distance(stored.begin(), stored.lower_bound(end)));
+  }
+
+  std::mt19937& random_;
+  Count& count_;
+  ScratchDirectory scratch_;
+  wire::RunDirectory run_;
+  posix::File log_;
+  Process stager_;
+  std::vector<Process> taps_;
+};
+
+}  // namespace
+
+Rows bench_faults(const Options& options) {
+  const double wanted = options.quick ? 200 : 400;
+  std::mt19937 random(1);
+  Count count;
+  ProgressLine progress;
+  while (count.kills < wanted) {
+    progress.update([&] { return fmt::format("{} kills of {}", count.kills, wanted); });
+    Ordeal(random, count).run();
+  }
+  return {{"kills", count.kills, "", {}, 200, true},
+          {"steps acknowledged as stored or spilled", count.safe, "steps"},
+          {"of those, lost", count.lost, "steps", {}, 0},
+          {"steps stored twice or with wrong values", count.wrong, "steps", {}, 0}};
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=jitstager
+#SBATCH --ntasks=66
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#
+# sbatch slurm.sh: LAMMPS and its stagers as two steps of one job, so that neither's death ends the
+# other. After a requeue it goes on from the last checkpoint. docs/cluster.md explains it.
+set -euo pipefail
+
+out=${OUT:-out}
+stagers=${STAGERS:-2}
+interface=${INTERFACE:-ib0}
+script=${SCRIPT:-in.restartable}
+step=(srun --exact --mpi="${SLURM_MPI_TYPE:-pmix}")
+
+# The same line serves the first start and every later one.
+"${step[@]}" -n "$stagers" jitstager stage -o "$out" --interface "$interface" --append --rewind \
+  -e 'c_pe > global_quantile(c_pe, 0.99)' &
+staging=$!
+
+# The newest checkpoint may be half written, so LAMMPS gets the one before it.
+checkpoint=$(find . -maxdepth 1 -name 'checkpoint.*' | sort -V | tail -n 2 | sed -n '1h;2{x;p}')
+"${step[@]}" -n $((SLURM_NTASKS - stagers)) jitstager lammps --attach -o "$out" \
+  --every 100 --compute 'pe all pe/atom' --tap id,type,x,y,z,c_pe \
+  -- -in "$script" -var checkpoint "${checkpoint:-none}"
+
+wait "$staging" || echo "The stagers failed; what the taps spilled is recovered next." >&2
+jitstager recover "$out"
+jitstager verify "$out"

@@ -1,0 +1,33 @@
+// The stack of layers that --schedule names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/wire/json.hpp"
+
+namespace jitstager::stager {
+
+struct LayerChoice {
+  enum class Kind : uint8_t { drain, phase, in_order, rate, bandwidth, snippet };
+
+  Kind kind = Kind::drain;
+  std::string text;  ///< As the user wrote it.
+  /// Pulls for `rate`, with 0 for auto; bytes a second for `bandwidth`; -1 for a descending order.
+  double number = 0;
+  std::string key;  ///< What `in_order` sorts by.
+  wire::Operator snippet;
+};
+
+struct Schedule {
+  std::vector<LayerChoice> layers;
+  double max_delay = 10;  ///< The seconds after which no layer can hold a request back.
+
+  /// "phase,rate=4".
+  std::string text() const;
+};
+
+JITSTAGER_DECLARE_JSON(LayerChoice);
+JITSTAGER_DECLARE_JSON(Schedule);
+
+}  // namespace jitstager::stager

@@ -1,0 +1,99 @@
+// Decides when one stager pulls each block. It reads no clock and moves no data.
+//
+// Memory comes first: a stream's oldest step is always admitted, into scratch files where it would
+// exceed the budget, and later steps may fill only half the budget. So the oldest can always be
+// stored. The stack's layers then only delay: never past a deadline, and never a step that a
+// blocked or closing tap waits for.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "stager/scheduler/stack.hpp"
+
+namespace jitstager::stager {
+
+/// Leave to pull a portion of a block.
+struct Grant {
+  uint64_t stream = 0;
+  uint64_t step = 0;
+  uint32_t rank = 0;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+  bool is_last = false;
+  bool in_scratch = false;
+};
+
+class Scheduler {
+ public:
+  explicit Scheduler(uint64_t memory_budget) : budget_(memory_budget) {}
+
+  void set_stack(Stack stack) { stack_ = std::move(stack); }
+  const Schedule& schedule() const { return stack_.schedule(); }
+
+  /// This stager has `ranks` taps of the stream, from `first_rank` on.
+  void open(uint64_t stream, uint64_t first_step, uint32_t first_rank, uint32_t ranks);
+  void close(uint64_t stream);
+
+  void submit(uint64_t stream, Request request);
+  void note_phases(uint64_t stream, uint32_t rank, const wire::Phases& phases);
+  /// A waiting tap's blocks go first.
+  void note_waiting(uint64_t stream, uint32_t rank, bool waiting);
+  /// Some tap, here or at another stager, waits for the steps before `end`.
+  void hurry(uint64_t stream, uint64_t end);
+
+  std::vector<Grant> poll(double now);
+  void note_landed(const Grant& grant, double now);
+  /// The stream's oldest step is stored, or given up.
+  void settle(uint64_t stream);
+
+  /// Whether a layer is holding a request back, so that time alone may change poll's answer.
+  bool is_delaying() const { return delaying_; }
+  uint64_t memory_in_use() const { return memory_in_use_; }
+
+ private:
+  struct Entry {
+    Request request;
+    bool is_admitted = false;
+    bool in_scratch = false;
+    bool in_flight = false;
+  };
+
+  struct Step {
+    std::map<uint32_t, Entry> ungranted;  ///< By rank; those with bytes yet to grant.
+    std::set<uint32_t> granted;
+    uint32_t granted_in_a_row = 0;  ///< From this stager's first rank on.
+    uint64_t memory = 0;
+  };
+
+  struct Stream {
+    uint64_t oldest = 0;
+    uint32_t first_rank = 0;
+    uint32_t ranks = 0;
+    uint64_t hurry_before = 0;
+    std::map<uint64_t, Step> steps;
+    std::set<uint64_t> steps_to_poll;
+    std::map<uint32_t, wire::Phases> phases;
+    std::set<uint32_t> waiting;
+    uint32_t in_flight = 0;
+    uint64_t bytes_in_flight = 0;
+  };
+
+  /// Returns false if a block of the step lacks memory.
+  bool poll_step(uint64_t id, Stream& stream, uint64_t index, double now,
+                 std::vector<Grant>& grants);
+  bool has_memory(const Stream& stream, const Entry& entry) const;
+  uint64_t allowance(const Stream& stream, const Request& request, bool is_next, double now);
+  Grant grant(uint64_t id, Stream& stream, Step& step, Entry& entry, uint64_t allowed, double now);
+
+  uint64_t budget_;
+  Stack stack_;
+  std::map<uint64_t, Stream> streams_;
+  uint64_t memory_in_use_ = 0;
+  uint32_t in_flight_ = 0;
+  uint64_t bytes_in_flight_ = 0;
+  double busy_since_ = 0;  ///< The last landing, or the grant that ended an idle spell.
+  bool delaying_ = false;
+};
+
+}  // namespace jitstager::stager

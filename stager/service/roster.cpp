@@ -1,0 +1,98 @@
+#include "stager/service/roster.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "smarttap/transport/memory_file.hpp"
+
+namespace jitstager::stager {
+
+Roster::Roster(Station& station, const note::Orders& orders)
+    : station_(station),
+      orders_(orders),
+      first_rank_(wire::first_rank_of(station.cohort.rank(), orders.ranks, station.cohort.size())),
+      size_(wire::first_rank_of(station.cohort.rank() + 1, orders.ranks, station.cohort.size()) -
+            first_rank_) {}
+
+std::optional<uint32_t> Roster::first_absent() const {
+  uint32_t rank = first_rank_;
+  while (seats_.contains(rank)) ++rank;
+  return rank < first_rank_ + size_ ? std::optional(rank) : std::nullopt;
+}
+
+std::string Roster::objection_to(const wire::Hello& hello) const {
+  const std::string& stream = orders_.stream;
+  if (hello.ranks != orders_.ranks) {
+    return fmt::format("rank {} opened '{}' with {} ranks, but another did so with {}", hello.rank,
+                       stream, hello.ranks, orders_.ranks);
+  }
+  if (seats_.contains(hello.rank))
+    return fmt::format("'{}' was opened twice as rank {}", stream, hello.rank);
+  if (!orders_.is_resumed && hello.resume_step.value_or(orders_.first_step) != orders_.first_step) {
+    return fmt::format(
+        "rank {} would resume '{}' at step {}, but other taps have begun it anew at step {}",
+        hello.rank, stream, *hello.resume_step, orders_.first_step);
+  }
+  return "";
+}
+
+bool Roster::seat(TapId tap, const wire::Hello& hello,
+                  const std::vector<wire::Message>& greetings) {
+  if (const std::string objection = objection_to(hello); !objection.empty()) {
+    warn(objection);
+    station_.taps.dismiss(tap, objection);
+    return false;
+  }
+  Seat& seat = seats_[hello.rank] = {.tap = tap, .next_step = orders_.first_step};
+  if (station_.launch.taps.transport != wire::Transport::fabric) {
+    seat.memory = transport::MemoryFile::open(hello.memory_path, hello.memory_name);
+  }
+  for (const wire::Message& greeting : greetings) station_.taps.send(tap, greeting);
+  send_orders(seat);
+  return true;
+}
+
+void Roster::send_orders(const Seat& seat) {
+  station_.taps.send(seat.tap, wire::Orders{orders_.first_step, orders_.versions, orders_.swap,
+                                            seat.memory.has_value()});
+}
+
+void Roster::tell_all(const wire::Message& message) {
+  for (const auto& [rank, seat] : seats_) station_.taps.send(seat.tap, message);
+}
+
+void Roster::follow(const note::Orders& orders) {
+  orders_ = orders;
+  std::set<uint32_t> asked;
+  uint64_t earliest = orders.first_step;
+  for (const auto& [rank, seat] : seats_) {
+    send_orders(seat);
+    earliest = std::max(earliest, seat.next_step);
+    asked.insert(rank);
+  }
+  // A tap that has yet to come back is cooking under its old orders, so it must not be passed over.
+  if (const auto absent = first_absent(); absent && orders.is_resumed) asked.insert(*absent);
+  round_.reset();
+  if (orders.swap != 0)
+    round_.emplace(orders.swap, asked, earliest, posix::steady_time() + station_.fence_timeout());
+}
+
+void Roster::hear(uint32_t rank, const wire::Fence& fence) {
+  if (round_) round_->answer(fence.swap, rank, fence.step);
+}
+
+void Roster::report_fence() {
+  const auto state = round_ ? round_->state(posix::steady_time()) : SwapRound::State::waiting;
+  if (state == SwapRound::State::waiting) return;
+  note::Fenced fenced{orders_.session, round_->id(), round_->first_step()};
+  if (state == SwapRound::State::expired) {
+    fenced.refusal =
+        fmt::format("rank {} of '{}' did not answer within {:g} s", *round_->silent().begin(),
+                    orders_.stream, station_.fence_timeout());
+  }
+  station_.tell(0, fenced);
+  round_.reset();
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,342 @@
+// Real processes that are killed, frozen, cut off or short of room.
+#include <csignal>
+
+#include "formats/wire/run_directory.hpp"
+#include "tests/support/workspace.hpp"
+
+namespace jitstager::tests {
+namespace {
+
+using ::testing::IsEmpty;
+
+std::vector<int64_t> counting(int64_t first, int64_t end, int64_t by = 1) {
+  std::vector<int64_t> values;
+  for (int64_t value = first; value < end; value += by) values.push_back(value);
+  return values;
+}
+
+class Faults : public Workspace {
+ protected:
+  static Words ticker(int rank, int ranks, int first, int end, const char* records = "100") {
+    return {posix::installed_path("libexec/jitstager-ticker"),
+            std::to_string(rank),
+            std::to_string(ranks),
+            std::to_string(first),
+            std::to_string(end),
+            records,
+            "0.01",
+            "5"};
+  }
+
+  void kill(Process& process) const {
+    process.child().signal(SIGKILL);
+    process.finish();
+    wire::RunDirectory(path("out")).remove_contact();
+  }
+
+  std::vector<int64_t> timesteps() const {
+    std::vector<int64_t> all;
+    for (const Step& step : steps_of()) all.push_back(step.info.timestep);
+    return all;
+  }
+
+  Json listing() const { return Json::parse(output_of({"ls", "out", "--json"})); }
+  bool has_spilled() const { return !wire::spill_files(path("out/spill")).empty(); }
+
+  /// Runs a script as root of new namespaces, with $J the command and $TICKER the workload.
+  Outcome in_namespaces(const std::string& script) const {
+    return start_program({"env", "J=" + posix::installed_path("bin/jitstager").string(),
+                          "TICKER=" + ticker(0, 0, 0, 0)[0], "JITSTAGER_OUT=" + path("out"),
+                          "unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork",
+                          "--kill-child", "--mount-proc", "bash", "-euc", helpers + script})
+        ->finish();
+  }
+
+  static inline const std::string helpers = R"(
+    PATH=$PATH:/usr/sbin:/sbin
+    ip link set lo up
+    await() { for _ in $(seq 6000); do if eval "$1"; then return; fi; sleep 0.01; done; exit 99; }
+    # A second host, `far`, which sees none of our processes.
+    link_hosts() {
+      mount -t tmpfs tmpfs /run
+      ip netns add far
+      ip link add name near0 type veth peer name far0 netns far
+      ip address add 10.77.0.1/24 dev near0
+      ip link set near0 up
+      ip -n far address add 10.77.0.2/24 dev far0
+      ip -n far link set far0 up
+      ip -n far link set lo up
+    }
+    far() { ip netns exec far unshare --pid --fork --mount-proc "$@"; }
+  )";
+};
+
+class Restarts : public Faults, public ::testing::WithParamInterface<const char*> {};
+
+TEST_P(Restarts, OtherStagersResumeWithTheSameOperatorAndCollectTheBacklog) {
+  const Words options = {"--when-late", "wait",        "--transport",
+                         GetParam(),    "--spill-dir", path("local")};
+  auto stagers = start_stagers(options + Words{"-e", "id == 1"});
+  Simulation simulation(3);
+  output_of({"swap", "out", "-e", "x > global_quantile(x, 0.9)"});
+  const auto run_steps = [&simulation](int count) {
+    for (int step = 0; step < count; ++step) simulation.step();
+    simulation.flush();
+  };
+  run_steps(2);
+  kill(*stagers);
+  run_steps(3);
+  for (int rank = 0; rank < 3; ++rank)
+    EXPECT_THAT(smarttap_warning(simulation.tap(rank)), HasSubstr("is spilled"));
+  // The new stagers store the whole steps themselves. Rank 0 must bring this one from its file.
+  simulation.step_on(0);
+  smarttap_flush(simulation.tap(0));
+  stagers = start_stagers(options + Words{"--append", "-e", "id == 2"}, 2);
+  simulation.step_on(1);
+  simulation.step_on(2);
+  wait_until([&] { return stored().size() == 6; });
+  run_steps(2);
+  simulation.close();
+  const Outcome outcome = stagers->finish();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("have been running operator 2, so that stays"));
+  EXPECT_EQ(timesteps(), counting(0, 800, 100));
+  for (const Step& step : steps_of()) EXPECT_THAT(step.column("id"), ElementsAre(28, 29, 30));
+  EXPECT_EQ(stored().back().placement, "tap");
+  EXPECT_EQ(stored().back().transport, GetParam() == std::string("auto") ? "mapped" : "fabric");
+  EXPECT_EQ(listing()["spilled_steps"], 0);
+  EXPECT_THAT(listing()["gaps"], IsEmpty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Transports, Restarts, ::testing::Values("auto", "fabric"),
+                         [](const auto& test) { return test.param; });
+
+TEST_F(Faults, TapsComeBackToStagersThatThaw) {
+  const auto stagers = start_stagers({"--connect-timeout", "3", "--on-tap-loss", "wait"});
+  Simulation simulation(2);
+  simulation.step();
+  simulation.flush();
+  stagers->child().signal(SIGSTOP);
+  for (int step = 0; step < 3; ++step) simulation.step();
+  simulation.flush();
+  EXPECT_TRUE(has_spilled());
+  stagers->child().signal(SIGCONT);
+  simulation.step();
+  wait_until([&] { return stored().size() == 5 && !has_spilled(); });
+  simulation.close();
+  EXPECT_EQ(stagers->finish().status, 0);
+  EXPECT_EQ(timesteps(), counting(0, 500, 100));
+}
+
+class WhenFull : public Faults {
+ protected:
+  /// Seven steps. While the stagers are frozen, one fills the taps and four find them full.
+  Outcome run_with(const Words& options) {
+    const auto stagers = start_stagers(options + Words{"--tap-memory", "1"});
+    Simulation simulation(2);
+    simulation.step();
+    simulation.flush();
+    stagers->child().signal(SIGSTOP);
+    for (int step = 0; step < 5; ++step) simulation.step();
+    if (options[1] == "spill")
+      wait_until([&] { return wire::spill_files(path("out/spill"))["atoms"].size() == 4; });
+    stagers->child().signal(SIGCONT);
+    simulation.flush();
+    wait_until([&] { return !has_spilled(); });
+    simulation.step();
+    simulation.close();
+    return stagers->finish();
+  }
+};
+
+TEST_F(WhenFull, SpillGoesOnWithoutTheStagersAndSendsLater) {
+  for (const char* transport : {"auto", "fabric"}) {
+    EXPECT_EQ(run_with({"--when-full", "spill", "--transport", transport}).status, 0);
+    EXPECT_EQ(timesteps(), counting(0, 700, 100));
+    for (const Step& step : steps_of()) EXPECT_EQ(step.column("x").at(19), 10);
+    EXPECT_FALSE(has_spilled());
+    std::filesystem::remove_all(path("out"));
+  }
+}
+
+TEST_F(WhenFull, DropRecordsTheGapsAndIsNoFailure) {
+  const Outcome outcome = run_with({"--when-full", "drop"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("--when-full says drop"));
+  EXPECT_THAT(timesteps(), ElementsAre(0, 100, 600));
+  const Json gaps = listing()["gaps"];
+  ASSERT_EQ(gaps.size(), 4);
+  EXPECT_EQ(gaps[0]["timestep"], 200);
+}
+
+TEST_F(Faults, AKilledTapIsNamedAndTheStagersEndOrWait) {
+  for (const std::string choice : {"end", "wait"}) {
+    const auto stagers = start_stagers({"--on-tap-loss", choice, "--overwrite"});
+    const auto first = start_program(ticker(0, 2, 0, 100000));
+    const auto second = start_program(ticker(1, 2, 0, 100000));
+    wait_until([&] { return !second->output_so_far().empty(); });
+    second->child().signal(SIGKILL);
+    wait_until([&] {
+      return first->errors_so_far().find("rank 1 of 'atoms' is lost") != std::string::npos;
+    });
+    first->child().signal(SIGKILL);
+    first->finish();
+    const size_t whole = stored().size();
+    EXPECT_GE(whole, 5);
+    if (choice == "wait") {
+      EXPECT_EQ(start_program(ticker(0, 1, 1000, 1002))->finish().status, 0);
+    }
+    const Outcome outcome = stagers->finish();
+    EXPECT_EQ(outcome.status, choice == "end" ? 1 : 0);
+    EXPECT_THAT(outcome.err, HasSubstr("rank 1 of 'atoms' is lost"));
+    EXPECT_EQ(steps_of().size(), whole + (choice == "end" ? 0 : 2));
+    output_of({"verify", "out"});
+  }
+}
+
+TEST_F(Faults, AfterEverythingIsKilledARestartFromACheckpointRewinds) {
+  auto stagers = start_stagers({"-e", "id < 0"});
+  output_of({"swap", "out", "-e", "id <= t && !kept_before(id)"});
+  const auto tap = start_program(ticker(0, 1, 0, 100000));
+  wait_until([&] { return stored().size() >= 12; });
+  tap->child().signal(SIGKILL);
+  kill(*stagers);
+  tap->finish();
+  output_of({"verify", "out"});
+
+  stagers = start_stagers({"-e", "id < 0", "--append", "--rewind", "--when-late", "wait"});
+  EXPECT_EQ(start_program(ticker(0, 1, 10, 15))->finish().status, 0);
+  EXPECT_THAT(stagers->finish().err,
+              HasSubstr("gone back to timestep 10, which supersedes its steps 10 to"));
+  // The ids that only superseded steps kept are kept again.
+  EXPECT_EQ(timesteps(), counting(0, 15));
+  for (const Step& step : steps_of())
+    EXPECT_THAT(step.column("id"), ElementsAre(step.info.timestep));
+  const Json steps = listing()["steps"];
+  EXPECT_FALSE(steps[9]["superseded"]);
+  EXPECT_TRUE(steps[10]["superseded"]);
+  EXPECT_EQ(std::ranges::count(output_of({"export", "out", "--to", "csv"}), '\n'), 16);
+  EXPECT_EQ(std::ranges::count(output_of({"export", "out", "--to", "csv", "--superseded"}), '\n'),
+            steps.size() + 1);
+}
+
+TEST_F(Faults, SpilledStepsRewindTooButNotPastAResetOfTheTimestep) {
+  const auto launch = [&](int first, int end, const Words& options) {
+    output_of(Words{"run", "-o", "out", "--transport", "file", "--append"} + options + Words{"--"} +
+              ticker(0, 1, first, end));
+  };
+  launch(5, 8, {});
+  launch(0, 3, {});
+  launch(0, 2, {"--rewind"});
+  EXPECT_THAT(timesteps(), ElementsAre(5, 6, 7, 0, 1));
+}
+
+TEST_F(Faults, VerifyFindsAFlippedByteAnywhereAndAMissingFile) {
+  for (const char* compression : {"none", "zstd"}) {
+    output_of(Words{"run", "-o", "out", "--overwrite", "--compress", compression, "--"} +
+              ticker(0, 1, 0, 2, "1000"));
+    EXPECT_THAT(output_of({"verify", "out"}),
+                HasSubstr("checked 2 steps and 0 spill files: 0 problems"));
+    const std::string sound = posix::read_file(path("out/atoms_000001.h5"));
+    for (size_t at = 0; at < sound.size(); at += sound.size() / 11) {
+      std::string damaged = sound;
+      damaged[at] ^= 16;
+      write("out/atoms_000001.h5", damaged);
+      const Outcome outcome = run({"verify", "out"});
+      EXPECT_EQ(outcome.status, 1) << at;
+      EXPECT_THAT(outcome.err, HasSubstr("atoms_000001.h5"));
+    }
+  }
+  std::filesystem::remove(path("out/atoms_000001.h5"));
+  EXPECT_THAT(run({"verify", "out"}).err, HasSubstr("was stored, but is gone"));
+}
+
+TEST_F(Faults, ARankThatNeverOpensIsNamed) {
+  const auto stagers = start_stagers({"--connect-timeout", "3"}, 2);
+  const Outcome tap = start_program(ticker(0, 2, 0, 2))->finish();
+  EXPECT_THAT(tap.err, HasSubstr("another rank may not have opened the stream"));
+  const Outcome outcome = stagers->finish();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("rank 1 never opened 'atoms'"));
+}
+
+TEST_F(Faults, AFullDiskIsNamedAndHarmsNothingStored) {
+  const Outcome outcome = in_namespaces(R"(
+    mkdir out && mount -t tmpfs -o size=1m tmpfs out
+    $J run -o out --spill-dir elsewhere -- $TICKER 0 1 0 20 5000 0 5 && exit 98
+    $J verify out
+    mount -o remount,size=20m out
+    $J recover out
+    $J verify out
+  )");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("No space left on device"));
+  EXPECT_THAT(outcome.out, HasSubstr("checked 20 steps and 0 spill files: 0 problems, 0 gaps"));
+}
+
+TEST_F(Faults, ASimulationOutlivesAFullSpillDiskAndLearnsWhatIsLost) {
+  const Outcome outcome = in_namespaces(R"(
+    mkdir out && mount -t tmpfs -o size=1m tmpfs out
+    $J run -o out -- $TICKER 0 1 0 40 5000 0 5 && exit 98
+    $J verify out
+  )");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err,
+              HasSubstr("timestep 39 of stream 'atoms' is dropped, as it could not be spilled"));
+}
+
+TEST_F(Faults, AnUnwritableOutputIsRefused) {
+  const Outcome outcome =
+      in_namespaces("mkdir out && mount -t tmpfs -o ro tmpfs out && $J stage -o out");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("Read-only file system"));
+}
+
+TEST_F(Faults, TapsOnAnotherHostWithAnotherClockAreReadOverASlowLink) {
+  const Outcome outcome = in_namespaces(R"(
+    link_hosts
+    ip netns exec far tc qdisc add dev far0 root tbf rate 20mbit burst 16k latency 200ms
+    $J stage -o out --interface near0 -e 'id > global_quantile(id, 0.5)' --when-late wait &
+    await 'test -e out/.live/contact'
+    far $J status out
+    far env FAKETIME_DONT_FAKE_MONOTONIC=1 faketime -f -1h $TICKER 0 1 0 3 20000 0 1
+    wait $!
+  )");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  ASSERT_EQ(stored().size(), 3);
+  for (const files::StepSummary& step : stored()) {
+    EXPECT_EQ(step.transport, "fabric");
+    EXPECT_EQ(step.records_out, 10000);
+    EXPECT_THAT(step.timing->time_to_data, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(600)));
+  }
+}
+
+TEST_F(Faults, ACutLinkMakesTapsSpillUntilItIsBack) {
+  const Outcome outcome = in_namespaces(R"(
+    link_hosts
+    $J stage -o out --interface near0 --connect-timeout 3 --on-tap-loss wait 2>stagers &
+    staging=$!
+    await 'test -e out/.live/contact'
+    far $TICKER 0 1 0 100000 100 0.02 5 &
+    await 'test -e out/atoms_000005.h5'
+    ip link set near0 down
+    await 'grep -q "rank 0 of .atoms. is lost" stagers && test -d out/spill'
+    stored=$(ls out/*.h5 | wc -l)
+    ip link set near0 up
+    await '(($(ls out/*.h5 | wc -l) > stored + 200))'
+    kill $staging
+    wait $staging
+  )");
+  EXPECT_EQ(outcome.status, 0) << outcome.err << posix::read_file(path("stagers"));
+  EXPECT_THAT(outcome.err, HasSubstr("stager 0"));
+  EXPECT_EQ(timesteps(), counting(0, static_cast<int64_t>(stored().size())));
+}
+
+TEST_F(Faults, AProviderThatIsNotThereIsRefusedAndNotReplaced) {
+  const Outcome outcome = run({"stage", "-o", "out", "--provider", "verbs"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("no provider 'verbs'"));
+}
+
+}  // namespace
+}  // namespace jitstager::tests
