@@ -10,7 +10,7 @@ add_custom_command(
   DEPENDS wire/wire.fbs)
 add_library(jitstager_wire STATIC
   ${wire_header} wire/block.cpp wire/decode.cpp wire/encode.cpp wire/json.cpp wire/operator.cpp
-  wire/run_directory.cpp wire/schema.cpp wire/step.cpp wire/table.cpp)
+  wire/run_directory.cpp wire/schema.cpp wire/spill_owner.cpp wire/step.cpp wire/table.cpp)
 target_link_libraries(jitstager_wire PUBLIC
   jitstager_posix fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHASH)
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "formats/features/summary.hpp"
+#include "formats/posix/error.hpp"
 #include "jit/default_arithmetic.hpp"
 
 namespace jitstager::jit {
@@ -40,6 +41,14 @@ Agenda::Agenda(const Kernel& kernel, const Scene& scene) {
     site_keys.push_back(key_of(sites, arguments) + weight);
 }
 
+void Agenda::check_levels() const {
+  for (const Item& item : items) {
+    if (item.level >= 0 && item.level <= 1) continue;
+    throw UsageError("the PARAMs ask for " + item.label +
+                     ", but a quantile's level is from 0 to 1, so 99% is 0.99");
+  }
+}
+
 Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, uint64_t step,
              const wire::StepInfo& info, features::KnowledgePointer known, bool same_step)
     : knowledge(std::move(known)) {
@@ -50,6 +59,7 @@ Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, 
                                                     : version.for_rank(rank).parameters);
   if (compilation.needs.is_empty()) return;
   agenda = Agenda(kernel, scene(step, info));
+  agenda.check_levels();
   arguments.resize(compilation.arguments.size());
   if (compilation.needs.needs_briefing()) take_features(compilation, info.box, same_step);
   take_bounds(kernel, scene(step, info));

@@ -20,6 +20,9 @@ struct Agenda {
   /// `scene` need have only the PARAMs among its arguments.
   Agenda(const Kernel& kernel, const Scene& scene);
 
+  /// Throws UsageError if a quantile's level is not from 0 to 1. Its NaN would reject every record.
+  void check_levels() const;
+
   std::vector<Item> items;
   std::vector<std::string> site_keys;
 };

@@ -26,6 +26,7 @@ void Backlog::write(const Path& directory, const Parcel& parcel) {
   for (int tries_left = 3; !spilled_.contains(parcel.step); --tries_left) {
     try {
       std::filesystem::create_directories(path.parent_path());
+      owners_.try_emplace(directory, path.parent_path(), *first_step);
       wire::write_spill_file(path, view(parcel));
       spilled_[parcel.step] = path;
     } catch (const std::exception&) {
@@ -79,9 +80,7 @@ void Backlog::settle(uint64_t end, const std::function<bool(uint64_t)>& is_safe)
   mapped_.erase(mapped_.begin(), mapped_.lower_bound(end));
   for (; !spilled_.empty() && spilled_.begin()->first < end; spilled_.erase(spilled_.begin())) {
     const auto& [step, path] = *spilled_.begin();
-    if (!is_safe(*first_step + step)) continue;
-    ::unlink(path.c_str());
-    if (spilled_.size() == 1) ::rmdir(path.parent_path().c_str());
+    if (is_safe(*first_step + step)) ::unlink(path.c_str());
   }
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "formats/wire/run_directory.hpp"
+#include "formats/wire/spill_owner.hpp"
 #include "smarttap/parcel.hpp"
 
 namespace jitstager::tap {
@@ -51,7 +52,8 @@ class Backlog {
   uint64_t end_ = 0;
   std::map<uint64_t, Parcel> parcels_;
   std::map<uint64_t, Path> spilled_;
-  std::map<uint64_t, wire::Block> mapped_;  ///< The spilled blocks that have been offered.
+  std::map<Path, wire::SpillOwner> owners_;  ///< By directory; a new launch may name another.
+  std::map<uint64_t, wire::Block> mapped_;   ///< The spilled blocks that have been offered.
 };
 
 }  // namespace jitstager::tap

@@ -19,6 +19,11 @@ constexpr double slow_search_period = 0.5;
 
 bool has_stagers(const wire::Contact& contact) { return !contact.addresses.empty(); }
 
+template <class Steps>
+uint64_t after(const Steps& steps) {
+  return steps.empty() ? 0 : steps.rbegin()->first + 1;
+}
+
 }  // namespace
 
 class Courier::Waiting {
@@ -52,6 +57,7 @@ Courier::Courier(wire::RunDirectory run, Identity identity, BufferPool& pool)
       kernels_(identity_.rank, [this] { wake(); }) {
   const std::optional<wire::Contact> contact = run_.read_contact();
   if (contact) adopt(*contact);
+  if (!has_no_stagers_) earlier_steps_ = count_earlier_steps();
   try {
     if (mode_ == Mode::searching) transport::fabric_library();
   } catch (const Error& error) {
@@ -251,6 +257,9 @@ void Courier::search(bool closing) {
   if (mode_ == Mode::spilling &&
       (!has_stagers(*contact) || (contact->key == failed_key_ && (closing || now < retry_at_))))
     return;
+  // Until there is a link, these stagers count as failed: making one may throw.
+  const std::string failed_before = std::exchange(failed_key_, contact->key);
+  if (!run_id_.empty() && read_run_id() != run_id_) return leave_replaced_run();
   adopt(*contact);
   if (!has_stagers(*contact)) return;
   std::optional<uint64_t> resume_step;
@@ -258,8 +267,16 @@ void Courier::search(bool closing) {
   if (backlog_.first_step) resume_step = *backlog_.first_step + backlog_.oldest();
   auto link =
       std::make_unique<StagerLink>(*contact, identity_, pool_.memory_file().get(), resume_step);
+  failed_key_ = failed_before;
   const std::scoped_lock lock(mutex_);
   link_.swap(link);
+}
+
+void Courier::leave_replaced_run() {
+  give_up("");
+  next_search_ = HUGE_VAL;
+  settings_.spill_directory = run_.spill(settings_.spill_directory) / "replaced";
+  reason_for_spilling_ = "another run has overwritten this tap's";
 }
 
 bool Courier::is_stuck(double since) const { return posix::steady_time() - since > timeout(); }
@@ -315,16 +332,28 @@ void Courier::listen() {
   }
 }
 
+/// A step that has become a gap keeps its spill file, in case `recover` can do better.
+void Courier::settle(uint64_t end) {
+  backlog_.settle(end - *backlog_.first_step, [this](uint64_t step) {
+    std::error_code unknown;
+    return std::filesystem::exists(run_.step_file(identity_.stream, step), unknown);
+  });
+}
+
+/// The journal's first line, which is random and lasts until the run is overwritten.
+std::string Courier::read_run_id() const {
+  const std::string start = posix::read_file(run_.journal(), 128);
+  return start.substr(0, start.find('\n'));
+}
+
 void Courier::connect(wire::Orders& orders) {
   const uint64_t first = backlog_.first_step.value_or(orders.first_step);
   if (orders.first_step < first)
     throw Error("the stagers expect steps from before this tap's first");
   backlog_.first_step = first;
   if (mode_ == Mode::spilling) spill_all();
-  backlog_.settle(orders.first_step - first, [this](uint64_t step) {
-    std::error_code unknown;
-    return std::filesystem::exists(run_.step_file(identity_.stream, step), unknown);
-  });
+  settle(orders.first_step);
+  run_id_ = read_run_id();
   next_offer_ = orders.first_step - first;
   mapped_ = orders.mapped;
   mode_ = Mode::connected;
@@ -349,7 +378,7 @@ void Courier::handle(wire::Message& message) {
                             to_binary(features::answer(from_binary(question->probes), subjects))});
   } else if (const auto* release = std::get_if<wire::Release>(&message)) {
     link_->withdraw(release->step);
-    backlog_.settle(release->step + 1 - *backlog_.first_step, [](uint64_t) { return true; });
+    settle(release->step + 1);
     last_progress_ = posix::steady_time();
     failures_ = 0;
   } else if (const auto* heartbeat = std::get_if<wire::Heartbeat>(&message)) {
@@ -375,13 +404,19 @@ void Courier::give_up(const std::string& reason) {
   kernels_.stop_waiting();
 }
 
+/// An earlier simulation's ranks may have spilled up to different steps, and ours must all start
+/// after the last. It is asked at the opening, before any rank of ours has spilled.
+uint64_t Courier::count_earlier_steps() const {
+  const Path spill = run_.spill(settings_.spill_directory);
+  if (wire::spill_files_of(spill, identity_.stream, identity_.rank).empty()) return 0;
+  return wire::SpillOwner::find(spill, identity_.stream)
+      .value_or(after(wire::spill_files(spill)[identity_.stream]));
+}
+
 uint64_t Courier::first_unused_step() const {
-  const auto after = [](const auto& steps) {
-    return steps.empty() ? 0 : steps.rbegin()->first + 1;
-  };
-  return std::max(after(run_.step_files()[identity_.stream]),
-                  after(wire::spill_files_of(run_.spill(settings_.spill_directory),
-                                             identity_.stream, identity_.rank)));
+  return std::max({earlier_steps_, after(run_.step_files()[identity_.stream]),
+                   after(wire::spill_files_of(run_.spill(settings_.spill_directory),
+                                              identity_.stream, identity_.rank))});
 }
 
 void Courier::spill_all() {

@@ -56,6 +56,10 @@ class Courier {
   void handle(wire::Message& message);
   void connect(wire::Orders& orders);
   void give_up(const std::string& reason);
+  void settle(uint64_t end);
+  std::string read_run_id() const;
+  void leave_replaced_run();
+  uint64_t count_earlier_steps() const;
   uint64_t first_unused_step() const;
   void spill_all();
   void free_parcel(Parcel& parcel, const std::string& loss);
@@ -92,6 +96,8 @@ class Courier {
   Mode mode_ = Mode::searching;
   wire::TapSettings settings_;
   Backlog backlog_;
+  uint64_t earlier_steps_ = 0;
+  std::string run_id_;  ///< Of the run that it has been connected to.
   uint64_t next_offer_ = 0;
   bool mapped_ = false;
   bool has_no_stagers_ = false;      ///< The launcher runs none, and has itself vetted the snippet.

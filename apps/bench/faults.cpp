@@ -4,7 +4,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
+#include <mutex>
 #include <random>
 #include <sstream>
 
@@ -14,6 +16,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/parallel.hpp"
 #include "formats/wire/run_directory.hpp"
 
 namespace jitstager::apps {
@@ -30,17 +33,17 @@ FIELD long before(record r) { return global_quantile(t, 0.5); }
 )";
 
 struct Count {
-  double kills = 0;
-  double safe = 0;
-  double lost = 0;
-  double wrong = 0;
+  std::atomic<double> kills = 0;
+  std::atomic<double> safe = 0;
+  std::atomic<double> lost = 0;
+  std::atomic<double> wrong = 0;
 };
 
 /// One run, from its start until it is killed for good and recovered.
 class Ordeal {
  public:
-  Ordeal(std::mt19937& random, Count& count)
-      : random_(random),
+  Ordeal(unsigned seed, Count& count)
+      : random_(seed),
         count_(count),
         run_(scratch_.path() / "out"),
         log_(scratch_.path() / "log", O_WRONLY | O_CREAT | O_APPEND) {
@@ -57,7 +60,7 @@ class Ordeal {
       // Some are frozen first, and some of their successors are killed while they start.
       if (random_() % 4 == 0) stager_->signal(SIGSTOP), pause();
       end(stager_);
-      ++count_.kills;
+      count_.kills += 1;
       start_stager();
       if (random_() % 4 != 0) wait_for_new_stager(key);
     }
@@ -73,7 +76,7 @@ class Ordeal {
  private:
   using Process = std::unique_ptr<posix::Child>;
 
-  void pause() { ::usleep(random_() % 700'000); }
+  void pause() { ::usleep(random_() % 2'500'000); }
 
   static void end(Process& process) {
     if (!process) return;
@@ -111,7 +114,7 @@ class Ordeal {
     const posix::File safe(acknowledgements(rank), O_WRONLY | O_CREAT);
     posix::Command command{
         .arguments = {posix::installed_path("libexec/jitstager-ticker"), std::to_string(rank),
-                      std::to_string(ranks), "0", "1000000", std::to_string(records), "0.04", "7"},
+                      std::to_string(ranks), "0", "1000000", std::to_string(records), "0.1", "3"},
         .descriptors = {{STDOUT_FILENO, safe.descriptor()}, {STDERR_FILENO, log_.descriptor()}},
         .signal_when_orphaned = SIGKILL};
     command.environment["JITSTAGER_OUT"] = run_.root();
@@ -145,6 +148,8 @@ class Ordeal {
   void audit() {
     run_jitstager({"recover", run_.root()}, "/dev/null", scratch_.path() / "log");
     run_jitstager({"verify", run_.root()});
+    static std::mutex hdf5;
+    const std::scoped_lock lock(hdf5);
     std::set<int64_t> stored;
     const auto steps = files::open_steps({run_.root()}, {});
     while (const auto step = steps->next()) {
@@ -159,7 +164,7 @@ class Ordeal {
         static_cast<double>(end - std::distance(stored.begin(), stored.lower_bound(end)));
   }
 
-  std::mt19937& random_;
+  std::mt19937 random_;
   Count& count_;
   ScratchDirectory scratch_;
   wire::RunDirectory run_;
@@ -171,14 +176,17 @@ class Ordeal {
 }  // namespace
 
 Rows bench_faults(const Options& options) {
-  const double wanted = options.quick ? 200 : 400;
-  std::mt19937 random(1);
+  // Each run has at least ten kills. Runs mostly wait, so several go on at once.
+  const unsigned runs = options.quick ? 20 : 40;
+  constexpr size_t at_once = 5;
   Count count;
   ProgressLine progress;
-  while (count.kills < wanted) {
-    progress.update([&] { return fmt::format("{} kills of {}", count.kills, wanted); });
-    Ordeal(random, count).run();
-  }
+  posix::in_parallel(at_once, [&](size_t thread) {
+    for (size_t seed = thread; seed < runs; seed += at_once) {
+      if (thread == 0) progress.update([&] { return fmt::format("{} kills", count.kills.load()); });
+      Ordeal(seed, count).run();
+    }
+  });
   return {{"kills", count.kills, "", {}, 200, true},
           {"steps acknowledged as stored or spilled", count.safe, "steps"},
           {"of those, lost", count.lost, "steps", {}, 0},

@@ -5,10 +5,10 @@ PARAM double xlo = -INFINITY, xhi = INFINITY;
 PARAM double ylo = -INFINITY, yhi = INFINITY;
 PARAM double zlo = -INFINITY, zhi = INFINITY;
 
-// Moves p by whole cell edges to the only image that can be within the bounds of this axis.
+// Moves p by whole cell edges to its first image above the lower bound of this axis.
 static bool within(double p[3], int axis, double lo, double hi) {
   const double length = step.cell[axis][axis];
-  if (step.periodic[axis] && hi - lo < length) {
+  if (step.periodic[axis] && isfinite(hi - lo)) {
     if (hi < lo) hi += length;
     const double images = floor((p[axis] - lo) / length);
     p[0] -= images * step.cell[axis][0];

@@ -2,10 +2,11 @@
 // column `weighting` says how many of the input's particles each stands for.
 
 PARAM double fraction = 0.01;
+PARAM long seed = 0;  // To sample a sample, give another seed than the first time. It needs ids.
 
 FILTER bool chosen(record r) {
 #if has_column(id)
-  return sample(r.id, fraction);
+  return sample(r.id + seed * 0x2545f4914f6cdd1d, fraction);
 #else
   return sample_record(r, fraction);
 #endif

@@ -15,7 +15,9 @@ static double bin_count(void) {
   return fmin(ceil((high() - low()) / (2 * spread / cbrt(global_count()))), 4096);
 }
 
-// Written so that NaN is kept.
-FILTER bool in_tail(record r) { return !(r.COLUMN >= low() && r.COLUMN <= high()); }
+// Written so that NaN is kept, and everything if the core has no finite bounds.
+FILTER bool in_tail(record r) {
+  return !(r.COLUMN >= low() && r.COLUMN <= high() && isfinite(high() - low()));
+}
 
 HISTOGRAM(core, COLUMN, low(), high(), bin_count());

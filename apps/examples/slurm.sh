@@ -19,11 +19,12 @@ step=(srun --exact --mpi="${SLURM_MPI_TYPE:-pmix}")
   -e 'c_pe > global_quantile(c_pe, 0.99)' &
 staging=$!
 
-# The newest checkpoint may be half written, so LAMMPS gets the one before it.
-checkpoint=$(find . -maxdepth 1 -name 'checkpoint.*' | sort -V | tail -n 2 | sed -n '1h;2{x;p}')
+# The newest checkpoint may be half written, so LAMMPS goes on from the one before it.
+mapfile -t saved < <(find . -maxdepth 1 -name 'checkpoint.*' | cut -d. -f3 | sort -rn)
+from=${saved[1]:-0}
 "${step[@]}" -n $((SLURM_NTASKS - stagers)) jitstager lammps --attach -o "$out" \
   --every 100 --compute 'pe all pe/atom' --tap id,type,x,y,z,c_pe \
-  -- -in "$script" -var checkpoint "${checkpoint:-none}"
+  -- -in "$script" -var from "$from"
 
 wait "$staging" || echo "The stagers failed; what the taps spilled is recovered next." >&2
 jitstager recover "$out"

@@ -151,6 +151,10 @@ class Checker {
     const stager::CookedStep cooked = cook_step({block}, version, trial.known, launch_, kernels_);
     trial.known = cooked.next;
     if (!plan) return;
+    if (!cooked.tally.summary.mismatch.empty()) {
+      misfit_ = cooked.tally.summary.mismatch;
+      return;
+    }
 
     // A tap's buffers are warm, so the cost is that of a second run into the same memory.
     const auto kernel = kernels_.kernel(*plan);

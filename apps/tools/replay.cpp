@@ -102,6 +102,9 @@ wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& f
   if (!renaming && !source.histories.contains(first_stream)) {
     throw UsageError(options.history_from + " has several streams; choose one with --stream");
   }
+  const std::vector<Json> launches = files::read_journal(source.directory.journal()).launches;
+  launch.taps.same_step |=
+      !launches.empty() && launches.back().get<stager::Launch>().taps.same_step;
   wire::ByStep<int64_t> timesteps;
   for (const auto& [stream, history] : source.histories)
     launch.histories[renaming ? first_stream : stream] = history;

@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include <fstream>
+#include <random>
 
 #include "formats/posix/error.hpp"
 
@@ -77,7 +78,9 @@ void Journal::clear() {
 }
 
 void Journal::add_format_version() {
-  append("journal", {{"format_version", journal_format_version}}, posix::Durability::visible);
+  // By the first line, a tap that comes back can tell whether the run has been overwritten.
+  append("journal", {{"format_version", journal_format_version}, {"id", std::random_device()()}},
+         posix::Durability::visible);
 }
 
 void Journal::add_kernel(const std::string& hash, const std::string& source) {

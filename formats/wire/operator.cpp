@@ -44,7 +44,7 @@ std::string_view describe(FaultKind kind) {
     case FaultKind::bounds: return "index out of bounds";
     case FaultKind::division: return "integer division by zero";
     case FaultKind::runaway: return "too many loop iterations";
-    case FaultKind::unreachable: return "reached code marked unreachable";
+    case FaultKind::unreachable: return "a failed assert, or code marked unreachable";
     case FaultKind::no_return: return "function ended without a return";
     case FaultKind::time_limit: return "the block took too long, and was given up";
     case FaultKind::too_many_sites: return "the function of near() holds for too many records";

@@ -8,6 +8,7 @@
 #include <charconv>
 
 #include "formats/posix/error.hpp"
+#include "formats/wire/spill_owner.hpp"
 
 namespace jitstager::wire {
 namespace {
@@ -100,7 +101,7 @@ void tidy_spill_directory(const Path& spill) {
   for (const Path& directory : posix::list_directory(spill)) {
     if (!numbered(directory, ".rank")) continue;
     for (const Path& path : posix::list_directory(directory)) {
-      if (path.extension() == ".part") ::unlink(path.c_str());
+      if (path.extension() == ".part" || SpillOwner::is_abandoned(path)) ::unlink(path.c_str());
     }
     ::rmdir(directory.c_str());
   }

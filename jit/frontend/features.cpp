@@ -68,10 +68,28 @@ class Collector {
     refuse(ast_.getDiagnostics(), where, why);
   }
 
-  void lack(clang::SourceLocation where, const std::string& why) {
+  size_t offset_of(clang::SourceLocation where) const {
     const clang::SourceManager& sources = ast_.getSourceManager();
-    if (!context_.columns_are_guessed)
-      context_.report.missing(sources.getFileOffset(sources.getFileLoc(where)), why);
+    return sources.getFileOffset(sources.getFileLoc(where));
+  }
+
+  /// What is summarised is looked up by its text, so C's own scopes would not notice.
+  void refuse_local(const clang::CallExpr& call, const std::string& text) {
+    for (const auto& [name, function] : functions_) {
+      if (!llvm::is_contained(statements_under(function->getBody()), &call)) continue;
+      for (const clang::Decl* declaration : function->decls()) {
+        const auto* local = llvm::dyn_cast<clang::VarDecl>(declaration);
+        if (local == nullptr || local->getName() != text) continue;
+        fail(call.getBeginLoc(), "'" + text +
+                                     "' is a local variable, which cannot be summarised; give a "
+                                     "function of a record, or r." +
+                                     text + " for a column");
+      }
+    }
+  }
+
+  void lack(clang::SourceLocation where, const std::string& why) {
+    if (!context_.columns_are_guessed) context_.report.missing(offset_of(where), why);
   }
 
   Reach reach_of(const clang::FunctionDecl& function) {
@@ -136,6 +154,10 @@ class Collector {
       return {{access, "r." + access}, {std::nullopt, value != nullptr ? access : ""}};
     }
     const clang::FunctionDecl& function = *named->second;
+    if (context_.model.find_member(text) != nullptr) {
+      context_.report.warning(offset_of(where), "this summarises the function '" + text +
+                                                    "'; the input's column is r." + text);
+    }
     const Reach reach = reach_of(function);
     const Source source{as_record_function(function)};
     if (!source.function)
@@ -158,6 +180,7 @@ class Collector {
 
   uint32_t index_in(std::vector<Summarised>& known, std::vector<Source>& sources,
                     const clang::CallExpr& call) {
+    refuse_local(call, text_argument(call, 1));
     auto [summarised, source] = resolve(text_argument(call, 1), call.getBeginLoc());
     const uint32_t index =
         std::ranges::find(known, summarised.fingerprint, &Summarised::fingerprint) - known.begin();

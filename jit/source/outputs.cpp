@@ -50,7 +50,8 @@ void check_tags(const std::vector<std::string>& tags, const wire::Schema& output
   for (const std::string& name : tags) {
     const std::optional<size_t> column = find_column(output, name);
     if (column && output[*column].type != wire::Type::text) continue;
-    throw UsageError(fmt::format("--tag names '{}', which is no stored column of numbers. {}", name,
+    if (column) throw UsageError("--tag names '" + name + "', which is text and has no statistics");
+    throw UsageError(fmt::format("--tag names '{}', which is no stored column. {}", name,
                                  wire::suggest(name, column_names(output))));
   }
 }

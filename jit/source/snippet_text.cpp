@@ -82,8 +82,18 @@ wire::Layout guess_layout(const wire::Operator& op) {
   std::vector<std::string> attributes;
   std::set<std::string_view> seen;
   const std::vector<Word> words = find_words(op.source);
+  // A column may hide behind a macro, as in `#define ENERGY c_pe` and `r.ENERGY`.
+  std::map<std::string_view, Word> macros;
+  for (size_t i = 2; i < words.size(); ++i) {
+    if (words[i - 2].text == "define" && words[i - 2].previous == '#')
+      macros[words[i - 1].text] = words[i];
+  }
   for (size_t i = 0; i < words.size(); ++i) {
-    const Word& word = words[i];
+    Word word = words[i];
+    if (const auto macro = macros.find(word.text); macro != macros.end() && word.is_member()) {
+      word.text = macro->second.text;
+      if (macro->second.next == '[') word.next = '[';
+    }
     const std::string name(word.text);
     const auto earlier = [&](size_t back) { return i >= back ? words[i - back].text : ""; };
     if (word.is_member() && earlier(1) == "attr") {

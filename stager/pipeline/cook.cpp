@@ -11,17 +11,6 @@ namespace {
 
 using Kind = wire::Section::Kind;
 
-/// Why the operator cannot be run, if it cannot.
-std::string misfit(const jit::Compilation& compilation, const wire::Operator& op) {
-  if (!compilation.ok()) return compilation.diagnostics;
-  try {
-    jit::bind(compilation.parameters, op.parameters);
-  } catch (const UsageError& error) {
-    return error.what();
-  }
-  return "";
-}
-
 Tally open_tally(const wire::Frame& frame, const wire::Version& version) {
   Tally tally{.summary = {.stream = frame.stream,
                           .step = frame.step,
@@ -101,31 +90,42 @@ class Cook {
   }
 
  private:
+  /// Nothing if the briefing must be waited for.
   std::optional<wire::Table> cook_raw(const wire::Table& raw) {
-    const wire::Operator& op = version_.for_rank(frame_.rank);
-    jit::KernelPlan plan = plan_for_packed(op, raw.schema, frame_.info, launch_.taps.strategy);
     tally_.input = raw.schema;
-    tally_.summary.mismatch = misfit(*kernels_.compile(plan), op);
-    const bool fits = tally_.summary.mismatch.empty();
-    if (!fits) plan.op = {};
-    if (!kernels_.compile(plan)->ok()) {
-      progress_.records_in += raw.rows;
-      progress_.kept += raw.rows;
-      return raw;
+    // Where the operator does not fit, the empty one still adds the implied coordinates.
+    for (const wire::Version& version : {version_, wire::Version{}}) {
+      const jit::KernelPlan plan = plan_for_packed(version.for_rank(frame_.rank), raw.schema,
+                                                   frame_.info, launch_.taps.strategy);
+      try {
+        if (const auto compilation = kernels_.compile(plan); !compilation->ok())
+          throw UsageError(compilation->diagnostics);
+        const auto kernel = kernels_.kernel(plan);
+        if (kernel->compilation().needs.needs_briefing() && !known_) return std::nullopt;
+        return run_kernel(*kernel,
+                          {*kernel, version, frame_.rank, frame_.step, frame_.info, known_,
+                           launch_.taps.same_step},
+                          raw);
+      } catch (const UsageError& misfit) {
+        if (tally_.summary.mismatch.empty()) tally_.summary.mismatch = misfit.what();
+      }
     }
-    const auto kernel = kernels_.kernel(plan);
-    const jit::Compilation& compilation = kernel->compilation();
-    if (compilation.needs.needs_briefing() && !known_) return std::nullopt;
-    const jit::Setup setup(*kernel, fits ? version_ : wire::Version{}, frame_.rank, frame_.step,
-                           frame_.info, known_, launch_.taps.same_step);
+    progress_.records_in += raw.rows;
+    progress_.kept += raw.rows;
+    return raw;
+  }
+
+  wire::Table run_kernel(const jit::Kernel& kernel, const jit::Setup& setup,
+                         const wire::Table& raw) {
+    const jit::Compilation& compilation = kernel.compilation();
     tally_.summary.parameters = describe(compilation.parameters, setup.arguments);
     tally_.is_surveyed = setup.lacks_features;
     if (raw.rows > 0) tally_.kernels[compilation.source_hash] = compilation.source;
 
     wire::Table sides;
     const double start = posix::steady_time();
-    wire::Table cooked = kernel->cook(setup.scene(frame_.step, frame_.info), raw, progress_,
-                                      launch_.cook_time_limit.value_or(INFINITY), &sides, scratch_);
+    wire::Table cooked = kernel.cook(setup.scene(frame_.step, frame_.info), raw, progress_,
+                                     launch_.cook_time_limit.value_or(INFINITY), &sides, scratch_);
     tally_.cook_seconds = posix::steady_time() - start;
     if (compilation.needs.is_empty()) return cooked;
     append(tally_.survey,

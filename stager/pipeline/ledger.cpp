@@ -60,6 +60,8 @@ Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()
   inherited_ = histories_ = past.histories;
   superseded_ = past.superseded;
   rewound_ = past.rewound;
+  for (const auto& [stream, steps] : past.steps)
+    last_timesteps_[stream] = steps.rbegin()->second.timestep;
   for (const auto& [hash, source] : past.kernels) kernels_.insert(hash);
   for (const auto& [stream, steps] : directory_.step_files())
     next_steps_[stream] = steps.rbegin()->first + 1;
@@ -112,6 +114,7 @@ void Ledger::erase_run() {
   kernels_.clear();
   inherited_.clear();
   superseded_.clear();
+  last_timesteps_.clear();
   launched_before_ = false;
 }
 
@@ -121,7 +124,16 @@ void Ledger::resume_operators(const Launch& previous) {
     const wire::Operator& op = launch_.operator_for(stream);
     if (is_same_snippet(previous.operator_for(stream), op)) continue;
     const uint32_t number = next_number(history);
-    record_version(stream, {number, next_step(stream), op, {}, {{"", number}}});
+    const wire::Version current = version_at(history, next_step(stream));
+    wire::Version version{number, next_step(stream), op, {}, current.assigned};
+    // As for `set`, what STEER has assigned to the other PARAMs stands.
+    if (op.source != current.op.source) version.assigned = {{"", number}};
+    for (const auto& given : op.parameters) {
+      const auto& before = previous.operator_for(stream).parameters;
+      if (std::count(before.begin(), before.end(), given) == 0)
+        version.assigned[given.first] = number;
+    }
+    record_version(stream, version);
   }
 }
 
@@ -229,6 +241,13 @@ std::map<uint64_t, Path> Ledger::standing_steps(const std::string& stream, uint6
   return steps;
 }
 
+void Ledger::expect_restart(const std::string& stream, uint64_t step) {
+  const std::scoped_lock lock(mutex_);
+  if (!launch_.rewinds) return;
+  launch_.first_steps[stream] = step;
+  rewound_.erase(stream);
+}
+
 bool Ledger::awaits_rewind(const std::string& stream, uint64_t step) const {
   const std::scoped_lock lock(mutex_);
   return launch_.first_steps.contains(stream) && step >= launch_.first_steps.at(stream) &&
@@ -254,6 +273,7 @@ void Ledger::rewind(const std::string& stream, uint64_t step, int64_t timestep) 
   const std::scoped_lock lock(mutex_);
   superseded_[stream].merge(overtaken);
   rewound_.insert(stream);
+  last_timesteps_.erase(stream);
 }
 
 features::Briefing Ledger::recall(const std::string& stream, uint64_t step) const {
@@ -332,7 +352,15 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
 void Ledger::note_stored(const files::StepSummary& summary) {
   {
     const std::scoped_lock lock(mutex_);
+    const bool is_newest = summary.step + 1 >= next_steps_[summary.stream];
     next_steps_[summary.stream] = std::max(next_steps_[summary.stream], summary.step + 1);
+    int64_t& last = last_timesteps_.try_emplace(summary.stream, summary.timestep).first->second;
+    if (is_newest && std::exchange(last, summary.timestep) > summary.timestep && launch_.rewinds) {
+      warn_once(summary.stream + " back",
+                fmt::format("'{}' goes back to timestep {} at step {}, which did not open it under "
+                            "these stagers, so --rewind supersedes nothing there",
+                            summary.stream, summary.timestep, summary.step));
+    }
   }
   journal_.add_step(summary);
 }

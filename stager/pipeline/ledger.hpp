@@ -48,6 +48,8 @@ class Ledger {
   /// so those replace any that were added since.
   void reinstate_operators(const std::string& stream);
 
+  /// For a stream whose simulation starts again at this step, while the stagers stay.
+  void expect_restart(const std::string& stream, uint64_t step);
   /// Whether the launch rewinds, and waits to learn the timestep of this step to do so.
   bool awaits_rewind(const std::string& stream, uint64_t step) const;
   /// If so, marks as superseded the last steps that are at or after `timestep`. It uses HDF5.
@@ -83,6 +85,7 @@ class Ledger {
   std::map<std::string, wire::History> inherited_;  ///< As they were before this launch.
   std::map<std::string, std::set<uint64_t>> superseded_;
   std::set<std::string> rewound_;
+  std::map<std::string, int64_t> last_timesteps_;
   std::map<std::string, uint64_t> next_steps_;
   std::set<std::pair<std::string, uint64_t>> gaps_;
   std::set<std::string> warned_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "formats/posix/error.hpp"
+#include "jit/setup.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -104,12 +105,18 @@ class Proposer {
 std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
                                               const std::optional<wire::Layout>& layout,
                                               wire::Strategy strategy, KernelShelf& kernels) {
-  auto compilation = kernels.compile({.op = op,
-                                      .layout = layout.value_or(wire::Layout{}),
-                                      .strategy = strategy,
-                                      .guess_columns = !layout});
+  const jit::KernelPlan plan{.op = op,
+                             .layout = layout.value_or(wire::Layout{}),
+                             .strategy = strategy,
+                             .guess_columns = !layout};
+  auto compilation = kernels.compile(plan);
   if (!compilation->ok()) throw UsageError("the operator is refused:\n" + compilation->diagnostics);
-  jit::bind(compilation->parameters, op.parameters);
+  const jit::Arguments arguments = jit::bind(compilation->parameters, op.parameters);
+  if (layout && !compilation->needs.features.empty()) {
+    const wire::StepInfo info{.attributes =
+                                  std::vector<wire::Attribute>(layout->attributes.size())};
+    jit::Agenda(*kernels.kernel(plan), {0, info, arguments}).check_levels();
+  }
   return compilation;
 }
 

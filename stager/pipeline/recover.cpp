@@ -134,6 +134,7 @@ Recovery recover(Ledger& ledger, KernelShelf& kernels, const RecoveryScope& scop
   wire::ByStep<RankFiles> spilled;
   for (const Path& directory : directories) {
     for (auto& [stream, steps] : wire::spill_files(directory)) {
+      steps.erase(steps.lower_bound(scope.end), steps.end());
       for (auto& [step, ranks] : steps) spilled[stream][step].merge(ranks);
     }
   }

@@ -17,6 +17,7 @@ struct RecoveryScope {
   std::string stream;      ///< Empty for all.
   /// Stop at the first step that is not whole: taps that still live may be about to bring it.
   bool stops_at_a_hole = false;
+  uint64_t end = UINT64_MAX;  ///< Steps from here on belong to live taps.
 };
 
 /// A spill file is removed only once its step is stored; the others stay, in case the missing

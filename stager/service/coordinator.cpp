@@ -4,7 +4,7 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
-#include "formats/posix/error.hpp"
+#include "formats/wire/spill_owner.hpp"
 
 namespace jitstager::stager {
 
@@ -46,20 +46,26 @@ void Coordinator::hear(uint32_t from, note::Note note) {
 void Coordinator::open(const note::Join& join) {
   // A join that crossed the end of the session it was meant for is made again if it still matters.
   if (halting_ || session_of(join.stream) || join.last_session < last_ended_[join.stream]) return;
-  if (join.resume_step && last_ended_[join.stream] == 0) ledger_.reinstate_operators(join.stream);
+  const uint64_t next_step = ledger_.next_step(join.stream);
+  const uint64_t after_stored = ledger_.after_last_stored(join.stream);
+  std::optional<uint64_t> resume_step = join.resume_step;
+  for (const Path& spill : ledger_.spill_directories()) {
+    const auto first = resume_step ? std::nullopt : wire::SpillOwner::find(spill, join.stream);
+    if (first >= after_stored) resume_step = first;
+  }
+  if (resume_step && last_ended_[join.stream] == 0) ledger_.reinstate_operators(join.stream);
   // Taps let go of no step before it is settled, so they still have all from there on.
-  const uint64_t first_step =
-      join.resume_step ? std::max(*join.resume_step, ledger_.after_last_stored(join.stream))
-                       : ledger_.next_step(join.stream);
+  const uint64_t first_step = resume_step ? std::max(*resume_step, after_stored) : next_step;
   Session& session =
       sessions_[++last_session_] = {.stream = join.stream,
                                     .ranks = join.ranks,
                                     .stagers = std::min(join.ranks, station_.cohort.size()),
                                     .first_step = first_step,
                                     .next_step = first_step,
-                                    .is_resumed = join.resume_step.has_value()};
+                                    .is_resumed = resume_step.has_value()};
   cut_off_.erase(join.stream);
-  awaited_.erase(join.stream);
+  if (awaited_.erase(join.stream) > 0 && !resume_step)
+    ledger_.expect_restart(join.stream, first_step);
   send_orders(join.stream, 0);
   session.council = std::make_shared<Council>(station_, ledger_, last_session_, join.stream,
                                               wish_for(join.stream));

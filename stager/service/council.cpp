@@ -34,7 +34,7 @@ void Council::recall(std::optional<int64_t> rewind_to) {
        is_resumed = is_resumed_, rewind_to] {
         // New taps will not bring what the old ones left incomplete, so the rest need wait no
         // longer.
-        if (!is_resumed && step > 0) recover(ledger, kernels, {.stream = stream});
+        if (!is_resumed && step > 0) recover(ledger, kernels, {.stream = stream, .end = step});
         if (rewind_to) ledger.rewind(stream, step, *rewind_to);
         return ledger.recall(stream, step);
       },

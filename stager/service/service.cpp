@@ -106,12 +106,8 @@ void Service::seat_waiting_taps() {
 
 /// Returns false if the tap must wait.
 bool Service::try_to_seat(TapId tap, const wire::Hello& hello) {
-  const bool is_of_another_run = hello.resume_step.value_or(0) > 0 &&
-                                 station_.launch.existing != Launch::Existing::append &&
-                                 !known_streams_.contains(hello.stream);
-  if (halting_ || is_of_another_run) {
-    station_.taps.dismiss(
-        tap, halting_ ? "the stagers were told to stop" : "another run has replaced this tap's");
+  if (halting_) {
+    station_.taps.dismiss(tap, "the stagers were told to stop");
     return true;
   }
   for (const auto& [session, share] : shares_) {
@@ -165,7 +161,6 @@ void Service::hear_stager(uint32_t from, note::Note note) {
 
 void Service::follow(const note::Orders& orders) {
   joining_.erase(orders.stream);
-  known_streams_.insert(orders.stream);
   std::shared_ptr<Share>& share = shares_[orders.session];
   if (!share) share = std::make_shared<Share>(station_, orders);
   share->follow(orders);

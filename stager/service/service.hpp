@@ -55,7 +55,6 @@ class Service {
   std::map<TapId, wire::Hello> waiting_;
   std::map<TapId, Seated> seated_;
   std::set<std::string> joining_;
-  std::set<std::string> known_streams_;  ///< Those that have had a session.
   std::map<std::string, uint64_t> last_ended_;
   double next_beat_ = 0;
   double last_pulse_ = 0;

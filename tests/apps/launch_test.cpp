@@ -67,6 +67,9 @@ TEST_F(Launch, OutputIsNeverOverwrittenUnasked) {
   EXPECT_EQ(run(replay).status, 2);
   EXPECT_EQ(run({"replay", "out", "-o", "out", "--overwrite"}).status, 2);
   EXPECT_EQ(run({"replay", "a.dump", "--to", "lammps", "-o", "a.dump", "--overwrite"}).status, 2);
+  std::filesystem::copy(path("a.dump"), path("series.10"));
+  EXPECT_THAT(run({"replay", "series.*", "--to", "lammps", "-o", "series.10", "--overwrite"}).err,
+              HasSubstr("would replace the input"));
   EXPECT_EQ(run({"export", "out", "--to", "csv", "-o", "a.dump"}).status, 2);
   output_of(replay + Words{"--append", "--transport", "file"});
   EXPECT_EQ(steps_of().size(), 4);

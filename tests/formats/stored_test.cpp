@@ -3,6 +3,7 @@
 #include <random>
 
 #include "formats/files/checksum.hpp"
+#include "formats/files/hdf5/openpmd_reader.hpp"
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/journal.hpp"
 #include "formats/posix/error.hpp"
@@ -78,6 +79,27 @@ TEST_F(Stored, FormatVersionOneStillOpensAndRecovers) {
   EXPECT_EQ(steps.at(0).info.box, steps.at(1).info.box);
   EXPECT_EQ(steps[0].info.units, "metal");
   EXPECT_EQ(steps[1].info.time, 0.0125);
+  output_of({"verify", "out"});
+}
+
+// Its spilled step was cooked in the tap with the stored step's quantile, ids and steered value.
+TEST_F(Stored, FormatVersionTwoStillOpensRecoversAndContinues) {
+  std::filesystem::copy(source_path("tests/formats/samples/v2"), path("out"),
+                        std::filesystem::copy_options::recursive);
+  EXPECT_THAT(output_of({"verify", "out"}), HasSubstr("1 steps and 1 spill files: 0 problems"));
+  EXPECT_THAT(output_of({"ls", "out", "--kernel", "0"}), HasSubstr("jitstager_kernel"));
+  output_of({"run", "-o", "out", "--append", "--",
+             posix::installed_path("libexec/jitstager-ticker"), "0", "1", "2", "3", "8", "0", "1"});
+  EXPECT_EQ(
+      output_of({"export", "out", "--to", "csv", "--fields", "id,steered"}),
+      "step,timestep,id,steered\n0,0,3,0\n0,0,4,0\n0,0,5,0\n0,0,6,0\n0,0,7,0\n1,1,2,1\n2,2,1,2\n");
+  const auto annex = files::read_step_header(path("out/atoms_000001.h5"), "atoms", 1).annex;
+  const auto bytes_of = [&annex](const char* name) {
+    return std::ranges::find(annex, name, &files::Dataset::path)->bytes;
+  };
+  EXPECT_EQ(bytes_of("histograms/rest/counts"),
+            files::Dataset::of<uint64_t>("", std::array<uint64_t, 2>{3, 4}).bytes);
+  EXPECT_EQ(bytes_of("tags/id/mean"), files::Dataset::of<double>("", std::array{2.0}).bytes);
 }
 
 }  // namespace

@@ -268,3 +268,22 @@ def test_tags_describe_each_block_and_the_step(replay, melt, placement):
             assert tag["blocks/mean"][block] == statistics.mean(values[start:end].tolist())
             counts = np.bincount(bins[start:end], minlength=len(tag["counts"]))
             assert tag["blocks/counts"][block].tolist() == counts.tolist()
+
+
+def test_a_box_as_wide_as_the_cell_keeps_everything(replay, melt):
+    dump, frames = melt
+    (step,) = replay(dump, "builtin:box", "--set", "zlo=-8", "--set", "zhi=8", "--steps", 2)
+    np.testing.assert_array_equal(step["id"], frames[2]["id"])
+
+
+def test_tails_keeps_everything_when_the_core_is_unbounded(replay):
+    write_dump("wild.dump", [{"c_pe": np.append(np.arange(90), [np.inf] * 10)}])
+    (step,) = replay("wild.dump", "builtin:tails")
+    assert len(step["c_pe"]) == 100
+
+
+def test_history_from_repeats_the_mode_of_the_features(jitstager, melt):
+    options = ["-e", "c_pe > global_mean(c_pe)", "--features", "same-step"]
+    jitstager("replay", melt[0], *options, "-o", "first")
+    again = jitstager("replay", melt[0], "--history-from", "first", "--to", "csv")
+    assert again == jitstager("export", "first", "--to", "csv")

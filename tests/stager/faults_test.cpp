@@ -111,6 +111,70 @@ TEST_P(Restarts, OtherStagersResumeWithTheSameOperatorAndCollectTheBacklog) {
 INSTANTIATE_TEST_SUITE_P(Transports, Restarts, ::testing::Values("auto", "fabric"),
                          [](const auto& test) { return test.param; });
 
+TEST_F(Faults, ARankThatNeverReachedTheOldStagersTakesUpTheOthersNumbers) {
+  auto stagers = start_stagers({"--when-late", "wait"});
+  const auto early = start_program(ticker(0, 2, 0, 100000));
+  wait_until(
+      [&] { return Json::parse(output_of({"status", "out", "--json"}))["streams"].size() == 1; });
+  kill(*stagers);
+  wait_until([&] { return !early->output_so_far().empty(); });
+  early->child().signal(SIGSTOP);
+  stagers = start_stagers({"--append"});
+  const auto late = start_program(ticker(1, 2, 0, 3));
+  wait_until(
+      [&] { return Json::parse(output_of({"status", "out", "--json"}))["streams"][0]["open"]; });
+  early->child().signal(SIGCONT);
+  EXPECT_EQ(late->finish().status, 0);
+  EXPECT_EQ(timesteps(), counting(0, 3));
+}
+
+TEST_F(Faults, RanksOfANewSimulationAllNumberTheirStepsAfterUnevenSpills) {
+  auto stagers = start_stagers({"--connect-timeout", "1"});
+  stagers->child().signal(SIGKILL);
+  stagers->finish();
+  for (const auto& [first, ends] : {std::pair(0, std::array{4, 2}), {100, {103, 103}}}) {
+    const auto zero = start_program(ticker(0, 2, first, ends[0]));
+    EXPECT_EQ(start_program(ticker(1, 2, first, ends[1]))->finish().status, 0);
+    EXPECT_EQ(zero->finish().status, 0);
+  }
+  output_of({"recover", "out"});
+  EXPECT_THAT(timesteps(), ElementsAre(0, 1, 100, 101, 102));
+}
+
+TEST_F(Faults, ATapThatCannotMakeALinkSpillsAndCloses) {
+  const auto stagers = start_stagers({});
+  const Outcome tap = start_program(Words{"env", "FI_PROVIDER=udp"} + ticker(0, 1, 0, 3))->finish();
+  EXPECT_EQ(tap.status, 0);
+  EXPECT_THAT(tap.err, HasSubstr("no provider"));
+  EXPECT_EQ(listing()["spilled_steps"], 3);
+}
+
+TEST_F(Faults, TapsOfAnOverwrittenRunKeepOutOfTheNewOne) {
+  auto stagers = start_stagers({});
+  const auto old = start_program(ticker(0, 1, 0, 100000));
+  wait_until([&] { return !old->output_so_far().empty(); });
+  old->child().signal(SIGSTOP);
+  kill(*stagers);
+  stagers = start_stagers({"--overwrite"});
+  old->child().signal(SIGCONT);
+  wait_until([&] { return old->errors_so_far().find("overwritten") != std::string::npos; });
+  EXPECT_EQ(start_program(ticker(0, 1, 1000, 1003))->finish().status, 0);
+  EXPECT_EQ(stagers->finish().status, 0);
+  EXPECT_EQ(timesteps(), counting(1000, 1003));
+}
+
+TEST_F(Faults, StagersThatWaitForALostTapRewindForItsRestart) {
+  const auto stagers = start_stagers({"--append", "--rewind", "--on-tap-loss", "wait"});
+  const auto tap = start_program(ticker(0, 1, 0, 100000));
+  wait_until([&] { return !tap->output_so_far().empty(); });
+  tap->child().signal(SIGKILL);
+  wait_until(
+      [&] { return !Json::parse(output_of({"status", "out", "--json"}))["streams"][0]["open"]; });
+  EXPECT_EQ(start_program(ticker(0, 1, 2, 4))->finish().status, 0);
+  EXPECT_EQ(stagers->finish().status, 0);
+  EXPECT_EQ(timesteps(), counting(0, 4));
+}
+
 TEST_F(Faults, TapsComeBackToStagersThatThaw) {
   const auto stagers = start_stagers({"--connect-timeout", "3", "--on-tap-loss", "wait"});
   Simulation simulation(2);

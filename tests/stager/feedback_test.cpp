@@ -217,6 +217,35 @@ TEST_F(Feedback, SetOverridesOnlyTheSteeredParameterThatItNames) {
   EXPECT_THAT(values, ElementsAre("0 0", "1 1", "10 2", "10 3", "10 3"));
 }
 
+TEST_F(Feedback, ALevelInPercentIsRefusedOrElseLosesNoRecord) {
+  const auto stagers = start_stagers({"-e", "e > global_quantile(e, q)", "--set", "q=99"});
+  Gas gas(2);
+  gas.run(1);
+  EXPECT_THAT(run({"set", "out", "q=50"}).err, HasSubstr("99% is 0.99"));
+  gas.close();
+  EXPECT_THAT(stagers->finish().err, HasSubstr("99% is 0.99"));
+  EXPECT_EQ(stored().at(0).records_out, 6000);
+}
+
+TEST_F(Feedback, AppendWithAnotherValueKeepsWhatElseWasSteered) {
+  write("s.c", "PARAM int a = 0, by = 1;\nSTEER void s(void) { a += by; }\n");
+  for (const char* value : {"by=1", "by=10"}) {
+    const auto stagers = start_stagers({"-f", "s.c", "--set", value, "--append"});
+    Gas(1).run(2);
+    stagers->finish();
+  }
+  EXPECT_EQ(stored().at(3).parameters.at("a"), "12");
+}
+
+TEST_F(Feedback, EveryBuiltinCompilesBeforeTheColumnsAreKnown) {
+  for (const std::string name : {"box", "plane", "sample", "slab", "tails"}) {
+    EXPECT_THAT(output_of({"check", "-f", "builtin:" + name}), HasSubstr("compiles")) << name;
+  }
+  output_of({"check", "-f", "builtin:tails", "--set", "column=c_s[2]"});
+  EXPECT_THAT(run({"check", "-f", "builtin:tails", "--set", "column=x) || (1"}).err,
+              HasSubstr("must name a column"));
+}
+
 TEST_F(Feedback, SwapMovesTheOperatorWithoutANewVersion) {
   const auto stagers =
       start_stagers({"-e", "e > 0.5", "--placement", "tap", "--when-late", "wait"});

@@ -4,4 +4,4 @@ FILTER bool keep(record r) {
 }
 
 //= keeps 2
-//= faults 2 2 reached code marked unreachable
+//= faults 2 2 a failed assert, or code marked unreachable

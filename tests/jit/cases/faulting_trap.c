@@ -4,4 +4,4 @@ FILTER bool keep(record r) {
 }
 
 //= keeps 1
-//= faults 1 2 reached code marked unreachable
+//= faults 1 2 a failed assert, or code marked unreachable

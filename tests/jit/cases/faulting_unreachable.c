@@ -4,4 +4,4 @@ FIELD double f(record r) {
 }
 
 //= first f 1 2 nan 4
-//= faults 10 2 reached code marked unreachable
+//= faults 10 2 a failed assert, or code marked unreachable
