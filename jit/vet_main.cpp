@@ -85,11 +85,13 @@ void serve() {
 }  // namespace jitstager::jit
 
 int main() {
+  const pid_t parent = ::getppid();
   try {
     jitstager::jit::serve();
     return 0;
   } catch (const std::exception& error) {
-    fmt::print(stderr, "jitstager: {}\n", error.what());
+    // A parent that was killed has broken the socket, and nobody needs telling.
+    if (::getppid() == parent) fmt::print(stderr, "jitstager: {}\n", error.what());
     return 1;
   }
 }

@@ -47,9 +47,8 @@ void PlacementPlanner::measure(const Observation& step) {
   // The first copies go into untouched pages, and take several times as long as later ones.
   const double copy = step.effort.copy_seconds / (step.raw_bytes * block / records);
   copies_.add(copy);
-  copy_per_byte_ = copies_.size() == Recent::kept && step.effort.stalled > 0
-                       ? copies_.median_or(0)
-                       : std::min(copy_per_byte_, copy);
+  copy_per_byte_ =
+      copies_.size() == Recent::kept ? copies_.median_or(0) : std::min(copy_per_byte_, copy);
 }
 
 PlacementPlanner::Forecast PlacementPlanner::forecast(Placement placement,
