@@ -69,7 +69,8 @@ class LinkedCode : public Code {
     entry_ = entry->getAddress().toPtr<void (*)(KernelCall*)>();
   }
 
-  void call(KernelCall& call) const override { entry_(&call); }
+  // UBSan would look for a signature before the entry, where there may be no page.
+  [[clang::no_sanitize("function")]] void call(KernelCall& call) const override { entry_(&call); }
 
  private:
   void check(llvm::Error error) {

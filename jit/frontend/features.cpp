@@ -80,10 +80,10 @@ class Collector {
       for (const clang::Decl* declaration : function->decls()) {
         const auto* local = llvm::dyn_cast<clang::VarDecl>(declaration);
         if (local == nullptr || local->getName() != text) continue;
-        fail(call.getBeginLoc(), "'" + text +
-                                     "' is a local variable, which cannot be summarised; give a "
-                                     "function of a record, or r." +
-                                     text + " for a column");
+        fail(call.getBeginLoc(),
+             fmt::format("'{0}' is a local variable, which cannot be summarised; give a function "
+                         "of a record, or r.{0} for a column",
+                         text));
       }
     }
   }

@@ -151,8 +151,7 @@ TEST_F(Feedback, TapsAnswerQuestionsOverTheFabricForSeveralStagers) {
 
 TEST_F(Feedback, FeaturesIdsSitesAndSteeringSurviveAKillAndARestart) {
   const std::string expected = punctual_results();
-  auto stagers = start_stagers(
-      {"--placement", "tap", "-f", "all.c", "--when-late", "wait", "--connect-timeout", "1"});
+  auto stagers = start_stagers({"--placement", "tap", "-f", "all.c", "--when-late", "wait"});
   {
     Gas gas(2);
     gas.run(3);
