@@ -92,7 +92,7 @@ Rows bench_schedule(const Options& options) {
   for (const std::string name : {"file", "drain", "phase", "in-order", "rate=1", "rate=auto",
                                  "bandwidth=25MB", "phase,rate=1"}) {
     if (interrupted()) throw Error("interrupted");
-    progress.update([&] { return name; });
+    progress.update([&] { return "running " + name; });
     using Words = std::vector<std::string>;
     const Outcome outcome =
         run_workload(name == "file" ? Words{"--transport", "file"}

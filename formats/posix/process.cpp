@@ -125,7 +125,8 @@ int Child::wait() {
 }
 
 void Child::signal(int number) const {
-  if (!status_) ::kill(-pid_, number);
+  // ThreadSanitizer turns vfork into fork, and the child may then have no group of its own yet.
+  if (!status_ && ::kill(-pid_, number) != 0) ::kill(pid_, number);
 }
 
 void raise_open_file_limit() {

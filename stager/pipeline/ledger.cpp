@@ -128,10 +128,9 @@ void Ledger::resume_operators(const Launch& previous) {
     wire::Version version{number, next_step(stream), op, {}, current.assigned};
     // As for `set`, what STEER has assigned to the other PARAMs stands.
     if (op.source != current.op.source) version.assigned = {{"", number}};
-    for (const auto& given : op.parameters) {
+    for (const auto& [name, value] : op.parameters) {
       const auto& before = previous.operator_for(stream).parameters;
-      if (std::count(before.begin(), before.end(), given) == 0)
-        version.assigned[given.first] = number;
+      if (!before.contains(name) || before.at(name) != value) version.assigned[name] = number;
     }
     record_version(stream, version);
   }

@@ -59,6 +59,7 @@ class World {
 
   std::vector<uint32_t> ranks_in_order() const {
     std::vector<uint32_t> ranks;
+    ranks.reserve(done.size());
     for (const Pull& pull : done) ranks.push_back(pull.grant.rank);
     return ranks;
   }
