@@ -11,13 +11,25 @@ target_link_libraries(jitstager_cli
 
 add_library(jitstager_launcher STATIC
   tools/feeder.cpp tools/launch_options.cpp tools/live_run.cpp tools/mpi_job.cpp)
-target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_pipeline smarttap)
+target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_live smarttap)
 
 add_executable(jitstager-tools
   tools/check.cpp tools/column_ranges.cpp tools/export.cpp tools/input.cpp tools/launchers.cpp
   tools/list.cpp tools/main.cpp tools/recover.cpp tools/replay.cpp tools/report.cpp
-  tools/stored_run.cpp tools/verify.cpp)
+  tools/query.cpp tools/stored_run.cpp tools/subscribe.cpp tools/verify.cpp)
 target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
+
+add_executable(jitstager-relay subscriber/relay.cpp)
+target_link_libraries(jitstager-relay PRIVATE jitstager_launcher)
+
+add_library(smartsub SHARED subscriber/api.cpp)
+target_link_libraries(smartsub PRIVATE jitstager_live)
+target_link_options(smartsub PRIVATE
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/subscriber/exports.map ${no_undefined})
+set_target_properties(smartsub PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+configure_file(subscriber/smartsub.h ${PROJECT_BINARY_DIR}/include/smartsub.h COPYONLY)
+target_include_directories(smartsub PUBLIC ${PROJECT_BINARY_DIR}/include)
+add_dependencies(smartsub jitstager-vet)
 
 embed_text(${CMAKE_CURRENT_SOURCE_DIR}/bench/ovito_select.py)
 add_executable(jitstager-bench
@@ -36,7 +48,7 @@ add_dependencies(jitstager-bench jitstager-phased)
 add_executable(jitstager steer/change.cpp steer/main.cpp steer/status.cpp)
 target_link_libraries(jitstager PRIVATE jitstager_cli)
 set_target_properties(jitstager PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(jitstager jitstager-tools jitstager-stage jitstager-ticker)
+add_dependencies(jitstager jitstager-tools jitstager-relay jitstager-stage jitstager-ticker)
 # Sanitizers would make its figures meaningless.
 if(NOT JITSTAGER_SANITIZE)
   add_dependencies(jitstager jitstager-bench)

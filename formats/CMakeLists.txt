@@ -19,16 +19,19 @@ add_library(jitstager_features STATIC
   features/point_set.cpp features/probe.cpp features/summary.cpp features/tag.cpp)
 target_link_libraries(jitstager_features PUBLIC jitstager_wire PRIVATE roaring::roaring)
 
+add_library(jitstager_grid STATIC grid/array.cpp grid/array_file.cpp grid/cells.cpp grid/overlay.cpp grid/slab.cpp)
+target_link_libraries(jitstager_grid PUBLIC jitstager_wire)
+
 add_library(jitstager_files STATIC
   files/checksum.cpp files/file_series.cpp files/journal.cpp files/seal.cpp
-  files/step_source.cpp files/step_summary.cpp files/storage.cpp files/units.cpp
+  files/step_header.cpp files/step_source.cpp files/step_summary.cpp files/storage.cpp files/units.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
   files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_rows.cpp
   files/export/csv.cpp files/export/dump.cpp files/export/h5md.cpp files/export/openpmd.cpp
   files/hdf5/compression.cpp files/hdf5/foreign_species.cpp files/hdf5/node.cpp
   files/hdf5/openpmd_reader.cpp files/hdf5/provenance.cpp files/hdf5/record_names.cpp
-  files/hdf5/step_writer.cpp)
+  files/hdf5/meshes.cpp files/hdf5/step_writer.cpp)
 # The parallel build of HDF5 includes mpi.h, though no file is opened through MPI.
 target_link_libraries(jitstager_files
-  PUBLIC jitstager_wire
+  PUBLIC jitstager_grid
   PRIVATE PkgConfig::ARCHIVE PkgConfig::HDF5 PkgConfig::ZLIB PkgConfig::ZSTD MPI::MPI_CXX)

@@ -21,7 +21,8 @@ endforeach()
 add_library(jitstager_jit MODULE
   engine/compiler.cpp engine/flatten.cpp engine/fuse.cpp engine/linker.cpp engine/optimise.cpp
   engine/target.cpp
-  frontend/columns.cpp frontend/diagnostics.cpp frontend/directives.cpp frontend/features.cpp
+  frontend/columns.cpp frontend/condition.cpp
+  frontend/diagnostics.cpp frontend/directives.cpp frontend/features.cpp
   frontend/frontend.cpp frontend/inspector.cpp frontend/reach.cpp frontend/roles.cpp frontend/rules.cpp
   sandbox/arithmetic.cpp sandbox/bounds.cpp sandbox/call_graph.cpp sandbox/faults.cpp
   sandbox/frames.cpp sandbox/inline.cpp sandbox/loops.cpp sandbox/promises.cpp sandbox/sandbox.cpp

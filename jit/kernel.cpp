@@ -187,4 +187,26 @@ bool Kernel::schedule(const Arguments& arguments, const KernelRequest& request,
   return answer != 0;
 }
 
+std::vector<unsigned char> Kernel::judge_pairs(const Scene& scene,
+                                               std::span<const char* const> arrays,
+                                               const wire::Table& pairs, double time_limit,
+                                               wire::Faults& faults) const {
+  const DefaultArithmetic arithmetic;
+  std::vector<unsigned char> marks(pairs.rows);
+  std::vector<double> attributes;
+  KernelCall call =
+      call_for(scene, gather_attributes(scene.info, attributes), posix::steady_time() + time_limit);
+  call.task = task_pairs;
+  call.count = static_cast<long long>(pairs.rows);
+  call.arrays = arrays.data();
+  call.marks = marks.data();
+  call.firsts = pairs.values<unsigned long long>(0);
+  call.seconds = pairs.values<unsigned long long>(1);
+  call.distances = pairs.values<double>(2);
+  code_->call(call);
+  if (call.abandoned != 0) throw Error("PAIR took too long, and was given up");
+  faults = faults_of(call.faults, call.first_fault);
+  return marks;
+}
+
 }  // namespace jitstager::jit

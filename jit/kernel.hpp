@@ -80,6 +80,11 @@ class Kernel {
   /// SCHEDULE's answer, unless it faults. An attribute that the step lacks is NaN.
   bool schedule(const Arguments& arguments, const KernelRequest& request,
                 const std::vector<wire::Attribute>& attributes, wire::Faults& faults) const;
+  /// Whether PAIR accepts each pair, given as two rows of `arrays` and a distance in the columns of
+  /// `pairs`. One that it faults on is accepted. Throws Error after `time_limit` seconds.
+  std::vector<unsigned char> judge_pairs(const Scene& scene, std::span<const char* const> arrays,
+                                         const wire::Table& pairs, double time_limit,
+                                         wire::Faults& faults) const;
 
  private:
   wire::Faults run_aside(int task, const Scene& scene, void* results,

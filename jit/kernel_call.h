@@ -3,13 +3,14 @@
 /* After this many runaway loops, the rest of a block is kept as faulted. */
 enum { runaways_to_give_up = 100 };
 
-/* What a call is for. The last three take no records, and write eight bytes for each result. */
+/* What a call is for. The middle three take no records, and write eight bytes for each result. */
 enum {
   task_cook,
   task_survey,   /* Only the summarised functions are run, as the features are not known yet. */
   task_evaluate, /* Gives each feature's quantile level, and then each histogram's three numbers. */
   task_steer,    /* Gives every PARAM. */
-  task_schedule  /* Gives SCHEDULE's answer. */
+  task_schedule, /* Gives SCHEDULE's answer. */
+  task_pairs     /* Marks each of `count` pairs that PAIR accepts or faults on. */
 };
 
 /* What a SCHEDULE function is told of a block that waits to be pulled. */
@@ -28,6 +29,8 @@ struct KernelCall {
   const char* const* arrays; /* The base of each array of the layout. */
   char* const* outputs; /* Where each output and side column continues, with room for `count`. */
   unsigned char* marks; /* `count` zeroed bytes, for BATCH and for the two-pass strategy. */
+  const unsigned long long *firsts, *seconds; /* Each pair's records. */
+  const double* distances;
 
   /* What the snippet sees beside them. */
   long long index, timestep;

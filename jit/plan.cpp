@@ -10,9 +10,11 @@ JITSTAGER_DEFINE_JSON(Summarised, name, fingerprint, parameters)
 JITSTAGER_DEFINE_JSON(Feature, kind, subject, only_steers)
 JITSTAGER_DEFINE_JSON(Needs, subjects, weight, sites, features, histograms, id_column, has_steer)
 JITSTAGER_DEFINE_JSON(Parameter, name, type, is_bool, initial)
-JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns, has_batch,
-                      has_schedule, needs, arguments, attributes, buffers, source, source_hash,
-                      object, listing, seconds)
+JITSTAGER_DEFINE_JSON(Condition, column, lo, hi, terms, needs_all)
+JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns,
+                      columns_read, has_filter, has_batch, has_schedule, pair_columns, condition,
+                      needs, arguments, attributes, buffers, source, source_hash, object, listing,
+                      seconds)
 
 KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
                     const wire::Variant& variant) {
@@ -24,6 +26,9 @@ std::string identity(const KernelPlan& plan) {
   // An expression has no PARAM lines, so the names given to --set are its declarations.
   if (!plan.op.is_expression) essence.op.parameters.clear();
   for (auto& [name, value] : essence.op.parameters) value.clear();
+  essence.op.transforms.clear();
+  essence.op.arrays.clear();
+  essence.op.region.clear();
   return encode(essence);
 }
 

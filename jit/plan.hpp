@@ -41,6 +41,16 @@ struct Parameter {
   uint64_t initial = 0;  ///< The value's bytes, in the low end.
 };
 
+/// What a record must meet to pass an expression, as far as its comparisons of columns with
+/// constants show. One with neither a column nor terms holds for all.
+struct Condition {
+  std::string column;
+  double lo = 0;  ///< Both included.
+  double hi = 0;
+  std::vector<Condition> terms;
+  bool needs_all = true;  ///< Or else any one term will do.
+};
+
 struct Compilation {
   enum class Outcome : uint8_t {
     compiled,
@@ -53,9 +63,14 @@ struct Compilation {
   std::string diagnostics;  ///< Errors and warnings, ready to print.
   std::vector<Parameter> parameters;
   wire::Schema output;
-  std::vector<std::string> new_columns;  ///< The outputs that FIELDs compute.
+  std::vector<std::string> new_columns;   ///< The outputs that FIELDs compute.
+  std::vector<std::string> columns_read;  ///< By the snippet.
+  bool has_filter = false;
   bool has_batch = false;
   bool has_schedule = false;
+  std::optional<std::vector<std::string>>
+      pair_columns;  ///< Those that PAIR reads, if there is one.
+  Condition condition;
   Needs needs;
   /// The names of its arguments: the PARAMs, the features, and three for each histogram.
   std::vector<std::string> arguments;

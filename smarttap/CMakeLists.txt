@@ -1,6 +1,6 @@
 # libfabric is loaded at run time (see fabric_library.hpp), so only its headers are used here.
 add_library(jitstager_transport STATIC
-  transport/channel.cpp transport/domain.cpp transport/endpoint.cpp transport/fabric_library.cpp
+  transport/call.cpp transport/channel.cpp transport/domain.cpp transport/endpoint.cpp transport/fabric_library.cpp
   transport/memory_file.cpp)
 target_include_directories(jitstager_transport SYSTEM PUBLIC ${FABRIC_INCLUDE_DIRS})
 target_link_libraries(jitstager_transport PUBLIC jitstager_wire PkgConfig::SODIUM)

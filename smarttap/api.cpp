@@ -128,6 +128,10 @@ int smarttap_begin(smarttap* tap, int64_t timestep, double time) {
   return with_tap(tap, [&](Tap& open) { open.begin(timestep, time); });
 }
 
+int smarttap_origin(smarttap* tap, double began, double interval_began) {
+  return with_tap(tap, [&](Tap& open) { open.set_origin(began, interval_began); });
+}
+
 int smarttap_field(smarttap* tap, const char* name, smarttap_type type, const void* first,
                    ptrdiff_t stride) {
   return with_tap(tap, [&](Tap& open) {

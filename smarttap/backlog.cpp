@@ -14,6 +14,7 @@ void Backlog::add(Parcel parcel) {
 
 wire::Block Backlog::view(const Parcel& parcel) const {
   wire::Block block = parcel.as_block(identity_, first_step.value());
+  block.frame.opens_alone = opens_alone && parcel.step == 0;
   block.frame.began += clock_offset;
   block.frame.interval_began += clock_offset;
   return block;
@@ -27,6 +28,7 @@ void Backlog::write(const Path& directory, const Parcel& parcel) {
     try {
       std::filesystem::create_directories(path.parent_path());
       owners_.try_emplace(directory, path.parent_path(), *first_step);
+      wire::displace_spill_file(path);
       wire::write_spill_file(path, view(parcel));
       spilled_[parcel.step] = path;
     } catch (const std::exception&) {

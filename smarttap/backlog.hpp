@@ -22,7 +22,8 @@ class Backlog {
 
   /// The stream's index of the tap's first step. Spilling and offering need it.
   std::optional<uint64_t> first_step;
-  double clock_offset = 0;  ///< From this host's wall clock to the run's.
+  bool opens_alone = false;  ///< The tap chose that itself, having met no launch.
+  double clock_offset = 0;   ///< From this host's wall clock to the run's.
 
   void add(Parcel parcel);
   bool empty() const { return parcels_.empty() && spilled_.empty(); }

@@ -19,11 +19,6 @@ constexpr double slow_search_period = 0.5;
 
 bool has_stagers(const wire::Contact& contact) { return !contact.addresses.empty(); }
 
-template <class Steps>
-uint64_t after(const Steps& steps) {
-  return steps.empty() ? 0 : steps.rbegin()->first + 1;
-}
-
 }  // namespace
 
 class Courier::Waiting {
@@ -263,10 +258,10 @@ void Courier::search(bool closing) {
   adopt(*contact);
   if (!has_stagers(*contact)) return;
   std::optional<uint64_t> resume_step;
-  if (mode_ == Mode::spilling && !backlog_.first_step) backlog_.first_step = first_unused_step();
+  if (mode_ == Mode::spilling) number_steps_alone();
   if (backlog_.first_step) resume_step = *backlog_.first_step + backlog_.oldest();
-  auto link =
-      std::make_unique<StagerLink>(*contact, identity_, pool_.memory_file().get(), resume_step);
+  auto link = std::make_unique<StagerLink>(*contact, identity_, pool_.memory_file().get(),
+                                           resume_step, backlog_.opens_alone && run_id_.empty());
   failed_key_ = failed_before;
   const std::scoped_lock lock(mutex_);
   link_.swap(link);
@@ -290,6 +285,8 @@ void Courier::speak(bool closing) {
   });
   // A backlog on disk is no reason to hold the simulation up.
   when_full_ = backlog_.has_spilled() ? wire::WhenFull::spill : settings_.when_full;
+  // First, so that a wait that is over does not hurry the blocks that follow it.
+  link_->tell_waiting(kernels_.is_waiting() || waiting_since_ > 0);
   const uint64_t end = std::min(backlog_.end(), backlog_.oldest() + BufferPool::max_in_flight);
   for (; next_offer_ < end; ++next_offer_) link_->offer(backlog_.block(next_offer_), mapped_);
 
@@ -297,7 +294,6 @@ void Courier::speak(bool closing) {
   const std::optional<wire::Phases> phases = phases_;
   lock.unlock();
   if (phases) link_->tell_phases(*phases);
-  link_->tell_waiting(kernels_.is_waiting() || waiting_since_ > 0);
   if (closing && next_offer_ >= backlog_.end()) link_->close();
 }
 
@@ -410,18 +406,24 @@ uint64_t Courier::count_earlier_steps() const {
   const Path spill = run_.spill(settings_.spill_directory);
   if (wire::spill_files_of(spill, identity_.stream, identity_.rank).empty()) return 0;
   return wire::SpillOwner::find(spill, identity_.stream)
-      .value_or(after(wire::spill_files(spill)[identity_.stream]));
+      .value_or(wire::after_last(wire::spill_files(spill)[identity_.stream]));
 }
 
 uint64_t Courier::first_unused_step() const {
-  return std::max({earlier_steps_, after(run_.step_files()[identity_.stream]),
-                   after(wire::spill_files_of(run_.spill(settings_.spill_directory),
-                                              identity_.stream, identity_.rank))});
+  return std::max({earlier_steps_, wire::after_last(run_.step_files()[identity_.stream]),
+                   wire::after_last(wire::spill_files_of(run_.spill(settings_.spill_directory),
+                                                         identity_.stream, identity_.rank))});
+}
+
+void Courier::number_steps_alone() {
+  if (backlog_.first_step) return;
+  backlog_.first_step = first_unused_step();
+  backlog_.opens_alone = true;
 }
 
 void Courier::spill_all() {
   if (backlog_.empty()) return;
-  if (!backlog_.first_step) backlog_.first_step = first_unused_step();
+  number_steps_alone();
   const Path directory = run_.spill(settings_.spill_directory);
   // The warning must be there by the time that a flush returns.
   backlog_.spill(directory, 0, [&](const Parcel& parcel) {

@@ -61,6 +61,7 @@ class Courier {
   void leave_replaced_run();
   uint64_t count_earlier_steps() const;
   uint64_t first_unused_step() const;
+  void number_steps_alone();
   void spill_all();
   void free_parcel(Parcel& parcel, const std::string& loss);
   void warn(std::string text);

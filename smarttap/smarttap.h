@@ -62,6 +62,10 @@ SMARTTAP_API int smarttap_active(const smarttap* tap);
  * is NAN if there is none. What the calls below describe lasts until the step ends. */
 SMARTTAP_API int smarttap_begin(smarttap* tap, int64_t timestep, double time);
 
+/* For a program that passes on another's steps: when, in seconds since 1970, this step and the
+ * compute interval before it began there. Time to data then counts from those. */
+SMARTTAP_API int smarttap_origin(smarttap* tap, double began, double interval_began);
+
 /* A column: its first value, and the bytes from one value to the next (0 for a constant). */
 SMARTTAP_API int smarttap_field(smarttap* tap, const char* name, smarttap_type type,
                                 const void* first, ptrdiff_t stride);

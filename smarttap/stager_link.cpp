@@ -15,7 +15,8 @@ constexpr double reading_period = 60;
 }  // namespace
 
 StagerLink::StagerLink(const wire::Contact& contact, const Identity& identity,
-                       const transport::MemoryFile* memory, std::optional<uint64_t> resume_step)
+                       const transport::MemoryFile* memory, std::optional<uint64_t> resume_step,
+                       bool opens_alone)
     : key_(contact.key),
       heartbeat_period_(contact.settings.heartbeat_period()),
       endpoint_(contact.provider, posix::address_towards(contact.host)),
@@ -26,7 +27,7 @@ StagerLink::StagerLink(const wire::Contact& contact, const Identity& identity,
   peer_ = endpoint_.add_peer(contact.addresses.at(stager));
   send(wire::Hello{identity.stream, identity.rank, identity.ranks, endpoint_.domain().address(),
                    memory != nullptr ? memory->path() : "", memory != nullptr ? memory->name() : "",
-                   resume_step});
+                   resume_step, opens_alone});
   read_clock();
 }
 

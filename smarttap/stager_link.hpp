@@ -15,7 +15,8 @@ class StagerLink {
  public:
   /// Opens an endpoint and says hello. `memory` may be null.
   StagerLink(const wire::Contact& contact, const Identity& identity,
-             const transport::MemoryFile* memory, std::optional<uint64_t> resume_step);
+             const transport::MemoryFile* memory, std::optional<uint64_t> resume_step,
+             bool opens_alone);
 
   const std::string& key() const { return key_; }
   /// "stager 3", for messages.

@@ -35,6 +35,13 @@ StepInput& Tap::input() {
   return input_;
 }
 
+void Tap::set_origin(double began, double interval_began) {
+  input();
+  if (!std::isfinite(began + interval_began)) throw UsageError("the times must be finite");
+  parcel_->began = began;
+  parcel_->interval_began = interval_began;
+}
+
 void Tap::chunk(uint64_t count) {
   input().freeze();
   take(count, false);

@@ -13,6 +13,7 @@ class Tap {
   Tap(const Path& out, Identity identity);
 
   void begin(int64_t timestep, double time);
+  void set_origin(double began, double interval_began);
   /// The open step's description.
   StepInput& input();
   void chunk(uint64_t count);

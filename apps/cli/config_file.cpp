@@ -66,10 +66,13 @@ OperatorOptions read_stream(const std::string& path, const toml::node& node) {
     } else if (entry.key == "fields" || entry.key == "tag") {
       (entry.key == "tag" ? op.tags : op.fields) =
           split(fmt::format("{}", fmt::join(entry.values, ",")), ',');
+    } else if (std::ranges::count(stager::transform_options, entry.key) > 0) {
+      op.transforms[entry.key] = entry.values;
     } else {
-      throw UsageError(fmt::format(
-          "{}: a stream has no key '{}'. {}", entry.place, entry.key,
-          wire::suggest(entry.key, {"e", "expression", "f", "snippet", "set", "fields", "tag"})));
+      std::vector<std::string> known{"e", "expression", "f", "snippet", "set", "fields", "tag"};
+      known.insert(known.end(), stager::transform_options.begin(), stager::transform_options.end());
+      throw UsageError(fmt::format("{}: a stream has no key '{}'. {}", entry.place, entry.key,
+                                   wire::suggest(entry.key, known)));
     }
   }
   return op;

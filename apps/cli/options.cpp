@@ -19,7 +19,8 @@ class Declarations {
     declare_steering();
     command("bench", "Run a benchmark beside its baselines", "bench marshal --quick");
     choice("name", o_.benchmark,
-           {"faults", "feedback", "marshal", "replay", "scale", "schedule", "swap"}, "Which")
+           {"faults", "feedback", "marshal", "replay", "scale", "schedule", "swap", "transforms"},
+           "Which")
         ->required();
     c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");
     json();
@@ -67,6 +68,7 @@ class Declarations {
     command("stage", "Be a stager, under mpirun or srun",
             "stage -f defects.c --interface ib0 -o out");
     launch();
+    c_->add_option("--from", o_.from, "Take in another run's steps, in place of a simulation's");
   }
 
   void declare_readers() {
@@ -98,9 +100,23 @@ class Declarations {
     format("The format")->required();
     c_->add_option("-o,--output", o_.out, "The file; text goes to standard output without one");
     list("--fields", o_.op.fields, "The columns to export");
+    c_->add_option("--where", o_.where, "Only the records that meet this expression");
+    piece();
     c_->add_flag("--superseded", o_.superseded, "Also the steps that --rewind has superseded");
     compress();
     c_->add_flag("--overwrite", o_.overwrite, "Replace the file if it exists");
+
+    command("subscribe", "Print a live run's steps as they come, through a filter of your own",
+            "subscribe out -e 'c_pe > -2.5' --fields id,x,y,z --to csv");
+    run_directory();
+    snippet();
+    selection();
+    piece();
+    choice("--to", o_.to, {"csv", "lammps"}, "The format (default: csv)");
+    c_->add_flag("--latest", o_.latest,
+                 "Skip to the newest step each time, and not take every one");
+    seconds("--connect-timeout", o_.connect_timeout,
+            "How long to wait for the run to start, or to answer again (default: 60)");
 
     command("verify", "Check every stored step and spill file against its checksums", "verify out");
     stored_run();
@@ -115,6 +131,7 @@ class Declarations {
     command("swap", "Give a live run a new operator", "swap out -e 'c_pe > -2.5'");
     run_directory();
     operators();
+    transforms();
     at_step();
     placement();
     schedule();
@@ -227,19 +244,42 @@ class Declarations {
     selection();
   }
 
+  void piece() {
+    c_->add_option("--piece", o_.piece, "Only this piece of each step that --partition has cut");
+  }
+
+  void transforms() {
+    auto& given = o_.op.transforms;
+    repeated("--bonds", given["bonds"], "R1,R2: store each pair of atoms between these distances");
+    repeated("--histogram", given["histogram"], "One or two axes, as in x=0:10:50,y=20");
+    repeated("--binned-mean", given["binned-mean"],
+             "A column and one or two axes, as in c_pe,x=50");
+    repeated("--sort-by", given["sort-by"], "Columns, -COLUMN to descend, hilbert or morton");
+    repeated("--partition", given["partition"],
+             "Slabs as in x=4, a grid as in x=4,y=2, or an integer column");
+    repeated("--overlap", given["overlap"], "The distance by which slabs or grid cells overlap");
+    repeated("--index", given["index"], "Columns to index for `export --where`");
+  }
+
   void operators() {
+    snippet();
+    list("--tag", o_.op.tags, "Stored columns to give statistics, a histogram and a bitmap index");
+  }
+
+  void snippet() {
     c_->add_option("-e,--expression", o_.op.expression, "A filter of one expression");
     c_->add_option("-f,--snippet", o_.op.snippet,
                    "A snippet's C file, or builtin:box, slab, sample or tails");
     repeated("--set", o_.op.set, "NAME=VALUE for a PARAM");
-    list("--fields", o_.op.fields, "The columns to store");
-    list("--tag", o_.op.tags, "Stored columns to give statistics, a histogram and a bitmap index");
+    list("--fields", o_.op.fields, "The columns to keep");
     stream();
   }
 
   void launch() {
     c_->add_option("-o,--output", o_.out, "The run's directory");
     operators();
+    transforms();
+    c_->add_flag("--no-store", o_.no_store, "Write no step files; steps only go to subscribers");
     c_->add_flag("--append", o_.append, "Add to the run that is there");
     c_->add_flag("--rewind", o_.rewind,
                  "With --append: supersede the steps from the simulation's first timestep on");

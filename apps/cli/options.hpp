@@ -1,6 +1,7 @@
 // The command line and configuration file, as parsed. Every subcommand draws on the one set.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -18,9 +19,18 @@ struct OperatorOptions {
   std::vector<std::string> set;  ///< NAME=VALUE
   std::vector<std::string> fields;
   std::vector<std::string> tags;
+  /// By option. Those that are not given have no values.
+  std::map<std::string, std::vector<std::string>> transforms;
+  std::vector<std::string> cells;    ///< ARRAY=FILE
+  std::vector<std::string> regions;  ///< ARRAY=SLICES
+  std::vector<std::string> cell_tags;
 
   bool has_source() const { return expression || snippet; }
-  bool is_given() const { return has_source() || !set.empty() || !fields.empty() || !tags.empty(); }
+  bool is_given() const {
+    return has_source() || !set.empty() || !fields.empty() || !tags.empty() || !cells.empty() ||
+           !regions.empty() || !cell_tags.empty() ||
+           std::ranges::any_of(transforms, [](const auto& entry) { return !entry.second.empty(); });
+  }
 };
 
 struct Options {
@@ -62,6 +72,9 @@ struct Options {
   std::vector<std::string> precision;
   std::string interface;
   std::string provider;
+  std::string from;
+  std::vector<std::string> compactor;
+  bool no_store = false;
   bool append = false;
   bool rewind = false;
   bool overwrite = false;
@@ -74,6 +87,10 @@ struct Options {
   double idle_timeout = 0;
   std::string history_from;
   std::string to;
+  std::string where;
+  std::optional<int64_t> piece;
+  std::string array;
+  bool latest = false;
 
   // lammps
   std::string every;

@@ -18,6 +18,9 @@ std::string describe(const wire::Operator& op) {
   for (const auto& [name, value] : op.parameters) text += fmt::format(" {}={}", name, value);
   if (!op.fields.empty()) text += fmt::format(" --fields {}", fmt::join(op.fields, ","));
   if (!op.tags.empty()) text += fmt::format(" --tag {}", fmt::join(op.tags, ","));
+  for (const auto& [option, values] : op.transforms) {
+    for (const std::string& value : values) text += fmt::format(" --{} {}", option, value);
+  }
   return text;
 }
 

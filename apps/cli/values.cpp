@@ -15,11 +15,6 @@
 namespace jitstager::apps {
 namespace {
 
-std::string trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
-}
-
 /// Takes a word that is not a snippet's file.
 void parse_layer(const std::string& name, const std::optional<std::string>& value,
                  stager::LayerChoice& layer) {
@@ -63,16 +58,6 @@ void parse_layer(const std::string& name, const std::optional<std::string>& valu
 
 }  // namespace
 
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find(separator, start), text.size());
-    parts.push_back(trimmed(text.substr(start, end - start)));
-    start = end + 1;
-  }
-  return parts;
-}
-
 std::string read_text_file(const std::string& path, size_t limit) {
   std::string bytes;
   try {
@@ -114,10 +99,18 @@ std::vector<std::string> parse_fields(const std::vector<std::string>& fields) {
   return names;
 }
 
+stager::TransformOptions given_transforms(const OperatorOptions& options) {
+  stager::TransformOptions given = options.transforms;
+  std::erase_if(given, [](const auto& entry) { return entry.second.empty(); });
+  return given;
+}
+
 wire::Operator load_operator(const OperatorOptions& options) {
   wire::Operator op{.parameters = parse_assignments(options.set),
                     .fields = parse_fields(options.fields),
-                    .tags = parse_fields(options.tags)};
+                    .tags = parse_fields(options.tags),
+                    .transforms = stager::changed({}, given_transforms(options))};
+  static_cast<void>(stager::Transforms(op.transforms));
   if (options.expression && options.snippet) throw UsageError("give either -e or -f, not both");
   if (options.expression) {
     if (trimmed(*options.expression).empty()) throw UsageError("the expression after -e is empty");
@@ -196,10 +189,9 @@ Ranges::Ranges(const std::string& text, const char* option) {
         fmt::format("{} '{}' is not a list of ascending ranges such as 0-9,20,30-", option, text));
   };
   const auto number = [&](const std::string& digits, int64_t otherwise) {
-    const char* end = digits.data() + digits.size();
-    const auto result = std::from_chars(digits.data(), end, otherwise);
-    if (!digits.empty() && (result.ptr != end || result.ec != std::errc{})) throw fail();
-    return otherwise;
+    const std::optional<int64_t> value = digits.empty() ? otherwise : to_number<int64_t>(digits);
+    if (!value) throw fail();
+    return *value;
   };
   for (const std::string& part : split(text, ',')) {
     const std::vector<std::string> ends = split(part, '-');
@@ -213,6 +205,10 @@ bool Ranges::contains(int64_t value) const {
   return parts_.empty() || std::ranges::any_of(parts_, [value](const auto& part) {
            return part.first <= value && value <= part.second;
          });
+}
+
+uint64_t Selection::first_step() const {
+  return steps_.parts().empty() ? 0 : std::ranges::min(steps_.parts()).first;
 }
 
 bool Selection::ends_before(uint64_t step) const {

@@ -6,12 +6,11 @@
 #include <vector>
 
 #include "apps/cli/options.hpp"
+#include "formats/wire/text.hpp"
 #include "stager/control/schedule.hpp"
+#include "stager/control/transforms.hpp"
 
 namespace jitstager::apps {
-
-/// The parts, trimmed of blanks.
-std::vector<std::string> split(std::string_view text, char separator);
 
 /// A UTF-8 file without its byte-order mark, and with every kind of line end made a line feed.
 std::string read_text_file(const std::string& path, size_t limit);
@@ -20,6 +19,9 @@ std::string read_text_file(const std::string& path, size_t limit);
 std::map<std::string, std::string> parse_assignments(const std::vector<std::string>& assignments);
 
 std::vector<std::string> parse_fields(const std::vector<std::string>& fields);
+/// Those that are given, "none" included.
+stager::TransformOptions given_transforms(const OperatorOptions& options);
+
 wire::Operator load_operator(const OperatorOptions& options);
 
 /// By stream, with "" for the streams that have none of their own.
@@ -53,6 +55,8 @@ class Selection {
   bool has(uint64_t step, int64_t timestep) const {
     return has_step(step) && timesteps_.contains(timestep);
   }
+  /// The first step that is chosen.
+  uint64_t first_step() const;
   /// Whether no step from this one on is chosen.
   bool ends_before(uint64_t step) const;
 

@@ -15,10 +15,14 @@ namespace jitstager::apps {
 namespace {
 
 stager::Change change_for(const Options& options) {
-  stager::Change change{
-      .stream = options.stream, .to_version = options.to_version, .at_step = options.at_step};
+  stager::Change change{.stream = options.stream,
+                        .to_version = options.to_version,
+                        .at_step = options.at_step,
+                        .transforms = given_transforms(options.op)};
   if (options.op.has_source()) {
-    change.op = load_operator(options.op);
+    OperatorOptions snippet = options.op;
+    snippet.transforms.clear();
+    change.op = load_operator(snippet);
   } else {
     change.parameters = parse_assignments(options.op.set);
     if (!options.op.fields.empty()) change.fields = parse_fields(options.op.fields);
@@ -92,7 +96,8 @@ int swap(const Options& options) {
                        !options.schedule.empty() || options.max_delay;
   if (!changes_operator && !adjusts) {
     throw UsageError(
-        "say what to swap to: -e, -f, --fields, --tag, --to-version, --placement or --schedule");
+        "say what to swap to: -e, -f, --fields, --tag, a transform, --to-version, --placement or "
+        "--schedule");
   }
   if (adjusts && (options.at_step || options.watch)) {
     throw UsageError(

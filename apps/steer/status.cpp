@@ -37,6 +37,9 @@ std::string render(const Json& status) {
     }
     if (stream["mismatch"].is_string())
       operators += name + ": the operator did not fit the last step\n";
+    if (stream["untransformed"].is_string())
+      operators += fmt::format("{}: the transforms refused the last step: {}\n", name,
+                               printable(cell("untransformed")));
   }
   return fmt::format(
       "stagers: {}, over {}, pulling by {}; stager 0 holds {}\n\n{}", to_text(status["stagers"]),

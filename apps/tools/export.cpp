@@ -7,6 +7,7 @@
 
 #include "apps/cli/values.hpp"
 #include "apps/tools/mpi_job.hpp"
+#include "apps/tools/query.hpp"
 #include "apps/tools/stored_run.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/files/export/exporters.hpp"
@@ -28,7 +29,11 @@ bool is_stream(const std::string& out) { return out.empty() || out == "-" || fs:
 class Exporter {
  public:
   explicit Exporter(const Options& options)
-      : options_(options), fields_(parse_fields(options.op.fields)), run_(options) {
+      : options_(options),
+        fields_(parse_fields(options.op.fields)),
+        run_(options),
+        query_(options) {
+    leave_out_bonds();
     std::set<std::string> streams;
     for (const files::StepSummary& step : run_.steps) streams.insert(step.stream);
     if (streams.size() > 1 && options.to != "openpmd") {
@@ -49,7 +54,20 @@ class Exporter {
     }
   }
 
-  void write() const {
+  void write() {
+    write_steps();
+    query_.report();
+  }
+
+ private:
+  /// Unless they are asked for, in a format that holds one stream.
+  void leave_out_bonds() {
+    if (!options_.stream.empty() || (options_.to == "openpmd" && !query_.selects())) return;
+    std::erase_if(run_.steps,
+                  [](const files::StepSummary& step) { return !step.derived_from.empty(); });
+  }
+
+  void write_steps() const {
     if (is_stream(options_.out)) {
       const bool is_stdout = options_.out.empty() || options_.out == "-";
       return write_text(is_stdout ? posix::File(::dup(STDOUT_FILENO), "standard output")
@@ -66,7 +84,6 @@ class Exporter {
     fs::rename(unfinished, target);
   }
 
- private:
   /// A dump has no types, so its readers go by the columns' names.
   void warn_of_lost_types() const {
     for (const wire::Column& column : files::all_columns(steps_)) {
@@ -97,28 +114,37 @@ class Exporter {
 
   void add(const files::StepSummary& step) {
     const Path path = run_.directory.step_file(step.stream, step.step);
-    const files::StepHeader stored = files::read_step_header(path, step.stream, step.step);
+    // Histograms are data. The rest of the annex serves the run, and can be large.
+    const files::StepHeader stored =
+        files::read_step_header(path, step.stream, step.step, [this](const std::string& name) {
+          return name.starts_with("histograms/") || name.starts_with("binned/") ||
+                 (name.starts_with("pieces/") && !query_.selects());
+        });
+    query_.check(stored);
+    const auto& transforms = stored.version.op.transforms;
+    if (options_.to == "h5md" && !find_column(stored.schema, "id") &&
+        (query_.selects() || transforms.contains("sort-by") || transforms.contains("partition"))) {
+      throw UsageError(
+          "H5MD follows each particle, so records that are chosen or moved need an id");
+    }
     const std::vector<size_t> chosen = choose_columns(stored.schema);
     files::StepHeader header = stored;
     header.storage.compression = Json(options_.compress.empty() ? "none" : options_.compress);
     header.schema.clear();
-    header.checksums.clear();
-    // Histograms are data. The rest of the annex serves the run, and can be large.
-    std::erase_if(header.annex, [](const files::Dataset& dataset) {
-      return !dataset.path.starts_with("histograms/");
-    });
     for (const size_t column : chosen) {
       header.schema.push_back(stored.schema[column]);
       header.schema.back().implied &= fields_.empty();
-      header.checksums.push_back(stored.checksums[column]);
     }
     steps_.push_back(
-        {std::move(header), [this, path, chosen, stream = step.stream, index = step.step] {
+        {std::move(header),
+         [this, path, chosen, stream = step.stream, index = step.step] {
            if (interrupted()) throw Error("interrupted");
            if (!is_stream(options_.out))
              progress_.update([=] { return fmt::format("exporting step {}", index); });
-           return files::read_step_values(path, files::read_step_header(path, stream, index))
-               .select(chosen);
+           return query_.read(path, stream, index).select(chosen);
+         },
+         [path, index = step.step](const grid::Array& array, const files::CellSink& take) {
+           files::read_step_array(path, index, array, take);
          }});
   }
 
@@ -129,6 +155,7 @@ class Exporter {
   const Options& options_;
   std::vector<std::string> fields_;
   StoredRun run_;
+  Query query_;
   std::set<std::string> offered_;
   files::ExportSteps steps_;
   ProgressLine progress_;

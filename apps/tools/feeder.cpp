@@ -14,11 +14,15 @@ namespace {
 /// Below this a thread costs more than it saves.
 constexpr uint64_t rows_per_thread = 20000;
 
-void feed_block(smarttap* tap, const wire::StepInfo& info, const wire::Table& table) {
+}  // namespace
+
+void feed_block(smarttap* tap, const wire::StepInfo& info, const wire::Table& table,
+                const std::optional<Origin>& origin) {
   const auto check = [tap](int code) {
     if (code != SMARTTAP_OK) throw Error(smarttap_error(tap));
   };
   check(smarttap_begin(tap, info.timestep, info.time.value_or(NAN)));
+  if (origin) check(smarttap_origin(tap, origin->began, origin->interval_began));
   if (!info.units.empty()) check(smarttap_units(tap, info.units.c_str()));
   const wire::Box& box = info.box;
   const wire::Vector3 tilt{box.cell[1][0], box.cell[2][0], box.cell[2][1]};
@@ -47,8 +51,6 @@ void feed_block(smarttap* tap, const wire::StepInfo& info, const wire::Table& ta
   check(smarttap_end(tap, table.rows));
   if (const char* warning = smarttap_warning(tap)) warn(warning);
 }
-
-}  // namespace
 
 void Feeder::feed(const std::string& stream, const wire::StepInfo& info, const wire::Table& table) {
   std::vector<Handle>& taps = streams_[stream];

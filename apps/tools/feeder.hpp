@@ -12,6 +12,16 @@
 
 namespace jitstager::apps {
 
+/// When a step began in the simulation that made it.
+struct Origin {
+  double began;
+  double interval_began;
+};
+
+/// One whole step of one tap. Throws Error if the tap fails.
+void feed_block(smarttap* tap, const wire::StepInfo& info, const wire::Table& table,
+                const std::optional<Origin>& origin = std::nullopt);
+
 class Feeder {
  public:
   explicit Feeder(uint32_t ranks) : ranks_(ranks) {}

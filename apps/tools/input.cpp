@@ -24,10 +24,7 @@ std::optional<files::InputStep> Input::next() {
   while (std::optional<files::InputStep> step = source_->next()) {
     if (selection_.ends_before(step->index)) break;
     if (!selection_.has(step->index, step->info.timestep)) continue;
-    std::vector<size_t> given;
-    for (size_t c = 0; c < step->schema.size(); ++c) {
-      if (!step->schema[c].implied) given.push_back(c);
-    }
+    const std::vector<size_t> given = files::given_columns(step->schema);
     std::erase_if(step->schema, [](const wire::Column& column) { return column.implied; });
     step->load = [load = std::move(step->load), given] {
       const std::optional<wire::Table> table = load();

@@ -54,7 +54,7 @@ stager::Launch launch_for(const Options& options) {
     throw UsageError("give either --append or --overwrite, not both");
   if (options.rewind && !options.append) throw UsageError("--rewind goes with --append");
   if (!options.stream.empty() && !options.op.is_given() && options.to.empty() &&
-      options.history_from.empty()) {
+      options.history_from.empty() && options.from.empty()) {
     throw UsageError(
         "--stream says which stream the operator is for, so it needs -e, -f or --fields");
   }
@@ -83,6 +83,14 @@ stager::Launch launch_for(const Options& options) {
                  .when_full = Json(options.when_full)};
   launch.schedule = {parse_layers(options.schedule),
                      options.max_delay.value_or(launch.schedule.max_delay)};
+  launch.stores = !options.no_store;
+  if (options.no_store && (options.transport == "file" || !options.to.empty()))
+    throw UsageError("--no-store goes with neither --transport file nor --to");
+  if (!options.from.empty()) {
+    launch.upstream = wire::RunDirectory(options.from).root();
+    launch.upstream_stream = options.stream;
+    if (launch.upstream == launch.out) throw UsageError("--from and -o must name different runs");
+  }
   launch.waits_for_lost_taps = options.on_tap_loss == "wait";
   launch.rewinds = options.rewind;
   launch.chooses_strategy = options.strategy == "auto";
@@ -101,6 +109,8 @@ void prove_operators(const stager::Launch& launch, stager::KernelShelf& kernels)
     if (op.source.empty()) continue;
     const auto compilation = stager::prove(op, std::nullopt, launch.taps.strategy, kernels);
     if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
+    if (compilation->pair_columns && !op.transforms.contains("bonds"))
+      warn("a PAIR function chooses among the pairs of --bonds, which is not given");
     const auto is_layer = [&source = op.source](const stager::LayerChoice& layer) {
       return layer.snippet.source == source;
     };

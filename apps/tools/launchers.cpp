@@ -72,7 +72,7 @@ std::vector<std::string> lammps_program(const Options& options) {
 void prove_on_tapped_columns(const Options& options, const std::optional<std::string>& script,
                              const stager::Launch& launch, stager::KernelShelf& kernels) {
   const std::vector<std::string> columns = tapped_columns(options);
-  if (options.every.empty() || launch.operator_for("atoms").is_empty() ||
+  if (options.every.empty() || !launch.operator_for("atoms").is_given() ||
       std::ranges::any_of(columns,
                           [](const auto& name) { return name.find('*') != std::string::npos; }) ||
       (script && std::filesystem::is_regular_file(*script) &&

@@ -22,6 +22,8 @@ Json as_json(const StoredRun& run) {
     entry["fault"] = step.faults.count > 0 ? Json(describe(step.faults.kind)) : Json();
     if (step.mismatch.empty()) entry["mismatch"] = nullptr;
     entry["file"] = run.directory.step_file(step.stream, step.step).filename().string();
+    if (step.only_streamed) entry["file"] = nullptr;
+    if (step.untransformed.empty()) entry["untransformed"] = nullptr;
     steps.push_back(std::move(entry));
   }
   Json operators = Json::array();
@@ -43,7 +45,9 @@ Json as_json(const StoredRun& run) {
 
 std::string note_on(const files::StepSummary& step) {
   if (!step.mismatch.empty()) return "unfiltered: the operator did not fit";
-  if (step.faults.count == 0) return "";
+  if (!step.untransformed.empty())
+    return "untransformed: " + step.untransformed.substr(0, step.untransformed.find('\n'));
+  if (step.faults.count == 0) return step.only_streamed ? "streamed, and not stored" : "";
   return fmt::format("line {}: {}", step.faults.line, describe(step.faults.kind));
 }
 
@@ -101,7 +105,7 @@ std::string kernels_of(const StoredRun& run, uint64_t index) {
 int list_run(const Options& options) {
   Options with_superseded = options;
   with_superseded.superseded = true;
-  const StoredRun run(with_superseded);
+  const StoredRun run(with_superseded, StoredRun::Scope::also_streamed);
   if (options.kernel_of) {
     const std::string source = kernels_of(run, *options.kernel_of);
     print(options.json ? to_text({{"kernel", source}}) + "\n" : source);

@@ -111,8 +111,8 @@ int LiveRun::finish() {
     warn(fmt::format("{} steps were spilled, and are now stored", recovery.stored));
   if (!stagers_) status = ledger_->verdict();
   if (recovery.incomplete + recovery.unusable > 0) status = 1;
-  if (status == 0 && !interrupted() && launch_.taps.transport != wire::Transport::null &&
-      directory_.step_files().empty()) {
+  if (status == 0 && !interrupted() && launch_.stores &&
+      launch_.taps.transport != wire::Transport::null && directory_.step_files().empty()) {
     warn("no step was stored");
   }
   ledger_.reset();

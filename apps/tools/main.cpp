@@ -8,10 +8,10 @@ int main(int count, char** arguments) {
   using namespace jitstager;
   return exit_status_of([&] {
     const std::map<std::string, int (*)(const apps::Options&)> commands = {
-        {"replay", apps::replay}, {"lammps", apps::run_lammps}, {"run", apps::run_program},
-        {"stage", apps::stage},   {"check", apps::check},       {"ls", apps::list_run},
-        {"report", apps::report}, {"export", apps::export_run}, {"recover", apps::recover_run},
-        {"verify", apps::verify}};
+        {"replay", apps::replay}, {"lammps", apps::run_lammps},  {"run", apps::run_program},
+        {"stage", apps::stage},   {"check", apps::check},        {"ls", apps::list_run},
+        {"report", apps::report}, {"export", apps::export_run},  {"recover", apps::recover_run},
+        {"verify", apps::verify}, {"subscribe", apps::subscribe}};
     const std::optional<apps::Options> options = apps::parse_options(count, arguments);
     return options ? commands.at(options->command)(*options) : 0;
   });

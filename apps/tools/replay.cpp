@@ -28,7 +28,7 @@ class FitSearch {
   FitSearch(const stager::Launch& launch, stager::KernelShelf& kernels)
       : launch_(launch), kernels_(kernels) {
     for (const auto& [stream, op] : launch.operators) {
-      if (!op.is_empty()) misfits_[stream] = "";
+      if (!op.is_empty() || !op.transforms.empty()) misfits_[stream] = "";
     }
   }
 
@@ -229,7 +229,7 @@ int replay(const Options& options) {
   if (!options.to.empty()) return replay_to_file(options);
   const int status = Replay(options).run();
   if (status != 2 && std::filesystem::exists(wire::RunDirectory(options.out).journal())) {
-    print(summarise(StoredRun({.inputs = {options.out}})));
+    print(summarise(StoredRun({.inputs = {options.out}}, StoredRun::Scope::also_streamed)));
   }
   return status;
 }

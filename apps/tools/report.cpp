@@ -27,6 +27,7 @@ constexpr auto parts = std::to_array<Part>({
     {"pulled", "  pulled", &Timing::pulled},
     {"processed", "  processed", &Timing::processed},
     {"stored", "  stored", &Timing::stored},
+    {"transformed", "    of which transforms", &Timing::transformed},
     {"since_interval", "from the compute interval's start", &Timing::since_interval},
     {"stager_cpu", "stagers' CPU time", &Timing::stager_cpu},
 });
@@ -112,7 +113,7 @@ std::string render(const Json& stream) {
 }  // namespace
 
 int report(const Options& options) {
-  const StoredRun run(options);
+  const StoredRun run(options, StoredRun::Scope::also_streamed);
   std::set<std::string> names;
   for (const StepSummary& step : run.steps) names.insert(step.stream);
   for (const files::Gap& gap : run.gaps) names.insert(gap.stream);

@@ -16,6 +16,11 @@ void StoredRun::find_spilled(const files::JournalContents& journal) {
   for (const Json& launch : journal.launches)
     places.insert(directory.spill(launch.get<stager::Launch>().taps.spill_directory));
   for (const Path& place : places) {
+    std::set<std::string> displaced;
+    for (const Path& path : wire::displaced_spill_files(place)) {
+      displaced.insert(spill_files.emplace_back(path).stem().stem());
+    }
+    spilled_steps += displaced.size();
     for (const auto& [stream, spilled] : wire::spill_files(place)) {
       spilled_steps += spilled.size();
       for (const auto& [step, ranks] : spilled) {
@@ -38,9 +43,10 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
   }
   if (journal.damaged_lines > 0) {
     damage.push_back(fmt::format("{} lines of the journal are damaged", journal.damaged_lines));
-    if (scope == Scope::standing) warn(damage.back());
+    if (scope != Scope::everything) warn(damage.back());
   }
   for (const auto& [stream, history] : journal.histories) paths[stream];
+  for (const auto& [stream, known] : journal.steps) paths[stream];
   if (!options.stream.empty() && !paths.contains(options.stream)) {
     std::vector<std::string> names;
     names.reserve(paths.size());
@@ -59,19 +65,25 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
       if (!selection.has_step(step)) continue;
       files::StepSummary summary;
       try {
-        summary = known.contains(step) ? known[step]
-                                       : files::read_step_header(path, stream, step).summary;
+        summary = known.contains(step)
+                      ? known[step]
+                      : files::read_step_header(path, stream, step, files::no_annex).summary;
       } catch (const Error& error) {
-        if (scope == Scope::standing) throw;
+        if (scope != Scope::everything) throw;
         damage.emplace_back(error.what());
         continue;
       }
-      if (is_superseded(summary) && scope == Scope::standing && !options.superseded) continue;
+      if (is_superseded(summary) && scope != Scope::everything && !options.superseded) continue;
       if (summary.bytes_stored == 0) summary.bytes_stored = std::filesystem::file_size(path);
       if (selection.has(step, summary.timestep)) steps.push_back(std::move(summary));
     }
     std::map<uint64_t, files::Gap>& absent = journal.gaps[stream];
     for (const auto& [step, summary] : known) {
+      if (summary.only_streamed) {
+        if (scope == Scope::also_streamed && selection.has(step, summary.timestep))
+          steps.push_back(summary);
+        continue;
+      }
       absent[step] = {stream, step, summary.timestep, "it was stored, but its file is gone"};
       if (files.contains(step) || !selection.has(step, summary.timestep)) continue;
       damage.push_back(directory.step_file(stream, step).string() + " was stored, but is gone");
@@ -80,6 +92,8 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
       if (!files.contains(step) && selection.has(step, gap.timestep)) gaps.push_back(gap);
     }
   }
+  std::ranges::sort(
+      steps, {}, [](const files::StepSummary& step) { return std::tie(step.stream, step.step); });
 }
 
 std::string summarise(const StoredRun& run) {

@@ -9,7 +9,8 @@ namespace jitstager::apps {
 /// Narrowed to the options' stream, steps and timesteps.
 struct StoredRun {
   /// `everything` takes in the superseded steps, and notes damage where the other warns or throws.
-  enum class Scope : uint8_t { standing, everything };
+  /// `also_streamed` takes in the steps that --no-store has left without files.
+  enum class Scope : uint8_t { standing, also_streamed, everything };
 
   explicit StoredRun(const Options& options, Scope scope = Scope::standing);
 

@@ -13,6 +13,7 @@ int check(const Options& options);
 int list_run(const Options& options);
 int report(const Options& options);
 int export_run(const Options& options);
+int subscribe(const Options& options);
 int verify(const Options& options);
 int recover_run(const Options& options);
 

@@ -47,8 +47,12 @@ Checksum Checksum::of(const wire::Table& table, size_t column) {
   });
 }
 
+JITSTAGER_DEFINE_JSON(Checksum, value, words)
+
+uint64_t Checksum::share(uint64_t words_after) const { return value * power_of_base(words_after); }
+
 void Checksum::append(const Checksum& later) {
-  value = value * power_of_base(later.words) + later.value;
+  value = share(later.words) + later.value;
   words += later.words;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "formats/wire/json.hpp"
 #include "formats/wire/table.hpp"
 
 namespace jitstager::files {
@@ -15,6 +16,10 @@ struct Checksum {
   static Checksum of(const wire::Table& table, size_t column);
   /// Becomes the checksum of our values followed by those of `later`.
   void append(const Checksum& later);
+  /// What these values add to the checksum of a longer run, in which `words_after` follow them.
+  uint64_t share(uint64_t words_after) const;
 };
+
+JITSTAGER_DECLARE_JSON(Checksum);
 
 }  // namespace jitstager::files

@@ -15,7 +15,7 @@
 
 namespace jitstager::files {
 
-constexpr int journal_format_version = 2;
+constexpr int journal_format_version = 3;
 
 struct JournalContents {
   std::vector<Json> launches;

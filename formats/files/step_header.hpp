@@ -9,7 +9,7 @@
 
 namespace jitstager::files {
 
-constexpr uint32_t step_format_version = 2;
+constexpr uint32_t step_format_version = 3;
 
 /// A small array that is stored beside a step's records.
 struct Dataset {
@@ -30,6 +30,12 @@ struct Dataset {
   static Dataset of_bytes(std::string path, const std::string& bytes) {
     return {std::move(path), wire::Type::u8, {bytes.size()}, bytes};
   }
+  template <class Value>
+  std::vector<Value> values() const {
+    std::vector<Value> all(bytes.size() / sizeof(Value));
+    std::copy_n(bytes.data(), all.size() * sizeof(Value), reinterpret_cast<char*>(all.data()));
+    return all;
+  }
 };
 
 struct StepHeader {
@@ -40,6 +46,44 @@ struct StepHeader {
   std::vector<uint64_t> checksums;  ///< One for each column.
   Storage storage;
   std::vector<Dataset> annex;
+  /// The wall times at which the step, and the compute interval before it, began; 0 if unknown.
+  double began = 0;
+  double interval_began = 0;
+
+  /// Null if the annex has no such dataset.
+  const Dataset* find(std::string_view path) const;
 };
+
+/// Says by its path whether a dataset of the annex is to be read.
+using AnnexChoice = std::function<bool(const std::string&)>;
+inline bool whole_annex(const std::string& /*path*/) { return true; }
+inline bool no_annex(const std::string& /*path*/) { return false; }
+inline AnnexChoice annex_under(const std::string& prefix) {
+  return [prefix](const std::string& path) { return path.starts_with(prefix); };
+}
+
+/// Takes consecutive cells of an array, in C order, as a table of one column.
+using CellSink = std::function<void(uint64_t first, const wire::Table& cells)>;
+using ArrayReader = std::function<void(const grid::Array&, const CellSink&)>;
+
+/// An index describes a step in blocks of this many rows.
+constexpr uint64_t index_block_rows = 4096;
+
+/// Consecutive rows of a step.
+struct Rows {
+  uint64_t first = 0;
+  uint64_t end = 0;
+};
+
+/// The rows of one piece of a partitioned step, by its key; none if it has no such piece.
+/// Throws UsageError if the step is not partitioned.
+Rows rows_of_piece(const StepHeader& header, int64_t piece);
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Compression, {{Compression::none, "none"},
+                                           {Compression::deflate, "deflate"},
+                                           {Compression::zstd, "zstd"}})
+JITSTAGER_DECLARE_JSON(Storage);
+JITSTAGER_DECLARE_JSON(Dataset);
+JITSTAGER_DECLARE_JSON(StepHeader);
 
 }  // namespace jitstager::files

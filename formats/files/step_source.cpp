@@ -122,6 +122,14 @@ std::vector<Path> files_of_run(const Path& directory) {
 
 }  // namespace
 
+std::vector<size_t> given_columns(const wire::Schema& schema) {
+  std::vector<size_t> given;
+  for (size_t c = 0; c < schema.size(); ++c) {
+    if (!schema[c].implied) given.push_back(c);
+  }
+  return given;
+}
+
 std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
                                        const ReadOptions& options) {
   std::vector<RankFiles> dumps;

@@ -49,6 +49,9 @@ struct ReadOptions {
 std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
                                        const ReadOptions& options);
 
+/// The columns that a producer gave, without the coordinates that were worked out from them.
+std::vector<size_t> given_columns(const wire::Schema& schema);
+
 /// The text attribute that carries the label of a `dump local`, such as ENTRIES.
 constexpr const char* item_attribute = "lammps_item";
 

@@ -3,10 +3,11 @@
 namespace jitstager::files {
 
 JITSTAGER_DEFINE_JSON(Timing, blocked, queued, pulled, processed, stored, time_to_data,
-                      since_interval, deliberated, stager_cpu)
+                      since_interval, transformed, deliberated, stager_cpu)
 JITSTAGER_DEFINE_JSON(StepSummary, stream, step, timestep, records_in, records_out, version,
                       parameters, placement, transport, faults, mismatch, bytes_moved, bytes_stored,
-                      timing, features, features_used, features_step, kernels, seal)
+                      timing, features, features_used, features_step, kernels, seal, untransformed,
+                      derived_from, spilled_as, only_streamed, arrays, compaction)
 JITSTAGER_DEFINE_JSON(Gap, stream, step, timestep, reason)
 
 }  // namespace jitstager::files

@@ -6,16 +6,18 @@
 #include <string>
 
 #include "formats/files/seal.hpp"
+#include "formats/grid/array.hpp"
 
 namespace jitstager::files {
 
 /// In seconds. The first five are each the longest that any block of the step spent there.
 struct Timing {
-  double blocked = 0;    ///< In smarttap_chunk and smarttap_end.
-  double queued = 0;     ///< From the end of that until the stager began to pull.
-  double pulled = 0;     ///< Reading or mapping.
-  double processed = 0;  ///< Cooking and checksums, with the wait for a turn.
-  double stored = 0;     ///< From the last block being ready until the file had its name.
+  double blocked = 0;      ///< In smarttap_chunk and smarttap_end.
+  double queued = 0;       ///< From the end of that until the stager began to pull.
+  double pulled = 0;       ///< Reading or mapping.
+  double processed = 0;    ///< Cooking and checksums, with the wait for a turn.
+  double stored = 0;       ///< From the last block being ready until the file had its name.
+  double transformed = 0;  ///< The part of that which transforms took.
   double time_to_data = 0;
   double since_interval = 0;  ///< Time to data, from the start of the preceding compute interval.
   /// From the step's last summary reaching stager 0 until the next step's briefing left it.
@@ -43,6 +45,14 @@ struct StepSummary {
   std::optional<uint64_t> features_step;  ///< The step that those, and the sites of near(), are of.
   std::vector<std::string> kernels;       ///< The hashes of their C, which the journal holds.
   std::optional<Seal> seal;               ///< Only in the journal, like the timing.
+
+  std::string untransformed;           ///< If set, the transforms were left out, and this says why.
+  std::string derived_from;            ///< For bonds, the stream of their atoms.
+  std::optional<uint64_t> spilled_as;  ///< Its first number, if that was given to another step.
+  bool only_streamed = false;          ///< Under --no-store, so it has no file.
+
+  std::vector<grid::Array> arrays;
+  std::map<std::string, uint64_t> compaction;  ///< What the compactor counted.
 };
 
 /// A step that has no file.

@@ -6,8 +6,6 @@ namespace jitstager::files {
 
 wire::Table round_to_precision(const wire::Table& table, const Precision& precision) {
   wire::Table result = table;
-  const auto owners = std::make_shared<std::vector<std::shared_ptr<const void>>>(1, table.owner);
-  result.owner = owners;
   for (const auto& [name, error] : precision) {
     const std::optional<size_t> column = find_column(table.schema, name);
     if (!column) continue;
@@ -22,7 +20,7 @@ wire::Table round_to_precision(const wire::Table& table, const Precision& precis
               std::isfinite(nearest) ? nearest : value;
         }
         result.columns[*column] = rounded.columns[0];
-        owners->push_back(rounded.owner);
+        result.owner = result.beside(rounded).owner;
       }
     });
   }

@@ -61,6 +61,16 @@ std::string File::read_all(size_t limit) const {
   return bytes;
 }
 
+void File::read_at(uint64_t offset, char* into, size_t size) const {
+  for (size_t done = 0; done < size;) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        ::pread(descriptor_, into + done, size - done, static_cast<off_t>(offset + done)));
+    if (count < 0) throw_errno("cannot read " + name_);
+    if (count == 0) throw Error(name_ + " is cut short");
+    done += count;
+  }
+}
+
 void File::write(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));

@@ -38,6 +38,8 @@ class File {
   size_t read_some(char* into, size_t size) const;
   /// Reads to the end, or until `limit` bytes have been read.
   std::string read_all(size_t limit = SIZE_MAX) const;
+  /// Throws if the file ends first.
+  void read_at(uint64_t offset, char* into, size_t size) const;
   void write(std::string_view bytes) const;
   void write_at(uint64_t offset, std::string_view bytes) const;
   void sync() const;

@@ -48,11 +48,22 @@ void connect_socket(const File& socket, const std::string& host, uint16_t port) 
   }
 }
 
-File tcp_socket(const std::string& name) {
-  File socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), name);
+File without_delay(File socket) {
   const int on = 1;
   ::setsockopt(socket.descriptor(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   return socket;
+}
+
+File tcp_socket(const std::string& name) {
+  return without_delay({::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), name});
+}
+
+void wait_for_bytes(const File& socket, double deadline) {
+  for (pollfd waiting{socket.descriptor(), POLLIN, 0}; waiting.revents == 0;) {
+    const double left = deadline - steady_time();
+    if (left <= 0) throw Error(socket.name() + " did not answer in time");
+    ::poll(&waiting, 1, static_cast<int>(std::ceil(std::min(left, 60.0) * 1000)));
+  }
 }
 
 /// Reads `size` bytes, or fewer if the peer closes first.
@@ -60,11 +71,7 @@ std::string receive_bytes(const File& socket, size_t size, double deadline) {
   std::string bytes;
   std::array<char, 65536> piece;
   while (bytes.size() < size) {
-    const double left = deadline - steady_time();
-    if (left <= 0) throw Error(socket.name() + " did not answer in time");
-    pollfd waiting{socket.descriptor(), POLLIN, 0};
-    if (::poll(&waiting, 1, static_cast<int>(std::ceil(std::min(left, 60.0) * 1000))) <= 0)
-      continue;
+    wait_for_bytes(socket, deadline);
     const size_t count =
         socket.read_some(piece.data(), std::min(piece.size(), size - bytes.size()));
     if (count == 0) break;
@@ -86,7 +93,7 @@ File listen_on(const std::string& host) {
   const sockaddr_in address = socket_address(host, 0);
   if (::bind(listener.descriptor(), reinterpret_cast<const sockaddr*>(&address), sizeof address) !=
           0 ||
-      ::listen(listener.descriptor(), 64) != 0) {
+      ::listen(listener.descriptor(), SOMAXCONN) != 0) {
     throw_errno("cannot listen on " + host);
   }
   return listener;
@@ -97,7 +104,7 @@ uint16_t port_of(const File& listener) { return ntohs(own_address(listener).sin_
 File accept_from(const File& listener) {
   while (true) {
     const int accepted = ::accept4(listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC);
-    if (accepted >= 0) return {accepted, "the client"};
+    if (accepted >= 0) return without_delay({accepted, "the client"});
     if (errno == EINVAL) return {};
     ::usleep(10000);  // Out of descriptors, or the client gave up: both pass.
   }
@@ -105,21 +112,37 @@ File accept_from(const File& listener) {
 
 File connect_to(const std::string& host, uint16_t port, double timeout) {
   File socket = tcp_socket(host + ":" + std::to_string(port));
-  const timeval limit{static_cast<time_t>(std::ceil(timeout)), 0};
-  ::setsockopt(socket.descriptor(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  limit_sends(socket, timeout);
   connect_socket(socket, host, port);
   return socket;
 }
 
+void limit_sends(const File& socket, double seconds) {
+  const timeval limit{static_cast<time_t>(std::ceil(seconds)), 0};
+  ::setsockopt(socket.descriptor(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+}
+
+void send_exactly(const File& socket, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::send(socket.descriptor(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+    if (count < 0) throw_errno("cannot write to " + socket.name());
+    bytes.remove_prefix(count);
+  }
+}
+
+void receive_exactly(const File& socket, char* into, size_t size, double patience) {
+  for (size_t done = 0; done < size;) {
+    wait_for_bytes(socket, steady_time() + patience);
+    const size_t count = socket.read_some(into + done, size - done);
+    if (count == 0) throw Error("a message was cut short");
+    done += count;
+  }
+}
+
 void send_message(const File& socket, std::string_view bytes) {
   const uint32_t size = htonl(static_cast<uint32_t>(bytes.size()));
-  const std::string whole = std::string(reinterpret_cast<const char*>(&size), 4).append(bytes);
-  for (std::string_view rest = whole; !rest.empty();) {
-    const ssize_t count =
-        TEMP_FAILURE_RETRY(::send(socket.descriptor(), rest.data(), rest.size(), MSG_NOSIGNAL));
-    if (count < 0) throw_errno("cannot write to " + socket.name());
-    rest.remove_prefix(count);
-  }
+  send_exactly(socket, std::string(reinterpret_cast<const char*>(&size), 4).append(bytes));
 }
 
 std::optional<std::string> receive_message(const File& socket, size_t limit, double deadline) {

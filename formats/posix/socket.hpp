@@ -22,6 +22,12 @@ uint16_t port_of(const File& listener);
 File accept_from(const File& listener);
 File connect_to(const std::string& host, uint16_t port, double timeout);
 
+/// A send that makes no progress for this long then fails.
+void limit_sends(const File& socket, double seconds);
+void send_exactly(const File& socket, std::string_view bytes);
+/// Throws if the peer closes first, or is silent for `patience` seconds.
+void receive_exactly(const File& socket, char* into, size_t size, double patience);
+
 void send_message(const File& socket, std::string_view bytes);
 /// Nothing if the peer closed the socket instead. Throws if the message is longer than `limit`,
 /// is cut short, or has not all come by `deadline` (on the steady clock).

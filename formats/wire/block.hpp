@@ -11,7 +11,7 @@
 
 namespace jitstager::wire {
 
-constexpr uint32_t spill_format_version = 2;
+constexpr uint32_t spill_format_version = 3;
 
 struct Block {
   Frame frame;

@@ -82,8 +82,16 @@ struct Decoder {
     return {get(p->name()), get(p->value())};
   }
   static Operator get(const fb::Operator* o) {
-    return {get(o->source()),     get(o->file()),    o->is_expression(),
-            map(o->parameters()), list(o->fields()), list(o->tags())};
+    return {get(o->source()),
+            get(o->file()),
+            o->is_expression(),
+            map(o->parameters()),
+            list(o->fields()),
+            list(o->tags()),
+            {},
+            list(o->arrays()),
+            get(o->array()),
+            get(o->region())};
   }
   static RankOperator get(const fb::RankOperator* r) {
     return {r->first(), r->last(), get(r->op())};
@@ -112,7 +120,7 @@ struct Decoder {
     return {f->count(), f->line(), up_to(FaultKind::too_many_sites, f->kind())};
   }
   static Section get(const fb::Section* s) {
-    Section section{up_to(Section::Kind::subjects, s->kind()),
+    Section section{up_to(Section::Kind::cells, s->kind()),
                     list(s->schema()),
                     s->rows(),
                     numbers(s->offsets()),
@@ -141,7 +149,8 @@ struct Decoder {
                 map(f->parameters()), list(f->input()),
                 get(f->summary()),    get(f->effort()),
                 get(f->kernel()),     get(f->kernel_source()),
-                get(f->spill_path())};
+                get(f->spill_path()), f->opens_alone(),
+                get(f->slabs())};
     check_stream_name(frame.stream);
     require(frame.rank < frame.ranks, "the rank is out of range");
     return frame;
@@ -153,7 +162,8 @@ struct Decoder {
                 get(h->address()),
                 get(h->memory_path()),
                 get(h->memory_name()),
-                h->resume_step()};
+                h->resume_step(),
+                h->opens_alone()};
     check_stream_name(hello.stream);
     require(hello.rank < hello.ranks, "the rank is out of range");
     return hello;

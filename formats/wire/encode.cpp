@@ -57,9 +57,10 @@ class Encoder {
   auto put(const std::pair<const std::string, std::string>& p) {
     return fb::CreateParameter(b_, put(p.first), put(p.second));
   }
-  auto put(const Operator& o) {
+  flatbuffers::Offset<fb::Operator> put(const Operator& o) {
     return fb::CreateOperator(b_, put(o.source), put(o.file), o.is_expression, list(o.parameters),
-                              list(o.fields), list(o.tags));
+                              list(o.fields), list(o.tags), list(o.arrays), put(o.array),
+                              put(o.region));
   }
   auto put(const RankOperator& r) { return fb::CreateRankOperator(b_, r.first, r.last, put(r.op)); }
   auto put(const std::pair<const std::string, uint32_t>& p) {
@@ -89,11 +90,12 @@ class Encoder {
     return fb::CreateFrame(b_, put(f.stream), f.rank, f.ranks, f.step, put(f.info), f.version,
                            list(f.sections), f.interval_began, f.began, f.blocked, put(f.remark),
                            f.dropped, list(f.parameters), list(f.input), put(f.summary),
-                           put(f.effort), put(f.kernel), put(f.kernel_source), put(f.spill_path));
+                           put(f.effort), put(f.kernel), put(f.kernel_source), put(f.spill_path),
+                           f.opens_alone, put(f.slabs));
   }
   auto put(const Hello& h) {
     return fb::CreateHello(b_, put(h.stream), h.rank, h.ranks, put(h.address), put(h.memory_path),
-                           put(h.memory_name), h.resume_step);
+                           put(h.memory_name), h.resume_step, h.opens_alone);
   }
   auto put(const Orders& o) {
     return fb::CreateOrders(b_, o.first_step, list(o.versions), o.swap, o.mapped);

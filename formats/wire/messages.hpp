@@ -60,8 +60,9 @@ struct Region {
 
 struct Section {
   /// `subjects` holds the summarised functions' values for every record that the kernel saw. It is
-  /// not pulled, but kept for the stagers' questions.
-  enum class Kind : uint8_t { raw_records, cooked_records, subjects };
+  /// not pulled, but kept for the stagers' questions. `cells` is one column of bytes, in which
+  /// the frame's slabs lie.
+  enum class Kind : uint8_t { raw_records, cooked_records, subjects, cells };
 
   Kind kind = Kind::raw_records;
   Schema schema;
@@ -98,6 +99,9 @@ struct Frame {
   std::string kernel;         ///< The hash of the kernel's C.
   std::string kernel_source;  ///< That C, unless the stager has had it from this tap.
   std::string spill_path;     ///< If set, the block is offered from this spill file.
+  /// It is the first step of a tap that had met no launch, and so numbered its steps itself.
+  bool opens_alone = false;
+  std::string slabs;  ///< An encoded grid::Manifest, if the block has arrays.
 
   bool operator==(const Frame&) const = default;
 };
@@ -115,6 +119,7 @@ struct Hello {
   std::string memory_name;  ///< Random, so that the path on another host cannot be mistaken for it.
   /// Set by a tap that has lost earlier stagers: the oldest step that it has not seen settled.
   std::optional<uint64_t> resume_step;
+  bool opens_alone = false;  ///< As in the frame of that step.
 };
 
 /// Tells a tap which operators to run. A non-zero `swap` also asks for a Fence.

@@ -6,6 +6,11 @@
 
 namespace jitstager::wire {
 
+const Operator* Operator::for_array(std::string_view name) const {
+  const auto found = std::ranges::find(arrays, name, &Operator::array);
+  return found == arrays.end() ? nullptr : &*found;
+}
+
 const Operator& Version::for_rank(uint32_t rank) const {
   const auto found = std::find_if(ranks.rbegin(), ranks.rend(), [rank](const RankOperator& own) {
     return own.first <= rank && rank <= own.last;

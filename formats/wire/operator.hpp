@@ -19,8 +19,20 @@ struct Operator {
   std::map<std::string, std::string> parameters;  ///< Values as the user typed them.
   std::vector<std::string> fields;                ///< The columns to store; empty for all.
   std::vector<std::string> tags;  ///< The stored columns to give statistics and an index.
+  /// What the stagers do to each whole step: by option, its values as the user typed them.
+  /// Taps are not told.
+  std::map<std::string, std::vector<std::string>> transforms;
 
+  /// Those for the cells of arrays, each with the array's name and the region of it to store.
+  std::vector<Operator> arrays;
+  std::string array;
+  std::string region;
+
+  /// Whether taps keep the records as they are.
   bool is_empty() const { return source.empty() && fields.empty() && tags.empty(); }
+  bool is_given() const { return !is_empty() || !transforms.empty() || !arrays.empty(); }
+  /// Null if the array has none.
+  const Operator* for_array(std::string_view name) const;
   bool operator==(const Operator&) const = default;
 };
 

@@ -97,6 +97,23 @@ ByStep<std::map<uint32_t, Path>> spill_files(const Path& spill) {
   return files;
 }
 
+void displace_spill_file(const Path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return;
+  std::filesystem::rename(path, fmt::format("{}.{}.displaced", path.string(), status.st_ino));
+}
+
+std::vector<Path> displaced_spill_files(const Path& spill) {
+  std::vector<Path> files;
+  for (const Path& directory : posix::list_directory(spill)) {
+    if (!numbered(directory, ".rank")) continue;
+    for (const Path& path : posix::list_directory(directory)) {
+      if (path.extension() == ".displaced") files.push_back(path);
+    }
+  }
+  return files;
+}
+
 void tidy_spill_directory(const Path& spill) {
   for (const Path& directory : posix::list_directory(spill)) {
     if (!numbered(directory, ".rank")) continue;

@@ -15,6 +15,12 @@ namespace jitstager::wire {
 template <class Files>
 using ByStep = std::map<std::string, std::map<uint64_t, Files>>;
 
+/// The step after the last of a map by step.
+template <class Steps>
+uint64_t after_last(const Steps& steps) {
+  return steps.empty() ? 0 : steps.rbegin()->first + 1;
+}
+
 class RunDirectory {
  public:
   explicit RunDirectory(const Path& root)
@@ -53,6 +59,10 @@ std::map<uint64_t, Path> spill_files_of(const Path& spill, const std::string& st
                                         uint32_t rank);
 /// All spill files, innermost by rank.
 ByStep<std::map<uint32_t, Path>> spill_files(const Path& spill);
+/// Renames an earlier simulation's spill file, if there is one at `path`, since its step's number
+/// has been given out again.
+void displace_spill_file(const Path& path);
+std::vector<Path> displaced_spill_files(const Path& spill);
 /// Removes the files that killed taps left half written, and the directories that are then empty.
 void tidy_spill_directory(const Path& spill);
 

@@ -53,11 +53,40 @@ Table Table::select(const std::vector<size_t>& indices) const {
   return part;
 }
 
+Table Table::beside(const Table& more) const {
+  Table both = *this;
+  both.schema.insert(both.schema.end(), more.schema.begin(), more.schema.end());
+  both.columns.insert(both.columns.end(), more.columns.begin(), more.columns.end());
+  both.owner = std::make_shared<std::pair<decltype(owner), decltype(owner)>>(owner, more.owner);
+  return both;
+}
+
+void Table::take(std::span<const uint64_t> picks, const Table& into, uint64_t first) const {
+  for (size_t c = 0; c < schema.size(); ++c) {
+    visit_type(schema[c].type, [&]<class Value>(Value) {
+      constexpr size_t size = sizeof(Value);
+      const char* from = columns[c];
+      char* to = into.columns[c] + first * size;
+      for (size_t i = 0; i < picks.size(); ++i)
+        std::memcpy(to + i * size, from + picks[i] * size, size);
+    });
+  }
+}
+
+Table Table::take(std::span<const uint64_t> picks) const {
+  Table taken = allocate(schema, picks.size());
+  take(picks, taken);
+  return taken;
+}
+
 Table concatenate(const std::vector<Table>& tables) {
-  if (tables.size() == 1) return tables.front();
+  return tables.size() == 1 ? tables.front() : copy_of(tables.at(0).schema, tables);
+}
+
+Table copy_of(const Schema& schema, const std::vector<Table>& tables) {
   uint64_t rows = 0;
   for (const Table& table : tables) rows += table.rows;
-  Table whole = Table::allocate(tables.at(0).schema, rows);
+  Table whole = Table::allocate(schema, rows);
   for (size_t c = 0; c < whole.schema.size(); ++c) {
     char* next = whole.columns[c];
     for (const Table& table : tables) next = std::ranges::copy(table.bytes(c), next).out;

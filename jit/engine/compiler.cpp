@@ -49,6 +49,16 @@ void warn_of_idle_snippet(const KernelPlan& plan, const Roles& roles, Report& re
   }
 }
 
+std::vector<std::string> columns_behind(const std::set<std::string>& members,
+                                        const RecordModel& model) {
+  std::vector<std::string> names;
+  for (const RecordModel::Value& value : model.values()) {
+    if (members.contains(value.member))
+      names.push_back((value.input ? model.values()[*value.input] : value).column.name);
+  }
+  return names;
+}
+
 /// What the front end makes of a snippet.
 struct Reading {
   Reading(llvm::LLVMContext& context, const std::string& triple, const KernelPlan& plan,
@@ -92,16 +102,24 @@ Compilation compile_plan(KernelPlan plan) {
   Compilation result{.outcome = Compilation::Outcome::compiled,
                      .diagnostics = report.text(),
                      .parameters = roles.parameters,
+                     .has_filter = !roles.filters.empty(),
                      .has_batch = roles.batch.has_value(),
                      .has_schedule = roles.schedule.has_value(),
+                     .condition = roles.condition,
                      .needs = roles.features.needs,
                      .arguments = roles.argument_names(),
                      .attributes = plan.layout.attributes};
+  result.columns_read = roles.reads_whole_record ? column_names(plan.layout.columns)
+                                                 : columns_behind(roles.members_read, model);
+  if (roles.pair) result.pair_columns = columns_behind(roles.members_paired, model);
   if (plan.guess_columns && !roles.schedule) return result;
   if (plan.guess_columns) plan.op.fields = plan.op.tags = {};
   std::vector<Output> outputs;
   try {
     outputs = choose_outputs(model, roles, plan.op.fields);
+    // A cell's indices are no part of what is stored.
+    if (!plan.op.array.empty())
+      std::erase_if(outputs, [](const Output& output) { return output.column.implied; });
     for (const Output& output : outputs) {
       result.output.push_back(output.column);
       if (output.field != nullptr) result.new_columns.push_back(output.column.name);

@@ -2,21 +2,11 @@
 
 #include "jit/frontend/ast.hpp"
 #include "jit/frontend/inspection.hpp"
+#include "jit/frontend/reach.hpp"
 #include "jit/source/prelude.hpp"
 
 namespace jitstager::jit {
 namespace {
-
-/// The member of `record` that `expression` names, if it names one.
-const RecordModel::Member* column_of(const clang::Stmt* expression, const RecordModel& model) {
-  const auto* access = llvm::dyn_cast<clang::MemberExpr>(expression);
-  const auto* field =
-      access != nullptr ? llvm::dyn_cast<clang::FieldDecl>(access->getMemberDecl()) : nullptr;
-  if (field == nullptr || field->getParent()->getName() != "record" || !is_from_prelude(*field)) {
-    return nullptr;
-  }
-  return model.find_member(field->getName());
-}
 
 /// An array column's C array has holes, such as c_stress[0], which are no columns.
 void guard_index(clang::ArraySubscriptExpr& subscript, clang::ASTContext& ast,
@@ -78,6 +68,28 @@ bool reaches_whole_record(const clang::Stmt* statement, const RecordModel& model
 }
 
 }  // namespace
+
+const RecordModel::Member* column_of(const clang::Stmt* expression, const RecordModel& model) {
+  const auto* access = llvm::dyn_cast<clang::MemberExpr>(expression);
+  const auto* field =
+      access != nullptr ? llvm::dyn_cast<clang::FieldDecl>(access->getMemberDecl()) : nullptr;
+  if (field == nullptr || field->getParent()->getName() != "record" || !is_from_prelude(*field)) {
+    return nullptr;
+  }
+  return model.find_member(field->getName());
+}
+
+void inspect_pair(const clang::FunctionDecl& function, const SnippetContext& context) {
+  for (const clang::ValueDecl* reached : Reach(function).declarations) {
+    for (const clang::Stmt* statement : statements_under(reached->getBody())) {
+      const bool reads_all = reaches_whole_record(statement, context.model);
+      const RecordModel::Member* named = column_of(statement, context.model);
+      for (const RecordModel::Member& member : context.model.members()) {
+        if (reads_all || &member == named) context.roles.members_paired.insert(member.name);
+      }
+    }
+  }
+}
 
 void inspect_columns(clang::FunctionDecl& function, const SnippetContext& context) {
   llvm::DenseSet<const clang::Stmt*> subscripted;

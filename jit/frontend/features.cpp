@@ -52,7 +52,8 @@ class Collector {
     }
     for (const clang::FunctionDecl* function : functions) {
       if (has_role(*function, "HISTOGRAM")) add_histogram(*function);
-      for (const char* role : {"FILTER", "FIELD", "BATCH", "HISTOGRAM", "STEER", "SCHEDULE"}) {
+      for (const char* role :
+           {"FILTER", "FIELD", "BATCH", "HISTOGRAM", "STEER", "SCHEDULE", "PAIR"}) {
         if (has_role(*function, role)) follow(*function, role);
       }
     }
@@ -109,6 +110,9 @@ class Collector {
       const int64_t place = call->getArg(0)->EvaluateKnownConstInt(ast_).getExtValue();
       if (role == "SCHEDULE") {
         fail(call->getBeginLoc(), "a SCHEDULE function sees no records, and so no features");
+      } else if (role == "PAIR") {
+        fail(call->getBeginLoc(),
+             "a PAIR function cannot use features; give it a FIELD or a PARAM");
       } else if (name == "__js_global") {
         add_feature(*call, place, role == "STEER");
       } else if (role == "STEER" || role == "HISTOGRAM") {

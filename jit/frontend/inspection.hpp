@@ -15,6 +15,7 @@ class CodeGenerator;
 class Decl;
 class FunctionDecl;
 class Preprocessor;
+class Stmt;
 }  // namespace clang
 
 namespace jitstager::jit {
@@ -47,5 +48,13 @@ void enforce_rules(const clang::Decl& declaration);
 
 /// columns.cpp: notes which columns are read, and checks or guards the indices of array columns.
 void inspect_columns(clang::FunctionDecl& function, const SnippetContext& context);
+
+/// columns.cpp: notes the columns that a PAIR function, and all that it calls, can read.
+void inspect_pair(const clang::FunctionDecl& function, const SnippetContext& context);
+/// columns.cpp: the member of `record` that an expression names, if it names one.
+const RecordModel::Member* column_of(const clang::Stmt* expression, const RecordModel& model);
+
+/// condition.cpp: for the function that an expression has become.
+Condition find_condition(const clang::FunctionDecl& filter, const RecordModel& model);
 
 }  // namespace jitstager::jit

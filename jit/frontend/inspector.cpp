@@ -53,6 +53,11 @@ class Inspector : public clang::ASTConsumer {
       auto* function = llvm::dyn_cast<clang::FunctionDecl>(declaration);
       if (function == nullptr || !function->doesThisDeclarationHaveABody()) continue;
       inspect_columns(*function, context_);
+      if (context_.report.snippet().is_expression() && has_role(*function, "FILTER") &&
+          context_.roles.filters.size() == 1) {
+        context_.roles.condition = find_condition(*function, context_.model);
+      }
+      if (has_role(*function, "PAIR")) pair_ = function;
       define_constant_arithmetic(*function);
       fault_at_closing_brace(*function);
     }
@@ -62,12 +67,14 @@ class Inspector : public clang::ASTConsumer {
   void HandleTranslationUnit(clang::ASTContext& ast) override {
     if (context_.has_cohort_words && !ast.getDiagnostics().hasErrorOccurred()) {
       collect_features(ast, context_, generator_);
+      if (pair_ != nullptr) inspect_pair(*pair_, context_);
     }
   }
 
  private:
   const SnippetContext& context_;
   clang::CodeGenerator& generator_;
+  const clang::FunctionDecl* pair_ = nullptr;
 };
 
 }  // namespace

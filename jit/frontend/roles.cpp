@@ -50,6 +50,14 @@ std::optional<RoleFunction> in_role(const clang::FunctionDecl& function, const s
     if (result->isBooleanType() && takes_one(function, "request"))
       return RoleFunction{name, "__js_schedule"};
     form = "bool f(request q)";
+  } else if (role == "PAIR") {
+    const auto takes = [&function](unsigned p) { return function.getParamDecl(p)->getType(); };
+    if (result->isBooleanType() && function.getNumParams() == 3 &&
+        is_prelude_struct(takes(0), "record") && is_prelude_struct(takes(1), "record") &&
+        takes(2)->isSpecificBuiltinType(clang::BuiltinType::Double)) {
+      return RoleFunction{name, "__js_pair"};
+    }
+    form = "bool f(record a, record b, double distance)";
   } else if (auto of_record = as_record_function(function)) {
     return of_record;
   }
@@ -69,6 +77,7 @@ void collect_function(const clang::FunctionDecl& function, const std::string& ro
   std::optional<RoleFunction>& single = role == "BATCH"    ? roles.batch
                                         : role == "WEIGHT" ? roles.weight
                                         : role == "STEER"  ? roles.steer
+                                        : role == "PAIR"   ? roles.pair
                                                            : roles.schedule;
   if (single) {
     refuse_at(function, "a snippet may have one " + role + " function, and '" + single->name +
@@ -118,7 +127,8 @@ void collect_role(const clang::Decl& declaration, Roles& roles) {
     if (variable == nullptr) return refuse_at(declaration, "PARAM goes before a variable");
     collect_parameter(*variable, roles);
   }
-  for (const std::string role : {"FILTER", "FIELD", "BATCH", "WEIGHT", "STEER", "SCHEDULE"}) {
+  for (const std::string role :
+       {"FILTER", "FIELD", "BATCH", "WEIGHT", "STEER", "SCHEDULE", "PAIR"}) {
     if (!has_role(declaration, role)) continue;
     if (function == nullptr) return refuse_at(declaration, role + " goes before a function");
     if (function->doesThisDeclarationHaveABody()) collect_function(*function, role, roles);

@@ -132,7 +132,7 @@ class FeatureWriter {
     if (roles_.schedule) line("bool {}(struct KernelRequest q);", roles_.schedule->symbol);
 
     line("INLINE bool run_aside(int task, double *results) {{");
-    line("  if (task < task_evaluate) return false;");
+    line("  if (task < task_evaluate || task == task_pairs) return false;");
     line("  const int given = 0;");
     line("  int fault = 0;");
     for (size_t e = 0; e < expressions.size(); ++e) {

@@ -78,6 +78,7 @@ class KernelWriter {
     line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SURVEYS = {:d},",
          !roles_.filters.empty(), roles_.batch.has_value(), roles_.has_loops,
          !roles_.features.needs.is_empty());
+    line("  HAS_PAIR = {:d},", roles_.pair.has_value());
     using enum wire::Strategy;
     line("  TWO_PASS = {:d}, SPARSE = {:d}, DENSE = {:d}, CLUSTERED = {:d},",
          plan_.strategy == two_pass, plan_.strategy == sparse, plan_.strategy == dense,
@@ -116,6 +117,9 @@ class KernelWriter {
     for (const RoleFunction& function : roles_.filters) text_ += declare(function);
     for (const RoleFunction& function : roles_.fields) text_ += declare(function);
     if (roles_.batch) line("void {}(batch b);", roles_.batch->symbol);
+    if (roles_.pair) line("bool {}(record a, record b, double distance);", roles_.pair->symbol);
+    line("INLINE bool is_pair(record a, record b, double distance) {{ return {}; }}",
+         roles_.pair ? roles_.pair->symbol + "(a, b, distance)" : "true");
     line("INLINE void run_batch(batch b) {{ {} }}",
          roles_.batch ? roles_.batch->symbol + "(b);" : "");
 

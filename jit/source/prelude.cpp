@@ -58,7 +58,7 @@ std::string index_check_name(const std::string& member) { return "__js_index_" +
 
 bool mentions_cohort_words(std::string_view c) {
   static const std::set<std::string_view> words = {
-      "has_column", "near", "kept_before", "HISTOGRAM", "SCHEDULE", "STEER", "WEIGHT"};
+      "has_column", "near", "kept_before", "HISTOGRAM", "PAIR", "SCHEDULE", "STEER", "WEIGHT"};
   return std::ranges::any_of(find_words(c), [](const Word& word) {
     return !word.is_member() && (word.text.starts_with("global_") || words.contains(word.text));
   });

@@ -61,6 +61,9 @@ struct Roles {
   std::optional<RoleFunction> weight;
   std::optional<RoleFunction> steer;
   std::optional<RoleFunction> schedule;
+  std::optional<RoleFunction> pair;
+  std::set<std::string> members_paired;  ///< Those that PAIR can read.
+  Condition condition;
   FeatureRoles features;
   std::vector<Parameter> parameters;
   std::set<std::string> members_read;
@@ -74,7 +77,7 @@ struct Roles {
     const auto add = [&all](const std::optional<RoleFunction>& function) {
       if (function) all.push_back(*function);
     };
-    for (const auto& single : {batch, steer, schedule}) add(single);
+    for (const auto& single : {batch, steer, schedule, pair}) add(single);
     for (const Source& source : features.sources()) add(source.function);
     for (const Level& level : features.levels) add(level.function);
     return all;

@@ -1,44 +1,48 @@
-// The command socket of stager 0. Connections are served on threads of their own, so that a slow
-// or hostile client cannot hold up the run.
+// A stager's command socket. Connections are served on threads of their own, so that a slow or
+// hostile client cannot hold up the run.
 #pragma once
 
 #include <functional>
 #include <future>
 #include <list>
-#include <memory>
 #include <thread>
 
 #include "formats/posix/file.hpp"
 #include "formats/wire/json.hpp"
+#include "formats/wire/table.hpp"
 
 namespace jitstager::stager {
 
-struct Command {
-  std::string name;
-  Json arguments;
-  /// An exception set here becomes the client's.
-  std::promise<Json> answer;
+struct Answer {
+  Json json;
+  std::vector<wire::Table> values;  ///< Their columns' bytes follow the JSON.
 };
 
 class CommandServer {
  public:
-  /// `deliver` gets each authentic command, on the connection's thread.
-  CommandServer(const std::string& host, std::string key,
-                std::function<void(std::shared_ptr<Command>)> deliver);
-  /// Waits for open connections, so answer or destroy their commands first.
+  /// Gets each authentic command, on the connection's thread. What it throws becomes the client's.
+  using Handler = std::function<Answer(const std::string& name, const Json& arguments)>;
+
+  CommandServer(const std::string& host, std::string key, Handler handler);
+  /// Waits for the handlers, so let them return first. Clients that do not read are cut off.
   ~CommandServer();
 
   uint16_t port() const;
 
  private:
+  struct Connection {
+    posix::File socket;
+    std::future<void> served;
+  };
+
   void accept_loop();
   void serve(const posix::File& socket) const;
-  Json reply_to(const std::string& request) const;
+  Answer reply_to(const std::string& request) const;
 
   std::string key_;
-  std::function<void(std::shared_ptr<Command>)> deliver_;
+  Handler handler_;
   posix::File listener_;
-  std::list<std::future<void>> connections_;
+  std::list<Connection> connections_;
   std::thread acceptor_;
 };
 

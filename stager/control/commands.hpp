@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "stager/control/schedule.hpp"
+#include "stager/control/transforms.hpp"
 
 namespace jitstager::stager {
 
@@ -19,6 +20,8 @@ struct Change {
   std::vector<std::pair<uint32_t, uint32_t>> ranks;  ///< If any, `op` is for these alone.
   std::optional<uint64_t> at_step;
   std::optional<std::vector<std::string>> tags;
+  TransformOptions transforms;         ///< They outlast a change of snippet.
+  std::vector<wire::Operator> arrays;  ///< Each replaces that of its array, and so do they.
 };
 
 /// A change of how a run works, which alters no result and so makes no version.
@@ -50,8 +53,5 @@ JITSTAGER_DECLARE_JSON(ChangeResult);
 /// Sends a command ("change", "adjust", "status" or "stop") to the run in `out`, and returns its
 /// answer. A refusal is thrown as it was at the stager, as Error or UsageError.
 Json send_command(const std::string& out, const std::string& name, const Json& arguments = {});
-
-/// The longest request or reply. It leaves room for the largest snippet.
-constexpr size_t max_command_size = 1 << 20;
 
 }  // namespace jitstager::stager

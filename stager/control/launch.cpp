@@ -2,18 +2,13 @@
 
 #include <algorithm>
 
-namespace jitstager::files {
-
-JITSTAGER_DEFINE_JSON(Storage, compression, precision)
-
-}  // namespace jitstager::files
-
 namespace jitstager::stager {
 
 JITSTAGER_DEFINE_JSON(Launch, out, existing, operators, histories, skip_on_mismatch, taps,
-                      chooses_strategy, max_overhead, storage, stager_memory, schedule,
-                      waits_for_lost_taps, rewinds, first_steps, interface, provider,
-                      first_tap_timeout, cook_time_limit, launcher_pid)
+                      chooses_strategy, max_overhead, storage, stager_memory, schedule, stores,
+                      upstream, upstream_stream, compactor_without, waits_for_lost_taps, rewinds,
+                      first_steps, interface, provider, first_tap_timeout, cook_time_limit,
+                      launcher_pid)
 
 const wire::Operator& Launch::operator_for(const std::string& stream) const {
   static const wire::Operator keep_all;
@@ -23,7 +18,7 @@ const wire::Operator& Launch::operator_for(const std::string& stream) const {
 }
 
 bool Launch::has_operator() const {
-  return std::ranges::any_of(operators, [](const auto& entry) { return !entry.second.is_empty(); });
+  return std::ranges::any_of(operators, [](const auto& entry) { return entry.second.is_given(); });
 }
 
 }  // namespace jitstager::stager

@@ -4,7 +4,9 @@
 #include <map>
 #include <string>
 
-#include "formats/files/storage.hpp"
+#include <set>
+
+#include "formats/files/step_header.hpp"
 #include "stager/control/schedule.hpp"
 
 namespace jitstager::stager {
@@ -25,6 +27,12 @@ struct Launch {
   files::Storage storage;
   uint64_t stager_memory = uint64_t{4} << 30;
   Schedule schedule;
+  bool stores = true;  ///< Or else steps only go to subscribers.
+  /// The run whose stream this one takes in, in place of a simulation's.
+  std::string upstream;
+  std::string upstream_stream;
+  /// The parts of the compactor that are switched off.
+  std::set<std::string> compactor_without;
   bool waits_for_lost_taps = false;
   bool rewinds = false;
   /// Set by the ledger if it rewinds: for each stream, the first step that is this launch's.
@@ -46,11 +54,3 @@ struct Launch {
 JITSTAGER_DECLARE_JSON(Launch);
 
 }  // namespace jitstager::stager
-
-namespace jitstager::files {
-
-NLOHMANN_JSON_SERIALIZE_ENUM(Compression, {{Compression::none, "none"},
-                                           {Compression::deflate, "deflate"},
-                                           {Compression::zstd, "zstd"}})
-
-}  // namespace jitstager::files

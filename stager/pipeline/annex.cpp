@@ -8,6 +8,7 @@
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/posix/console.hpp"
 #include "specializer/statistics.hpp"
+#include "stager/transform/index.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -57,57 +58,10 @@ void add_statistics(const std::string& path, const std::vector<features::Moments
   }
 }
 
-/// `blocks` are one column's, in rank order.
-void add_tag(const std::string& path, const std::vector<const features::Tag*>& blocks,
-             Datasets& datasets) {
-  features::Bins bins;
-  for (const features::Tag* block : blocks) bins = bins.with(block->bins);
-  features::Moments whole;
-  std::vector<features::Moments> moments;
-  std::vector<uint64_t> ranks;
-  std::vector<uint64_t> first_rows{0};
-  std::vector<uint64_t> block_counts(blocks.size() * bins.size());
-  std::vector<std::vector<uint64_t>> rows(bins.size());
-  for (const features::Tag* block : blocks) {
-    for (size_t own = 0; own < block->members.size(); ++own) {
-      const size_t bin = bins.holding(block->bins, own);
-      for (const uint64_t row : block->members[own].members()) {
-        rows[bin].push_back(first_rows.back() + row);
-        ++block_counts[ranks.size() * bins.size() + bin];
-      }
-    }
-    whole.merge(block->moments);
-    moments.push_back(block->moments);
-    ranks.push_back(block->rank);
-    first_rows.push_back(first_rows.back() + block->rows);
-  }
-
-  std::vector<double> edges;
-  std::vector<uint64_t> counts;
-  std::vector<uint64_t> offsets{0};
-  std::string bitmaps;
-  for (size_t bin = 0; bin < bins.size(); ++bin) {
-    edges.push_back(bins.edge(bin));
-    counts.push_back(rows[bin].size());
-    bitmaps += features::IdSet(rows[bin]).encode();
-    offsets.push_back(bitmaps.size());
-  }
-  edges.push_back(bins.edge(bins.size()));
-  add_statistics(path, {whole}, false, datasets);
-  add_statistics(path + "blocks/", moments, true, datasets);
-  datasets.insert(datasets.end(), {Dataset::of<double>(path + "edges", edges),
-                                   Dataset::of<uint64_t>(path + "counts", counts),
-                                   Dataset::of_bytes(path + "bitmaps", bitmaps),
-                                   Dataset::of<uint64_t>(path + "bitmap_offsets", offsets),
-                                   Dataset::of<uint64_t>(path + "blocks/rank", ranks),
-                                   Dataset::of<uint64_t>(path + "blocks/row_offsets", first_rows),
-                                   Dataset::of<uint64_t>(path + "blocks/counts", block_counts)});
-  datasets.back().shape = {blocks.size(), bins.size()};
-}
-
 std::optional<features::Briefing> briefing_after(const Path& path, const std::string& stream,
                                                  uint64_t step) {
-  for (const Dataset& dataset : files::read_step_header(path, stream, step).annex) {
+  for (const Dataset& dataset :
+       files::read_step_header(path, stream, step, files::annex_under(briefing_dataset)).annex) {
     if (dataset.path == briefing_dataset)
       return from_binary(dataset.bytes).get<features::Briefing>();
   }
@@ -115,6 +69,26 @@ std::optional<features::Briefing> briefing_after(const Path& path, const std::st
 }
 
 }  // namespace
+
+void add_tag(const std::string& path, std::span<const features::Tag> blocks, Datasets& datasets) {
+  features::Moments whole;
+  std::vector<features::Moments> moments;
+  std::vector<uint64_t> ranks;
+  std::vector<uint64_t> first_rows{0};
+  for (const features::Tag& block : blocks) {
+    whole.merge(block.moments);
+    moments.push_back(block.moments);
+    ranks.push_back(block.rank);
+    first_rows.push_back(first_rows.back() + block.rows);
+  }
+  add_statistics(path, {whole}, false, datasets);
+  add_statistics(path + "blocks/", moments, true, datasets);
+  const std::vector<uint64_t> counts = add_bitmaps(path, blocks, datasets);
+  datasets.insert(datasets.end(), {Dataset::of<uint64_t>(path + "blocks/rank", ranks),
+                                   Dataset::of<uint64_t>(path + "blocks/row_offsets", first_rows),
+                                   Dataset::of<uint64_t>(path + "blocks/counts", counts)});
+  datasets.back().shape = {blocks.size(), counts.size() / blocks.size()};
+}
 
 void attach_annex(const Tally& tally, const Findings& findings, files::StepHeader& header) {
   const features::Briefing& next = findings.briefing;
@@ -131,8 +105,8 @@ void attach_annex(const Tally& tally, const Findings& findings, files::StepHeade
   for (const features::Histogram& histogram : survey.histograms)
     add_histogram(histogram, header.annex);
 
-  std::map<std::string, std::vector<const features::Tag*>> tags;
-  for (const features::Tag& tag : survey.tags) tags[tag.column].push_back(&tag);
+  std::map<std::string, std::vector<features::Tag>> tags;
+  for (const features::Tag& tag : survey.tags) tags[tag.column].push_back(tag);
   const std::vector<files::RecordName> names = files::name_records(header.schema);
   for (const auto& [column, blocks] : tags) {
     add_tag("tags/" + names.at(find_column(header.schema, column).value()).path() + "/", blocks,

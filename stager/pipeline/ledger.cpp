@@ -6,6 +6,7 @@
 #include "formats/files/hdf5/openpmd_reader.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "stager/control/transforms.hpp"
 #include "stager/pipeline/annex.hpp"
 
 namespace jitstager::stager {
@@ -56,17 +57,21 @@ Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()
     spill_directories_.insert(launch_.taps.spill_directory);
     launched_before_ = true;
   }
+  launch_.out = directory_.root();
+  rewinds_ = launch_.rewinds;
   if (past.format_version < files::journal_format_version) journal_.add_format_version();
   inherited_ = histories_ = past.histories;
   superseded_ = past.superseded;
   rewound_ = past.rewound;
-  for (const auto& [stream, steps] : past.steps)
-    last_timesteps_[stream] = steps.rbegin()->second.timestep;
+  for (const auto& [stream, steps] : past.steps) {
+    if (steps.rbegin()->second.only_streamed) after_stored_[stream] = wire::after_last(steps);
+  }
   for (const auto& [hash, source] : past.kernels) kernels_.insert(hash);
   for (const auto& [stream, steps] : directory_.step_files())
-    next_steps_[stream] = steps.rbegin()->first + 1;
+    after_stored_[stream] = std::max(after_stored_[stream], wire::after_last(steps));
+  next_steps_ = after_stored_;
   for (const auto& [stream, gaps] : past.gaps) {
-    next_steps_[stream] = std::max(next_steps_[stream], gaps.rbegin()->first + 1);
+    next_steps_[stream] = std::max(next_steps_[stream], wire::after_last(gaps));
     for (const auto& [step, gap] : gaps) gaps_.emplace(stream, step);
   }
   fs::remove_all(directory_.live());
@@ -84,6 +89,7 @@ void Ledger::start(Launch launch) {
   if (launch.existing != Launch::Existing::append) erase_run();
   if (launched_before_ && !launch.has_operator()) launch.operators = launch_.operators;
   const Launch previous = std::exchange(launch_, std::move(launch));
+  rewinds_ = launch_.rewinds;
   rewound_.clear();
   for (const std::string& stream : launch_.rewinds ? streams() : std::vector<std::string>())
     launch_.first_steps[stream] = next_step(stream);
@@ -92,7 +98,7 @@ void Ledger::start(Launch launch) {
     entry.erase(passing);
   journal_.add_launch(entry);
   resume_operators(previous);
-  saw_step_ = operator_fitted_ = failed_ = false;
+  saw_step_ = operator_fitted_ = transformed_ = refused_transforms_ = failed_ = false;
 }
 
 void Ledger::erase_run() {
@@ -105,6 +111,7 @@ void Ledger::erase_run() {
         for (const auto& [rank, path] : ranks) fs::remove(path);
       }
     }
+    for (const Path& path : wire::displaced_spill_files(spill)) fs::remove(path);
     wire::tidy_spill_directory(spill);
   }
   journal_.clear();
@@ -114,7 +121,7 @@ void Ledger::erase_run() {
   kernels_.clear();
   inherited_.clear();
   superseded_.clear();
-  last_timesteps_.clear();
+  after_stored_.clear();
   launched_before_ = false;
 }
 
@@ -194,10 +201,8 @@ wire::History Ledger::versions_from(const std::string& stream, uint64_t step) {
 uint64_t Ledger::next_step(const std::string& stream) const {
   uint64_t next = 0;
   // Steps that wait in a spill directory keep their numbers.
-  for (const Path& spill : spill_directories()) {
-    const auto waiting = wire::spill_files(spill)[stream];
-    if (!waiting.empty()) next = std::max(next, waiting.rbegin()->first + 1);
-  }
+  for (const Path& spill : spill_directories())
+    next = std::max(next, wire::after_last(wire::spill_files(spill)[stream]));
   const std::scoped_lock lock(mutex_);
   return next_steps_.contains(stream) ? std::max(next, next_steps_.at(stream)) : next;
 }
@@ -209,8 +214,8 @@ void Ledger::add_version(const std::string& stream, const wire::Version& version
 }
 
 uint64_t Ledger::after_last_stored(const std::string& stream) const {
-  const auto steps = directory_.step_files()[stream];
-  return steps.empty() ? 0 : steps.rbegin()->first + 1;
+  const std::scoped_lock lock(mutex_);
+  return after_stored_.contains(stream) ? after_stored_.at(stream) : 0;
 }
 
 void Ledger::reinstate_operators(const std::string& stream) {
@@ -242,7 +247,7 @@ std::map<uint64_t, Path> Ledger::standing_steps(const std::string& stream, uint6
 
 void Ledger::expect_restart(const std::string& stream, uint64_t step) {
   const std::scoped_lock lock(mutex_);
-  if (!launch_.rewinds) return;
+  if (!rewinds_) return;
   launch_.first_steps[stream] = step;
   rewound_.erase(stream);
 }
@@ -259,7 +264,8 @@ void Ledger::rewind(const std::string& stream, uint64_t step, int64_t timestep) 
   std::set<uint64_t> overtaken;
   int64_t later = INT64_MAX;
   for (auto file = steps.rbegin(); file != steps.rend(); ++file) {
-    const int64_t then = files::read_step_header(file->second, stream, file->first).info.timestep;
+    const int64_t then =
+        files::read_step_header(file->second, stream, file->first, files::no_annex).info.timestep;
     // Before a reset of the timestep lies another part of the simulation.
     if (then < timestep || then > std::exchange(later, then)) break;
     overtaken.insert(file->first);
@@ -272,7 +278,11 @@ void Ledger::rewind(const std::string& stream, uint64_t step, int64_t timestep) 
   const std::scoped_lock lock(mutex_);
   superseded_[stream].merge(overtaken);
   rewound_.insert(stream);
-  last_timesteps_.erase(stream);
+  if (const std::string bonds = bonds_stream(stream);
+      after_stored_.contains(bonds) && !histories_.contains(bonds)) {
+    const std::set<uint64_t>& all = superseded_[bonds] = superseded_[stream];
+    journal_.add_rewind(bonds, timestep, all);
+  }
 }
 
 features::Briefing Ledger::recall(const std::string& stream, uint64_t step) const {
@@ -289,7 +299,10 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
       fmt::format("step {} of '{}' (timestep {})", summary.step, summary.stream, summary.timestep);
   const std::string topic = fmt::format("{} {} ", summary.stream, summary.version);
   std::unique_lock lock(mutex_);
-  const wire::Version version = version_at(history_of(summary.stream), summary.step);
+  const wire::History& history = history_of(summary.stream);
+  const wire::Version version =
+      summary.spilled_as ? *std::ranges::find(history, summary.version, &wire::Version::number)
+                         : version_at(history, summary.step);
   saw_step_ = true;
   operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() && !tally.schema.empty();
   std::string gap = tally.problem;
@@ -330,13 +343,21 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
         summary.stream + " precision " + name,
         fmt::format("{} has no floating-point column '{}' for --precision to round", step, name));
   }
+  const bool has_tapped_bonds = histories_.contains(bonds_stream(summary.stream));
   lock.unlock();
+
   if (!gap.empty()) {
     note_gap({summary.stream, summary.step, summary.timestep, gap});
     return std::nullopt;
   }
 
   files::StepHeader header{summary, tally.info, version, tally.schema, {}, launch_.storage};
+  header.began = tally.began;
+  header.interval_began = tally.interval_began;
+  if (has_tapped_bonds && version.op.transforms.contains("bonds")) {
+    header.summary.untransformed = fmt::format(
+        "--bonds would make a stream '{}', and the run has one", bonds_stream(summary.stream));
+  }
   // No kernel ran on a step without records, and nothing in it is unfiltered.
   if (summary.records_in == 0) header.summary.mismatch.clear();
   if (header.summary.placement.empty())
@@ -351,17 +372,30 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
 void Ledger::note_stored(const files::StepSummary& summary) {
   {
     const std::scoped_lock lock(mutex_);
-    const bool is_newest = summary.step + 1 >= next_steps_[summary.stream];
-    next_steps_[summary.stream] = std::max(next_steps_[summary.stream], summary.step + 1);
-    int64_t& last = last_timesteps_.try_emplace(summary.stream, summary.timestep).first->second;
-    if (is_newest && std::exchange(last, summary.timestep) > summary.timestep && launch_.rewinds) {
-      warn_once(summary.stream + " back",
-                fmt::format("'{}' goes back to timestep {} at step {}, which did not open it under "
-                            "these stagers, so --rewind supersedes nothing there",
-                            summary.stream, summary.timestep, summary.step));
+    for (auto* ends : {&next_steps_, &after_stored_})
+      (*ends)[summary.stream] = std::max((*ends)[summary.stream], summary.step + 1);
+    if (!summary.derived_from.empty() && summary.faults.count > 0) {
+      warn_once(
+          fmt::format("{} {} faults", summary.stream, summary.version),
+          fmt::format(
+              "step {} of '{}': PAIR faulted on {} pairs, which are kept; the first at line {}: {}",
+              summary.step, summary.stream, summary.faults.count, summary.faults.line,
+              describe(summary.faults.kind)));
     }
   }
   journal_.add_step(summary);
+}
+
+void Ledger::note_transforms(const files::StepSummary& summary) {
+  const std::scoped_lock lock(mutex_);
+  if (summary.records_out == 0) return;
+  (summary.untransformed.empty() ? transformed_ : refused_transforms_) = true;
+  if (summary.untransformed.empty()) return;
+  warn_once(
+      fmt::format("{} {} transforms", summary.stream, summary.version),
+      fmt::format(
+          "step {} of '{}' is left as it came, as is any other that the transforms refuse: {}",
+          summary.step, summary.stream, summary.untransformed));
 }
 
 void Ledger::note_gap(const files::Gap& gap) {
@@ -376,7 +410,13 @@ void Ledger::note_gap(const files::Gap& gap) {
 int Ledger::verdict() const {
   const std::scoped_lock lock(mutex_);
   if (failed_) return 1;
-  if (saw_step_ && launch_.has_operator() && !operator_fitted_) {
+  if (refused_transforms_ && !transformed_) {
+    print_error("the transforms refused every step");
+    return 2;
+  }
+  const bool has_snippet = std::ranges::any_of(
+      launch_.operators, [](const auto& entry) { return !entry.second.is_empty(); });
+  if (saw_step_ && has_snippet && !operator_fitted_) {
     print_error(fmt::format("the operator never fitted any stream; the streams were: {}",
                             fmt::join(streams(), ", ")));
     return 2;

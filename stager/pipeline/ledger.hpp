@@ -39,7 +39,7 @@ class Ledger {
   wire::History history(const std::string& stream);
   wire::History versions_from(const std::string& stream, uint64_t step);
   uint64_t next_step(const std::string& stream) const;
-  /// The step after the last that has a file.
+  /// The step after the last that has a file, or has been streamed in place of that.
   uint64_t after_last_stored(const std::string& stream) const;
   /// Returns once it is in the journal for good.
   void add_version(const std::string& stream, const wire::Version& version);
@@ -48,7 +48,10 @@ class Ledger {
   /// so those replace any that were added since.
   void reinstate_operators(const std::string& stream);
 
-  /// For a stream whose simulation starts again at this step, while the stagers stay.
+  /// Before start(): simulations that have met no launch belong to the coming one, which rewinds or
+  /// not.
+  void foresee(const Launch& launch) { rewinds_ = launch.rewinds; }
+  /// For a stream whose simulation starts again at this step.
   void expect_restart(const std::string& stream, uint64_t step);
   /// Whether the launch rewinds, and waits to learn the timestep of this step to do so.
   bool awaits_rewind(const std::string& stream, uint64_t step) const;
@@ -60,6 +63,8 @@ class Ledger {
   /// The header to store the step with; nothing if it has been journalled as a gap instead.
   std::optional<files::StepHeader> review(const Tally& tally, const Findings& findings);
   void note_stored(const files::StepSummary& summary);
+  /// For a step whose operator has transforms.
+  void note_transforms(const files::StepSummary& summary);
   /// Journals the gap, unless it already is.
   void note_gap(const files::Gap& gap);
 
@@ -85,12 +90,15 @@ class Ledger {
   std::map<std::string, wire::History> inherited_;  ///< As they were before this launch.
   std::map<std::string, std::set<uint64_t>> superseded_;
   std::set<std::string> rewound_;
-  std::map<std::string, int64_t> last_timesteps_;
+  std::map<std::string, uint64_t> after_stored_;
   std::map<std::string, uint64_t> next_steps_;
   std::set<std::pair<std::string, uint64_t>> gaps_;
   std::set<std::string> warned_;
   std::set<std::string> kernels_;
   bool launched_before_ = false;
+  bool rewinds_ = false;
+  bool transformed_ = false;
+  bool refused_transforms_ = false;
   bool saw_step_ = false;
   bool operator_fitted_ = false;
   std::atomic<bool> failed_ = false;

@@ -6,6 +6,7 @@
 
 #include "formats/posix/error.hpp"
 #include "jit/setup.hpp"
+#include "stager/pipeline/pair_kernel.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -19,7 +20,9 @@ class Proposer {
   wire::Version make(Proposal& proposal) const {
     wire::Version version = base();
     version.number = next_number(stream_.history);
+    const wire::Operator before = version.op;
     if (change_.op && change_.ranks.empty()) version = {version.number, 0, *change_.op};
+    version.op.transforms = changed(before.transforms, change_.transforms);
     if (change_.op || change_.to_version) version.assigned = {{"", version.number}};
     for (const auto& [name, value] : change_.parameters) version.assigned[name] = version.number;
     for (const auto& [first, last] : change_.ranks) give_ranks(version, first, last);
@@ -112,6 +115,10 @@ std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
   auto compilation = kernels.compile(plan);
   if (!compilation->ok()) throw UsageError("the operator is refused:\n" + compilation->diagnostics);
   const jit::Arguments arguments = jit::bind(compilation->parameters, op.parameters);
+  const Transforms transforms(op.transforms);
+  if (layout) transforms.check(compilation->output);
+  if (layout && transforms.bonds)
+    check_pair_columns(*compilation, layout->columns, compilation->output);
   if (layout && !compilation->needs.features.empty()) {
     const wire::StepInfo info{.attributes =
                                   std::vector<wire::Attribute>(layout->attributes.size())};

@@ -6,7 +6,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
-#include "stager/pipeline/step_sink.hpp"
+#include "stager/pipeline/storer.hpp"
 #include "stager/pipeline/whole_step.hpp"
 
 namespace jitstager::stager {
@@ -19,7 +19,11 @@ class Recoverer {
   Recoverer(Ledger& ledger, KernelShelf& kernels)
       : ledger_(ledger),
         kernels_(kernels),
-        sink_(make_step_files(ledger.directory(), ledger.launch().storage.compression)) {}
+        launch_(ledger.launch()),
+        storer_(launch_, kernels, &ledger) {
+    // What taps have spilled has reached no subscriber, so it is stored even under --no-store.
+    launch_.stores = true;
+  }
 
   const Recovery& result() const { return result_; }
 
@@ -38,15 +42,66 @@ class Recoverer {
     }
   }
 
+  /// Stores, after the stream's last step, those whose numbers later simulations have taken.
+  void recover_displaced(std::vector<Path> paths, const std::string& only_stream) {
+    std::ranges::move(displaced_, std::back_inserter(paths));
+    std::map<std::tuple<std::string, uint64_t, int64_t>, RankFiles> steps;
+    for (const Path& path : paths) {
+      try {
+        const wire::Frame frame = wire::read_spill_file(path).frame;
+        if (only_stream.empty() || frame.stream == only_stream)
+          steps[{frame.stream, frame.step, frame.info.timestep}][frame.rank] = path;
+      } catch (const Error& error) {
+        warn(error.what());
+        ++result_.unusable;
+      }
+    }
+    for (const auto& [key, files] : steps) renumber(files);
+  }
+
  private:
+  void renumber(const RankFiles& files) {
+    std::vector<wire::Block> blocks;
+    for (const auto& [rank, path] : files) blocks.push_back(wire::read_spill_file(path));
+    const wire::Frame first = blocks.front().frame;
+    if (!is_whole(files, first)) return;
+    const uint64_t step = ledger_.next_step(first.stream);
+    // A kill may have come between storing it and removing its files.
+    if (const auto last = summary_of(first.stream, step - 1);
+        last && last->spilled_as == first.step && last->timestep == first.info.timestep) {
+      return remove(files);
+    }
+    const wire::History history = ledger_.history(first.stream);
+    wire::Version version = version_at(history, first.step);
+    for (const wire::Block& block : blocks) {
+      const auto used = std::ranges::find(history, block.frame.version, &wire::Version::number);
+      if (used != history.end()) version = *used;
+    }
+    // The features that a later simulation left for this number are not its own.
+    const auto known =
+        std::make_shared<features::Knowledge>(features::Briefing{.step = first.step});
+    CookedStep cooked = cook_step(blocks, version, known, launch_, kernels_);
+    cooked.tally.summary.spilled_as = std::exchange(cooked.tally.summary.step, step);
+    warn(
+        fmt::format("timestep {} of '{}' was spilled as step {}, which a later simulation has "
+                    "taken, so it becomes step {}",
+                    first.info.timestep, first.stream, first.step, step));
+    if (store(cooked)) remove(files);
+  }
+
   /// Returns false, having done nothing, if the step is not whole and `may_wait`.
   bool recover_step(const std::string& stream, uint64_t step, const RankFiles& files,
                     bool may_wait) {
     std::vector<wire::Block> blocks;
     try {
       for (const auto& [rank, path] : files) blocks.push_back(wire::read_spill_file(path));
-      if (is_stored(stream, step, blocks.front().frame)) {
-        remove(files);
+      if (const auto stored = summary_of(stream, step)) {
+        // A tap spills a step that is stored if it lost the stagers before it heard so.
+        auto block = blocks.begin();
+        for (const auto& [rank, path] : files) {
+          stored->timestep == block++->frame.info.timestep ? void(std::filesystem::remove(path))
+                                                           : displaced_.push_back(path);
+        }
         return true;
       }
     } catch (const Error& error) {
@@ -56,62 +111,57 @@ class Recoverer {
       return true;
     }
     const wire::Frame& first = blocks.front().frame;
-    if (blocks.size() != first.ranks || files.rbegin()->first + 1 != first.ranks) {
-      if (may_wait) return false;
-      uint32_t missing = 0;
-      while (files.contains(missing)) ++missing;
-      const std::string reason = fmt::format("only {} of {} ranks spilled it, and rank {} did not",
-                                             blocks.size(), first.ranks, missing);
-      if (result_.incomplete++ == 0) {
-        warn(fmt::format("step {} of '{}' is incomplete: {}", step, stream, reason));
-      }
-      ledger_.note_gap({stream, step, first.info.timestep, reason});
-    } else if (store(blocks, version_at(ledger_.history(stream), step))) {
-      remove(files);
+    if (may_wait && files.size() != first.ranks) return false;
+    if (!is_whole(files, first)) return true;
+    if (std::ranges::any_of(blocks,
+                            [](const wire::Block& block) { return block.frame.opens_alone; }))
+      ledger_.expect_restart(stream, step);
+    features::KnowledgePointer& known = known_[stream];
+    if (!known || known->briefing.step != step || ledger_.awaits_rewind(stream, step)) {
+      ledger_.rewind(stream, step, first.info.timestep);
+      known = std::make_shared<features::Knowledge>(ledger_.recall(stream, step));
     }
+    CookedStep cooked =
+        cook_step(blocks, version_at(ledger_.history(stream), step), known, launch_, kernels_);
+    known = cooked.next;
+    if (store(cooked)) remove(files);
     return true;
   }
 
-  /// A tap spills a step that is stored if it lost the stagers before it heard so.
-  bool is_stored(const std::string& stream, uint64_t step, const wire::Frame& frame) const {
-    const Path path = ledger_.directory().step_file(stream, step);
-    if (!std::filesystem::exists(path)) return false;
-    if (files::read_step_header(path, stream, step).info.timestep == frame.info.timestep)
-      return true;
-    throw Error(fmt::format("timestep {} was spilled as step {} of '{}', but {} holds another",
-                            frame.info.timestep, step, stream, path.string()));
+  /// Otherwise it says so, and journals a gap.
+  bool is_whole(const RankFiles& files, const wire::Frame& first) {
+    if (files.size() == first.ranks && files.rbegin()->first + 1 == first.ranks) return true;
+    uint32_t missing = 0;
+    while (files.contains(missing)) ++missing;
+    const std::string reason = fmt::format("only {} of {} ranks spilled it, and rank {} did not",
+                                           files.size(), first.ranks, missing);
+    if (result_.incomplete++ == 0)
+      warn(fmt::format("step {} of '{}' is incomplete: {}", first.step, first.stream, reason));
+    ledger_.note_gap({first.stream, first.step, first.info.timestep, reason});
+    return false;
   }
 
-  bool store(const std::vector<wire::Block>& blocks, const wire::Version& version) {
-    const double cpu_before = posix::cpu_time();
-    const double start = posix::wall_time();
-    const wire::Frame& first = blocks.front().frame;
-    features::KnowledgePointer& known = known_[first.stream];
-    if (!known || known->briefing.step != first.step ||
-        ledger_.awaits_rewind(first.stream, first.step)) {
-      ledger_.rewind(first.stream, first.step, first.info.timestep);
-      known = std::make_shared<features::Knowledge>(ledger_.recall(first.stream, first.step));
-    }
-    CookedStep step = cook_step(blocks, version, known, ledger_.launch(), kernels_);
-    known = step.next;
+  std::optional<files::StepSummary> summary_of(const std::string& stream, uint64_t step) const {
+    const Path path = ledger_.directory().step_file(stream, step);
+    if (!std::filesystem::exists(path)) return std::nullopt;
+    return files::read_step_header(path, stream, step, files::no_annex).summary;
+  }
+
+  /// Returns whether its spill files may go.
+  bool store(CookedStep& step) {
     Tally& tally = step.tally;
     tally.summary.transport = "file";
-    tally.timing.queued = start - tally.began - tally.timing.blocked;
-    tally.timing.processed = tally.ready - start;
-    std::optional<files::StepHeader> header = ledger_.review(tally, step.findings);
-    if (!header) {
-      const bool is_meant = tally.problem.empty() || tally.is_shed;
-      if (!is_meant) ++result_.unusable;
-      return is_meant;
+    tally.timing.processed = tally.cook_seconds;
+    tally.timing.queued = tally.ready - tally.cook_seconds - tally.began - tally.timing.blocked;
+    Team alone;
+    if (!storer_.store(alone, {step.tables}, {tally, step.findings, {0, tally.summary.records_out}})
+             .empty()) {
+      ++result_.stored;
+      return true;
     }
-    const Reservation reservation = sink_->reserve(*header);
-    header->summary =
-        sink_->commit(*header, reservation, sink_->write(reservation, 0, step.tables));
-    tally.timing.stager_cpu = posix::cpu_time() - cpu_before;
-    header->summary.timing = tally.timing_at(posix::wall_time());
-    ledger_.note_stored(header->summary);
-    ++result_.stored;
-    return true;
+    const bool is_meant = tally.problem.empty() || tally.is_shed;
+    if (!is_meant) ++result_.unusable;
+    return is_meant;
   }
 
   static void remove(const RankFiles& files) {
@@ -120,7 +170,9 @@ class Recoverer {
 
   Ledger& ledger_;
   KernelShelf& kernels_;
-  std::unique_ptr<StepSink> sink_;
+  Launch launch_;
+  Storer storer_;
+  std::vector<Path> displaced_;  ///< Spill files under a number that another step is stored with.
   std::map<std::string, features::KnowledgePointer> known_;  ///< By stream.
   ProgressLine progress_;
   Recovery result_;
@@ -143,6 +195,13 @@ Recovery recover(Ledger& ledger, KernelShelf& kernels, const RecoveryScope& scop
     if (scope.stream.empty() || stream == scope.stream)
       recoverer.recover_stream(stream, steps, scope.stops_at_a_hole);
   }
+  // Live taps count on the numbers after the last step.
+  if (!scope.stops_at_a_hole && scope.end == UINT64_MAX) {
+    std::vector<Path> displaced;
+    for (const Path& directory : directories)
+      std::ranges::move(wire::displaced_spill_files(directory), std::back_inserter(displaced));
+    recoverer.recover_displaced(std::move(displaced), scope.stream);
+  }
   for (const Path& directory : directories) wire::tidy_spill_directory(directory);
   return recoverer.result();
 }
@@ -153,8 +212,9 @@ std::unique_ptr<Ledger> claim_run(const Launch& launch, KernelShelf& kernels) {
   std::filesystem::create_directories(launch.out, failure);
   if (failure) throw UsageError("cannot create " + launch.out + ": " + failure.message());
   auto ledger = std::make_unique<Ledger>(launch.out);
+  ledger->foresee(launch);
   if (launch.existing == Launch::Existing::append)
-    recover(*ledger, kernels, {.stops_at_a_hole = true});
+    recover(*ledger, kernels, {.stops_at_a_hole = launch.upstream.empty()});
   ledger->start(launch);
   return ledger;
 }

@@ -25,7 +25,8 @@ struct RecoveryScope {
 Recovery recover(Ledger& ledger, KernelShelf& kernels, const RecoveryScope& scope = {});
 
 /// Takes the launch's directory, and starts the launch in it. Before appending, it stores what the
-/// last launch left spilled, up to the first hole.
+/// last launch left spilled, up to the first hole unless its taps are relays, which end with their
+/// stagers.
 std::unique_ptr<Ledger> claim_run(const Launch& launch, KernelShelf& kernels);
 
 }  // namespace jitstager::stager

@@ -6,12 +6,6 @@
 
 #include "formats/posix/error.hpp"
 
-namespace jitstager::files {
-
-JITSTAGER_DEFINE_JSON(Checksum, value, words)
-
-}  // namespace jitstager::files
-
 namespace jitstager::stager {
 namespace {
 

@@ -19,7 +19,8 @@ struct Request {
   uint64_t bytes = 0;
   uint64_t memory = 0;  ///< What the stager needs for it, until its step is stored.
   double arrived = 0;
-  uint64_t granted = 0;  ///< A block may be pulled in several portions.
+  uint64_t granted = 0;         ///< A block may be pulled in several portions.
+  bool can_be_written = false;  ///< As soon as it has come, since its rows are known.
 };
 
 struct Situation {

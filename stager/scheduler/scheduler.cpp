@@ -9,6 +9,8 @@ namespace {
 /// Steps are stored in order, so one far behind a delayed step would gain nothing by a pull, and a
 /// long backlog would make every poll slow.
 constexpr size_t delayed_steps_polled = 2;
+/// One is pulled while the other is written.
+constexpr size_t paced_blocks = 2;
 
 }  // namespace
 
@@ -18,7 +20,7 @@ void Scheduler::open(uint64_t stream, uint64_t first_step, uint32_t first_rank, 
 
 void Scheduler::close(uint64_t stream) {
   const Stream closed = std::move(streams_.extract(stream).mapped());
-  for (const auto& [index, step] : closed.steps) memory_in_use_ -= step.memory;
+  for (const auto& [index, step] : closed.steps) free(step);
   in_flight_ -= closed.in_flight;
   bytes_in_flight_ -= closed.bytes_in_flight;
 }
@@ -26,7 +28,9 @@ void Scheduler::close(uint64_t stream) {
 void Scheduler::submit(uint64_t stream, Request request) {
   Stream& own = streams_.at(stream);
   own.steps_to_poll.insert(request.step);
-  Entry& entry = own.steps[request.step].ungranted[request.rank];
+  Step& step = own.steps[request.step];
+  step.is_paced &= request.can_be_written && stack_.has_order();
+  Entry& entry = step.ungranted[request.rank];
   entry.request = std::move(request);
 }
 
@@ -78,7 +82,9 @@ bool Scheduler::poll_step(uint64_t id, Stream& stream, uint64_t index, double no
     Entry& entry = step.ungranted.at(rank);
     if (!has_memory(stream, entry)) return false;
     const bool is_next =
-        stack_.sorts_by_attribute() ? is_first : rank == stream.first_rank + step.granted_in_a_row;
+        (stack_.sorts_by_attribute() ? is_first
+                                     : rank == stream.first_rank + step.granted_in_a_row) &&
+        (!step.is_paced || entry.is_admitted || step.held.size() < paced_blocks);
     const uint64_t allowed = entry.in_flight ? 0 : allowance(stream, entry.request, is_next, now);
     if (allowed > 0) grants.push_back(grant(id, stream, step, entry, allowed, now));
     if (allowed == 0 || !grants.back().is_last) {
@@ -117,8 +123,8 @@ Grant Scheduler::grant(uint64_t id, Stream& stream, Step& step, Entry& entry, ui
   Request& request = entry.request;
   if (!std::exchange(entry.is_admitted, true)) {
     entry.in_scratch = memory_in_use_ + request.memory > budget_;
-    step.memory += entry.in_scratch ? 0 : request.memory;
-    memory_in_use_ += entry.in_scratch ? 0 : request.memory;
+    memory_in_use_ += step.held[request.rank] = entry.in_scratch ? 0 : request.memory;
+    peak_memory_ = std::max(peak_memory_, memory_in_use_);
   }
   const uint64_t bytes = std::min(allowed, request.bytes - request.granted);
   request.granted += bytes;
@@ -147,9 +153,27 @@ void Scheduler::note_landed(const Grant& grant, double now) {
   stack_.note_landing({grant.bytes, now - std::exchange(busy_since_, now)});
 }
 
+bool Scheduler::is_paced(uint64_t stream, uint64_t step) const {
+  return streams_.at(stream).steps.at(step).is_paced;
+}
+
+void Scheduler::stop_pacing(uint64_t stream, uint64_t step) {
+  std::map<uint64_t, Step>& steps = streams_.at(stream).steps;
+  if (steps.contains(step)) steps[step].is_paced = false;
+}
+
+void Scheduler::note_written(uint64_t stream, uint64_t step, uint32_t rank) {
+  std::map<uint64_t, Step>& steps = streams_.at(stream).steps;
+  if (steps.contains(step)) memory_in_use_ -= steps[step].held.extract(rank).mapped();
+}
+
+void Scheduler::free(const Step& step) {
+  for (const auto& [rank, memory] : step.held) memory_in_use_ -= memory;
+}
+
 void Scheduler::settle(uint64_t stream) {
   Stream& own = streams_.at(stream);
-  if (const auto step = own.steps.extract(own.oldest++)) memory_in_use_ -= step.mapped().memory;
+  if (const auto step = own.steps.extract(own.oldest++)) free(step.mapped());
 }
 
 }  // namespace jitstager::stager

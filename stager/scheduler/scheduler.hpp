@@ -44,12 +44,20 @@ class Scheduler {
 
   std::vector<Grant> poll(double now);
   void note_landed(const Grant& grant, double now);
+
+  /// Under an order, a step whose blocks can all be written as they come is pulled only two blocks
+  /// ahead of the writing.
+  bool is_paced(uint64_t stream, uint64_t step) const;
+  void stop_pacing(uint64_t stream, uint64_t step);
+  void note_written(uint64_t stream, uint64_t step, uint32_t rank);
+
   /// The stream's oldest step is stored, or given up.
   void settle(uint64_t stream);
 
   /// Whether a layer is holding a request back, so that time alone may change poll's answer.
   bool is_delaying() const { return delaying_; }
   uint64_t memory_in_use() const { return memory_in_use_; }
+  uint64_t peak_memory() const { return peak_memory_; }
 
  private:
   struct Entry {
@@ -63,7 +71,9 @@ class Scheduler {
     std::map<uint32_t, Entry> ungranted;  ///< By rank; those with bytes yet to grant.
     std::set<uint32_t> granted;
     uint32_t granted_in_a_row = 0;  ///< From this stager's first rank on.
-    uint64_t memory = 0;
+    std::map<uint32_t, uint64_t>
+        held;  ///< The memory of each block that is admitted and not written.
+    bool is_paced = true;
   };
 
   struct Stream {
@@ -82,6 +92,7 @@ class Scheduler {
   /// Returns false if a block of the step lacks memory.
   bool poll_step(uint64_t id, Stream& stream, uint64_t index, double now,
                  std::vector<Grant>& grants);
+  void free(const Step& step);
   bool has_memory(const Stream& stream, const Entry& entry) const;
   uint64_t allowance(const Stream& stream, const Request& request, bool is_next, double now);
   Grant grant(uint64_t id, Stream& stream, Step& step, Entry& entry, uint64_t allowed, double now);
@@ -90,6 +101,7 @@ class Scheduler {
   Stack stack_;
   std::map<uint64_t, Stream> streams_;
   uint64_t memory_in_use_ = 0;
+  uint64_t peak_memory_ = 0;
   uint32_t in_flight_ = 0;
   uint64_t bytes_in_flight_ = 0;
   double busy_since_ = 0;  ///< The last landing, or the grant that ended an idle spell.

@@ -24,6 +24,7 @@ class Stack {
   void note_grant(uint64_t bytes, double now);
   void note_landing(const Landing& landing);
 
+  bool has_order() const { return order_.has_value(); }
   /// A step's blocks are considered in ascending order of this.
   double order_of(const Request& request) const;
   /// Whether that order is known only once all the step's blocks have come.

@@ -1,7 +1,7 @@
 // The stagers of one run, as one of them sees them. It hides MPI.
 //
-// After start-up they exchange only point-to-point notes, all to or from stager 0. Streams advance
-// independently, and that way no order of collective calls has to be agreed among them.
+// After start-up they exchange only point-to-point letters: notes to or from stager 0, and what a
+// team sends as it stores a step.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,10 @@ namespace jitstager::stager {
 /// One thread uses it.
 class Cohort {
  public:
+  enum class Kind : uint8_t { note, team };
+
   struct Letter {
+    Kind kind;
     uint32_t from;
     std::string bytes;
   };
@@ -25,7 +28,9 @@ class Cohort {
   /// Collective, and it spins: for start-up only.
   virtual std::vector<std::string> all_gather(const std::string& ours) = 0;
   /// Does not wait. Letters from one stager to another arrive in order.
-  virtual void send(uint32_t to, std::string bytes) = 0;
+  virtual void send(Kind kind, uint32_t to, std::string bytes) = 0;
+  /// Whether a letter is on its way, which a large one is only while both ends poll.
+  virtual bool is_sending() const = 0;
   virtual std::vector<Letter> poll() = 0;
   /// Ends all the stagers at once.
   virtual void abort(int status) = 0;

@@ -21,16 +21,9 @@ void Coordinator::hear(uint32_t from, note::Note note) {
   with_session(
       std::get_if<note::Answered>(&note),
       [](Session& session, const note::Answered& answered) { session.council->hear(answered); });
-  with_session(std::get_if<note::Compressed>(&note),
-               [](Session& session, const note::Compressed& part) {
-                 session.storing->pieces.push_back(part.piece);
-               });
-  with_session(std::get_if<note::Written>(&note),
-               [this](Session& session, const note::Written& written) {
-                 Storing& storing = *session.storing;
-                 storing.tally.timing.stager_cpu += written.cpu;
-                 if (storing.failure.empty()) storing.failure = written.failure;
-                 if (--storing.writers_left == 0) commit(written.session, session);
+  with_session(std::get_if<note::Counted>(&note),
+               [&](Session& session, const note::Counted& counted) {
+                 hear(counted.session, session, from, counted);
                });
   with_session(std::get_if<note::Leave>(&note), [&](Session& session, const note::Leave& body) {
     leave(body.session, session, from, body);
@@ -53,7 +46,8 @@ void Coordinator::open(const note::Join& join) {
     const auto first = resume_step ? std::nullopt : wire::SpillOwner::find(spill, join.stream);
     if (first >= after_stored) resume_step = first;
   }
-  if (resume_step && last_ended_[join.stream] == 0) ledger_.reinstate_operators(join.stream);
+  if (resume_step && !join.opens_alone && last_ended_[join.stream] == 0)
+    ledger_.reinstate_operators(join.stream);
   // Taps let go of no step before it is settled, so they still have all from there on.
   const uint64_t first_step = resume_step ? std::max(*resume_step, after_stored) : next_step;
   Session& session =
@@ -64,12 +58,14 @@ void Coordinator::open(const note::Join& join) {
                                     .next_step = first_step,
                                     .is_resumed = resume_step.has_value()};
   cut_off_.erase(join.stream);
-  if (awaited_.erase(join.stream) > 0 && !resume_step)
+  const bool is_new = !resume_step || (join.opens_alone && first_step == *resume_step);
+  if ((awaited_.erase(join.stream) > 0 || resume_step) && is_new)
     ledger_.expect_restart(join.stream, first_step);
+  station_.showcase.note_settled(join.stream, first_step);
   send_orders(join.stream, 0);
   session.council = std::make_shared<Council>(station_, ledger_, last_session_, join.stream,
                                               wish_for(join.stream));
-  session.council->open(first_step, session.is_resumed);
+  session.council->open(first_step, session.is_resumed, is_new);
 }
 
 PlacementWish& Coordinator::wish_for(const std::string& stream) {
@@ -150,6 +146,7 @@ void Coordinator::advance() {
       entry = sessions_.erase(entry);
       continue;
     }
+    reserve_early(id, session);
     const auto oldest = session.tallies.find(session.next_step);
     if (!session.storing && session.next_step < session.end && oldest != session.tallies.end() &&
         oldest->second.size() == session.stagers && session.council->is_free()) {
@@ -163,50 +160,87 @@ void Coordinator::advance() {
 // callbacks below may hold on to it.
 
 void Coordinator::deliberate(uint64_t id, Session& session) {
-  Storing storing{};
-  for (const auto& [stager, tally] : session.tallies[session.next_step]) {
-    storing.first_rows[stager] = storing.tally.summary.records_out;
-    stager == 0 ? void(storing.tally = tally) : storing.tally.append(tally);
+  const auto charge = std::make_shared<Charge>();
+  std::map<uint32_t, Tally>& tallies = session.tallies[session.next_step];
+  for (uint32_t stager = 0; stager <= station_.cohort.size(); ++stager) {
+    charge->first_rows.push_back(charge->tally.summary.records_out);
+    if (!tallies.contains(stager)) continue;
+    stager == 0 ? void(charge->tally = tallies[stager]) : charge->tally.append(tallies[stager]);
   }
-  const wire::Version version =
-      version_at(ledger_.versions_from(session.stream, session.next_step), session.next_step);
+  session.counts.erase(session.next_step);
   session.council->convene(
-      storing.tally, version,
-      [this, id, &session, storing, began = posix::steady_time()](std::future<Findings> result) {
+      charge->tally, version_for(session, session.next_step),
+      [this, id, &session, charge, began = posix::steady_time()](std::future<Findings> result) {
         try {
-          const Findings findings = result.get();
-          if (findings.briefing.is_own) {
+          charge->findings = result.get();
+          if (charge->findings.briefing.is_own) {
             std::erase_if(session.tallies[session.next_step],
                           [](const auto& entry) { return entry.second.is_surveyed; });
             return;
           }
-          session.storing = storing;
-          session.storing->tally.timing.deliberated = posix::steady_time() - began;
-          session.council->observe(storing.tally, session.stagers);
-          reserve(id, session, findings);
+          charge->tally.timing.deliberated = posix::steady_time() - began;
+          session.council->observe(charge->tally, session.stagers);
+          store(id, session, std::move(*charge));
         } catch (const std::exception& error) {
           fail(session, error.what());
         }
       });
 }
 
-void Coordinator::reserve(uint64_t id, Session& session, const Findings& findings) {
-  Storing& storing = *session.storing;
-  using Reserved = std::optional<std::pair<files::StepHeader, Reservation>>;
+wire::Version Coordinator::version_for(const Session& session, uint64_t step) const {
+  return version_at(ledger_.versions_from(session.stream, step), step);
+}
+
+void Coordinator::hear(uint64_t id, Session& session, uint32_t from, const note::Counted& counted) {
+  auto& counts = session.counts[counted.step];
+  counts[from] = counted.tally;
+  if (counts.size() < session.stagers) return;
+  size_t paced = 0;
+  uint64_t rows = 0;
+  for (const auto& [stager, tally] : counts) {
+    paced += tally ? 1 : 0;
+    rows += tally ? tally->summary.records_out : 0;
+  }
+  if (paced == counts.size() && rows > 0 &&
+      station_.launch.storage.compression == files::Compression::none &&
+      !station_.showcase.is_watched(session.stream) &&
+      version_for(session, counted.step).op.transforms.empty()) {
+    return;
+  }
+  if (paced > 0) station_.tell_all(note::Place{id, counted.step});
+  session.counts.erase(counted.step);
+}
+
+void Coordinator::reserve_early(uint64_t id, Session& session) {
+  const uint64_t step = session.next_step;
+  if (session.storing || step >= session.end || !session.counts.contains(step) ||
+      session.counts[step].size() < session.stagers) {
+    return;
+  }
+  Tally tally;
+  std::map<uint32_t, uint64_t> first_rows;
+  for (const auto counts = session.counts.extract(step);
+       const auto& [stager, count] : counts.mapped()) {
+    first_rows[stager] = tally.summary.records_out;
+    stager == 0 ? void(tally = *count) : tally.append(*count);
+  }
+  if (!tally.problem.empty()) return station_.tell_all(note::Place{id, step});
+  session.storing = true;
   station_.storing.run(
-      [this, tally = storing.tally, findings]() -> Reserved {
-        const std::optional<files::StepHeader> header = ledger_.review(tally, findings);
-        if (!header) return std::nullopt;
-        return std::pair(*header, station_.sink->reserve(*header));
+      [&sink = station_.storer.sink(),
+       header =
+           files::StepHeader{
+               tally.summary, tally.info, {}, tally.schema, {}, station_.launch.storage}] {
+        return sink.reserve(header, false);
       },
-      [this, id, &session, &storing](std::future<Reserved> result) {
+      [this, id, &session, step, first_rows](std::future<Reservation> reservation) {
         try {
-          const Reserved reserved = result.get();
-          if (!reserved) return settle(id, session);
-          std::tie(storing.header, storing.reservation) = *reserved;
-          storing.writers_left = storing.first_rows.size();
-          for (const auto& [stager, row] : storing.first_rows) {
-            station_.tell(stager, note::Place{id, reserved->second, row});
+          session.early = reservation.get();
+          session.storing = false;
+          // Our own writes must be queued before the job that stores the step can be.
+          for (const auto& [stager, row] : first_rows) {
+            const note::Place place{id, step, session.early, row};
+            stager == 0 ? shares_.at(id)->place(place) : station_.tell(stager, place);
           }
         } catch (const std::exception& error) {
           fail(session, error.what());
@@ -214,30 +248,30 @@ void Coordinator::reserve(uint64_t id, Session& session, const Findings& finding
       });
 }
 
-void Coordinator::commit(uint64_t id, Session& session) {
-  if (!session.storing->failure.empty()) return fail(session, session.storing->failure);
-  station_.storing.run(
-      [this, storing = std::move(*session.storing)] {
-        files::StepSummary summary =
-            station_.sink->commit(storing.header, storing.reservation, storing.pieces);
-        summary.timing = storing.tally.timing_at(posix::wall_time());
-        ledger_.note_stored(summary);
-        return summary;
-      },
-      [this, id, &session](std::future<files::StepSummary> summary) {
-        try {
-          last_stored_[session.stream] = summary.get();
-          settle(id, session);
-        } catch (const std::exception& error) {
-          fail(session, error.what());
-        }
-      });
+void Coordinator::store(uint64_t id, Session& session, Charge charge) {
+  session.storing = true;
+  charge.early = std::exchange(session.early, std::nullopt);
+  charge.is_watched = station_.showcase.is_watched(session.stream);
+  const note::Store job{id, session.next_step, ++last_job_};
+  for (uint32_t stager = 1; stager < station_.cohort.size(); ++stager) station_.tell(stager, job);
+  shares_.at(id)->store(job, std::move(charge), [this, id, &session](auto summaries) {
+    try {
+      for (const files::StepSummary& summary : summaries.get()) {
+        last_stored_[summary.stream] = summary;
+        station_.showcase.note_settled(summary.stream, summary.step + 1);
+      }
+      settle(id, session);
+    } catch (const std::exception& error) {
+      fail(session, error.what());
+    }
+  });
 }
 
 void Coordinator::settle(uint64_t id, Session& session) {
   station_.tell_all(note::Settled{id, session.next_step});
   session.tallies.erase(session.next_step++);
-  session.storing.reset();
+  session.storing = false;
+  station_.showcase.note_settled(session.stream, session.next_step);
 }
 
 void Coordinator::fail(Session& session, const std::string& cause) {
@@ -246,7 +280,7 @@ void Coordinator::fail(Session& session, const std::string& cause) {
   print_error(session.failure);
   ledger_.note_failure();
   session.end = session.next_step;
-  session.storing.reset();
+  session.storing = false;
 }
 
 void Coordinator::close(uint64_t id, const Session& session) {
@@ -308,13 +342,15 @@ Json Coordinator::status() const {
         {"features", last.features},
         {"features_step", last.features_step},
         {"mismatch", last.mismatch.empty() ? Json() : Json(last.mismatch)},
+        {"untransformed", last.untransformed.empty() ? Json() : Json(last.untransformed)},
         {"time_to_data", last.timing.value_or(files::Timing{}).time_to_data}};
     for (const auto& [key, value] : figures.items()) entry[key] = has_step ? value : Json();
     streams.push_back(entry);
   }
   return {{"streams", streams},
           {"stagers", station_.cohort.size()},
-          {"memory_in_use", station_.scheduler.memory_in_use()}};
+          {"memory_in_use", station_.scheduler.memory_in_use()},
+          {"peak_memory", station_.scheduler.peak_memory()}};
 }
 
 }  // namespace jitstager::stager

@@ -1,5 +1,5 @@
 // Stager 0's part in every session: it opens and ends them, and takes each one's steps, in order,
-// through deliberate, reserve, write and commit.
+// through deliberation to the team that stores them.
 #pragma once
 
 #include <set>
@@ -7,12 +7,16 @@
 #include "stager/control/commands.hpp"
 #include "stager/pipeline/ledger.hpp"
 #include "stager/service/council.hpp"
+#include "stager/service/share.hpp"
 
 namespace jitstager::stager {
 
 class Coordinator {
  public:
-  Coordinator(Station& station, Ledger& ledger) : station_(station), ledger_(ledger) {}
+  using Shares = std::map<uint64_t, std::shared_ptr<Share>>;
+
+  Coordinator(Station& station, Ledger& ledger, const Shares& shares)
+      : station_(station), ledger_(ledger), shares_(shares) {}
 
   void hear(uint32_t from, note::Note note);
   void halt();
@@ -42,16 +46,6 @@ class Coordinator {
   void send_orders(const std::string& stream, uint64_t swap);
 
  private:
-  struct Storing {
-    Tally tally;
-    std::map<uint32_t, uint64_t> first_rows;  ///< By stager.
-    files::StepHeader header;
-    Reservation reservation;
-    std::vector<files::Piece> pieces;
-    size_t writers_left = 0;
-    std::string failure;
-  };
-
   struct Session {
     std::string stream;
     uint32_t ranks = 0;
@@ -63,7 +57,10 @@ class Coordinator {
     std::set<uint32_t> left;
     std::string failure;
     std::map<uint64_t, std::map<uint32_t, Tally>> tallies;  ///< By step and stager.
-    std::optional<Storing> storing;
+    /// Likewise, for the steps that some stager would write as their blocks come.
+    std::map<uint64_t, std::map<uint32_t, std::optional<Tally>>> counts;
+    std::optional<Reservation> early;  ///< The oldest step's, if it is so written.
+    bool storing = false;              ///< A job for the oldest step is under way.
     std::shared_ptr<Council> council;
     bool is_resumed = false;
   };
@@ -71,15 +68,19 @@ class Coordinator {
   void open(const note::Join& join);
   void leave(uint64_t id, Session& session, uint32_t from, const note::Leave& leave);
   void deliberate(uint64_t id, Session& session);
-  void reserve(uint64_t id, Session& session, const Findings& findings);
+  void hear(uint64_t id, Session& session, uint32_t from, const note::Counted& counted);
+  void reserve_early(uint64_t id, Session& session);
+  void store(uint64_t id, Session& session, Charge charge);
+  wire::Version version_for(const Session& session, uint64_t step) const;
   PlacementWish& wish_for(const std::string& stream);
-  void commit(uint64_t id, Session& session);
   void settle(uint64_t id, Session& session);
   void fail(Session& session, const std::string& cause);
   void close(uint64_t id, const Session& session);
 
   Station& station_;
   Ledger& ledger_;
+  const Shares& shares_;
+  uint64_t last_job_ = 0;
   std::map<uint64_t, Session> sessions_;
   uint64_t last_session_ = 0;
   std::map<std::string, uint64_t> last_ended_;

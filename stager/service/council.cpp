@@ -14,10 +14,10 @@ Council::Council(Station& station, Ledger& ledger, uint64_t session, std::string
   placement_.instruct(wish.placement, wish.max_overhead / 100);
 }
 
-void Council::open(uint64_t first_step, bool is_resumed) {
+void Council::open(uint64_t first_step, bool is_resumed, bool is_new) {
   first_step_ = first_step;
   is_resumed_ = is_resumed;
-  awaits_rewind_ = !is_resumed && ledger_.awaits_rewind(stream_, first_step);
+  awaits_rewind_ = is_new && ledger_.awaits_rewind(stream_, first_step);
   tune();
   if (!awaits_rewind_) recall(std::nullopt);
 }

@@ -26,8 +26,9 @@ class Council : public std::enable_shared_from_this<Council> {
           const PlacementWish& wish);
 
   /// Briefs the session's first step from the files of the steps before it. If the launch rewinds,
-  /// that waits until the step's timestep is heard, and the taps send raw blocks meanwhile.
-  void open(uint64_t first_step, bool is_resumed);
+  /// that waits until the step's timestep is heard, and the taps send raw blocks meanwhile. Taps
+  /// that have spilled before they met any stagers are both resumed and new.
+  void open(uint64_t first_step, bool is_resumed, bool is_new);
   void hear(const note::Began& began);
   /// Whether the oldest step has been briefed, and is not being deliberated on.
   bool is_free() const { return known_ && !deliberation_; }

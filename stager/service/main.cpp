@@ -1,5 +1,6 @@
 // jitstager-stage LAUNCH_FILE: one stager of an MPI job. `jitstager stage` and the launchers start
 // it, with a file that holds the Launch.
+#include <unistd.h>
 #include <csignal>
 
 #include "formats/posix/clock.hpp"
@@ -35,6 +36,15 @@ int stage(const Launch& launch) {
   std::signal(SIGPIPE, SIG_IGN);
   posix::yield_to_others();
   KernelShelf kernels;
+  // Like the compiler's process it must start before MPI does, so it is told its rank later.
+  std::unique_ptr<posix::Child> relay;
+  auto [to_relay, relay_input] = posix::socket_pair("the relay");
+  if (!launch.upstream.empty()) {
+    relay = std::make_unique<posix::Child>(
+        posix::Command{.arguments = {posix::installed_path("libexec/jitstager-relay")},
+                       .descriptors = {{STDIN_FILENO, relay_input.descriptor()}},
+                       .signal_when_orphaned = SIGKILL});
+  }
   transport::fabric_library();
   const std::unique_ptr<Cohort> cohort = make_mpi_cohort();
   catch_interrupts();
@@ -58,10 +68,14 @@ int stage(const Launch& launch) {
   contact.addresses = cohort->all_gather(endpoint->domain().address());
   contact.provider = endpoint->domain().provider();
 
-  Station station(launch, kernels, *cohort, *endpoint, contact.key, measure_clock_offset(*cohort));
+  Station station(launch, kernels, *cohort, *endpoint, contact.key, measure_clock_offset(*cohort),
+                  ledger.get());
   station.scheduler.set_stack(std::move(stack));
   try {
-    const int status = Service(station, ledger.get(), contact).run();
+    if (relay)
+      posix::send_message(to_relay,
+                          to_binary(Json::array({launch, cohort->rank(), cohort->size()})));
+    const int status = Service(station, ledger.get(), contact, relay.get()).run();
     flush(*endpoint);
     return status;
   } catch (const std::exception& error) {

@@ -45,11 +45,13 @@ class MpiCohort : public Cohort {
     return all;
   }
 
-  void send(uint32_t to, std::string bytes) override {
+  void send(Kind kind, uint32_t to, std::string bytes) override {
     Sending& letter = sending_.emplace_back(Sending{std::move(bytes)});
     MPI_Isend(letter.bytes.data(), static_cast<int>(letter.bytes.size()), MPI_BYTE,
-              static_cast<int>(to), 0, MPI_COMM_WORLD, &letter.request);
+              static_cast<int>(to), static_cast<int>(kind), MPI_COMM_WORLD, &letter.request);
   }
+
+  bool is_sending() const override { return !sending_.empty(); }
 
   std::vector<Letter> poll() override { return collect(); }
 
@@ -76,14 +78,15 @@ class MpiCohort : public Cohort {
     for (int misses = 0; misses < 2;) {
       int found = 0;
       MPI_Status status;
-      MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, &status);
+      MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, &status);
       misses = found != 0 ? 0 : misses + 1;
       if (found == 0) continue;
       int size = 0;
       MPI_Get_count(&status, MPI_BYTE, &size);
-      letters.push_back({static_cast<uint32_t>(status.MPI_SOURCE), std::string(size, '\0')});
-      MPI_Recv(letters.back().bytes.data(), size, MPI_BYTE, status.MPI_SOURCE, 0, MPI_COMM_WORLD,
-               MPI_STATUS_IGNORE);
+      letters.push_back({static_cast<Kind>(status.MPI_TAG),
+                         static_cast<uint32_t>(status.MPI_SOURCE), std::string(size, '\0')});
+      MPI_Recv(letters.back().bytes.data(), size, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG,
+               MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
     while (!sending_.empty() && is_done(sending_.front().request)) sending_.pop_front();
     return letters;

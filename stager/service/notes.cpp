@@ -1,18 +1,10 @@
 #include "stager/service/notes.hpp"
 
-namespace jitstager::files {
-
-JITSTAGER_DEFINE_JSON(Piece, column, first_row, is_chunk, bytes)
-
-}  // namespace jitstager::files
-
 namespace jitstager::stager {
-
-JITSTAGER_DEFINE_JSON(Reservation, stream, step, rows, offsets)
 
 namespace note {
 
-JITSTAGER_DEFINE_JSON(Join, stream, ranks, last_session, resume_step)
+JITSTAGER_DEFINE_JSON(Join, stream, ranks, last_session, resume_step, opens_alone)
 JITSTAGER_DEFINE_JSON(Began, session, timestep)
 JITSTAGER_DEFINE_JSON(Rescheduled, schedule)
 JITSTAGER_DEFINE_JSON(Hurry, session, end, is_final, is_passed_on)
@@ -22,11 +14,12 @@ JITSTAGER_DEFINE_JSON(Answered, session, answers)
 JITSTAGER_DEFINE_JSON(Briefed, session, briefing)
 JITSTAGER_DEFINE_JSON(Asked, session, step, probes)
 JITSTAGER_DEFINE_JSON(Tuned, session, tuning)
-JITSTAGER_DEFINE_JSON(Compressed, session, piece)
-JITSTAGER_DEFINE_JSON(Written, session, failure, cpu)
+JITSTAGER_DEFINE_JSON(Counted, session, step, tally)
+JITSTAGER_DEFINE_JSON(Store, session, step, job)
+JITSTAGER_DEFINE_JSON(Halt, has_failed)
 JITSTAGER_DEFINE_JSON(Leave, session, end, beyond, failure, lost_a_tap)
 JITSTAGER_DEFINE_JSON(Orders, session, stream, ranks, first_step, versions, swap, is_resumed)
-JITSTAGER_DEFINE_JSON(Place, session, reservation, first_row)
+JITSTAGER_DEFINE_JSON(Place, session, step, reservation, first_row)
 JITSTAGER_DEFINE_JSON(Settled, session, step)
 JITSTAGER_DEFINE_JSON(End, session, reason, is_cut_short)
 JITSTAGER_DEFINE_JSON(Exit, status)

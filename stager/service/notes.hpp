@@ -21,6 +21,7 @@ struct Join {
   uint32_t ranks = 0;
   uint64_t last_session = 0;  ///< The stream's last that the sender saw end.
   std::optional<uint64_t> resume_step;
+  bool opens_alone = false;
 };
 
 /// The session's first step has reached a stager.
@@ -36,6 +37,13 @@ struct Fenced {
   std::string refusal;
 };
 
+/// All the sender's blocks of a step have been requested.
+struct Counted {
+  uint64_t session = 0;
+  uint64_t step = 0;
+  std::optional<Tally> tally;  ///< Their rows and columns, if they are to be written as they come.
+};
+
 /// All the sender's blocks of a step are cooked, or surveyed.
 struct Tallied {
   uint64_t session = 0;
@@ -45,17 +53,6 @@ struct Tallied {
 struct Answered {
   uint64_t session = 0;
   features::Answers answers;
-};
-
-struct Compressed {
-  uint64_t session = 0;
-  files::Piece piece;
-};
-
-struct Written {
-  uint64_t session = 0;
-  std::string failure;
-  double cpu = 0;  ///< The sender's CPU time since it last said.
 };
 
 /// No step from `end` on can be whole, as a tap has closed or is lost, or the run is halting.
@@ -100,10 +97,19 @@ struct Tuned {
   wire::Tuning tuning;
 };
 
+/// The answer to Counted. Without a reservation, the step is written only once it is whole.
 struct Place {
   uint64_t session = 0;
-  Reservation reservation;
+  uint64_t step = 0;
+  std::optional<Reservation> reservation;
   uint64_t first_row = 0;
+};
+
+/// All stagers are to store the step, as one team's job.
+struct Store {
+  uint64_t session = 0;
+  uint64_t step = 0;
+  uint64_t job = 0;
 };
 
 /// The session's oldest step is stored, or journalled as a gap.
@@ -134,13 +140,15 @@ struct Hurry {
 };
 
 /// Store the steps that are whole, and end.
-struct Halt {};
+struct Halt {
+  bool has_failed = false;
+};
 /// Some stager is busy, so taps should keep waiting.
 struct Pulse {};
 
 using Note =
-    std::variant<Join, Began, Fenced, Tallied, Answered, Compressed, Written, Leave, Orders,
-                 Rescheduled, Briefed, Asked, Tuned, Place, Settled, End, Exit, Hurry, Halt, Pulse>;
+    std::variant<Join, Began, Fenced, Counted, Tallied, Answered, Leave, Orders, Rescheduled,
+                 Briefed, Asked, Tuned, Place, Store, Settled, End, Exit, Hurry, Halt, Pulse>;
 
 std::string encode(const Note& note);
 Note decode(std::string_view bytes);

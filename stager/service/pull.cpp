@@ -16,7 +16,24 @@ Request request_for(const wire::Frame& frame, bool mapped, double now) {
     // A copy unless it is mapped, and at worst as much again once it is cooked.
     request.memory += (mapped ? 0 : bytes) + (section.kind == Kind::raw_records ? bytes : 0);
   }
+  request.can_be_written = !frame.dropped && frame.slabs.empty() &&
+                           std::ranges::none_of(frame.sections, [](const wire::Section& section) {
+                             return section.kind == Kind::raw_records && section.rows > 0;
+                           });
   return request;
+}
+
+Tally count_rows(const wire::Frame& frame) {
+  Tally tally{.summary = {frame.stream, frame.step, frame.info.timestep},
+              .info = frame.info,
+              .rank = frame.rank};
+  for (const wire::Section& section : frame.sections) {
+    if (section.kind != Kind::cooked_records) continue;
+    tally.schema = section.schema;
+    tally.summary.records_in = section.records_in;
+    tally.summary.records_out = section.rows;
+  }
+  return tally;
 }
 
 wire::Block map_block(const wire::Frame& frame, const posix::File& memory) {

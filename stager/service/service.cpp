@@ -20,6 +20,8 @@ constexpr double busy_spell = 0.25;
 
 /// Stagers without a launcher wait this long, after the last stream closes, for another to open.
 constexpr double linger = 1.5;
+/// Without files, how long they stay for subscribers to take the last steps.
+constexpr double laggard_wait = 10;
 /// How long they wait for a stream that has lost a tap, if told to.
 constexpr double lost_tap_wait = 3600;
 /// Once halting, a silent tap is taken to be dead after this many heartbeats.
@@ -27,21 +29,51 @@ constexpr double halting_beats = 3;
 
 }  // namespace
 
-Service::Service(Station& station, Ledger* ledger, wire::Contact contact)
-    : station_(station), provider_(contact.provider) {
-  station.cpu_reported = posix::cpu_time();
-  if (ledger == nullptr) return;
-  leader_ = std::make_unique<Leader>(station, *ledger);
-  leader_->last_open = posix::steady_time();
-  commands_ = std::make_unique<CommandServer>(
-      contact.host, contact.key, [this](std::shared_ptr<Command> command) {
-        station_.inbox.post([this, command = std::move(command)] { obey(command); });
-      });
+Service::Service(Station& station, Ledger* ledger, wire::Contact contact, posix::Child* relay)
+    : station_(station), provider_(contact.provider), ledger_(ledger), relay_(relay) {
+  commands_ = std::make_unique<CommandServer>(contact.host, contact.key,
+                                              std::bind_front(&Service::answer, this));
   contact.port = commands_->port();
+  for (const std::string& theirs :
+       station.cohort.all_gather(to_binary(transport::Address{contact.host, contact.port}))) {
+    const std::scoped_lock lock(sockets_mutex_);
+    sockets_.push_back(from_binary(theirs));
+  }
+  if (ledger == nullptr) return;
+  leader_ = std::make_unique<Leader>(station, *ledger, shares_);
+  leader_->last_open = posix::steady_time();
   ledger->directory().write_contact(contact);
 }
 
-Service::~Service() { station_.inbox.close(); }
+Service::~Service() {
+  station_.inbox.close();
+  station_.showcase.close();
+}
+
+Answer Service::answer(const std::string& name, const Json& arguments) {
+  if (name == "fetch") return station_.showcase.answer(arguments.get<Fetch>());
+  if (ledger_ == nullptr) throw UsageError("only stager 0 takes that command");
+  if (name == "await") return {station_.showcase.answer(arguments.get<Await>())};
+  if (name == "attach") {
+    const std::scoped_lock lock(sockets_mutex_);
+    return {{{"stagers", sockets_},
+             {"streams", ledger_->streams()},
+             {"stores", station_.launch.stores},
+             {"clock", posix::wall_time()}}};
+  }
+  auto command = std::make_shared<Command>(Command{name, arguments});
+  std::future<Json> answer = command->answer.get_future();
+  station_.inbox.post([this, command = std::move(command)] { obey(command); });
+  return {answer.get()};
+}
+
+void Service::watch_relay() {
+  const std::optional<int> status = relay_ != nullptr ? relay_->wait_for(0) : std::nullopt;
+  if (!status) return;
+  relay_ = nullptr;
+  // Rank 0's relay ends well only once all its steps are stored.
+  if (*status != 0 || leader_) station_.tell(0, note::Halt{*status != 0 && !halting_});
+}
 
 int Service::run() {
   double last_event = 0;
@@ -49,8 +81,10 @@ int Service::run() {
     const double now = posix::steady_time();
     double wait = now - last_event < busy_spell ? busy_poll : idle_poll;
     if (station_.cohort.size() == 1) wait = solo_poll;
-    if (station_.scheduler.is_delaying()) wait = busy_poll;
-    if (!station_.own_notes.empty()) wait = 0;
+    if (station_.scheduler.is_delaying() ||
+        (station_.storing.is_busy() && station_.cohort.size() > 1))
+      wait = busy_poll;
+    if (!station_.own_notes.empty() || station_.cohort.is_sending()) wait = 0;
     if (turn(std::min(wait, station_.launch.taps.heartbeat_period()))) last_event = now;
   }
   return *status_;
@@ -61,11 +95,16 @@ bool Service::turn(double seconds) {
   std::vector<Cohort::Letter> letters = station_.cohort.poll();
   const bool any = station_.inbox.run_posted() || !events.empty() || !letters.empty();
   for (TapServer::Event& event : events) hear_tap(std::move(event));
-  for (const Cohort::Letter& letter : letters) hear_stager(letter.from, note::decode(letter.bytes));
+  for (Cohort::Letter& letter : letters) {
+    letter.kind == Cohort::Kind::team
+        ? station_.mailbox.deliver(letter.from, std::move(letter.bytes))
+        : hear_stager(letter.from, note::decode(letter.bytes));
+  }
   for (note::Note& note : std::exchange(station_.own_notes, {})) {
     hear_stager(station_.cohort.rank(), std::move(note));
   }
   if (interrupted() && !std::exchange(asked_to_halt_, true)) station_.tell(0, note::Halt{});
+  watch_relay();
   seat_waiting_taps();
   pull();
   for (const auto& [session, share] : shares_) share->advance();
@@ -117,8 +156,8 @@ bool Service::try_to_seat(TapId tap, const wire::Hello& hello) {
     return seating != Share::Seating::later;
   }
   if (joining_.insert(hello.stream).second) {
-    station_.tell(
-        0, note::Join{hello.stream, hello.ranks, last_ended_[hello.stream], hello.resume_step});
+    station_.tell(0, note::Join{hello.stream, hello.ranks, last_ended_[hello.stream],
+                                hello.resume_step, hello.opens_alone});
   }
   return false;
 }
@@ -139,6 +178,9 @@ void Service::hear_stager(uint32_t from, note::Note note) {
     reschedule(rescheduled->schedule);
   } else if (const auto* place = std::get_if<note::Place>(&note)) {
     shares_.at(place->session)->place(*place);
+  } else if (const auto* store = std::get_if<note::Store>(&note)) {
+    // Stager 0 hears of a failure through the team.
+    shares_.at(store->session)->store(*store, {}, [](const auto& /*summaries*/) {});
   } else if (const auto* settled = std::get_if<note::Settled>(&note)) {
     shares_.at(settled->session)->settle(settled->step);
   } else if (const auto* end = std::get_if<note::End>(&note)) {
@@ -147,7 +189,8 @@ void Service::hear_stager(uint32_t from, note::Note note) {
     status_ = exit->status;
   } else if (std::holds_alternative<note::Pulse>(note)) {
     last_pulse_ = posix::steady_time();
-  } else if (std::holds_alternative<note::Halt>(note)) {
+  } else if (const auto* halt = std::get_if<note::Halt>(&note)) {
+    if (halt->has_failed) leader_->ledger.note_failure();
     if (leader_ && !leader_->coordinator.is_halting()) return leader_->coordinator.halt();
     if (std::exchange(halting_, true)) return;
     station_.taps.shorten_timeout(halting_beats * station_.launch.taps.heartbeat_period());
@@ -250,14 +293,16 @@ void Service::lead() {
     if (::kill(launch.launcher_pid, 0) != 0) coordinator.halt();
   } else if (coordinator.has_had_sessions()) {
     if (quiet > (coordinator.awaits_lost_taps() ? lost_tap_wait : linger)) coordinator.halt();
-  } else if (quiet > launch.first_tap_timeout && !coordinator.is_halting()) {
+  } else if (quiet > launch.first_tap_timeout && launch.upstream.empty() &&
+             !coordinator.is_halting()) {
     print_error(fmt::format("no tap connected within {:g} s; the simulation needs JITSTAGER_OUT={}",
                             launch.first_tap_timeout, leader_->ledger.directory().root().string()));
     leader_->ledger.note_failure();
     coordinator.halt();
   }
   if (coordinator.is_halting() && !coordinator.has_sessions() && !station_.storing.is_busy() &&
-      !leader_->swaps.is_busy() && !std::exchange(leader_->said_exit, true)) {
+      !leader_->swaps.is_busy() && (quiet > laggard_wait || !station_.showcase.has_laggards()) &&
+      !std::exchange(leader_->said_exit, true)) {
     if (coordinator.awaits_lost_taps()) leader_->ledger.note_failure();
     leader_->ledger.directory().remove_contact();
     station_.tell_all(note::Exit{leader_->ledger.verdict()});

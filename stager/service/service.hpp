@@ -1,7 +1,7 @@
 // A stager's main loop: it routes taps' messages and stagers' notes, and decides when to end.
 #pragma once
 
-#include "stager/service/share.hpp"
+#include "smarttap/transport/call.hpp"
 #include "stager/service/swap_desk.hpp"
 
 namespace jitstager::stager {
@@ -9,7 +9,8 @@ namespace jitstager::stager {
 class Service {
  public:
   /// Stager 0 alone has the ledger, and `contact` is what it publishes, less the port.
-  Service(Station& station, Ledger* ledger, wire::Contact contact);
+  /// `relay` is the process that feeds this stager from another run, if there is one.
+  Service(Station& station, Ledger* ledger, wire::Contact contact, posix::Child* relay);
   ~Service();
 
   /// Returns the exit status.
@@ -18,8 +19,10 @@ class Service {
  private:
   /// Stager 0's parts.
   struct Leader {
-    Leader(Station& station, Ledger& ledger)
-        : ledger(ledger), coordinator(station, ledger), swaps(station, ledger, coordinator) {}
+    Leader(Station& station, Ledger& ledger, const Coordinator::Shares& shares)
+        : ledger(ledger),
+          coordinator(station, ledger, shares),
+          swaps(station, ledger, coordinator) {}
 
     Ledger& ledger;
     Coordinator coordinator;
@@ -39,6 +42,9 @@ class Service {
   void follow(const note::Orders& orders);
   void end_session(const note::End& end);
   void seat_waiting_taps();
+  /// On a connection's thread.
+  Answer answer(const std::string& name, const Json& arguments);
+  void watch_relay();
   void obey(const std::shared_ptr<Command>& command);
   void adjust(const std::shared_ptr<Command>& command);
   void reschedule(const Schedule& schedule);
@@ -49,9 +55,13 @@ class Service {
 
   Station& station_;
   std::string provider_;
+  Ledger* const ledger_;
+  posix::Child* relay_;
+  std::mutex sockets_mutex_;
+  std::vector<transport::Address> sockets_;  ///< Every stager's.
   std::unique_ptr<CommandServer> commands_;
   std::unique_ptr<Leader> leader_;
-  std::map<uint64_t, std::shared_ptr<Share>> shares_;
+  Coordinator::Shares shares_;
   std::map<TapId, wire::Hello> waiting_;
   std::map<TapId, Seated> seated_;
   std::set<std::string> joining_;

@@ -81,7 +81,19 @@ void Share::request(uint32_t rank, wire::Frame frame) {
   hurry_for(rank);
   Step& step = steps_[frame.step];
   step.timestep = frame.info.timestep;
+  const uint64_t index = frame.step;
+  step.counts[rank] = station_.scheduler.is_paced(session(), index) ? count_rows(frame) : Tally();
   step.unpulled[rank].block.frame = std::move(frame);
+  if (step.counts.size() == roster_.size()) report_count(index);
+}
+
+void Share::report_count(uint64_t index) {
+  note::Counted counted{session(), index};
+  for (const auto& [rank, count] : steps_.at(index).counts) {
+    if (!station_.scheduler.is_paced(session(), index)) break;
+    counted.tally ? counted.tally->append(count) : void(counted.tally = count);
+  }
+  station_.tell(0, std::move(counted));
 }
 
 void Share::vet(TapId tap, const wire::VetRequest& request) {
@@ -169,6 +181,7 @@ void Share::finish_cooking(const Arrival& arrival, std::optional<CookedBlock> co
   own.timing.pulled = arrival.pull_ended - arrival.pull_began;
   own.timing.processed = own.ready - arrival.pull_ended;
   step.cooked[frame.rank] = std::move(*cooked);
+  if (step.reservation) write_ahead(frame.step, frame.rank);
   if (step.cooked.size() < roster_.size()) return;
 
   Tally tally = step.cooked.begin()->second.tally;
@@ -218,26 +231,59 @@ void Share::tune(const wire::Tuning& tuning) {
 }
 
 void Share::place(const note::Place& place) {
-  std::vector<wire::Table> tables;
-  for (auto& [rank, block] : steps_.at(place.reservation.step).cooked) {
-    std::ranges::move(std::exchange(block.tables, {}), std::back_inserter(tables));
+  if (!place.reservation) return station_.scheduler.stop_pacing(session(), place.step);
+  Step& step = steps_.at(place.step);
+  step.reservation = place.reservation;
+  uint64_t row = place.first_row;
+  for (const auto& [rank, count] : step.counts)
+    step.first_rows[rank] = std::exchange(row, row + count.summary.records_out);
+  for (const auto& [rank, block] : step.cooked) write_ahead(place.step, rank);
+}
+
+void Share::write_ahead(uint64_t index, uint32_t rank) {
+  Step& step = steps_.at(index);
+  const auto first_row = step.first_rows.extract(rank);
+  CookedBlock& block = step.cooked.at(rank);
+  if (first_row.empty()) return;
+  // A block with a problem makes its step a gap, and may not fit the room.
+  const bool fits = block.tally.problem.empty();
+  station_.storing.run(
+      [&sink = station_.storer.sink(), reservation = *step.reservation, row = first_row.mapped(),
+       fits, tables = std::exchange(block.tables, {}), failure = step.write_failure] {
+        try {
+          if (fits && !*failure) sink.open(reservation)->write_rows(row, tables);
+        } catch (const std::exception&) {
+          *failure = std::current_exception();
+        }
+      },
+      while_alive(*this, [this, index, rank](const std::future<void>& /*done*/) {
+        station_.scheduler.note_written(session(), index, rank);
+      }));
+}
+
+void Share::store(const note::Store& store, Charge charge, Stored done) {
+  Holdings holdings;
+  std::shared_ptr<std::exception_ptr> failure;
+  if (roster_.size() > 0) {
+    Step& step = steps_.at(store.step);
+    for (auto& [rank, block] : step.cooked) {
+      std::ranges::move(std::exchange(block.tables, {}), std::back_inserter(holdings.tables));
+      holdings.is_borrowed |= roster_.at(rank).memory.has_value();
+    }
+    holdings.has_written = step.reservation.has_value();
+    failure = step.write_failure;
   }
   station_.storing.run(
-      [&sink = *station_.sink, place, tables = std::move(tables)] {
-        return sink.write(place.reservation, place.first_row, tables);
+      [&storer = station_.storer, team = station_.team(store.job), holdings = std::move(holdings),
+       charge = std::move(charge), failure]() mutable {
+        std::vector<files::StepSummary> summaries;
+        team.run([&] {
+          if (failure && *failure) std::rethrow_exception(*failure);
+          summaries = storer.store(team, holdings, charge);
+        });
+        return summaries;
       },
-      while_alive(*this, [this](std::future<std::vector<files::Piece>> pieces) {
-        note::Written written{session()};
-        try {
-          for (files::Piece& piece : pieces.get())
-            station_.tell(0, note::Compressed{session(), std::move(piece)});
-        } catch (const std::exception& error) {
-          written.failure = error.what();
-        }
-        const double cpu = posix::cpu_time();
-        written.cpu = cpu - std::exchange(station_.cpu_reported, cpu);
-        station_.tell(0, written);
-      }));
+      std::move(done));
 }
 
 void Share::settle(uint64_t step) {

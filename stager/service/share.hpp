@@ -28,6 +28,9 @@ class Share : public std::enable_shared_from_this<Share> {
   void tune(const wire::Tuning& tuning);
   void pull(const Grant& grant);
   void place(const note::Place& place);
+  /// Joins the team that stores the step. Only stager 0 has a charge, and a use for `done`.
+  using Stored = std::function<void(std::future<std::vector<files::StepSummary>>)>;
+  void store(const note::Store& store, Charge charge, Stored done);
   void settle(uint64_t step);
   void halt();
   void hurry(const note::Hurry& hurry);
@@ -48,11 +51,18 @@ class Share : public std::enable_shared_from_this<Share> {
     int64_t timestep = 0;
     std::map<uint32_t, Arrival> unpulled;
     std::map<uint32_t, CookedBlock> cooked;
-    std::vector<Arrival> deferred;  ///< To be cooked again at the step's next briefing.
+    std::vector<Arrival> deferred;     ///< To be cooked again at the step's next briefing.
+    std::map<uint32_t, Tally> counts;  ///< What each request says of its rows.
+    /// If blocks are written as they come: where, and what failed. Only `storing` uses the latter.
+    std::optional<Reservation> reservation;
+    std::map<uint32_t, uint64_t> first_rows;
+    std::shared_ptr<std::exception_ptr> write_failure = std::make_shared<std::exception_ptr>();
   };
 
   uint64_t session() const { return roster_.orders().session; }
   void request(uint32_t rank, wire::Frame frame);
+  void report_count(uint64_t index);
+  void write_ahead(uint64_t index, uint32_t rank);
   void hurry_for(uint32_t rank);
   void vet(TapId tap, const wire::VetRequest& request);
   void start_cooking(const Arrival& arrival);

@@ -6,7 +6,7 @@
 
 #include "formats/posix/clock.hpp"
 #include "stager/control/launch.hpp"
-#include "stager/pipeline/kernel_shelf.hpp"
+#include "stager/live/showcase.hpp"
 #include "stager/scheduler/scheduler.hpp"
 #include "stager/service/cohort.hpp"
 #include "stager/service/notes.hpp"
@@ -17,25 +17,35 @@ namespace jitstager::stager {
 
 struct Station {
   Station(const Launch& launch, KernelShelf& kernels, Cohort& cohort, transport::Endpoint& endpoint,
-          const std::string& key, double clock_offset)
+          const std::string& key, double clock_offset, Ledger* ledger)
       : launch(launch),
         kernels(kernels),
         cohort(cohort),
         clock_offset(clock_offset),
         taps(endpoint, key, launch.taps, clock_offset),
         scheduler(launch.stager_memory),
-        sink(make_step_files(wire::RunDirectory(launch.out), launch.storage.compression)),
+        showcase(launch, kernels, cohort.rank()),
+        storer(launch, kernels, ledger, [this](const Product& product) { showcase.show(product); }),
         inbox([&endpoint] { endpoint.wake(); }) {}
 
   void tell(uint32_t stager, note::Note note) {
     if (stager == cohort.rank()) {
       own_notes.push_back(std::move(note));
     } else {
-      cohort.send(stager, encode(note));
+      cohort.send(Cohort::Kind::note, stager, encode(note));
     }
   }
   void tell_all(const note::Note& note) {
     for (uint32_t stager = 0; stager < cohort.size(); ++stager) tell(stager, note);
+  }
+
+  /// For a job on `storing`.
+  Team team(uint64_t job) {
+    return {cohort.rank(), cohort.size(), job, mailbox, [this](uint32_t to, std::string letter) {
+              inbox.post([this, to, letter = std::move(letter)]() mutable {
+                cohort.send(Cohort::Kind::team, to, std::move(letter));
+              });
+            }};
   }
 
   /// How long a tap may take to answer a swap.
@@ -53,9 +63,10 @@ struct Station {
   const double clock_offset;
   TapServer taps;
   Scheduler scheduler;
-  std::unique_ptr<StepSink> sink;  ///< Only `storing` uses it.
+  Showcase showcase;
+  Mailbox mailbox;
+  Storer storer;  ///< Only `storing` uses it.
   std::deque<note::Note> own_notes;
-  double cpu_reported = 0;
   /// The last that each stream was seen with, for trying a new operator on.
   std::map<std::string, wire::Layout> layouts;
 

@@ -4,12 +4,19 @@
 
 #include <deque>
 
-#include "stager/control/command_server.hpp"
 #include "stager/control/swap_round.hpp"
 #include "stager/pipeline/proposal.hpp"
 #include "stager/service/coordinator.hpp"
 
 namespace jitstager::stager {
+
+/// A command on its way from a connection's thread to the main one.
+struct Command {
+  std::string name;
+  Json arguments;
+  /// An exception set here becomes the client's.
+  std::promise<Json> answer;
+};
 
 class SwapDesk {
  public:

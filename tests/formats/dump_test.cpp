@@ -49,7 +49,7 @@ class Dump : public Workspace {
     std::getline(manifest, line);
     int files = 0;
     for (; std::getline(manifest, line); ++files) {
-      const Words cells = apps::split(line, '\t');
+      const Words cells = split(line, '\t');
       SCOPED_TRACE(cells[0]);
       if (cells[0] == "surplus_field.dump") continue;  // Its error has a test of its own.
       const std::vector<Step> steps = read({folder / cells[0]});

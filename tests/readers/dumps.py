@@ -58,10 +58,10 @@ def write_dump(path, frames):
             np.savetxt(file, rows, "%.17g")
 
 
-def read_run(out):
+def read_run(out, stream="atoms"):
     """Each step's columns and annex by their names, and its summary."""
     steps = []
-    for index, path in enumerate(sorted(Path(out).glob("atoms_*.h5"))):
+    for index, path in enumerate(sorted(Path(out).glob(f"{stream}_*.h5"))):
         step = {}
 
         def take(name, node, step=step):
@@ -69,8 +69,8 @@ def read_run(out):
                 step[node.attrs.get("column", name.encode()).decode()] = node[()]
 
         with h5py.File(path) as file:
-            file[f"data/{index}/particles/atoms"].visititems(take)
-            file[f"jitstager/{index}/atoms"].visititems(take)
+            file[f"data/{index}/particles/{stream}"].visititems(take)
+            file[f"jitstager/{index}/{stream}"].visititems(take)
         step["summary"] = json.loads(step["provenance"])["summary"]
         steps.append(step)
     return steps

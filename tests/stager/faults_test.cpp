@@ -1,6 +1,7 @@
 // Real processes that are killed, frozen, cut off or short of room.
 #include <csignal>
 
+#include "formats/wire/block.hpp"
 #include "formats/wire/run_directory.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -293,6 +294,93 @@ TEST_F(Faults, SpilledStepsRewindTooButNotPastAResetOfTheTimestep) {
   launch(0, 3, {});
   launch(0, 2, {"--rewind"});
   EXPECT_THAT(timesteps(), ElementsAre(5, 6, 7, 0, 1));
+}
+
+class LateStagers : public Faults, public ::testing::WithParamInterface<bool> {};
+
+// The parameter says whether the stagers can see the spill files, or must be sent them.
+TEST_P(LateStagers, RewindForARestartThatHasSpilledBeforeTheyCame) {
+  auto stagers = start_stagers({"--connect-timeout", "3"});
+  {
+    Simulation first(2);
+    for (int step = 0; step < 3; ++step) first.step();
+  }
+  const wire::RunDirectory directory(path("out"));
+  wire::Contact stale = directory.read_contact().value();
+  kill(*stagers);
+  if (!GetParam()) stale.settings.spill_directory = path("local");
+  directory.write_contact(stale);
+  Simulation second(2);
+  second.step();
+  second.flush();
+  directory.remove_contact();
+  stagers = start_stagers({"--append", "--rewind"});
+  second.step();
+  wait_until([&] { return stored().size() == 5; });
+  second.close();
+  EXPECT_THAT(stagers->finish().err, HasSubstr("supersedes its steps 0 to 2"));
+  EXPECT_THAT(timesteps(), ElementsAre(0, 100));
+}
+
+INSTANTIATE_TEST_SUITE_P(Spills, LateStagers, ::testing::Bool());
+
+TEST_F(Faults, SpillsThatALaterSimulationCouldNotSeeAreStoredUnderNewNumbers) {
+  const auto spill_unseen = [&](int first, int end) {
+    wire::RunDirectory(path("out"))
+        .write_contact(
+            {.settings = {.transport = wire::Transport::file, .spill_directory = path("node")},
+             .standing_orders = {{"", {0, {wire::Version{}}}}}});
+    ::setenv("JITSTAGER_OUT", path("out").c_str(), 1);
+    EXPECT_EQ(start_program(ticker(0, 1, first, end))->finish().status, 0);
+  };
+  std::filesystem::create_directories(path("out/.live"));
+  spill_unseen(10, 13);
+  output_of(Words{"run", "-o", "out", "--append", "--"} + ticker(0, 1, 20, 22));
+  const Outcome outcome = run({"recover", "out", "--spill-dir", "node"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("timestep 10 of 'atoms' was spilled as step 0"));
+  EXPECT_THAT(timesteps(), ElementsAre(20, 21, 12, 10, 11));
+  EXPECT_FALSE(std::filesystem::exists(path("node")));
+}
+
+TEST_F(Faults, ATapDoesNotOverwriteAnEarlierSimulationsSpillFile) {
+  auto stagers = start_stagers({"--connect-timeout", "3"});
+  Simulation simulation(1);
+  simulation.step();
+  simulation.flush();
+  const Path taken = wire::spill_file(path("out/spill"), "atoms", 0, 1);
+  std::filesystem::create_directories(taken.parent_path());
+  wire::write_spill_file(taken, {{.stream = "atoms", .step = 1, .info = {.timestep = 7}}});
+  kill(*stagers);
+  simulation.step();
+  simulation.close();
+  EXPECT_EQ(listing()["spilled_steps"], 2);
+  output_of({"recover", "out"});
+  EXPECT_THAT(timesteps(), ElementsAre(0, 100, 7));
+}
+
+TEST_F(Faults, InOrderWritesBlocksAsTheyComeAndSoHoldsFew) {
+  constexpr int block_bytes = 5 * 16;
+  for (const auto& [schedule, held] : {std::pair("drain", 6), std::pair("in-order", 2)}) {
+    const auto stagers = start_stagers(
+        {"--overwrite", "--schedule", schedule, "--max-delay", "100", "--transport", "fabric",
+         "--placement", "tap", "--when-late", "wait", "-e", "id % 2", "--tag", "x"},
+        2);
+    Simulation simulation(12);
+    // Neither a flush nor a close, which would have the blocks pulled at once.
+    for (size_t step = 1; step <= 3; ++step) {
+      simulation.step();
+      wait_until([&] { return stored().size() == step; });
+    }
+    EXPECT_EQ(Json::parse(output_of({"status", "out", "--json"}))["peak_memory"],
+              held * block_bytes);
+    simulation.close();
+    EXPECT_EQ(stagers->finish().status, 0);
+    const std::vector<int64_t> odd = counting(1, 120, 2);
+    for (const Step& step : steps_of())
+      EXPECT_EQ(step.column("id"), std::vector<double>(odd.begin(), odd.end()));
+    output_of({"verify", "out"});
+  }
 }
 
 TEST_F(Faults, VerifyFindsAFlippedByteAnywhereAndAMissingFile) {

@@ -18,32 +18,37 @@ std::string to_cell(std::string_view text) {
 
 }  // namespace
 
-void export_csv(const ExportSteps& steps, const posix::File& output) {
-  const wire::Schema columns = all_columns(steps);
-  TextOutput text(output, to_cell);
-  text.put("step,timestep");
+void write_csv_heading(const wire::Schema& columns, const posix::File& output) {
+  std::string heading = "step,timestep";
   for (const wire::Column& column : columns) {
     const bool is_taken = column.name == "step" || column.name == "timestep";
-    text.put("," + to_cell(is_taken ? column.name + "_" : column.name));
+    heading += "," + to_cell(is_taken ? column.name + "_" : column.name);
   }
-  text.end_line();
-  for (const ExportStep& step : steps) {
-    const wire::Table table = step.load();
-    std::vector<std::optional<size_t>> places;
-    for (const wire::Column& column : columns)
-      places.push_back(find_column(table.schema, column.name));
-    const std::string start =
-        fmt::format("{},{}", step.header.summary.step, step.header.info.timestep);
-    for (uint64_t row = 0; row < table.rows; ++row) {
-      text.put(start);
-      for (const std::optional<size_t>& place : places) {
-        text.put(",");
-        if (place) text.put_value(table, *place, row);
-      }
-      text.end_line();
+  output.write(heading + "\n");
+}
+
+void write_csv_rows(const wire::Schema& columns, const StepHeader& header, const wire::Table& table,
+                    const posix::File& output) {
+  TextOutput text(output, to_cell);
+  std::vector<std::optional<size_t>> places;
+  for (const wire::Column& column : columns)
+    places.push_back(find_column(table.schema, column.name));
+  const std::string start = fmt::format("{},{}", header.summary.step, header.info.timestep);
+  for (uint64_t row = 0; row < table.rows; ++row) {
+    text.put(start);
+    for (const std::optional<size_t>& place : places) {
+      text.put(",");
+      if (place) text.put_value(table, *place, row);
     }
+    text.end_line();
   }
   text.flush();
+}
+
+void export_csv(const ExportSteps& steps, const posix::File& output) {
+  const wire::Schema columns = all_columns(steps);
+  write_csv_heading(columns, output);
+  for (const ExportStep& step : steps) write_csv_rows(columns, step.header, step.load(), output);
 }
 
 }  // namespace jitstager::files

@@ -69,33 +69,35 @@ std::string box_lines(const wire::Box& box) {
 
 }  // namespace
 
-void export_dump(const ExportSteps& steps, const posix::File& output) {
+void write_dump_frame(const wire::StepInfo& info, const wire::Table& table, std::string& units,
+                      const posix::File& output) {
   TextOutput text(output, to_word);
-  std::string units;
-  for (const ExportStep& step : steps) {
-    const wire::Table table = step.load();
-    const wire::StepInfo& info = step.header.info;
-    const wire::Attribute* item = info.find_attribute(item_attribute);
-    const std::string label = item != nullptr && item->text ? to_word(*item->text) : "ATOMS";
-    if (!info.units.empty() && std::exchange(units, info.units) != info.units) {
-      text.put(fmt::format("ITEM: UNITS\n{}\n", to_word(units)));
+  const wire::Attribute* item = info.find_attribute(item_attribute);
+  const std::string label = item != nullptr && item->text ? to_word(*item->text) : "ATOMS";
+  if (!info.units.empty() && std::exchange(units, info.units) != info.units) {
+    text.put(fmt::format("ITEM: UNITS\n{}\n", to_word(units)));
+  }
+  if (info.time) text.put(fmt::format("ITEM: TIME\n{}\n", *info.time));
+  text.put(fmt::format("ITEM: TIMESTEP\n{}\nITEM: NUMBER OF {}\n{}\n", info.timestep, label,
+                       table.rows));
+  text.put(box_lines(info.box.shape == wire::Box::Shape::none ? box_around(table) : info.box));
+  text.put("ITEM: " + label);
+  for (const wire::Column& column : table.schema) text.put(" " + to_word(column.name));
+  text.end_line();
+  for (uint64_t row = 0; row < table.rows; ++row) {
+    for (size_t c = 0; c < table.schema.size(); ++c) {
+      if (c > 0) text.put(" ");
+      text.put_value(table, c, row);
     }
-    if (info.time) text.put(fmt::format("ITEM: TIME\n{}\n", *info.time));
-    text.put(fmt::format("ITEM: TIMESTEP\n{}\nITEM: NUMBER OF {}\n{}\n", info.timestep, label,
-                         table.rows));
-    text.put(box_lines(info.box.shape == wire::Box::Shape::none ? box_around(table) : info.box));
-    text.put("ITEM: " + label);
-    for (const wire::Column& column : table.schema) text.put(" " + to_word(column.name));
     text.end_line();
-    for (uint64_t row = 0; row < table.rows; ++row) {
-      for (size_t c = 0; c < table.schema.size(); ++c) {
-        if (c > 0) text.put(" ");
-        text.put_value(table, c, row);
-      }
-      text.end_line();
-    }
   }
   text.flush();
+}
+
+void export_dump(const ExportSteps& steps, const posix::File& output) {
+  std::string units;
+  for (const ExportStep& step : steps)
+    write_dump_frame(step.header.info, step.load(), units, output);
 }
 
 }  // namespace jitstager::files

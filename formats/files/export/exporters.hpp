@@ -14,6 +14,7 @@ namespace jitstager::files {
 struct ExportStep {
   StepHeader header;
   std::function<wire::Table()> load;
+  ArrayReader read_array;
 };
 
 using ExportSteps = std::vector<ExportStep>;
@@ -34,6 +35,15 @@ inline wire::Schema all_columns(const ExportSteps& steps) {
 
 /// The columns are those of all steps together; a step leaves the cells of those it lacks empty.
 void export_csv(const ExportSteps& steps, const posix::File& output);
+
+/// The same in parts, for steps that come one by one.
+void write_csv_heading(const wire::Schema& columns, const posix::File& output);
+void write_csv_rows(const wire::Schema& columns, const StepHeader& header, const wire::Table& table,
+                    const posix::File& output);
+
+/// One frame of the dump below. `units` is the style that was last written.
+void write_dump_frame(const wire::StepInfo& info, const wire::Table& table, std::string& units,
+                      const posix::File& output);
 
 /// A text dump from which replay gets the same records, box, units and time.
 void export_dump(const ExportSteps& steps, const posix::File& output);

@@ -74,15 +74,17 @@ Id dataset_properties() {
   return properties;
 }
 
-Node Node::create_file(const Path& path) {
+Node Node::create_file(const Path& path, bool aligns) {
   const Id access = file_access();
+  if (aligns) H5Pset_alignment(access, 65536, 4096);
   return {{H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), "create " + path.string()},
           path.string() + ":"};
 }
 
-Node Node::open_file(const Path& path) {
+Node Node::open_file(const Path& path, bool writable) {
   const Id access = file_access();
-  return {{H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), "open " + path.string()},
+  return {{H5Fopen(path.c_str(), writable ? H5F_ACC_RDWR : H5F_ACC_RDONLY, access),
+           "open " + path.string()},
           path.string() + ":"};
 }
 
@@ -131,15 +133,24 @@ void Node::write(hid_t type, const void* values) const {
   check(H5Dwrite(id_, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), "write " + path_);
 }
 
-void Node::write_slices(hid_t type, hsize_t first, hsize_t count, const void* values) const {
+std::pair<Id, Id> Node::select_slices(hsize_t first, hsize_t count) const {
   Shape extent = shape();
   Shape start(extent.size());
-  const Id in_file = dataspace(extent);
-  start[0] = first;
+  Id in_file = dataspace(extent);
+  start.at(0) = first;
   extent[0] = count;
-  const Id in_memory = dataspace(extent);
   H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, extent.data(), nullptr);
+  return {dataspace(extent), std::move(in_file)};
+}
+
+void Node::write_slices(hid_t type, hsize_t first, hsize_t count, const void* values) const {
+  const auto [in_memory, in_file] = select_slices(first, count);
   check(H5Dwrite(id_, type, in_memory, in_file, H5P_DEFAULT, values), "write " + path_);
+}
+
+void Node::read_slices(hid_t type, hsize_t first, hsize_t count, void* into) const {
+  const auto [in_memory, in_file] = select_slices(first, count);
+  check(H5Dread(id_, type, in_memory, in_file, H5P_DEFAULT, into), "read " + path_);
 }
 
 void Node::read(hid_t type, void* into) const {

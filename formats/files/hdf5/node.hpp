@@ -50,8 +50,9 @@ Id dataset_properties();
 /// A file, group or dataset.
 class Node {
  public:
-  static Node create_file(const Path& path);
-  static Node open_file(const Path& path);
+  /// With `aligns`, each dataset of 64 KiB or more starts on a page.
+  static Node create_file(const Path& path, bool aligns = false);
+  static Node open_file(const Path& path, bool writable = false);
   /// Unlike the destructor, reports a failure to write. Close the file's other nodes first.
   void close_file();
 
@@ -73,6 +74,7 @@ class Node {
   /// Writes `count` slices along the first dimension, from `first` on.
   void write_slices(hid_t type, hsize_t first, hsize_t count, const void* values) const;
   void read(hid_t type, void* into) const;
+  void read_slices(hid_t type, hsize_t first, hsize_t count, void* into) const;
   void add_text(const std::string& name, const std::string& text) const;
   std::string read_text() const;
 
@@ -97,6 +99,8 @@ class Node {
  private:
   Node(Id id, std::string path) : id_(std::move(id)), path_(std::move(path)) {}
   Id attribute(const std::string& name) const;
+  /// The dataspaces in memory and in the file.
+  std::pair<Id, Id> select_slices(hsize_t first, hsize_t count) const;
 
   Id id_;
   std::string path_;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "formats/files/hdf5/foreign_species.hpp"
+#include "formats/files/hdf5/meshes.hpp"
 #include "formats/files/hdf5/provenance.hpp"
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/posix/error.hpp"
@@ -71,7 +72,7 @@ class OpenPmdSeries : public StepSource {
 
   void add_own_steps(const Node& iteration, uint64_t number) {
     for (const std::string& stream : iteration.open("particles").children()) {
-      const StepHeader header = read_provenance(*file_, stream, number);
+      const StepHeader header = read_provenance(*file_, stream, number, no_annex);
       ready_.push_back({stream, number, header.info, header.schema, header.summary.records_out,
                         [this, header] { return std::optional(read_own_values(*file_, header)); }});
     }
@@ -145,8 +146,19 @@ std::unique_ptr<StepSource> open_openpmd(std::vector<Path> files) {
   return std::make_unique<OpenPmdSeries>(std::move(files));
 }
 
-StepHeader read_step_header(const Path& path, const std::string& stream, uint64_t step) {
-  return read_provenance(Node::open_file(path), stream, step);
+StepHeader read_step_header(const Path& path, const std::string& stream, uint64_t step,
+                            const AnnexChoice& wanted) {
+  return read_provenance(Node::open_file(path), stream, step, wanted);
+}
+
+wire::Table read_step_rows(const Path& path, const StepHeader& header,
+                           const std::vector<Rows>& ranges) {
+  return read_own_rows(Node::open_file(path), header, ranges);
+}
+
+void read_step_array(const Path& path, uint64_t step, const grid::Array& array,
+                     const CellSink& take) {
+  read_mesh(Node::open_file(path), step, array, take);
 }
 
 wire::Table read_step_values(const Path& path, const StepHeader& header) {

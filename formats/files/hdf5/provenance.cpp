@@ -94,6 +94,8 @@ void write_provenance(const Node& file, const Node& species, const StepHeader& h
                        .group(std::to_string(header.summary.step))
                        .group(header.summary.stream);
   own.add_text("source", header.version.op.source);
+  own.set("began", header.began);
+  own.set("intervalBegan", header.interval_began);
   Json annex = Json::array();
   for (const Dataset& dataset : header.annex) {
     write_dataset(own, dataset);
@@ -108,7 +110,8 @@ void write_provenance(const Node& file, const Node& species, const StepHeader& h
                                       {"precision", header.storage.precision}}));
 }
 
-StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t step) {
+StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t step,
+                           const AnnexChoice& wanted) {
   if (const double version = file.number_or(format_version_attribute, 0);
       version > step_format_version) {
     throw Error(
@@ -121,9 +124,12 @@ StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t
   try {
     const Json json = Json::parse(stored.read_text());
     header = {json.at("summary"), read_info(species), json.at("operator"), json.at("columns")};
+    header.began = own.number_or("began", 0);
+    header.interval_began = own.number_or("intervalBegan", 0);
     header.storage.precision = json.at("precision");
-    for (const Json& entry : json.value("annex", Json::array()))
-      header.annex.push_back(read_dataset(own, entry));
+    for (const Json& entry : json.value("annex", Json::array())) {
+      if (wanted(entry.at("path"))) header.annex.push_back(read_dataset(own, entry));
+    }
   } catch (const Json::exception& error) {
     throw Error(stored.path() + " is damaged: " + error.what());
   }
@@ -143,6 +149,36 @@ wire::Table read_own_values(const Node& file, const StepHeader& header) {
     if (fits) dataset.read(h5::native_type(header.schema[c].type), table.columns[c]);
     if (!fits || Checksum::of(table, c).value != header.checksums[c]) {
       throw Error(dataset.path() + " is damaged: it does not match its checksum");
+    }
+  }
+  return table;
+}
+
+wire::Table read_own_rows(const Node& file, const StepHeader& header,
+                          const std::vector<Rows>& ranges) {
+  uint64_t rows = 0;
+  for (const Rows& range : ranges) rows += range.end - range.first;
+  if (rows == header.summary.records_out) return read_own_values(file, header);
+  const Node species = file.open(species_path(header.summary.stream, header.summary.step));
+  const Dataset* index = header.find("index/checksums");
+  const auto checksums = index != nullptr ? index->values<uint64_t>() : std::vector<uint64_t>();
+  wire::Table table = wire::Table::allocate(header.schema, rows);
+  const std::vector<RecordName> names = name_records(header.schema);
+  for (size_t c = 0; c < names.size() && rows > 0; ++c) {
+    const Node dataset = species.open(names[c].path());
+    const wire::Table column = table.select({c});
+    uint64_t done = 0;
+    for (const auto [first, end] : ranges) {
+      const wire::Table part = column.slice(std::exchange(done, done + end - first), end - first);
+      dataset.read_slices(h5::native_type(part.schema[0].type), first, part.rows, part.columns[0]);
+      for (uint64_t row = posix::round_up(first, index_block_rows); index != nullptr && row < end;
+           row += index_block_rows) {
+        const uint64_t count = std::min(index_block_rows, header.summary.records_out - row);
+        if (row + count <= end && Checksum::of(part.slice(row - first, count), 0).value !=
+                                      checksums.at(row / index_block_rows * names.size() + c)) {
+          throw Error(dataset.path() + " is damaged: it does not match its checksum");
+        }
+      }
     }
   }
   return table;

@@ -1,17 +1,20 @@
 #include "formats/files/hdf5/step_writer.hpp"
 
 #include <fcntl.h>
+
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <unistd.h>
+#include <numeric>
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "formats/files/hdf5/node.hpp"
+#include "formats/files/hdf5/meshes.hpp"
 #include "formats/files/hdf5/provenance.hpp"
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/units.hpp"
+#include "formats/grid/array_file.hpp"
 
 namespace jitstager::files {
 namespace {
@@ -49,33 +52,48 @@ void add_zero_component(const Node& record, const std::string& name, uint64_t ro
   component.set("unitSI", unit_si);
 }
 
-/// One patch that covers the box. Readers warn of a species that has none.
-void write_patch(const Node& species, const wire::Box& box, uint64_t rows, const Unit& length) {
+/// A patch for each piece of a step that is partitioned in space, and otherwise one that covers the
+/// box. Readers warn of a species that has none.
+void write_patches(const Node& species, const StepHeader& header, const Unit& length) {
+  std::vector<uint64_t> firsts{0, header.summary.records_out};
+  const wire::Box& box = header.info.box;
+  std::vector<double> lo(box.lo.begin(), box.lo.end());
+  std::vector<double> hi = lo;
+  for (const wire::Vector3& edge : box.cell) {
+    for (size_t axis = 0; axis < 3; ++axis) (edge[axis] < 0 ? lo : hi)[axis] += edge[axis];
+  }
+  if (const Dataset* corners = header.find("pieces/lo")) {
+    firsts = header.find("pieces/row_offsets")->values<uint64_t>();
+    lo = corners->values<double>();
+    hi = header.find("pieces/hi")->values<double>();
+  }
+  const size_t count = firsts.size() - 1;
   const Node patches = species.group("particlePatches");
-  const auto add = [](const Node& parent, const std::string& name, hid_t type, const void* value,
-                      double unit_si) {
-    Node dataset = parent.dataset(name, type, {1}, h5::dataset_properties());
-    dataset.write(type, value);
+  const auto add = [count](const Node& parent, const std::string& name, hid_t type,
+                           const void* values, double unit_si) {
+    Node dataset = parent.dataset(name, type, {count}, h5::dataset_properties());
+    dataset.write(type, values);
     dataset.set("unitSI", unit_si);
     return dataset;
   };
-  const uint64_t none = 0;
-  describe_record(add(patches, "numParticles", H5T_NATIVE_UINT64, &rows, 1), {});
-  describe_record(add(patches, "numParticlesOffset", H5T_NATIVE_UINT64, &none, 1), {});
+  std::vector<uint64_t> sizes(firsts.size());
+  std::adjacent_difference(firsts.begin(), firsts.end(), sizes.begin());
+  describe_record(add(patches, "numParticles", H5T_NATIVE_UINT64, sizes.data() + 1, 1), {});
+  describe_record(add(patches, "numParticlesOffset", H5T_NATIVE_UINT64, firsts.data(), 1), {});
   const Node offsets = patches.group("offset");
   const Node extents = patches.group("extent");
   describe_record(offsets, length);
   describe_record(extents, length);
   for (const std::string& name : species.open("position").children()) {
     const size_t axis = name == "y" ? 1 : name == "z" ? 2 : 0;
-    double offset = box.lo[axis];
-    double extent = 0;
-    for (const wire::Vector3& edge : box.cell) {
-      offset += std::min(edge[axis], 0.0);
-      extent += std::abs(edge[axis]);
+    std::vector<double> offset(count);
+    std::vector<double> extent(count);
+    for (size_t p = 0; p < count; ++p) {
+      offset[p] = lo[3 * p + axis];
+      extent[p] = hi[3 * p + axis] - offset[p];
     }
-    add(offsets, name, H5T_NATIVE_DOUBLE, &offset, length.si);
-    add(extents, name, H5T_NATIVE_DOUBLE, &extent, length.si);
+    add(offsets, name, H5T_NATIVE_DOUBLE, offset.data(), length.si);
+    add(extents, name, H5T_NATIVE_DOUBLE, extent.data(), length.si);
   }
 }
 
@@ -95,7 +113,7 @@ void complete_positions(const Node& species, const StepHeader& header, const Uni
   }
   describe_record(position, length);
   describe_record(offset, length);
-  write_patch(species, header.info.box, rows, length);
+  write_patches(species, header, length);
 }
 
 h5::Id column_properties(uint64_t rows, Compression compression) {
@@ -118,7 +136,7 @@ h5::Id column_properties(uint64_t rows, Compression compression) {
 }
 
 /// Returns the columns' datasets, as yet unwritten.
-std::vector<Node> write_step(const Node& file, const StepHeader& header) {
+std::vector<Node> lay_out(const Node& file, const StepHeader& header) {
   const UnitStyle style = UnitStyle::named(header.info.units);
   const Node iteration = file.group("data").group(std::to_string(header.summary.step));
   if (!iteration.has_attribute("time")) {
@@ -144,7 +162,6 @@ std::vector<Node> write_step(const Node& file, const StepHeader& header) {
     if (names[c].component.empty()) describe_record(dataset, unit);
     dataset.set("unitSI", unit.si);
     dataset.set("column", column.name);
-    dataset.set("checksum", H5T_NATIVE_UINT64, {}, &header.checksums.at(c));
     if (const auto error = header.storage.precision.find(column.name);
         error != header.storage.precision.end() && is_float(column.type)) {
       dataset.set("precision", error->second);
@@ -152,45 +169,26 @@ std::vector<Node> write_step(const Node& file, const StepHeader& header) {
     datasets.push_back(std::move(dataset));
   }
   complete_positions(species, header, style);
-  write_provenance(file, species, header);
   return datasets;
 }
 
-Node start_step_file(const Path& path, const StepHeader& header) {
-  Node file = Node::create_file(path);
-  write_series_attributes(file, "fileBased", header.summary.stream + "_%06T.h5");
-  return file;
+Node species_of(const Node& file, const StepHeader& header) {
+  return file.open(fmt::format("data/{}/particles/{}", header.summary.step, header.summary.stream));
 }
 
-}  // namespace
-
-std::vector<uint64_t> create_step_file(const Path& path, const StepHeader& header) {
-  Node file = start_step_file(path, header);
-  std::vector<uint64_t> offsets;
-  for (const Node& dataset : write_step(file, header)) {
-    offsets.push_back(header.summary.records_out > 0 ? H5Dget_offset(dataset.id()) : 0);
-  }
-  file.close_file();
-  return offsets;
+/// Adds what is known only once all values have been seen.
+void describe(const Node& file, const StepHeader& header) {
+  const Node species = species_of(file, header);
+  const std::vector<RecordName> names = name_records(header.schema);
+  for (size_t c = 0; c < names.size(); ++c)
+    species.open(names[c].path()).set("checksum", H5T_NATIVE_UINT64, {}, &header.checksums.at(c));
+  write_provenance(file, species, header);
 }
 
-void fill_step_file(const Path& path, const std::vector<uint64_t>& offsets, uint64_t first_row,
-                    const std::vector<wire::Table>& tables) {
-  const posix::File file(path, O_WRONLY);
-  for (size_t c = 0; c < offsets.size(); ++c) {
-    uint64_t row = first_row;
-    for (const wire::Table& table : tables) {
-      file.write_at(offsets[c] + row * width(table.schema[c].type), table.bytes(c));
-      row += table.rows;
-    }
-  }
-  file.sync();
-}
-
-void write_compressed_step_file(const Path& path, const StepHeader& header,
-                                const std::vector<Piece>& pieces) {
-  Node file = start_step_file(path, header);
-  std::vector<Node> datasets = write_step(file, header);
+void write_pieces(const Node& file, const StepHeader& header, const std::vector<Piece>& pieces) {
+  std::vector<Node> datasets;
+  for (const RecordName& name : name_records(header.schema))
+    datasets.push_back(species_of(file, header).open(name.path()));
   for (const Piece& piece : pieces) {
     const Node& dataset = datasets.at(piece.column);
     const wire::Type type = header.schema[piece.column].type;
@@ -205,10 +203,49 @@ void write_compressed_step_file(const Path& path, const StepHeader& header,
     }
   }
   // Closing a dataset writes its cached chunks too, but its failure would go unseen.
-  h5::check(H5Fflush(file.id(), H5F_SCOPE_LOCAL), "write " + path.string());
-  datasets.clear();
+  h5::check(H5Fflush(file.id(), H5F_SCOPE_LOCAL), "write " + file.path());
+}
+
+}  // namespace
+
+JITSTAGER_DEFINE_JSON(Offsets, columns, arrays)
+
+Offsets create_step_file(const Path& path, const StepHeader& header, bool is_final) {
+  Node file = Node::create_file(path, !header.summary.arrays.empty());
+  write_series_attributes(file, "fileBased", header.summary.stream + "_%06T.h5");
+  Offsets offsets;
+  for (const Node& dataset : lay_out(file, header)) {
+    if (header.summary.records_out > 0 && header.storage.compression == Compression::none)
+      offsets.columns.push_back(H5Dget_offset(dataset.id()));
+  }
+  for (const grid::Array& array : header.summary.arrays)
+    offsets.arrays.push_back(H5Dget_offset(create_mesh(file, header, array).id()));
+  if (is_final) describe(file, header);
   file.close_file();
-  posix::File(path, O_WRONLY).sync();
+  return offsets;
+}
+
+void fill_step_file(const posix::File& file, const Offsets& offsets, uint64_t first_row,
+                    const std::vector<wire::Table>& tables) {
+  for (size_t c = 0; c < offsets.columns.size(); ++c) {
+    uint64_t row = first_row;
+    for (const wire::Table& table : tables) {
+      file.write_at(offsets.columns[c] + row * width(table.schema[c].type), table.bytes(c));
+      row += table.rows;
+    }
+  }
+}
+
+void finish_step_file(const Path& path, const StepHeader& header, const Offsets& offsets,
+                      const std::vector<Piece>& pieces) {
+  Node file = Node::open_file(path, true);
+  write_pieces(file, header, pieces);
+  describe(file, header);
+  file.close_file();
+  const posix::File plain(path, O_WRONLY | O_APPEND);
+  if (!offsets.arrays.empty())
+    plain.write(grid::make_trailer(header.summary.arrays, offsets.arrays));
+  plain.sync();
 }
 
 struct SeriesWriter::State {
@@ -222,8 +259,16 @@ SeriesWriter::SeriesWriter(const Path& path) : state_(new State{Node::create_fil
 
 SeriesWriter::~SeriesWriter() = default;
 
-void SeriesWriter::add(const StepHeader& header, const wire::Table& table) {
-  const std::vector<Node> datasets = write_step(state_->file, header);
+void SeriesWriter::add(const StepHeader& header, const wire::Table& table,
+                       const ArrayReader& read_array) {
+  const std::vector<Node> datasets = lay_out(state_->file, header);
+  describe(state_->file, header);
+  for (const grid::Array& array : header.summary.arrays) {
+    const Node mesh = create_mesh(state_->file, header, array);
+    read_array(array, [&](uint64_t first, const wire::Table& cells) {
+      write_mesh(mesh, array, first, cells);
+    });
+  }
   for (size_t c = 0; c < datasets.size() && table.rows > 0; ++c) {
     datasets[c].write(h5::native_type(table.schema[c].type), table.columns[c]);
   }

@@ -13,18 +13,26 @@
 
 namespace jitstager::files {
 
-/// Creates an uncompressed step file with room for the values, and returns where in the file each
-/// column starts. Room that is never written reads as zeros, so the caller must cover it all.
-std::vector<uint64_t> create_step_file(const Path& path, const StepHeader& header);
+/// Where in a file the values start. Columns that are empty or compressed have no places.
+struct Offsets {
+  std::vector<uint64_t> columns;
+  std::vector<uint64_t> arrays;
+};
 
-/// Writes and syncs rows from `first_row` on. It calls no HDF5, and many processes may do it at
-/// once.
-void fill_step_file(const Path& path, const std::vector<uint64_t>& offsets, uint64_t first_row,
+JITSTAGER_DECLARE_JSON(Offsets);
+
+/// Creates a step file with room for the values. Room that is never written reads as zeros, so the
+/// caller must cover it all. Unless the header `is_final`, only its sizes, columns and step count
+/// here, and the file needs finish_step_file().
+Offsets create_step_file(const Path& path, const StepHeader& header, bool is_final);
+
+/// Writes rows from `first_row` on. It calls no HDF5, and many processes may do it at once.
+void fill_step_file(const posix::File& file, const Offsets& offsets, uint64_t first_row,
                     const std::vector<wire::Table>& tables);
 
-/// Writes and syncs a whole compressed step file.
-void write_compressed_step_file(const Path& path, const StepHeader& header,
-                                const std::vector<Piece>& pieces);
+/// Adds the compressed values, the checksums and the provenance, and syncs.
+void finish_step_file(const Path& path, const StepHeader& header, const Offsets& offsets,
+                      const std::vector<Piece>& pieces);
 
 /// A group-based series: all steps and streams in one file, for export.
 class SeriesWriter {
@@ -32,7 +40,7 @@ class SeriesWriter {
   explicit SeriesWriter(const Path& path);
   ~SeriesWriter();
 
-  void add(const StepHeader& header, const wire::Table& table);
+  void add(const StepHeader& header, const wire::Table& table, const ArrayReader& read_array);
   void finish();
 
  private:

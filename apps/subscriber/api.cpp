@@ -1,0 +1,156 @@
+// The C interface of a subscription: checks arguments, and turns exceptions into codes and
+// messages.
+#include "apps/subscriber/smartsub.h"
+#include "formats/wire/text.hpp"
+#include "stager/live/subscription.hpp"
+
+using jitstager::UsageError;
+namespace stager = jitstager::stager;
+
+struct smartsub {
+  stager::Wishes wishes;
+  std::optional<stager::Subscription> subscription;  ///< From the first seek or step on.
+  stager::Delivery delivery;
+  std::vector<smartsub_column> columns;
+  smartsub_step step{};
+  std::string error;
+};
+
+namespace {
+
+template <class Action>
+int attempt(smartsub* sub, const Action& action) {
+  if (sub == nullptr) return SMARTSUB_INVALID;
+  try {
+    return action();
+  } catch (const UsageError& error) {
+    sub->error = error.what();
+    return SMARTSUB_INVALID;
+  } catch (const std::exception& error) {
+    sub->error = error.what();
+    return SMARTSUB_FAILED;
+  }
+}
+
+template <class Change>
+int wish(smartsub* sub, const Change& change) {
+  return attempt(sub, [&] {
+    if (sub->subscription)
+      throw UsageError("the subscription has begun, and can no longer be changed");
+    change(sub->wishes);
+    return SMARTSUB_OK;
+  });
+}
+
+std::string given(const char* text) {
+  if (text == nullptr) throw UsageError("a text is NULL");
+  return text;
+}
+
+int give_source(smartsub* sub, const char* source, bool is_expression) {
+  return wish(sub, [&](stager::Wishes& wishes) {
+    wishes.op.source = given(source);
+    wishes.op.file = "filter";
+    wishes.op.is_expression = is_expression;
+  });
+}
+
+stager::Subscription& begun(smartsub& sub) {
+  return sub.subscription ? *sub.subscription : sub.subscription.emplace(sub.wishes);
+}
+
+void describe_step(smartsub& sub) {
+  const jitstager::wire::StepInfo& info = sub.delivery.header.info;
+  const jitstager::wire::Table& table = sub.delivery.table;
+  sub.columns.resize(table.schema.size());
+  for (size_t c = 0; c < table.schema.size(); ++c) {
+    sub.columns[c] = {table.schema[c].name.c_str(),
+                      static_cast<smarttap_type>(table.schema[c].type), table.columns[c]};
+  }
+  sub.step = {.index = static_cast<int64_t>(sub.delivery.header.summary.step),
+              .timestep = info.timestep,
+              .time = info.time.value_or(NAN),
+              .count = table.rows,
+              .column_count = sub.columns.size(),
+              .columns = sub.columns.data(),
+              .faults = sub.delivery.faults.count,
+              .missed = sub.delivery.missed};
+  std::memcpy(sub.step.origin, info.box.lo.data(), sizeof sub.step.origin);
+  std::memcpy(sub.step.vectors, info.box.cell.data(), sizeof sub.step.vectors);
+}
+
+}  // namespace
+
+int smartsub_open(smartsub** sub, const char* out, const char* stream, int rank, int ranks) {
+  if (sub == nullptr) return SMARTSUB_INVALID;
+  *sub = new (std::nothrow) smartsub;
+  return wish(*sub, [&](stager::Wishes& wishes) {
+    wishes.ranks = 0;  // So that a subscription which has failed to open cannot begin.
+    if (rank < 0 || rank >= ranks) throw UsageError("the rank must be from 0 to ranks - 1");
+    wishes = {.out = given(out),
+              .stream = stream != nullptr ? stream : "",
+              .rank = static_cast<uint32_t>(rank),
+              .ranks = static_cast<uint32_t>(ranks)};
+  });
+}
+
+int smartsub_filter(smartsub* sub, const char* expression) {
+  return give_source(sub, expression, true);
+}
+
+int smartsub_snippet(smartsub* sub, const char* source) { return give_source(sub, source, false); }
+
+int smartsub_set(smartsub* sub, const char* parameter, const char* value) {
+  return wish(
+      sub, [&](stager::Wishes& wishes) { wishes.op.parameters[given(parameter)] = given(value); });
+}
+
+int smartsub_fields(smartsub* sub, const char* names) {
+  return wish(
+      sub, [&](stager::Wishes& wishes) { wishes.op.fields = jitstager::split(given(names), ','); });
+}
+
+int smartsub_piece(smartsub* sub, int64_t piece) {
+  return wish(sub, [&](stager::Wishes& wishes) { wishes.piece = piece; });
+}
+
+int smartsub_latest(smartsub* sub) {
+  return wish(sub, [](stager::Wishes& wishes) { wishes.latest = true; });
+}
+
+int smartsub_seek(smartsub* sub, int64_t index) {
+  return attempt(sub, [&] {
+    if (index < 0) throw UsageError("steps count from 0");
+    begun(*sub).seek(index);
+    return SMARTSUB_OK;
+  });
+}
+
+int smartsub_next(smartsub* sub, double seconds, const smartsub_step** step) {
+  return attempt(sub, [&] {
+    if (step == nullptr || !(seconds >= 0))
+      throw UsageError("give a time to wait, and a place for the step");
+    *step = nullptr;
+    sub->delivery = {};
+    std::optional<stager::Delivery> delivery = begun(*sub).next(seconds);
+    if (!delivery) return sub->subscription->has_ended() ? SMARTSUB_END : SMARTSUB_NOT_YET;
+    sub->delivery = std::move(*delivery);
+    describe_step(*sub);
+    *step = &sub->step;
+    return SMARTSUB_OK;
+  });
+}
+
+const void* smartsub_values(const smartsub_step* step, const char* name, smarttap_type type) {
+  if (step == nullptr || name == nullptr) return nullptr;
+  for (const smartsub_column& column : std::span(step->columns, step->column_count)) {
+    if (std::string_view(column.name) == name && column.type == type) return column.values;
+  }
+  return nullptr;
+}
+
+const char* smartsub_error(const smartsub* sub) {
+  return sub != nullptr ? sub->error.c_str() : "the subscription is NULL";
+}
+
+void smartsub_close(smartsub* sub) { delete sub; }

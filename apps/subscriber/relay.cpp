@@ -1,0 +1,86 @@
+// jitstager-relay: under `stage --from`, each stager's link to the run before it. It subscribes to
+// a share of each step and gives that to a tap, so the branch has all that a simulation would get.
+// It is a process of its own because HDF5 serves one thread.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "apps/tools/feeder.hpp"
+#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/step_source.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/socket.hpp"
+#include "stager/live/subscription.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+/// The step's number in the run before.
+constexpr const char* source_attribute = "source_step";
+
+/// Where an earlier launch of this branch left off.
+uint64_t first_wanted(const wire::RunDirectory& branch, const std::string& stream) {
+  const std::map<uint64_t, Path> steps = branch.step_files()[stream];
+  if (steps.empty()) return 0;
+  const auto& [step, path] = *steps.rbegin();
+  const wire::StepInfo info = files::read_step_header(path, stream, step, files::no_annex).info;
+  const wire::Attribute* source = info.find_attribute(source_attribute);
+  return source != nullptr ? static_cast<uint64_t>(source->number) + 1 : 0;
+}
+
+void pass_on(smarttap* tap, const stager::Delivery& step) {
+  const files::StepHeader& header = step.header;
+  if (step.missed > 0) {
+    warn(fmt::format("{} steps before step {} are missed: the run that makes them stores none",
+                     step.missed, header.summary.step));
+  }
+  wire::StepInfo info = header.info;
+  std::erase_if(info.attributes,
+                [](const auto& attribute) { return attribute.name == source_attribute; });
+  info.attributes.push_back({source_attribute, static_cast<double>(header.summary.step)});
+  feed_block(tap, info, step.table.select(files::given_columns(step.table.schema)),
+             header.began != 0 ? std::optional(Origin{header.began, header.interval_began})
+                               : std::nullopt);
+}
+
+int relay(const stager::Launch& launch, uint32_t rank, uint32_t ranks) {
+  stager::Wishes wishes{launch.upstream, launch.upstream_stream,  {}, false, {}, rank,
+                        ranks,           launch.first_tap_timeout};
+  wishes.stream = stager::Subscription(wishes).await_stream();
+  if (wishes.stream.empty()) return 0;
+  // Without files behind them, readers could each miss other steps. So one takes all the rows.
+  const auto launches = files::read_journal(wire::RunDirectory(launch.upstream).journal()).launches;
+  if (!launches.empty() && !launches.back().get<stager::Launch>().stores) {
+    if (rank > 0) return 0;
+    wishes.ranks = 1;
+  }
+  stager::Subscription source(wishes);
+  source.seek(first_wanted(wire::RunDirectory(launch.out), wishes.stream));
+
+  ::setenv("JITSTAGER_OUT", launch.out.c_str(), 1);
+  smarttap* tap = nullptr;
+  if (smarttap_open(&tap, wishes.stream.c_str(), static_cast<int>(rank),
+                    static_cast<int>(wishes.ranks)) != SMARTTAP_OK)
+    throw Error(smarttap_error(tap));
+  while (!source.has_ended()) {
+    if (const auto step = source.next(1)) pass_on(tap, *step);
+  }
+  if (source.missed() > 0) warn(fmt::format("the last {} steps are missed", source.missed()));
+  if (smarttap_close(tap) != SMARTTAP_OK) throw Error(smarttap_error(nullptr));
+  return 0;
+}
+
+}  // namespace
+}  // namespace jitstager::apps
+
+int main() {
+  using namespace jitstager;
+  return exit_status_of([] {
+    const auto message =
+        posix::receive_message(posix::File(STDIN_FILENO, "the stager"), SIZE_MAX, HUGE_VAL);
+    if (!message) return 1;
+    const Json orders = from_binary(*message);
+    return apps::relay(orders.at(0), orders.at(1), orders.at(2));
+  });
+}

@@ -1,0 +1,72 @@
+#include "formats/grid/array_file.hpp"
+
+#include <fcntl.h>
+#include <xxhash.h>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::grid {
+namespace {
+
+constexpr std::array<char, 8> magic = {'J', 'S', 'A', 'R', 'R', 'A', 'Y', '\n'};
+constexpr int64_t window_bytes = 4 << 20;
+
+/// The last bytes of the file. The trailer's JSON comes just before them.
+struct End {
+  uint64_t size = 0;
+  uint64_t checksum = 0;
+  std::array<char, 8> mark{};
+};
+
+int64_t place_of(const Array& array, const Slab& slab, bool last) {
+  int64_t place = 0;
+  for (size_t d = 0; d < slab.size(); ++d)
+    place = place * array.shape[d] + (last ? slab[d].last() : slab[d].offset);
+  return place;
+}
+
+}  // namespace
+
+std::string make_trailer(const std::vector<Array>& arrays, const std::vector<uint64_t>& offsets) {
+  std::string json = to_text({{"arrays", arrays}, {"offsets", offsets}});
+  const End end{json.size(), XXH3_64bits(json.data(), json.size()), magic};
+  return json.append(reinterpret_cast<const char*>(&end), sizeof end);
+}
+
+ArrayFile::ArrayFile(const Path& path) : file_(path, O_RDONLY) {
+  End end;
+  const uint64_t before_end = std::max(file_.size(), sizeof end) - sizeof end;
+  file_.read_at(before_end, reinterpret_cast<char*>(&end), sizeof end);
+  if (end.mark != magic) return;
+  std::string json(std::min(end.size, before_end), '\0');
+  file_.read_at(before_end - json.size(), json.data(), json.size());
+  if (end.checksum != XXH3_64bits(json.data(), json.size()))
+    throw Error(path.string() + " is damaged: its list of arrays does not match its checksum");
+  const Json trailer = Json::parse(json);
+  trailer.at("arrays").get_to(arrays_);
+  trailer.at("offsets").get_to(offsets_);
+}
+
+void ArrayFile::read(const Array& array, const Cells& into) const {
+  // Reads, unlike a mapping, turn a failing disk into an error and not a signal in the simulation.
+  const auto size = static_cast<int64_t>(width(array.type));
+  const int64_t end = place_of(array, into.slab, true) + 1;
+  std::string window;
+  for (int64_t first = place_of(array, into.slab, false); first < end;
+       first += window_bytes / size) {
+    for (const Slab& slab :
+         slabs_between(array.shape, first, std::min(end, first + window_bytes / size))) {
+      const std::optional<Slab> common = intersect(slab, into.slab);
+      if (!common) continue;
+      const int64_t start = place_of(array, *common, false);
+      const int64_t before = start - place_of(array, slab, false);
+      window.resize(std::max<size_t>(window.size(), volume(slab) * size));
+      file_.read_at(offsets_.at(&array - arrays_.data()) + start * size,
+                    window.data() + before * size,
+                    (place_of(array, *common, true) + 1 - start) * size);
+      copy_common(Cells::packed(slab, window.data(), size), into);
+    }
+  }
+}
+
+}  // namespace jitstager::grid

@@ -1,0 +1,62 @@
+#include "smarttap/transport/call.hpp"
+
+#include <cstring>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/socket.hpp"
+#include "smarttap/transport/channel.hpp"
+
+namespace jitstager::transport {
+namespace {
+
+constexpr double greeting_timeout = 3;
+constexpr double silence_timeout = 30;
+constexpr size_t max_answer_size = 1 << 30;
+
+template <class Talk>
+void over_the_socket(const Talk& talk) {
+  try {
+    talk();
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error& error) {
+    throw Unreachable(error.what());
+  }
+}
+
+}  // namespace
+
+JITSTAGER_DEFINE_JSON(Address, host, port)
+
+Call::Call(const Address& address, const std::string& key, const std::string& name,
+           const Json& arguments, double timeout) {
+  std::optional<Channel> channel;
+  std::optional<std::string> packet;
+  over_the_socket([&] {
+    socket_ = posix::connect_to(address.host, address.port, greeting_timeout);
+    uint64_t id = 0;
+    const auto greeting =
+        posix::receive_message(socket_, sizeof id, posix::steady_time() + greeting_timeout);
+    if (!greeting || greeting->size() != sizeof id) throw Error("what answers there is no stager");
+    std::memcpy(&id, greeting->data(), sizeof id);
+    channel.emplace(key, id, Channel::Side::caller);
+    const std::vector<std::string> packets =
+        channel->seal(to_binary({{"command", name}, {"arguments", arguments}}), max_command_size);
+    if (packets.size() > 1) throw UsageError("the command is longer than the limit of 1 MiB");
+    posix::send_message(socket_, packets.front());
+    packet = posix::receive_message(socket_, max_answer_size, posix::steady_time() + timeout);
+    if (!packet) throw Error("it ended before it answered");
+  });
+  if (!channel->expects(*packet))
+    throw Error("the run refused the command: the key in its contact file is wrong");
+  Json reply = from_binary(channel->open(*packet).value());
+  if (reply.at("status") == 2) throw UsageError(reply.at("message").get<std::string>());
+  if (reply.at("status") != 0) throw Error(reply.at("message").get<std::string>());
+  answer_ = std::move(reply.at("answer"));
+}
+
+void Call::receive(char* into, size_t size) const {
+  over_the_socket([&] { posix::receive_exactly(socket_, into, size, silence_timeout); });
+}
+
+}  // namespace jitstager::transport

@@ -1,0 +1,186 @@
+#include "stager/control/transforms.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "formats/posix/error.hpp"
+#include "formats/wire/text.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr size_t max_bins = 1 << 20;
+constexpr int64_t max_grid_pieces = 1 << 16;
+
+std::optional<double> finite(const std::string& text) {
+  const std::optional<double> number = to_number<double>(text);
+  return number && std::isfinite(*number) ? number : std::nullopt;
+}
+
+BondRange parse_bonds(const Words& words) {
+  const auto least = words.size() == 1 ? 0.0 : finite(words.front());
+  const auto cutoff = finite(words.back());
+  if (words.size() > 2 || !least || !cutoff || *least < 0 || *cutoff <= *least ||
+      !std::isnormal(*cutoff * *cutoff)) {
+    throw UsageError("--bonds takes two distances, the smaller first, as in --bonds 0.5,1.5");
+  }
+  return {*least, *cutoff};
+}
+
+Binning::Axis parse_axis(const std::string& word) {
+  const Words sides = split(word, '=');
+  const Words numbers = split(sides.back(), ':');
+  Binning::Axis axis{sides.front(), to_number<size_t>(numbers.back()).value_or(0)};
+  if (numbers.size() == 3 && finite(numbers[0]) && finite(numbers[1]))
+    axis.range = {*finite(numbers[0]), *finite(numbers[1])};
+  const double width = axis.range ? axis.range->second - axis.range->first : 0;
+  if (sides.size() != 2 || axis.column.empty() || axis.bins == 0 || axis.bins > max_bins ||
+      (numbers.size() != 1 && (width <= 0 || std::isinf(width)))) {
+    throw UsageError(fmt::format(
+        "'{}' is not of the form COLUMN=BINS or COLUMN=LO:HI:BINS, with LO below HI and from 1 to "
+        "{} bins",
+        word, max_bins));
+  }
+  return axis;
+}
+
+void add_binning(const std::string& text, bool has_mean, std::vector<Binning>& binnings) {
+  const Words words = split(text, ',');
+  const size_t axes = words.size() - (has_mean ? 1 : 0);
+  if (axes < 1 || axes > 2) {
+    throw UsageError(has_mean ? "--binned-mean takes a column and one or two axes, as in c_pe,x=50"
+                              : "--histogram takes one or two axes, as in x=0:10:50,y=20");
+  }
+  Binning binning;
+  for (size_t w = words.size() - axes; w < words.size(); ++w)
+    binning.axes.push_back(parse_axis(words[w]));
+  if (axes == 2 && binning.axes[0].bins * binning.axes[1].bins > max_bins)
+    throw UsageError(fmt::format("'{}' has more than the limit of {} bins", text, max_bins));
+  auto same = std::ranges::find(binnings, binning.axes, &Binning::axes);
+  if (same == binnings.end()) same = binnings.insert(same, binning);
+  if (has_mean && std::ranges::count(same->means, words[0]) == 0) same->means.push_back(words[0]);
+}
+
+Partition parse_partition(const Words& words) {
+  if (words.size() == 1 && words[0].find('=') == std::string::npos) return {words[0]};
+  Partition partition;
+  for (const std::string& word : words) {
+    const Words sides = split(word, '=');
+    const int64_t cells = to_number<int64_t>(sides.back()).value_or(0);
+    if (sides.size() != 2 || (sides[0] != "x" && sides[0] != "y" && sides[0] != "z") || cells < 1) {
+      throw UsageError(
+          "--partition takes slabs as in x=4, a grid as in x=4,y=2, or an integer column");
+    }
+    partition.cells.at(sides[0][0] - 'x') = std::min(cells, max_grid_pieces + 1);
+  }
+  if (partition.cells[0] * partition.cells[1] * partition.cells[2] > max_grid_pieces)
+    throw UsageError(fmt::format("--partition can make at most {} grid cells", max_grid_pieces));
+  return partition;
+}
+
+class Checker {
+ public:
+  explicit Checker(wire::Schema schema) : schema_(std::move(schema)) {}
+
+  bool has(const std::string& name) const { return find_column(schema_, name).has_value(); }
+
+  wire::Type need(const char* option, const std::string& name) const {
+    if (const auto column = find_column(schema_, name)) return schema_[*column].type;
+    throw UsageError(fmt::format("--{} needs '{}', which is no stored column. {}", option, name,
+                                 wire::suggest(name, column_names(schema_))));
+  }
+  void need_number(const char* option, const std::string& name) const {
+    if (need(option, name) == wire::Type::text)
+      throw UsageError(fmt::format("--{} needs numbers, and '{}' is text", option, name));
+  }
+  /// As in two dimensions, z may be absent.
+  void need_positions(const char* option) const {
+    need_number(option, "x");
+    need_number(option, "y");
+    if (has("z")) need_number(option, "z");
+  }
+  void add(const char* option, const wire::Column& column) {
+    if (has(column.name)) {
+      throw UsageError(fmt::format(
+          "--{} makes a column '{}', and the records have one; leave that out with --fields",
+          option, column.name));
+    }
+    schema_.push_back(column);
+  }
+
+ private:
+  wire::Schema schema_;
+};
+
+}  // namespace
+
+Transforms::Transforms(const TransformOptions& options) {
+  const auto given = [&options](const char* name) {
+    return options.contains(name) ? options.at(name) : Words();
+  };
+  const auto listed = [&given](const char* name) {
+    return given(name).empty() ? Words() : split(fmt::to_string(fmt::join(given(name), ",")), ',');
+  };
+  if (options.contains("bonds")) bonds = parse_bonds(listed("bonds"));
+  for (const std::string& text : given("histogram")) add_binning(text, false, binnings);
+  for (const std::string& text : given("binned-mean")) add_binning(text, true, binnings);
+  for (const std::string& key : listed("sort-by"))
+    sort.push_back({key.substr(key.starts_with('-') ? 1 : 0), key.starts_with('-')});
+  if (options.contains("partition")) partition = parse_partition(listed("partition"));
+  if (options.contains("overlap")) {
+    const double overlap = finite(given("overlap").back()).value_or(-1);
+    if (overlap < 0) throw UsageError("--overlap takes a distance");
+    if (!partition || !partition->key.empty())
+      throw UsageError("--overlap goes with a --partition into slabs or grid cells");
+    partition->overlap = overlap;
+  }
+  for (const std::string& column : listed("index")) {
+    if (std::ranges::count(index, column) == 0) index.push_back(column);
+  }
+}
+
+void Transforms::check(wire::Schema schema) const {
+  Checker columns(std::move(schema));
+  if (bonds) {
+    columns.need_positions("bonds");
+    columns.need("bonds", "id");
+    columns.add("bonds", {coordination_column, wire::Type::i32});
+  }
+  for (const Binning& binning : binnings) {
+    for (const Binning::Axis& axis : binning.axes)
+      columns.need_number(binning.means.empty() ? "histogram" : "binned-mean", axis.column);
+    for (const std::string& column : binning.means) columns.need_number("binned-mean", column);
+  }
+  for (const SortKey& key : sort) {
+    const bool is_curve = (key.name == "hilbert" || key.name == "morton") && !columns.has(key.name);
+    is_curve ? columns.need_positions("sort-by") : void(columns.need("sort-by", key.name));
+  }
+  if (partition && !partition->key.empty()) {
+    columns.need_number("partition", partition->key);
+    if (is_float(columns.need("partition", partition->key))) {
+      throw UsageError(
+          fmt::format("--partition needs an integer, which '{}' is not; slabs are given as in x=4",
+                      partition->key));
+    }
+  }
+  for (size_t axis = 0; partition && axis < 3; ++axis) {
+    if (partition->cells[axis] > 1) columns.need_number("partition", std::string(1, "xyz"[axis]));
+  }
+  if (partition && partition->overlap > 0) columns.add("overlap", {ghost_column, wire::Type::u8});
+  for (const std::string& column : index) columns.need_number("index", column);
+}
+
+TransformOptions changed(TransformOptions options, const TransformOptions& changes) {
+  for (const auto& [name, values] : changes) {
+    options[name] = values;
+    if (values != Words{"none"}) continue;
+    options.erase(name);
+    if (name == "partition") options.erase("overlap");
+  }
+  return options;
+}
+
+}  // namespace jitstager::stager

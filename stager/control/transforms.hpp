@@ -1,0 +1,73 @@
+// The transforms that an operator's options ask for. They act in the order of the members below.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "formats/wire/operator.hpp"
+#include "formats/wire/schema.hpp"
+
+namespace jitstager::stager {
+
+/// The options' names, which are also the keys of wire::Operator::transforms.
+constexpr std::array<const char*, 7> transform_options = {
+    "bonds", "histogram", "binned-mean", "sort-by", "partition", "overlap", "index"};
+
+using TransformOptions = decltype(wire::Operator::transforms);
+
+struct BondRange {
+  double least = 0;   ///< Included.
+  double cutoff = 0;  ///< Not included.
+};
+
+struct Binning {
+  struct Axis {
+    std::string column;
+    size_t bins = 0;
+    std::optional<std::pair<double, double>> range;  ///< Or else that of the step's values.
+
+    bool operator==(const Axis&) const = default;
+  };
+
+  std::vector<Axis> axes;
+  std::vector<std::string> means;  ///< The columns to average in each bin.
+};
+
+struct SortKey {
+  std::string name;  ///< A column, or else "hilbert" or "morton".
+  bool descends = false;
+};
+
+struct Partition {
+  std::string key;  ///< An integer column, or else empty for a grid.
+  std::array<int64_t, 3> cells{1, 1, 1};
+  double overlap = 0;
+};
+
+struct Transforms {
+  /// Throws UsageError.
+  explicit Transforms(const TransformOptions& options);
+
+  /// Throws UsageError unless a step with these columns can be transformed.
+  void check(wire::Schema schema) const;
+
+  std::optional<BondRange> bonds;
+  std::vector<Binning> binnings;
+  std::vector<SortKey> sort;
+  std::optional<Partition> partition;
+  std::vector<std::string> index;
+};
+
+/// The columns that transforms add.
+constexpr const char* coordination_column = "coordination";
+constexpr const char* ghost_column = "ghost";
+
+/// Replaces the options that `changes` has. The value "none" removes one.
+TransformOptions changed(TransformOptions options, const TransformOptions& changes);
+
+/// The stream that holds the bonds of `stream`.
+inline std::string bonds_stream(const std::string& stream) {
+  return stream == "atoms" ? "bonds" : stream + "_bonds";
+}
+
+}  // namespace jitstager::stager

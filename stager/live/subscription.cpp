@@ -1,0 +1,211 @@
+#include "stager/live/subscription.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/posix/clock.hpp"
+#include "smarttap/transport/channel.hpp"
+#include "stager/pipeline/sieve.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+using transport::Call;
+
+constexpr double search_period = 0.05;
+/// Enough for a compilation and a filter, each at its limit.
+constexpr double fetch_timeout = 180;
+
+}  // namespace
+
+Subscription::Subscription(Wishes wishes)
+    : wishes_(std::move(wishes)),
+      run_(wishes_.out),
+      id_(transport::random_id()),
+      last_heard_(posix::steady_time()) {
+  if (!wishes_.stream.empty()) wire::check_stream_name(wishes_.stream);
+  if (wishes_.rank >= wishes_.ranks) throw UsageError("the rank must be from 0 to ranks - 1");
+}
+
+void Subscription::seek(uint64_t step) {
+  next_ = step;
+  is_seeking_ = true;
+  has_ended_ = false;
+}
+
+std::optional<Delivery> Subscription::next(double seconds) {
+  const double deadline = posix::steady_time() + seconds;
+  do {
+    std::optional<Delivery> delivery;
+    try {
+      if (link_ || connect()) delivery = ask_stagers(deadline - posix::steady_time());
+    } catch (const transport::Unreachable&) {
+      link_.reset();
+    }
+    if (!link_) delivery = look_at_files();
+    if (link_ || delivery) last_heard_ = posix::steady_time();
+    if (delivery) {
+      next_ = delivery->header.summary.step + 1;
+      is_seeking_ = false;
+      delivery->missed = std::exchange(missed_, 0);
+      return delivery;
+    }
+    if (!link_ && !has_ended_)
+      ::usleep(static_cast<useconds_t>(1e6 * std::min(search_period, seconds)));
+  } while (!has_ended_ && posix::steady_time() < deadline);
+  return std::nullopt;
+}
+
+std::string Subscription::await_stream() {
+  while (!link_ && !has_ended_ && !next(0)) ::usleep(static_cast<useconds_t>(1e6 * search_period));
+  return stream();
+}
+
+bool Subscription::connect() {
+  const std::optional<wire::Contact> contact = run_.read_contact();
+  if (!contact || contact->addresses.empty()) return false;
+  const double before = posix::wall_time();
+  const Json answer =
+      Call({contact->host, contact->port}, contact->key, "attach", {}, wishes_.timeout).answer();
+  const double clock_offset = posix::clock_offset(before, answer.at("clock"), posix::wall_time());
+  last_heard_ = posix::steady_time();
+  if (!choose_stream(answer.at("streams"))) return false;
+  link_ = {contact->key, answer.at("stagers"), clock_offset};
+  run_stores_ = answer.at("stores");
+  superseded_ = files::read_journal(run_.journal()).superseded[wishes_.stream];
+  last_files_.reset();
+  return true;
+}
+
+bool Subscription::choose_stream(const std::vector<std::string>& streams) {
+  if (!wishes_.stream.empty() || streams.empty()) return !wishes_.stream.empty();
+  if (streams.size() > 1 && std::ranges::count(streams, "atoms") == 0) {
+    throw UsageError(
+        fmt::format("the run has several streams, so name one: {}", fmt::join(streams, ", ")));
+  }
+  wishes_.stream = streams.size() == 1 ? streams[0] : "atoms";
+  return true;
+}
+
+std::optional<Delivery> Subscription::ask_stagers(double seconds) {
+  const bool has_file = std::filesystem::exists(run_.step_file(wishes_.stream, next_));
+  const Await await{
+      id_, wishes_.stream, next_, wants_latest(), off_show_ == next_, has_file ? 0 : seconds};
+  const Sighting sighting =
+      Call(link_->stagers[0], link_->key, "await", await, wishes_.timeout).answer();
+  const uint64_t shown = sighting.header ? sighting.header->summary.step : 0;
+  if (wants_latest()) next_ = std::max({next_, shown, std::max<uint64_t>(sighting.settled, 1) - 1});
+  if (sighting.header && shown == next_) {
+    std::optional<Delivery> delivery = fetch(sighting);
+    if (!delivery) off_show_ = next_;
+    return delivery;
+  }
+  const uint64_t end =
+      std::max({sighting.settled, shown, has_file && next_ == await.from ? next_ + 1 : 0});
+  while (next_ < end && !(sighting.header && shown == next_)) {
+    if (std::optional<Delivery> delivery = read_file(next_)) return delivery;
+  }
+  return std::nullopt;
+}
+
+files::Rows Subscription::share_of(const files::StepHeader& header) const {
+  const auto [first, end] = wishes_.piece ? rows_of_piece(header, *wishes_.piece)
+                                          : files::Rows{0, header.summary.records_out};
+  return {first + (end - first) * wishes_.rank / wishes_.ranks,
+          first + (end - first) * (wishes_.rank + 1) / wishes_.ranks};
+}
+
+std::optional<Delivery> Subscription::fetch(const Sighting& sighting) {
+  Delivery delivery{*sighting.header};
+  const files::Rows share = share_of(delivery.header);
+  const Fetch request{wishes_.stream, next_, share.first, share.end, wishes_.op};
+  std::vector<wire::Table> parts;
+  for (size_t stager = 0; stager < link_->stagers.size(); ++stager) {
+    const bool has_rows = std::max(share.first, sighting.first_rows.at(stager)) <
+                          std::min(share.end, sighting.first_rows.at(stager + 1));
+    // An empty share still has columns.
+    if (!has_rows && (share.first < share.end || stager > 0)) continue;
+    const Call call(link_->stagers[stager], link_->key, "fetch", request, fetch_timeout);
+    if (call.answer().is_null()) return std::nullopt;
+    const Portion portion = call.answer();
+    const wire::Table& part =
+        parts.emplace_back(wire::Table::allocate(portion.schema, portion.rows));
+    for (size_t c = 0; c < part.schema.size(); ++c)
+      call.receive(part.columns[c], part.bytes(c).size());
+    delivery.faults.append(portion.faults);
+  }
+  delivery.table = concatenate(parts);
+  delivery.header.began -= link_->clock_offset;
+  delivery.header.interval_began -= link_->clock_offset;
+  return delivery;
+}
+
+std::optional<Delivery> Subscription::read_file(uint64_t step) {
+  const Path path = run_.step_file(wishes_.stream, step);
+  if (superseded_.contains(step) || !std::filesystem::exists(path)) {
+    missed_ += run_stores_ || wishes_.latest ? 0 : 1;
+    next_ = step + 1;
+    return std::nullopt;
+  }
+  Delivery delivery{
+      files::read_step_header(path, wishes_.stream, step, [](const std::string& name) {
+        return name.starts_with("pieces/") || name == "index/checksums";
+      })};
+  files::StepHeader& header = delivery.header;
+  delivery.is_from_file = true;
+  delivery.table = files::read_step_rows(path, header, {share_of(header)});
+  if (link_ && header.began != 0) {
+    header.began -= link_->clock_offset;
+    header.interval_began -= link_->clock_offset;
+  }
+  if (wishes_.op.is_empty() || header.schema.empty()) return delivery;
+  if (!kernels_) kernels_ = std::make_unique<KernelShelf>();
+  jit::Progress progress;
+  delivery.table = Sieve(wishes_.op, header, *kernels_).sift(delivery.table, progress);
+  delivery.faults = progress.faults;
+  return delivery;
+}
+
+std::optional<Delivery> Subscription::look_at_files() {
+  // The directory for what is live lasts from before the contact file until after the last step.
+  const bool has_begun =
+      std::filesystem::exists(run_.journal()) && files::is_journal(run_.journal());
+  const bool is_over = has_begun && !std::filesystem::exists(run_.live());
+  std::set<uint64_t> steps;
+  if (!last_files_ || !is_over) {
+    wire::ByStep<Path> paths = run_.step_files();
+    files::JournalContents journal = files::read_journal(run_.journal());
+    std::vector<std::string> streams;
+    for (const auto& [stream, history] : journal.histories) streams.push_back(stream);
+    choose_stream(streams);
+    if (is_over && !streams.empty() && !paths.contains(stream()) &&
+        !journal.histories.contains(stream()) && !journal.steps.contains(stream())) {
+      throw UsageError(fmt::format("the run has no stream '{}'. {}", stream(),
+                                   wire::suggest(stream(), streams)));
+    }
+    superseded_ = journal.superseded[stream()];
+    for (const auto& [step, path] : paths[stream()]) steps.insert(step);
+    for (const auto& [step, summary] : journal.steps[stream()]) {
+      if (!summary.only_streamed || !is_over) continue;
+      steps.insert(step);
+      run_stores_ = false;
+    }
+    if (is_over) last_files_ = steps;
+  }
+  const std::set<uint64_t>& known = is_over ? *last_files_ : steps;
+  if (wants_latest() && !known.empty()) next_ = std::max(next_, *known.rbegin());
+  for (auto step = known.lower_bound(next_); step != known.end(); ++step) {
+    if (std::optional<Delivery> delivery = read_file(*step)) return delivery;
+  }
+  has_ended_ = is_over;
+  if (is_over || posix::steady_time() - last_heard_ < wishes_.timeout) return std::nullopt;
+  if (!has_begun)
+    throw UsageError(
+        fmt::format("no run has started at {} within {:g} s", wishes_.out, wishes_.timeout));
+  throw Error(
+      fmt::format("the run at {} has not ended, but its stagers have not answered for {:g} s",
+                  wishes_.out, wishes_.timeout));
+}
+
+}  // namespace jitstager::stager

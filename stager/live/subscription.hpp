@@ -1,0 +1,83 @@
+// A reader of a run's whole steps, in order. It takes a step from the stagers, which filter it,
+// while they have it on show, and otherwise from its file, which it filters itself.
+#pragma once
+
+#include <set>
+
+#include "smarttap/transport/call.hpp"
+#include "stager/live/showcase.hpp"
+
+namespace jitstager::stager {
+
+struct Wishes {
+  std::string out;
+  std::string stream;  ///< Empty for the run's only one, or else "atoms".
+  wire::Operator op;
+  bool latest = false;
+  std::optional<int64_t> piece;
+  /// Readers share a step's rows, or the piece's, in equal runs before their filters.
+  uint32_t rank = 0;
+  uint32_t ranks = 1;
+  double timeout = 60;  ///< For a run to start, or to answer again.
+};
+
+struct Delivery {
+  files::StepHeader header;  ///< Of the whole stored step. Its times are on this host's clock.
+  wire::Table table;
+  wire::Faults faults;
+  uint64_t missed = 0;  ///< Steps before it that were wanted, and are neither on show nor stored.
+  bool is_from_file = false;
+};
+
+/// One thread uses it, which may use HDF5 for nothing else meanwhile.
+class Subscription {
+ public:
+  explicit Subscription(Wishes wishes);
+
+  /// The next step is the first from this one on, even if only the latest are wanted.
+  void seek(uint64_t step);
+
+  /// Nothing if no step has come within `seconds`, or if has_ended().
+  std::optional<Delivery> next(double seconds);
+  /// The run is over, and all its steps have been given.
+  bool has_ended() const { return has_ended_; }
+  /// Since the last delivery.
+  uint64_t missed() const { return missed_; }
+  /// Waits until the run has begun and its stream is known. Empty if it has ended without one.
+  std::string await_stream();
+
+ private:
+  const std::string& stream() const { return wishes_.stream; }
+  struct Link {
+    std::string key;
+    std::vector<transport::Address> stagers;
+    double clock_offset = 0;
+  };
+
+  bool connect();
+  bool choose_stream(const std::vector<std::string>& streams);
+  std::optional<Delivery> ask_stagers(double seconds);
+  std::optional<Delivery> fetch(const Sighting& sighting);
+  std::optional<Delivery> look_at_files();
+  /// Moves on past the step, whether or not it has a file.
+  std::optional<Delivery> read_file(uint64_t step);
+  files::Rows share_of(const files::StepHeader& header) const;
+  bool wants_latest() const { return wishes_.latest && !is_seeking_; }
+
+  Wishes wishes_;
+  wire::RunDirectory run_;
+  uint64_t id_;
+  std::optional<Link> link_;
+  std::unique_ptr<KernelShelf> kernels_;  ///< Only once a file is to be filtered.
+  std::set<uint64_t> superseded_;
+  uint64_t next_ = 0;
+  std::optional<uint64_t> off_show_;  ///< A step that some stager no longer had.
+  uint64_t missed_ = 0;
+  double last_heard_;
+  bool is_seeking_ = false;
+  bool run_stores_ = true;
+  bool has_ended_ = false;
+  std::optional<std::set<uint64_t>> last_files_;  ///< Once the run is over.
+};
+
+}  // namespace jitstager::stager

@@ -1,0 +1,197 @@
+#include "stager/pipeline/storer.hpp"
+
+#include "formats/files/step_source.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/pipeline/pair_kernel.hpp"
+#include "stager/transform/chain.hpp"
+
+namespace jitstager::files {
+JITSTAGER_DEFINE_JSON(Piece, column, first_row, is_chunk, bytes)
+}  // namespace jitstager::files
+
+namespace jitstager::stager {
+namespace {
+
+/// What the other stagers are told of a step that is to be stored.
+struct Plan {
+  files::StepHeader header;  ///< Without its annex.
+  wire::Schema input;
+  std::vector<uint64_t> first_rows;
+  bool is_watched = false;
+};
+
+JITSTAGER_DEFINE_JSON(Plan, header, input, first_rows, is_watched)
+
+struct Written {
+  std::vector<std::vector<files::Piece>> pieces;  ///< By product.
+  double cpu = 0;
+};
+
+JITSTAGER_DEFINE_JSON(Written, pieces, cpu)
+
+/// Makes `table` this stager's rows of the product.
+void take_rows(Team& team, const wire::Table& table, Product& product) {
+  std::vector<files::Checksum> checksums(table.schema.size());
+  for (size_t c = 0; c < checksums.size(); ++c) checksums[c] = files::Checksum::of(table, c);
+  for (const auto& theirs :
+       team.gather(std::exchange(checksums, decltype(checksums)(checksums.size())))) {
+    for (size_t c = 0; c < checksums.size(); ++c) checksums[c].append(theirs[c]);
+  }
+  product.header.checksums.clear();
+  for (const files::Checksum& checksum : checksums)
+    product.header.checksums.push_back(checksum.value);
+  product.first_rows = team.offsets_of(table.rows);
+  product.header.schema = table.schema;
+  product.header.summary.records_out = product.first_rows.back();
+  product.tables = {table};
+}
+
+Product bonds_of(Team& team, const files::StepHeader& atoms, const wire::Table& bonds) {
+  Product product{atoms};
+  files::StepHeader& header = product.header;
+  header.annex.clear();
+  header.storage.precision.clear();
+  header.summary.derived_from =
+      std::exchange(header.summary.stream, bonds_stream(atoms.summary.stream));
+  header.summary.bytes_moved = 0;
+  header.summary.faults = {};
+  header.summary.arrays.clear();
+  std::erase_if(header.info.attributes,
+                [](const auto& own) { return own.name == files::item_attribute; });
+  header.info.attributes.push_back({files::item_attribute, 0, "ENTRIES"});
+  take_rows(team, bonds, product);
+  header.summary.records_in = header.summary.records_out;
+  return product;
+}
+
+}  // namespace
+
+Storer::Storer(const Launch& launch, KernelShelf& kernels, Ledger* ledger, Show show)
+    : launch_(launch),
+      kernels_(kernels),
+      ledger_(ledger),
+      show_(std::move(show)),
+      sink_(make_step_files(wire::RunDirectory(launch.out), launch.storage.compression)),
+      cpu_reported_(posix::cpu_time()) {}
+
+std::vector<files::StepSummary> Storer::store(Team& team, const Holdings& holdings,
+                                              const Charge& charge) {
+  std::optional<Plan> plan;
+  std::vector<files::Dataset> annex;
+  if (auto header = team.leads() ? ledger_->review(charge.tally, charge.findings) : std::nullopt) {
+    annex = std::exchange(header->annex, {});
+    plan = {*header, charge.tally.input, charge.first_rows, charge.is_watched && !charge.early};
+  }
+  plan = team.broadcast(std::move(plan));
+  if (!plan && charge.early) sink_->abandon(*charge.early);
+  if (!plan) return {};
+
+  std::vector<Product> products{{plan->header, plan->first_rows, holdings.tables}};
+  products[0].header.annex = std::move(annex);
+  const bool has_transforms = !plan->header.version.op.transforms.empty() &&
+                              !plan->header.schema.empty() &&
+                              plan->header.summary.untransformed.empty();
+  const double start = posix::steady_time();
+  if (has_transforms) transform_step(team, plan->input, products);
+  const double transformed = has_transforms ? posix::steady_time() - start : 0;
+  for (Product shown : plan->is_watched ? products : std::vector<Product>()) {
+    if (holdings.is_borrowed && shown.header.summary.derived_from.empty())
+      shown.tables = {copy_of(shown.header.schema, shown.tables)};
+    show_(shown);
+  }
+
+  std::vector<files::StepSummary> summaries = write(team, products, holdings, charge);
+  for (files::StepSummary& summary : summaries) {
+    summary.timing->transformed = transformed;
+    ledger_->note_stored(summary);
+  }
+  if (team.leads() && !plan->header.version.op.transforms.empty() && !plan->header.schema.empty())
+    ledger_->note_transforms(summaries.back());
+  return summaries;
+}
+
+void Storer::transform_step(Team& team, const wire::Schema& input, std::vector<Product>& products) {
+  Product& records = products[0];
+  files::StepHeader& header = records.header;
+  Workshop workshop{team, header.info.box, launch_.stager_memory};
+  try {
+    const Transforms transforms(header.version.op.transforms);
+    uint64_t bytes = 0;
+    for (const wire::Table& table : records.tables) bytes += table.size_in_bytes();
+    transforms.check(header.schema);
+    wire::Faults faults;
+    const PairJudge judge = transforms.bonds
+                                ? make_pair_judge(team, header, input, launch_, kernels_, faults)
+                                : PairJudge();
+    // A step beyond the budget lies in scratch files, and must not be drawn into memory whole.
+    const bool fits = static_cast<double>(bytes) <= workshop.memory();
+    wire::Table table =
+        records.tables.size() == 1
+            ? records.tables[0]
+            : copy_of(header.schema, fits ? records.tables : std::vector<wire::Table>());
+    if (std::ranges::count(team.all_gather(fits), false) > 0)
+      workshop.require_memory("transforming, at the least,", 3 * static_cast<double>(bytes));
+    table.schema = header.schema;
+    const Transformed result = transform(workshop, std::move(table), transforms, judge);
+
+    std::optional<Product> bonds;
+    if (result.bonds) bonds = bonds_of(team, header, *result.bonds);
+    take_rows(team, result.records, records);
+    // A tag's blocks and bitmaps are about the rows as they came.
+    std::erase_if(header.annex, [&](const files::Dataset& dataset) {
+      return (!transforms.sort.empty() || transforms.partition) &&
+             dataset.path.starts_with("tags/") &&
+             (dataset.path.find("/blocks/") != std::string::npos ||
+              dataset.path.ends_with("/bitmaps") || dataset.path.ends_with("/bitmap_offsets"));
+    });
+    std::ranges::move(workshop.annex, std::back_inserter(header.annex));
+    if (!bonds) return;
+    bonds->header.summary.faults = faults;
+    // First, so that a step whose own file is there has its bonds too.
+    products.insert(products.begin(), std::move(*bonds));
+  } catch (const UsageError& refusal) {
+    header.summary.untransformed = refusal.what();
+  }
+}
+
+std::vector<files::StepSummary> Storer::write(Team& team, std::vector<Product>& products,
+                                              const Holdings& holdings, const Charge& charge) {
+  std::vector<Reservation> reservations;
+  for (size_t p = 0; team.leads() && launch_.stores && p < products.size(); ++p)
+    reservations.push_back(charge.early ? *charge.early : sink_->reserve(products[p].header, true));
+  reservations = team.broadcast(std::move(reservations));
+
+  Written own;
+  for (size_t p = 0; p < reservations.size(); ++p) {
+    const Product& product = products[p];
+    own.pieces.emplace_back();
+    // The leader's sync also covers what it wrote to reserve the step.
+    if (product.tables.empty() && !holdings.has_written && !team.leads()) continue;
+    const auto writer = sink_->open(reservations[p]);
+    own.pieces[p] = writer->write_rows(product.first_rows[team.rank()], product.tables);
+    if (reservations[p].is_final || !team.leads()) writer->sync();
+  }
+  const double cpu = posix::cpu_time();
+  own.cpu = cpu - std::exchange(cpu_reported_, cpu);
+  std::vector<Written> all = team.gather(std::move(own));
+
+  std::vector<files::StepSummary> summaries;
+  for (size_t p = 0; team.leads() && p < products.size(); ++p) {
+    std::vector<files::Piece> pieces;
+    double stager_cpu = 0;
+    for (Written& theirs : all) {
+      if (launch_.stores) std::ranges::move(theirs.pieces[p], std::back_inserter(pieces));
+      if (p + 1 == products.size()) stager_cpu += theirs.cpu;
+    }
+    files::StepSummary& summary = summaries.emplace_back(
+        launch_.stores ? sink_->commit(products[p].header, reservations[p], pieces)
+                       : products[p].header.summary);
+    summary.only_streamed = !launch_.stores;
+    summary.timing = charge.tally.timing_at(posix::wall_time());
+    summary.timing->stager_cpu = stager_cpu;
+  }
+  return summaries;
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,64 @@
+// Takes a cooked step the rest of the way, on all stagers at once: review, transform, show to
+// subscribers, write and commit. `recover` does the same as a team of one.
+#pragma once
+
+#include "stager/pipeline/ledger.hpp"
+#include "stager/pipeline/step_sink.hpp"
+#include "stager/transform/team.hpp"
+
+namespace jitstager::stager {
+
+/// What stager 0 knows of a step.
+struct Charge {
+  Tally tally;
+  Findings findings;
+  std::vector<uint64_t> first_rows;  ///< Of each stager, and then the end.
+  /// Set if the file was laid out ahead of the pulls, and blocks have been written as they came.
+  std::optional<Reservation> early;
+  bool is_watched = false;  ///< Subscribers want it.
+};
+
+/// What one stager has of a step, and has yet to write.
+struct Holdings {
+  std::vector<wire::Table> tables;
+  bool is_borrowed = false;  ///< They lie in taps' buffers, which are used again after the step.
+  bool has_written = false;
+};
+
+/// A stream's step as it goes to storage, with one stager's rows of it.
+struct Product {
+  files::StepHeader header;
+  std::vector<uint64_t> first_rows;
+  std::vector<wire::Table> tables;
+};
+
+/// One thread uses it.
+class Storer {
+ public:
+  /// It may keep the product, whose values nothing changes again.
+  using Show = std::function<void(const Product&)>;
+
+  /// Only stager 0 has the ledger.
+  Storer(const Launch& launch, KernelShelf& kernels, Ledger* ledger, Show show = {});
+
+  StepSink& sink() { return *sink_; }
+
+  /// Only the leader gives a charge, and gets the summaries: none if the step has become a gap, and
+  /// otherwise those of the streams that it yields, with its own last.
+  std::vector<files::StepSummary> store(Team& team, const Holdings& holdings, const Charge& charge);
+
+ private:
+  /// Leaves the records as they are if the transforms refuse them.
+  void transform_step(Team& team, const wire::Schema& input, std::vector<Product>& products);
+  std::vector<files::StepSummary> write(Team& team, std::vector<Product>& products,
+                                        const Holdings& holdings, const Charge& charge);
+
+  const Launch& launch_;
+  KernelShelf& kernels_;
+  Ledger* ledger_;
+  Show show_;
+  std::unique_ptr<StepSink> sink_;
+  double cpu_reported_;
+};
+
+}  // namespace jitstager::stager

@@ -1,0 +1,107 @@
+#include "stager/transform/binning.hpp"
+
+#include "formats/files/hdf5/record_names.hpp"
+#include "specializer/statistics.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+using files::Dataset;
+
+constexpr uint32_t outside = UINT32_MAX;
+
+/// As numpy's.
+std::vector<double> edges_of(Team& team, const Binning::Axis& axis,
+                             std::span<const double> values) {
+  auto [lo, hi] = axis.range ? *axis.range : global_range(team, values);
+  if (lo > hi) std::tie(lo, hi) = std::pair(0.0, 1.0);
+  if (lo == hi) std::tie(lo, hi) = std::pair(lo - 0.5, hi + 0.5);
+  std::vector<double> edges(axis.bins + 1, hi);
+  const double width = (hi - lo) / static_cast<double>(axis.bins);
+  for (size_t bin = 0; bin < axis.bins; ++bin) edges[bin] = static_cast<double>(bin) * width + lo;
+  return edges;
+}
+
+uint32_t bin_of(double value, const std::vector<double>& edges) {
+  if (!(value >= edges.front() && value <= edges.back())) return outside;
+  const auto last = static_cast<double>(edges.size() - 2);
+  const double guess = (value - edges.front()) / (edges.back() - edges.front()) * (last + 1);
+  const auto bin = static_cast<uint32_t>(guess < last ? guess : last);
+  if (value >= edges[bin] && value < edges[bin + 1]) return bin;
+  return std::upper_bound(edges.begin() + 1, edges.end() - 1, value) - edges.begin() - 1;
+}
+
+/// Sums are exact, so the means do not depend on how the rows were split.
+std::vector<double> means_of(Team& team, const std::vector<uint32_t>& bins, size_t size,
+                             const std::vector<double>& values) {
+  using Sum = std::pair<features::ExactSum, uint64_t>;
+  std::vector<Sum> sums(size);
+  for (size_t row = 0; row < values.size(); ++row) {
+    if (bins[row] == outside || !std::isfinite(values[row])) continue;
+    sums[bins[row]].first.add(values[row]);
+    ++sums[bins[row]].second;
+  }
+  const auto all = team.gather(std::move(sums));
+  std::vector<double> means(team.leads() ? size : 0);
+  for (size_t bin = 0; bin < means.size(); ++bin) {
+    features::ExactSum sum;
+    features::ExactSum count;
+    for (const std::vector<Sum>& theirs : all) {
+      sum.add(theirs[bin].first);
+      count.add(theirs[bin].second, 0);
+    }
+    means[bin] = specializer::share(sum, count);
+  }
+  return means;
+}
+
+/// Different columns and bins can come to one name, and the later then gains a "_".
+std::string unused(const Workshop& workshop, std::string path, const char* child) {
+  while (std::ranges::count(workshop.annex, path + child, &Dataset::path) > 0) path += '_';
+  return path;
+}
+
+}  // namespace
+
+void add_binning(Workshop& workshop, const wire::Table& table, const Binning& binning) {
+  std::string path = "binned/";
+  std::vector<uint64_t> shape;
+  size_t size = 1;
+  for (const Binning::Axis& axis : binning.axes) {
+    path.append(shape.empty() ? "" : "_").append(files::to_record_name(axis.column));
+    shape.push_back(axis.bins);
+    size *= axis.bins;
+  }
+  path = unused(workshop, path, "/counts");
+  const size_t bytes_per_bin = (binning.means.empty() ? 32 : 256) * workshop.team.size();
+  workshop.require_memory(
+      binning.means.empty() ? "--histogram" : "--binned-mean",
+      static_cast<double>(table.size_in_bytes() + 12 * table.rows + size * bytes_per_bin));
+
+  std::vector<uint32_t> bins(table.rows);
+  for (size_t a = 0; a < shape.size(); ++a) {
+    const std::vector<double> values = numbers_of(table, binning.axes[a].column);
+    const std::vector<double> edges = edges_of(workshop.team, binning.axes[a], values);
+    for (uint64_t row = 0; row < table.rows; ++row) {
+      const uint32_t bin = bins[row] == outside ? outside : bin_of(values[row], edges);
+      bins[row] = bin == outside ? outside : bins[row] * shape[a] + bin;
+    }
+    workshop.annex.push_back(Dataset::of<double>(path + "/edges_" + std::to_string(a), edges));
+  }
+  std::vector<uint64_t> counts(size + 1);
+  for (const uint32_t bin : bins) ++counts[std::min<size_t>(bin, size)];
+  for (const auto& theirs :
+       workshop.team.gather(std::exchange(counts, std::vector<uint64_t>(size + 1))))
+    std::ranges::transform(counts, theirs, counts.begin(), std::plus());
+  const std::span<const uint64_t> all(counts);
+  workshop.annex.emplace_back(Dataset::of(path + "/counts", all.first(size))).shape = shape;
+  workshop.annex.emplace_back(Dataset::of(path + "/outside", all.last(1))).shape = {};
+  for (const std::string& column : binning.means) {
+    const std::vector<double> means =
+        means_of(workshop.team, bins, size, numbers_of(table, column));
+    const std::string name = unused(workshop, path + "/mean_" + files::to_record_name(column), "");
+    workshop.annex.emplace_back(Dataset::of<double>(name, means)).shape = shape;
+  }
+}
+
+}  // namespace jitstager::stager

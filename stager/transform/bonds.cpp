@@ -1,0 +1,104 @@
+#include "stager/transform/bonds.hpp"
+
+#include "stager/transform/neighbours.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+/// Other stagers' records that ours are paired with.
+class Partners {
+ public:
+  /// Changes the later row of each pair to one of records().
+  Partners(Team& team, const wire::Table& table, const std::vector<uint64_t>& offsets,
+           const wire::Table& pairs)
+      : team_(team), offsets_(offsets), records_(table), own_(table.rows) {
+    if (team.size() == 1) return;
+    const uint64_t first = offsets[team.rank()];
+    const std::span seconds(pairs.values<uint64_t>(1), pairs.rows);
+    std::ranges::copy_if(seconds, std::back_inserter(rows_),
+                         [&](uint64_t row) { return row >= first + own_; });
+    std::ranges::sort(rows_);
+    rows_.erase(std::unique(rows_.begin(), rows_.end()), rows_.end());
+    for (uint64_t& row : seconds)
+      row = row < first + own_ ? row - first
+                               : own_ + (std::ranges::lower_bound(rows_, row) - rows_.begin());
+
+    std::vector<std::vector<uint64_t>> asked(team.size());
+    for (const auto [row, stager] : send_home([&team](size_t) { return team.rank(); }))
+      asked[stager].push_back(row);
+    const wire::Table theirs = team.route(table, asked);
+    if (theirs.rows > 0) records_ = concatenate(std::vector{table, theirs});
+  }
+
+  /// Ours, and then the others.
+  const wire::Table& records() const { return records_; }
+
+  /// Adds what the other stagers have counted for our records.
+  void settle(int32_t* counts) const {
+    for (const auto [row, count] : send_home([&](size_t p) { return counts[own_ + p]; }))
+      counts[row] += static_cast<int32_t>(count);
+  }
+
+ private:
+  using Word = std::array<uint64_t, 2>;
+
+  /// Tells each partner's stager a number. Returns our rows, and what we were told of them.
+  std::vector<Word> send_home(const std::function<uint64_t(size_t)>& number_for) const {
+    std::vector<std::vector<Word>> outgoing(team_.size());
+    for (size_t p = 0; p < rows_.size(); ++p) {
+      const size_t holder = holder_of(offsets_, rows_[p]);
+      outgoing[holder].push_back({rows_[p] - offsets_[holder], number_for(p)});
+    }
+    return team_.route(std::move(outgoing));
+  }
+
+  Team& team_;
+  const std::vector<uint64_t>& offsets_;
+  wire::Table records_;
+  uint64_t own_;
+  std::vector<uint64_t> rows_;  ///< In the whole step.
+};
+
+void keep_accepted(wire::Table& pairs, const std::vector<unsigned char>& accepted) {
+  for (size_t c = 0; c < pairs.schema.size(); ++c) {
+    char* next = pairs.columns[c];
+    for (size_t p = 0; p < accepted.size(); next += accepted[p++] != 0 ? 8 : 0)
+      std::memmove(next, pairs.columns[c] + 8 * p, 8);
+  }
+  pairs.rows -= std::ranges::count(accepted, 0);
+}
+
+}  // namespace
+
+Bonds find_bonds(const Workshop& workshop, const wire::Table& table, const BondRange& range,
+                 const PairJudge& judge) {
+  const std::vector<uint64_t> offsets = workshop.team.offsets_of(table.rows);
+  wire::Table pairs = find_neighbours(workshop, table, offsets, range);
+  const Partners partners(workshop.team, table, offsets, pairs);
+  const wire::Table& records = partners.records();
+  if (judge) keep_accepted(pairs, judge(records, pairs));
+
+  Bonds result{{{}, pairs.rows},
+               wire::Table::allocate({{coordination_column, wire::Type::i32}}, records.rows)};
+  const std::array ends{std::span(pairs.values<uint64_t>(0), pairs.rows),
+                        std::span(pairs.values<uint64_t>(1), pairs.rows)};
+  auto* counts = result.coordination.values<int32_t>(0);
+  for (const std::span<uint64_t> rows : ends) {
+    for (const uint64_t row : rows) ++counts[row];
+  }
+  partners.settle(counts);
+  result.coordination.rows = table.rows;
+
+  for (const std::string name : {"id", "type"}) {
+    const std::optional<size_t> column = find_column(records.schema, name);
+    for (size_t end = 0; column && end < 2; ++end) {
+      wire::Table values = records.select({*column}).take(ends[end]);
+      values.schema = {{name + std::to_string(end + 1), values.schema[0].type}};
+      result.bonds = result.bonds.beside(values);
+    }
+  }
+  result.bonds = result.bonds.beside(pairs.select({2}));
+  return result;
+}
+
+}  // namespace jitstager::stager

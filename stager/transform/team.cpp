@@ -1,0 +1,124 @@
+#include "stager/transform/team.hpp"
+
+#include <numeric>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+/// MPI counts bytes in an int.
+constexpr size_t max_letter = 1 << 30;
+
+/// It ends a letter, where it can be cut off without a copy.
+struct Stamp {
+  enum Kind : uint64_t { last, more, failure };
+
+  uint64_t job;
+  Kind kind;
+};
+
+std::string stamped(std::string bytes, const Stamp& stamp) {
+  bytes.append(reinterpret_cast<const char*>(&stamp), sizeof stamp);
+  return bytes;
+}
+
+/// The columns one after the other.
+wire::Table view_of(const wire::Schema& schema, std::string& letter) {
+  wire::Table table{schema, letter.size() / record_width(schema)};
+  char* next = letter.data();
+  for (const wire::Column& column : schema)
+    table.columns.push_back(std::exchange(next, next + table.rows * width(column.type)));
+  return table;
+}
+
+}  // namespace
+
+void Mailbox::deliver(uint32_t from, std::string letter) {
+  Stamp stamp{};
+  std::memcpy(&stamp, letter.data() + letter.size() - sizeof stamp, sizeof stamp);
+  letter.resize(letter.size() - sizeof stamp);
+  const std::scoped_lock lock(mutex_);
+  if (stamp.job <= finished_) return;
+  Job& job = jobs_[stamp.job];
+  if (stamp.kind == Stamp::failure) {
+    job.failure = job.failure.value_or(letter);
+  } else {
+    std::string& partial = job.partial[from];
+    partial = partial.empty() ? std::move(letter) : std::move(partial) + letter;
+    if (stamp.kind == Stamp::last) job.whole[from].push_back(std::exchange(partial, {}));
+  }
+  changed_.notify_all();
+}
+
+std::string Mailbox::await(uint64_t job, uint32_t from) {
+  std::unique_lock lock(mutex_);
+  Job& own = jobs_[job];
+  std::deque<std::string>& letters = own.whole[from];
+  changed_.wait(lock, [&] { return own.failure || !letters.empty(); });
+  if (own.failure) throw Error(*own.failure);
+  std::string letter = std::move(letters.front());
+  letters.pop_front();
+  return letter;
+}
+
+void Mailbox::finish(uint64_t job) {
+  const std::scoped_lock lock(mutex_);
+  finished_ = job;
+  jobs_.erase(jobs_.begin(), jobs_.upper_bound(job));
+}
+
+void Team::run(const std::function<void()>& part) {
+  std::exception_ptr failure;
+  try {
+    part();
+  } catch (const std::exception& error) {
+    failure = std::current_exception();
+    // The leader passes it on, so that a failure costs as many letters as there are members.
+    for (uint32_t to = leads() ? 1 : 0; to < (leads() ? size_ : 1); ++to)
+      post_(to, stamped(error.what(), {job_, Stamp::failure}));
+  }
+  if (mailbox_ != nullptr) mailbox_->finish(job_);
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Team::send(uint32_t to, std::string bytes) {
+  size_t sent = 0;
+  for (; bytes.size() - sent > max_letter; sent += max_letter)
+    post_(to, stamped(bytes.substr(sent, max_letter), {job_, Stamp::more}));
+  bytes.erase(0, sent);
+  post_(to, stamped(std::move(bytes), {job_, Stamp::last}));
+}
+
+std::vector<std::string> Team::exchange(std::vector<std::string> outgoing) {
+  for (uint32_t ahead = 1; ahead < size_; ++ahead) {
+    const uint32_t to = (rank_ + ahead) % size_;
+    send(to, std::move(outgoing[to]));
+  }
+  for (uint32_t from = 0; from < size_; ++from) {
+    if (from != rank_) outgoing[from] = receive(from);
+  }
+  return outgoing;
+}
+
+std::vector<uint64_t> Team::offsets_of(uint64_t rows) {
+  std::vector<uint64_t> offsets = all_gather(rows);
+  offsets.push_back(0);
+  std::exclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), uint64_t{0});
+  return offsets;
+}
+
+wire::Table Team::route(const wire::Table& table, const std::vector<std::vector<uint64_t>>& rows) {
+  std::vector<std::string> letters(size_);
+  for (uint32_t to = 0; to < size_; ++to) {
+    letters[to].reserve(rows[to].size() * record_width(table.schema) + sizeof(Stamp));
+    letters[to].resize(rows[to].size() * record_width(table.schema));
+    table.take(rows[to], view_of(table.schema, letters[to]));
+  }
+  letters = exchange(std::move(letters));
+  std::vector<wire::Table> parts(size_);
+  for (uint32_t from = 0; from < size_; ++from) parts[from] = view_of(table.schema, letters[from]);
+  return copy_of(table.schema, parts);
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,117 @@
+// The stagers as they work on one step together, each on a thread that may wait. Stager 0 hands
+// such jobs out in one order, so those of different streams cannot cross.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+
+#include "formats/wire/json.hpp"
+#include "formats/wire/table.hpp"
+
+namespace jitstager::stager {
+
+/// Holds what other stagers have sent until a job asks for it. Thread-safe.
+class Mailbox {
+ public:
+  void deliver(uint32_t from, std::string letter);
+  /// Throws Error once some stager has given the job up.
+  std::string await(uint64_t job, uint32_t from);
+  /// Drops whatever has come, or will come, for this job and earlier ones.
+  void finish(uint64_t job);
+
+ private:
+  struct Job {
+    std::map<uint32_t, std::string> partial;
+    std::map<uint32_t, std::deque<std::string>> whole;
+    std::optional<std::string> failure;
+  };
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<uint64_t, Job> jobs_;
+  uint64_t finished_ = 0;
+};
+
+/// All members must make the same calls in the same order.
+class Team {
+ public:
+  /// Sends a letter to another member's mailbox, without waiting.
+  using Post = std::function<void(uint32_t to, std::string letter)>;
+
+  /// Of one.
+  Team() = default;
+  /// Jobs count from 1.
+  Team(uint32_t rank, uint32_t size, uint64_t job, Mailbox& mailbox, Post post)
+      : rank_(rank), size_(size), job_(job), mailbox_(&mailbox), post_(std::move(post)) {}
+
+  uint32_t rank() const { return rank_; }
+  uint32_t size() const { return size_; }
+  bool leads() const { return rank_ == 0; }
+
+  /// Runs this member's part of the job. If it throws, so do the others' that wait for it.
+  void run(const std::function<void()>& part);
+
+  /// Gives each member its entry, and returns each member's entry for us.
+  std::vector<std::string> exchange(std::vector<std::string> outgoing);
+
+  /// Empty except at the leader.
+  template <class Value>
+  std::vector<Value> gather(Value ours) {
+    std::vector<Value> all;
+    if (!leads()) send(0, to_binary(ours));
+    if (leads()) all.push_back(std::move(ours));
+    for (uint32_t from = 1; leads() && from < size_; ++from)
+      all.push_back(from_binary(receive(from)).get<Value>());
+    return all;
+  }
+  /// The leader's value.
+  template <class Value>
+  Value broadcast(Value value) {
+    if (!leads()) return from_binary(receive(0)).get<Value>();
+    const std::string bytes = size_ > 1 ? to_binary(value) : "";
+    for (uint32_t to = 1; to < size_; ++to) send(to, bytes);
+    return value;
+  }
+  template <class Value>
+  std::vector<Value> all_gather(Value ours) {
+    return broadcast(gather(std::move(ours)));
+  }
+
+  /// Where each member's rows start if all are put in a row, and then where the last's end.
+  std::vector<uint64_t> offsets_of(uint64_t rows);
+
+  /// Sends each member its plain values, and returns what all have sent us, in their order.
+  template <class Value>
+  std::vector<Value> route(std::vector<std::vector<Value>> outgoing) {
+    if (size_ == 1) return std::move(outgoing[0]);
+    std::vector<std::string> letters;
+    letters.reserve(size_);
+    for (std::vector<Value>& values : outgoing) {
+      letters.emplace_back(reinterpret_cast<const char*>(values.data()),
+                           values.size() * sizeof(Value));
+      values = std::vector<Value>();
+    }
+    std::vector<Value> all;
+    for (const std::string& letter : exchange(std::move(letters))) {
+      all.resize(all.size() + letter.size() / sizeof(Value));
+      std::ranges::copy(letter, reinterpret_cast<char*>(all.data() + all.size()) - letter.size());
+    }
+    return all;
+  }
+  /// The same for the listed rows of a table.
+  wire::Table route(const wire::Table& table, const std::vector<std::vector<uint64_t>>& rows);
+
+ private:
+  void send(uint32_t to, std::string bytes);
+  std::string receive(uint32_t from) { return mailbox_->await(job_, from); }
+
+  uint32_t rank_ = 0;
+  uint32_t size_ = 1;
+  uint64_t job_ = 0;
+  Mailbox* mailbox_ = nullptr;
+  Post post_;
+};
+
+}  // namespace jitstager::stager
