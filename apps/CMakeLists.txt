@@ -10,13 +10,13 @@ target_link_libraries(jitstager_cli
   PUBLIC jitstager_control PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
 
 add_library(jitstager_launcher STATIC
-  tools/feeder.cpp tools/launch_options.cpp tools/live_run.cpp tools/mpi_job.cpp)
+  tools/feeder.cpp tools/launch_options.cpp tools/live_run.cpp tools/mpi_job.cpp tools/query.cpp)
 target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_live smarttap)
 
 add_executable(jitstager-tools
   tools/check.cpp tools/column_ranges.cpp tools/export.cpp tools/input.cpp tools/launchers.cpp
   tools/list.cpp tools/main.cpp tools/recover.cpp tools/replay.cpp tools/report.cpp
-  tools/query.cpp tools/stored_run.cpp tools/subscribe.cpp tools/verify.cpp)
+  tools/stored_run.cpp tools/subscribe.cpp tools/verify.cpp)
 target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
 
 add_executable(jitstager-relay subscriber/relay.cpp)
@@ -32,18 +32,22 @@ target_include_directories(smartsub PUBLIC ${PROJECT_BINARY_DIR}/include)
 add_dependencies(smartsub jitstager-vet)
 
 embed_text(${CMAKE_CURRENT_SOURCE_DIR}/bench/ovito_select.py)
+embed_text(${CMAKE_CURRENT_SOURCE_DIR}/bench/afterwards.py)
 add_executable(jitstager-bench
   bench/atoms.cpp bench/by_hand.c bench/faults.cpp bench/feedback.cpp bench/main.cpp
   bench/marshal.cpp bench/replay.cpp bench/results.cpp bench/scale.cpp bench/schedule.cpp
-  bench/swap.cpp)
+  bench/compactor.cpp bench/swap.cpp bench/transforms.cpp)
 set_source_files_properties(bench/by_hand.c PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
 target_link_libraries(jitstager-bench PRIVATE jitstager_launcher)
 
 add_executable(jitstager-ticker workloads/ticker.cpp)
 target_link_libraries(jitstager-ticker PRIVATE smarttap)
-add_executable(jitstager-phased workloads/phased.cpp)
-target_link_libraries(jitstager-phased PRIVATE smarttap MPI::MPI_CXX)
-add_dependencies(jitstager-bench jitstager-phased)
+foreach(name chimera flash gtc matrix phased)
+  add_executable(jitstager-${name} workloads/${name}.cpp)
+  target_link_libraries(jitstager-${name} PRIVATE smarttap MPI::MPI_CXX)
+  add_dependencies(jitstager-bench jitstager-${name})
+endforeach()
+target_link_libraries(jitstager-chimera PRIVATE PkgConfig::HDF5)
 
 add_executable(jitstager steer/change.cpp steer/main.cpp steer/status.cpp)
 target_link_libraries(jitstager PRIVATE jitstager_cli)

@@ -19,7 +19,9 @@ add_library(jitstager_features STATIC
   features/point_set.cpp features/probe.cpp features/summary.cpp features/tag.cpp)
 target_link_libraries(jitstager_features PUBLIC jitstager_wire PRIVATE roaring::roaring)
 
-add_library(jitstager_grid STATIC grid/array.cpp grid/array_file.cpp grid/cells.cpp grid/overlay.cpp grid/slab.cpp)
+add_library(jitstager_grid STATIC
+  grid/array.cpp grid/array_file.cpp grid/cells.cpp grid/manifest.cpp
+  grid/overlay.cpp grid/region.cpp grid/slab.cpp grid/theft.cpp)
 target_link_libraries(jitstager_grid PUBLIC jitstager_wire)
 
 add_library(jitstager_files STATIC

@@ -1,7 +1,7 @@
 # What programs link: plain values, the cache, and the loader of the module below.
 add_library(jitstager_jit_front STATIC
-  cache.cpp kernel.cpp parameters.cpp plan.cpp provider.cpp setup.cpp summarise.cpp vetter.cpp)
-target_link_libraries(jitstager_jit_front PUBLIC jitstager_features)
+  cache.cpp cell_recipe.cpp kernel.cpp parameters.cpp plan.cpp provider.cpp setup.cpp summarise.cpp vetter.cpp)
+target_link_libraries(jitstager_jit_front PUBLIC jitstager_features jitstager_grid)
 
 add_executable(jitstager-vet vet_main.cpp)
 target_link_libraries(jitstager-vet PRIVATE jitstager_jit_front)

@@ -6,11 +6,11 @@ target_include_directories(jitstager_transport SYSTEM PUBLIC ${FABRIC_INCLUDE_DI
 target_link_libraries(jitstager_transport PUBLIC jitstager_wire PkgConfig::SODIUM)
 
 add_library(jitstager_tap STATIC
-  backlog.cpp buffer.cpp buffer_pool.cpp courier.cpp kernel_supply.cpp parcel.cpp stager_link.cpp
+  array_output.cpp array_reader.cpp backlog.cpp buffer.cpp buffer_pool.cpp courier.cpp kernel_supply.cpp parcel.cpp stager_link.cpp
   step_input.cpp tap.cpp)
 target_link_libraries(jitstager_tap PUBLIC jitstager_transport jitstager_jit_front)
 
-add_library(smarttap SHARED api.cpp)
+add_library(smarttap SHARED api.cpp array_api.cpp)
 target_link_libraries(smarttap PRIVATE jitstager_tap)
 target_link_options(smarttap PRIVATE
   -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map ${no_undefined} -Wl,-z,nodelete)

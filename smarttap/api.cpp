@@ -5,23 +5,12 @@
 #include <cstdlib>
 #include <set>
 
-#include "formats/posix/error.hpp"
-#include "smarttap/smarttap.h"
-#include "smarttap/tap.hpp"
+#include "smarttap/handle.hpp"
 
-using jitstager::UsageError;
-using jitstager::tap::Tap;
-namespace wire = jitstager::wire;
-
-struct smarttap {
-  std::unique_ptr<Tap> tap;  ///< Null outside a run.
-  std::string error;
-  std::string warning;
-};
+using namespace jitstager;
+using namespace jitstager::tap;
 
 namespace {
-
-thread_local std::string thread_error;
 
 /// A program that exits without closing its taps would lose the steps in flight.
 class OpenTaps {
@@ -71,36 +60,6 @@ class OpenTaps {
   std::set<Tap*> taps_;
 };
 
-template <class Action>
-int attempt(smarttap* handle, const Action& action) {
-  int code = SMARTTAP_FAILED;
-  try {
-    if (handle == nullptr) throw UsageError("the tap is NULL");
-    action();
-    return SMARTTAP_OK;
-  } catch (const UsageError& error) {
-    code = SMARTTAP_INVALID;
-    thread_error = error.what();
-  } catch (const std::exception& error) {
-    thread_error = error.what();
-  }
-  if (handle != nullptr) handle->error = thread_error;
-  return code;
-}
-
-template <class Action>
-int with_tap(smarttap* handle, const Action& action) {
-  return attempt(handle, [&] {
-    if (handle->tap) action(*handle->tap);
-  });
-}
-
-template <class Value>
-const Value* given(const Value* pointer, const char* what) {
-  if (pointer == nullptr) throw UsageError(std::string(what) + " is NULL");
-  return pointer;
-}
-
 wire::Vector3 vector3(const double* values, const char* what) {
   return {*given(values, what), values[1], values[2]};
 }
@@ -115,9 +74,9 @@ int smarttap_open(smarttap** tap, const char* stream, int rank, int ranks) {
     if (out == nullptr || *out == '\0') return;
     wire::check_stream_name(given(stream, "the stream's name"));
     if (rank < 0 || rank >= ranks) throw UsageError("the rank must be from 0 to ranks - 1");
-    (*tap)->tap =
-        std::make_unique<Tap>(out, jitstager::tap::Identity{stream, static_cast<uint32_t>(rank),
-                                                            static_cast<uint32_t>(ranks)});
+    (*tap)->tap = std::make_unique<Tap>(
+        out, Identity{stream, static_cast<uint32_t>(rank), static_cast<uint32_t>(ranks)});
+    (*tap)->reader = std::make_unique<ArrayReader>(wire::RunDirectory(out), stream);
     OpenTaps::instance().add((*tap)->tap.get());
   });
 }
@@ -135,9 +94,7 @@ int smarttap_origin(smarttap* tap, double began, double interval_began) {
 int smarttap_field(smarttap* tap, const char* name, smarttap_type type, const void* first,
                    ptrdiff_t stride) {
   return with_tap(tap, [&](Tap& open) {
-    if (static_cast<unsigned>(type) > SMARTTAP_TEXT) throw UsageError("the type is unknown");
-    open.input().set_field(given(name, "the column's name"), static_cast<wire::Type>(type), first,
-                           stride);
+    open.input().set_field(given(name, "the column's name"), type_of(type), first, stride);
   });
 }
 
@@ -215,6 +172,10 @@ int smarttap_flush(smarttap* tap) {
 }
 
 int smarttap_close(smarttap* tap) {
+  if (tap != nullptr && tap->reader) {
+    tap->reader->cancel();
+    for (auto& [request, read] : tap->reads) read.thread.join();
+  }
   bool stopped = false;
   const int code = with_tap(tap, [&stopped](Tap& open) {
     OpenTaps::instance().remove(&open);

@@ -68,7 +68,7 @@ Courier::~Courier() {
 }
 
 void Courier::submit(Parcel parcel) {
-  for (const Parcel::Part* part : {&parcel.cooked, &parcel.raw}) {
+  for (const Parcel::Part* part : parcel.parts()) {
     if (part->buffer) pool_.note_in_flight(*part->buffer);
   }
   {
@@ -109,6 +109,11 @@ std::unique_ptr<Buffer> Courier::acquire(const wire::Schema& schema, uint64_t ro
     pool_.wait_for_room(search_period);
   }
   return std::make_unique<Buffer>(nullptr, schema, rows);
+}
+
+void Courier::wait_during(const std::function<void()>& wait) {
+  const Waiting waiting(*this);
+  wait();
 }
 
 void Courier::flush() {
@@ -439,7 +444,7 @@ void Courier::spill_all() {
 
 void Courier::free_parcel(Parcel& parcel, const std::string& loss) {
   if (parcel.overflows) overflowing_ = false;
-  for (Parcel::Part* part : {&parcel.cooked, &parcel.raw}) {
+  for (Parcel::Part* part : parcel.parts()) {
     if (part->buffer) pool_.release_landed(std::move(part->buffer));
   }
   last_progress_ = posix::steady_time();

@@ -21,6 +21,7 @@ class Courier {
   Courier(wire::RunDirectory run, Identity identity, BufferPool& pool);
   ~Courier();
 
+  const Identity& identity() const { return identity_; }
   KernelSupply& kernels() { return kernels_; }
   double kernel_time_limit() const { return kernel_time_limit_; }
 
@@ -30,6 +31,8 @@ class Courier {
   /// A buffer for the parcel, as --when-full says: null if the step is to be dropped, and one
   /// beyond the budget if it is to be spilled. Throws Error if waiting leads nowhere.
   std::unique_ptr<Buffer> acquire(const wire::Schema& schema, uint64_t rows, Parcel& parcel);
+  /// Tells the stagers that the simulation waits for them, for as long as `wait` takes.
+  void wait_during(const std::function<void()>& wait);
   /// Waits until every block has been stored or spilled.
   void flush();
   /// Flushes and leaves the run, giving stagers that make no progress at most `patience` seconds.

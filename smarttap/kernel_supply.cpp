@@ -51,16 +51,21 @@ bool KernelSupply::is_settled(uint64_t step) {
     specialized_.reset();
     recipe_.reset();
   }
-  if (entry_->state != Entry::State::done)
-    return !expecting_answers_ && entry_->state < Entry::State::vetted;
+  if (entry_->state != Entry::State::done) return is_final(*entry_);
   return !awaits_briefing(step) || !has_stagers_ || !expecting_answers_;
 }
 
-bool KernelSupply::wait_until_settled(std::unique_lock<std::mutex>& lock, uint64_t step) {
+bool KernelSupply::is_final(const Entry& entry) const {
+  return entry.state == Entry::State::done ||
+         (!expecting_answers_ && entry.state < Entry::State::vetted);
+}
+
+bool KernelSupply::wait_until(std::unique_lock<std::mutex>& lock,
+                              const std::function<bool()>& is_over) {
   waiting_ = true;
   wake_courier_();
-  const bool settled = changed_.wait_for(lock, std::chrono::duration<double>(settings_.timeout),
-                                         [&] { return is_settled(step); });
+  const bool settled =
+      changed_.wait_for(lock, std::chrono::duration<double>(settings_.timeout), is_over);
   waiting_ = false;
   wake_courier_();
   return settled;
@@ -73,7 +78,7 @@ std::shared_ptr<const Recipe> KernelSupply::recipe_for(uint64_t step, const Layo
   if (layout != layout_) entry_.reset();
   layout_ = layout;
   if (!is_settled(step) && settings_.when_late == wire::WhenLate::wait &&
-      !wait_until_settled(lock, step)) {
+      !wait_until(lock, [&] { return is_settled(step); })) {
     expecting_answers_ = false;  // Or every step would wait this long.
     remark = "the stagers sent no operator or features in time";
     return nullptr;
@@ -112,6 +117,48 @@ std::shared_ptr<const Recipe> KernelSupply::recipe_for(uint64_t step, const Layo
   return recipe_;
 }
 
+CellOrders KernelSupply::orders_for(uint64_t step, const grid::Array& array,
+                                    const wire::StepInfo& info) {
+  std::unique_lock lock(mutex_);
+  const auto wait_if_told = [&](const std::function<bool()>& is_over) {
+    if (settings_.when_late == wire::WhenLate::wait && !stopping_ && !is_over() &&
+        !wait_until(lock, is_over))
+      expecting_answers_ = false;
+  };
+  wait_if_told([&] { return follower_.version_for(step) != nullptr || !expecting_answers_; });
+  const wire::Version* version = follower_.version_for(step);
+  const wire::Operator* known = version != nullptr ? version->op.for_array(array.name) : nullptr;
+  if (known == nullptr || (known->source.empty() && known->region.empty())) return {};
+
+  // New orders may come during the wait, and the version goes with the old ones.
+  const wire::Operator op = *known;
+  CellOrders orders{true, nullptr, version->number, follower_.index_of(step)};
+  array_operators_ = version->op.arrays.size();
+  std::shared_ptr<const jit::Kernel> kernel;
+  if (!op.source.empty()) {
+    if (tuning_.placement != wire::Placement::tap) return orders;
+    const EntryPointer entry = request(jit::plan_for_cells(op, array, info));
+    wait_if_told([&] { return is_final(*entry); });
+    if (!entry->kernel) return orders;
+    kernel = entry->kernel;
+  }
+  try {
+    orders.recipe = std::make_shared<jit::CellRecipe>(op, array, kernel);
+  } catch (
+      const UsageError&) {  // NOLINT(bugprone-empty-catch): the stager finds and reports it too
+  }
+  return orders;
+}
+
+uint64_t KernelSupply::first_step() {
+  std::unique_lock lock(mutex_);
+  const auto is_over = [this] { return follower_.has_orders() || !expecting_answers_; };
+  if (!is_over()) wait_until(lock, is_over);
+  if (!follower_.has_orders())
+    throw Error("this tap has not reached the stagers, so its steps cannot be read");
+  return follower_.index_of(0);
+}
+
 /// Null unless the tuning's variant is ready, serves these arguments, and is not in use already.
 KernelSupply::EntryPointer KernelSupply::specialized_for(const wire::Version& version,
                                                          const jit::Setup& setup) {
@@ -127,7 +174,10 @@ KernelSupply::EntryPointer KernelSupply::specialized_for(const wire::Version& ve
 
 KernelSupply::EntryPointer KernelSupply::request(const wire::Version& version,
                                                  const wire::Variant& variant) {
-  jit::KernelPlan plan = jit::plan_for(version.for_rank(rank_), *layout_, variant);
+  return request(jit::plan_for(version.for_rank(rank_), *layout_, variant));
+}
+
+KernelSupply::EntryPointer KernelSupply::request(jit::KernelPlan plan) {
   std::string identity = jit::identity(plan);
   const auto known = std::ranges::find(entries_, identity, &Entry::identity);
   if (known != entries_.end()) {
@@ -190,7 +240,7 @@ std::vector<wire::VetRequest> KernelSupply::take_vet_requests() {
   std::vector<wire::VetRequest> requests;
   size_t place = 0;
   for (auto entry = entries_.begin(); entry != entries_.end(); ++place) {
-    if (place >= kept_kernels && *entry != entry_ && *entry != specialized_) {
+    if (place >= kept_kernels + array_operators_ && *entry != entry_ && *entry != specialized_) {
       evicted.push_back(std::move(*entry));
       entry = entries_.erase(entry);
       continue;

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "jit/cell_recipe.hpp"
 #include "jit/setup.hpp"
 #include "smarttap/swap_follower.hpp"
 
@@ -22,6 +23,14 @@ struct Recipe {
   wire::Variant variant;  ///< The kernel's.
   jit::Setup setup;
   std::vector<std::string> tags;
+};
+
+/// What a tap is to do with an array's cells in one step.
+struct CellOrders {
+  bool is_changed = false;                        ///< It is known to have a snippet or a region.
+  std::shared_ptr<const jit::CellRecipe> recipe;  ///< Null if they are to go raw.
+  uint32_t version = 0;
+  uint64_t step = 0;  ///< The stream's index.
 };
 
 /// Thread-safe.
@@ -40,6 +49,10 @@ class KernelSupply {
   /// reason in `remark` if that is anything but lateness or the run's own choice.
   std::shared_ptr<const Recipe> recipe_for(uint64_t step, const LayoutPointer& layout,
                                            const wire::StepInfo& info, std::string& remark);
+
+  CellOrders orders_for(uint64_t step, const grid::Array& array, const wire::StepInfo& info);
+  /// As in Tap.
+  uint64_t first_step();
 
   // ---- For the courier ----
 
@@ -74,10 +87,13 @@ class KernelSupply {
   using EntryPointer = std::shared_ptr<Entry>;
 
   bool is_settled(uint64_t step);
-  bool wait_until_settled(std::unique_lock<std::mutex>& lock, uint64_t step);
+  /// Returns false if the wait has timed out.
+  bool wait_until(std::unique_lock<std::mutex>& lock, const std::function<bool()>& is_over);
+  bool is_final(const Entry& entry) const;
   bool awaits_briefing(uint64_t step) const;
   EntryPointer specialized_for(const wire::Version& version, const jit::Setup& setup);
   EntryPointer request(const wire::Version& version, const wire::Variant& variant);
+  EntryPointer request(jit::KernelPlan plan);
   void request_upcoming();
   void compile_loop();
 
@@ -95,6 +111,7 @@ class KernelSupply {
   bool expecting_answers_ = true;
   bool stopping_ = false;
   LayoutPointer layout_;
+  size_t array_operators_ = 0;  ///< Each may need a kernel beside the usual few.
   uint64_t last_ticket_ = 0;
   std::list<EntryPointer> entries_;  ///< The most recently wanted first.
   std::thread compiler_;

@@ -68,6 +68,7 @@ void add_cooked(const Parcel& parcel, wire::Block& block) {
 }  // namespace
 
 void Parcel::summarise(uint32_t rank) {
+  if (!manifest.arrays.empty() && !dropped) slabs = std::exchange(manifest, {}).encode();
   if (!cooked.schema) return;
   const jit::Compilation& compilation = recipe->kernel->compilation();
   if (compilation.needs.is_empty() && recipe->tags.empty()) return;
@@ -94,10 +95,12 @@ wire::Block Parcel::as_block(const Identity& identity, uint64_t first_step) cons
                      .blocked = blocked,
                      .remark = remark,
                      .dropped = dropped,
-                     .effort = effort}};
+                     .effort = effort,
+                     .slabs = slabs}};
   if (cooked.schema) add_cooked(*this, block);
   if (raw.schema)
     add_section(block, Kind::raw_records, raw, columns_of(raw, 0, raw.schema->size(), raw.rows));
+  if (cells.rows > 0) add_section(block, Kind::cells, cells, columns_of(cells, 0, 1, cells.rows));
   return block;
 }
 

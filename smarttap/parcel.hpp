@@ -29,7 +29,9 @@ struct Parcel {
   std::shared_ptr<const wire::Layout> layout;  ///< Of the records that the kernel saw.
   std::shared_ptr<const Recipe> recipe;        ///< What cooked it.
   jit::Progress progress;
-  Part raw;  ///< The records that follow those the kernel saw.
+  Part raw;    ///< The records that follow those the kernel saw.
+  Part cells;  ///< Bytes, in which the manifest's writes lie.
+  grid::Manifest manifest;
   double interval_began = 0;
   double began = 0;
   double blocked = 0;
@@ -38,13 +40,17 @@ struct Parcel {
   bool overflows = false;  ///< It is beyond the budget, so it goes straight to a spill file.
   wire::Effort effort;     ///< Only its times.
   std::string summary;
+  std::string slabs;  ///< The manifest, once it is encoded.
 
+  std::array<Part*, 3> parts() { return {&cooked, &raw, &cells}; }
   bool lies_in(const transport::MemoryFile* file) const {
-    return (!cooked.buffer || cooked.buffer->file() == file) &&
-           (!raw.buffer || raw.buffer->file() == file);
+    return std::ranges::all_of(std::array{&cooked, &raw, &cells}, [file](const Part* part) {
+      return !part->buffer || part->buffer->file() == file;
+    });
   }
 
-  /// Makes the summary, if the operator has one. It is slow, so it is for the courier.
+  /// Encodes the manifest, and makes the summary if the operator has one. It is slow, so it is for
+  /// the courier.
   void summarise(uint32_t rank);
 
   /// A view, valid while the parcel has its buffers. Its regions have no fabric keys yet.

@@ -29,7 +29,8 @@ typedef struct smarttap smarttap;
 enum {
   SMARTTAP_OK = 0,
   SMARTTAP_INVALID = 1, /* A wrong argument, or a call out of order. */
-  SMARTTAP_FAILED = 2   /* The system failed us, and a step may have been dropped. */
+  SMARTTAP_FAILED = 2,  /* The system failed us, and a step may have been dropped. */
+  SMARTTAP_NOT_YET = 3  /* Only from smarttap_wait. */
 };
 
 typedef enum smarttap_type {
@@ -48,6 +49,26 @@ typedef enum smarttap_type {
 } smarttap_type;
 
 enum { SMARTTAP_TEXT_SIZE = 32 };
+
+enum { SMARTTAP_MAX_DIMENSIONS = 8 };
+
+/* Which index varies fastest in the caller's memory: the last, or the first. */
+typedef enum smarttap_order { SMARTTAP_C_ORDER, SMARTTAP_FORTRAN_ORDER } smarttap_order;
+
+/* Some cells of a global array, and where they are in the caller's memory. Each pointer is to one
+ * value for each dimension, and all but `count` may be NULL. Indices count from 0. */
+typedef struct smarttap_slab {
+  int dimensions;
+  const int64_t* offset; /* Of the first cell. */
+  const int64_t* count;
+  const int64_t* stride; /* From one cell to the next in the global array. */
+  smarttap_order order;
+  /* For memory with ghost cells: its whole shape, and where in it the first cell is. */
+  const int64_t* memory_shape;
+  const int64_t* memory_offset;
+} smarttap_slab;
+
+#define SMARTTAP_OPEN_STEP INT64_MIN
 
 typedef enum smarttap_phase_kind { SMARTTAP_COMPUTE, SMARTTAP_COMMUNICATE } smarttap_phase_kind;
 
@@ -93,6 +114,47 @@ SMARTTAP_API int smarttap_cell(smarttap* tap, const double origin[3], const doub
 /* A value stored with the step. Snippets see a number as step.attr.NAME. */
 SMARTTAP_API int smarttap_attribute(smarttap* tap, const char* name, double value);
 SMARTTAP_API int smarttap_text_attribute(smarttap* tap, const char* name, const char* value);
+
+/* Declares a global array of numbers for this step. Ranks that do not write to it need not. */
+SMARTTAP_API int smarttap_array(smarttap* tap, const char* name, smarttap_type type, int dimensions,
+                                const int64_t* shape);
+
+/* Before its first write: what unwritten cells hold, in place of NaN or 0; and where its first cell
+ * is and how far apart cells are. Ranks must agree on these, as on the type and shape. */
+SMARTTAP_API int smarttap_fill(smarttap* tap, const char* name, const void* value);
+SMARTTAP_API int smarttap_grid(smarttap* tap, const char* name, const double* origin,
+                               const double* spacing);
+
+/* Copies the cells, and the memory is the caller's again. Where writes overlap, the highest rank's
+ * holds, and of one rank's the last. Give the step's box and units before its first write. */
+SMARTTAP_API int smarttap_write(smarttap* tap, const char* name, const smarttap_slab* slab,
+                                const void* values);
+
+/* Declares and writes an array of one cell. */
+SMARTTAP_API int smarttap_scalar(smarttap* tap, const char* name, smarttap_type type,
+                                 const void* value);
+
+/* Reads cells. `step` is an index; or -1 for the last step that this rank has ended, -2 for the one
+ * before, and so on back into earlier launches; or SMARTTAP_OPEN_STEP, in which a rank sees only
+ * its own writes. It waits, up to the run's timeout, until every rank has ended the step. Outside a
+ * run it fails. */
+SMARTTAP_API int smarttap_read(smarttap* tap, int64_t step, const char* name, smarttap_type type,
+                               const smarttap_slab* slab, void* into);
+
+/* The same in the background. Leave the memory alone until smarttap_wait has returned anything but
+ * SMARTTAP_NOT_YET, which it does if the read has not ended within `seconds`. */
+SMARTTAP_API int smarttap_start_read(smarttap* tap, int64_t step, const char* name,
+                                     smarttap_type type, const smarttap_slab* slab, void* into,
+                                     int64_t* request);
+SMARTTAP_API int smarttap_wait(smarttap* tap, int64_t request, double seconds);
+
+/* What an array of that step is. */
+SMARTTAP_API int smarttap_shape(smarttap* tap, int64_t step, const char* name, smarttap_type* type,
+                                int* dimensions, int64_t shape[SMARTTAP_MAX_DIMENSIONS]);
+
+/* A tap that only reads, from a run that is live or over; its step -1 is the last that is stored.
+ */
+SMARTTAP_API int smarttap_open_reader(smarttap** tap, const char* out, const char* stream);
 
 /* Takes one tile of `count` records; the arrays are then the caller's again. Call smarttap_field
  * again to point each column at the next tile. Describe all else before the first tile. */

@@ -20,7 +20,7 @@ void StepInput::begin(int64_t timestep, double time) {
   info_.units.clear();
   info_.box = {};
   info_.attributes.clear();
-  frozen_ = false;
+  frozen_ = info_frozen_ = false;
   draft_.columns.clear();
   draft_.attributes.clear();
   sources_.clear();
@@ -76,6 +76,7 @@ void StepInput::set_attribute(wire::Attribute attribute) {
 
 wire::StepInfo& StepInput::edit_info() {
   require_open();
+  if (info_frozen_) throw UsageError("give the box and units before the first smarttap_write");
   return info_;
 }
 

@@ -16,6 +16,8 @@ class StepInput {
   void begin(int64_t timestep, double time);
   /// After this only the columns' pointers may change, until the next step.
   void freeze() { frozen_ = true; }
+  /// After this the box and units may not change, as snippets for cells have seen them.
+  void freeze_info() { info_frozen_ = true; }
   bool is_frozen() const { return frozen_; }
 
   void set_field(std::string_view name, wire::Type type, const void* first, int64_t stride);
@@ -41,6 +43,7 @@ class StepInput {
 
   wire::StepInfo info_;
   bool frozen_ = false;
+  bool info_frozen_ = false;
   wire::Layout draft_;
   std::vector<Source> sources_;
   std::shared_ptr<const wire::Layout> layout_;

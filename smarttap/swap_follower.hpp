@@ -36,6 +36,7 @@ class SwapFollower {
     return orders_ ? versions_from(orders_->versions, index_of(next_step_)) : wire::History{};
   }
 
+  bool has_orders() const { return orders_.has_value(); }
   /// The stream's index of a step. It needs orders.
   uint64_t index_of(uint64_t step) const { return orders_->first_step + step; }
 

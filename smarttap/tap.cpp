@@ -1,9 +1,11 @@
 #include "smarttap/tap.hpp"
 
+#include <fmt/format.h>
 #include <algorithm>
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "smarttap/array_reader.hpp"
 
 namespace jitstager::tap {
 namespace {
@@ -27,16 +29,70 @@ void Tap::begin(int64_t timestep, double time) {
   parcel_ = Parcel{.step = steps_, .interval_began = last_ended_, .began = posix::wall_time()};
   courier_.kernels().start_step(steps_++);
   input_.begin(timestep, time);
+  arrays_.begin();
   last_records_ = std::exchange(records_, 0);
 }
 
-StepInput& Tap::input() {
+Parcel& Tap::open_parcel() {
   if (!parcel_) throw UsageError("no step is open; call smarttap_begin first");
+  return *parcel_;
+}
+
+StepInput& Tap::input() {
+  open_parcel();
   return input_;
 }
 
+template <class Copy>
+void Tap::marshal(const Copy& copy) {
+  if (parcel_->dropped) return;
+  const double start = posix::steady_time();
+  try {
+    copy();
+  } catch (const Shed&) {
+    drop(std::string(wire::shed_remark));
+  } catch (const std::exception& error) {
+    drop(error.what());
+    throw;
+  }
+  parcel_->blocked += posix::steady_time() - start;
+}
+
+void Tap::declare(grid::Array array) { arrays_.declare(std::move(array), open_parcel()); }
+
+grid::Array& Tap::edit_array(std::string_view name) { return arrays_.edit(name, open_parcel()); }
+
+const grid::Array& Tap::array(std::string_view name) { return arrays_.find(name, open_parcel()); }
+
+void Tap::write(const grid::Array& array, const grid::Cells& cells, grid::Order order) {
+  try {
+    check_slab(array, cells.slab);
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("rank {}: {}", courier_.identity().rank, error.what()));
+  }
+  if (volume(cells.slab) == 0) return;
+  input_.freeze_info();
+  static const auto schema =
+      std::make_shared<const wire::Schema>(wire::Schema{{"cells", wire::Type::u8}});
+  Parcel::Part& part = parcel_->cells;
+  marshal([&] {
+    part.schema = schema;
+    arrays_.write(
+        array, cells, order, input_.info(), courier_.kernels(), courier_.kernel_time_limit(),
+        [&](uint64_t bytes) {
+          make_room(part, bytes, last_cell_bytes_, [&part](size_t) { return part.rows; });
+        },
+        *parcel_);
+  });
+}
+
+void Tap::read_open(std::string_view name, wire::Type type, const grid::Cells& into) {
+  check_read(array(name), type, into.slab);
+  if (volume(into.slab) > 0) arrays_.read(array(name), into, *parcel_);
+}
+
 void Tap::set_origin(double began, double interval_began) {
-  input();
+  open_parcel();
   if (!std::isfinite(began + interval_began)) throw UsageError("the times must be finite");
   parcel_->began = began;
   parcel_->interval_began = interval_began;
@@ -78,26 +134,24 @@ bool Tap::drop_open_step() {
 
 void Tap::hand_over() {
   parcel_->info = input_.info();
+  if (parcel_->cells.rows > 0) last_cell_bytes_ = parcel_->cells.rows;
   courier_.submit(std::move(*std::exchange(parcel_, std::nullopt)));
   last_ended_ = posix::wall_time();
 }
 
 void Tap::take(uint64_t count, bool is_last) {
-  if (count == 0 || parcel_->dropped) return;
-  const double start = posix::steady_time();
-  try {
+  if (count == 0) return;
+  marshal([&] {
     if (count > max_records) throw UsageError("the count of records is impossibly large");
     input_.check_pointers();
     const auto& layout = input_.layout();
     if (!cook(count, layout, is_last)) copy_raw(count, layout);
     records_ += count;
-  } catch (const Shed&) {
-    drop(std::string(wire::shed_remark));
-  } catch (const std::exception& error) {
-    drop(error.what());
-    throw;
-  }
-  parcel_->blocked += posix::steady_time() - start;
+  });
+}
+
+std::optional<uint64_t> Tap::likely_records() const {
+  return input_.is_frozen() ? std::optional(last_records_) : std::nullopt;
 }
 
 bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last) {
@@ -116,7 +170,7 @@ bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout
   Parcel::Part& part = parcel.cooked;
   part.schema = {parcel.recipe->kernel, &kernel.compilation().buffers};
   const auto rows_in = [&](size_t column) { return kernel.rows_in(column, parcel.progress); };
-  make_room(part, count, rows_in);
+  make_room(part, count, likely_records(), rows_in);
   const double start = posix::steady_time();
   const bool finished = kernel.run(
       parcel.recipe->setup.scene(parcel.recipe->first_step + parcel.step, input_.info()),
@@ -136,7 +190,7 @@ bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout
 void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout) {
   Parcel::Part& part = parcel_->raw;
   part.schema = {layout, &layout->columns};
-  make_room(part, count, [&part](size_t) { return part.rows; });
+  make_room(part, count, likely_records(), [&part](size_t) { return part.rows; });
   const double start = posix::steady_time();
   // In tiles, so that an array of structs is read from memory once and not once for each column.
   constexpr uint64_t tile = 512;
@@ -155,13 +209,13 @@ void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& la
   parcel_->effort.copy_seconds += posix::steady_time() - start;
 }
 
-void Tap::make_room(Parcel::Part& part, uint64_t more_rows,
+void Tap::make_room(Parcel::Part& part, uint64_t more_rows, std::optional<uint64_t> likely,
                     const std::function<uint64_t(size_t)>& rows_in) {
   uint64_t held = 0;
   for (size_t c = 0; c < part.schema->size(); ++c) held = std::max(held, rows_in(c));
   const uint64_t needed = held + more_rows;
   if (part.buffer && needed <= part.buffer->capacity()) return;
-  const uint64_t rows = input_.is_frozen() ? std::max({needed, 2 * held, last_records_}) : needed;
+  const uint64_t rows = likely ? std::max({needed, 2 * held, *likely}) : needed;
   const double start = posix::steady_time();
   std::unique_ptr<Buffer> larger = courier_.acquire(*part.schema, rows, *parcel_);
   if (!larger) throw Shed();
@@ -176,6 +230,8 @@ void Tap::make_room(Parcel::Part& part, uint64_t more_rows,
 void Tap::drop(const std::string& reason) {
   parcel_->cooked = {};
   parcel_->raw = {};
+  parcel_->cells = {};
+  parcel_->manifest.writes.clear();
   parcel_->dropped = true;
   parcel_->remark = reason;
 }

@@ -2,7 +2,7 @@
 add_library(jitstager_control STATIC
   control/command_server.cpp control/commands.cpp control/launch.cpp control/schedule.cpp
   control/transforms.cpp)
-target_link_libraries(jitstager_control PUBLIC jitstager_transport)
+target_link_libraries(jitstager_control PUBLIC jitstager_grid jitstager_transport)
 
 add_library(jitstager_scheduler STATIC scheduler/scheduler.cpp scheduler/stack.cpp)
 target_link_libraries(jitstager_scheduler PUBLIC jitstager_control jitstager_jit_front)
@@ -14,12 +14,15 @@ add_library(jitstager_transform STATIC
 target_link_libraries(jitstager_transform
   PUBLIC jitstager_control jitstager_files jitstager_specializer PRIVATE PkgConfig::HIGHWAY)
 
+add_library(jitstager_compactor STATIC compactor/flush.cpp compactor/queue.cpp)
+target_link_libraries(jitstager_compactor PUBLIC jitstager_transform)
+
 add_library(jitstager_pipeline STATIC
   pipeline/annex.cpp pipeline/cook.cpp pipeline/deliberation.cpp pipeline/kernel_shelf.cpp
   pipeline/ledger.cpp pipeline/proposal.cpp pipeline/recover.cpp pipeline/step_sink.cpp
-  pipeline/pair_kernel.cpp pipeline/sieve.cpp pipeline/storer.cpp pipeline/tally.cpp pipeline/whole_step.cpp)
+  pipeline/cook_cells.cpp pipeline/pair_kernel.cpp pipeline/sieve.cpp pipeline/storer.cpp pipeline/tally.cpp pipeline/whole_step.cpp)
 target_link_libraries(jitstager_pipeline PUBLIC
-  jitstager_scheduler jitstager_transform)
+  jitstager_compactor jitstager_scheduler)
 
 add_library(jitstager_live STATIC live/showcase.cpp live/subscription.cpp)
 target_link_libraries(jitstager_live PUBLIC jitstager_pipeline)

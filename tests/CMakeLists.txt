@@ -17,11 +17,11 @@ endforeach()
 
 add_executable(jitstager_tests
   support/workspace.cpp
-  formats/dump_test.cpp formats/stored_test.cpp formats/wire_test.cpp
+  formats/dump_test.cpp formats/grid_test.cpp formats/stored_test.cpp formats/wire_test.cpp
   jit/cases_test.cpp jit/kernel_test.cpp jit/vetting_test.cpp
   smarttap/tap_test.cpp
   specializer/planner_test.cpp specializer/quantile_test.cpp
-  stager/control_test.cpp stager/faults_test.cpp stager/feedback_test.cpp stager/protocol_test.cpp
+  stager/arrays_test.cpp stager/control_test.cpp stager/faults_test.cpp stager/feedback_test.cpp stager/protocol_test.cpp
   stager/scheduler_test.cpp stager/subscribe_test.cpp stager/swap_test.cpp stager/transform_test.cpp
   apps/lammps_test.cpp apps/launch_test.cpp apps/replay_test.cpp)
 target_compile_options(jitstager_tests PRIVATE -O0)

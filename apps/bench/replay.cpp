@@ -36,18 +36,9 @@ double write_dump(const Path& path, int frames) {
   return static_cast<double>(file.size()) / 1e6;
 }
 
-/// The seconds that OVITO takes, leaving out Python's start and its imports; 0 if it is not there.
-double time_ovito(const Path& dump, const Path& answer) {
-  const char* chosen = std::getenv("JITSTAGER_PYTHON");
-  const posix::File output(answer, O_WRONLY | O_CREAT | O_TRUNC);
-  const std::string python = chosen != nullptr ? chosen : "python3";
-  if (!posix::find_program(python)) return 0;
-  posix::Child child({.arguments = {python, "-c",
+constexpr std::string_view ovito_select =
 #include <ovito_select.py.inc>
-                                    , dump, filter},
-                      .descriptors = {{STDOUT_FILENO, output.descriptor()}}});
-  return child.wait() == 0 ? std::stod(posix::read_file(answer)) : 0;
-}
+    ;
 
 }  // namespace
 
@@ -64,7 +55,7 @@ Rows bench_replay(const Options& options) {
   };
   const auto times = race({[&] { return time_of([&] { replay(dump, "1"); }); },
                            [&] { return time_of([&] { replay(dump, "2"); }); },
-                           [&] { return time_ovito(dump, scratch.path() / "answer"); }},
+                           [&] { return time_python(ovito_select, {dump, filter}); }},
                           options.quick ? 1 : 5);
   const std::string name = fmt::format("{:.0f} MB dump", megabytes);
   Rows rows = {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "apps/tools/mpi_job.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -24,9 +25,10 @@ double time_of(const std::function<void()>& work) {
   return posix::steady_time() - start;
 }
 
-std::vector<double> race(const std::vector<std::function<double()>>& contenders, int rounds) {
+std::vector<double> race(const std::vector<std::function<double()>>& contenders, int rounds,
+                         bool warms_up) {
   std::vector<std::vector<double>> times(contenders.size());
-  for (int round = -1; round < rounds; ++round) {
+  for (int round = warms_up ? -1 : 0; round < rounds; ++round) {
     if (interrupted()) throw Error("interrupted");
     for (size_t c = 0; c < contenders.size(); ++c) {
       const double seconds = contenders[c]();
@@ -44,6 +46,18 @@ double memory_of(int process) {
     return std::stod(status.substr(status.find(key) + key.size()));
   };
   return (kibibytes("RssAnon:") + kibibytes("RssShmem:")) / 1024;
+}
+
+double time_python(std::string_view script, std::vector<std::string> arguments) {
+  const char* chosen = std::getenv("JITSTAGER_PYTHON");
+  const std::string python = chosen != nullptr ? chosen : "python3";
+  if (!posix::find_program(python)) return 0;
+  const ScratchDirectory scratch;
+  const posix::File output(scratch.path() / "answer", O_WRONLY | O_CREAT);
+  arguments.insert(arguments.begin(), {python, "-c", std::string(script)});
+  posix::Child child(
+      {.arguments = arguments, .descriptors = {{STDOUT_FILENO, output.descriptor()}}});
+  return child.wait() == 0 ? std::stod(posix::read_file(output.name())) : 0;
 }
 
 double run_jitstager(std::vector<std::string> arguments, const std::string& output,

@@ -30,7 +30,8 @@ double time_of(const std::function<void()>& work);
 
 /// Each contender returns its own time. They take turns, after one round to warm up, so that a
 /// busy spell of the machine falls on all alike. Returns the medians.
-std::vector<double> race(const std::vector<std::function<double()>>& contenders, int rounds);
+std::vector<double> race(const std::vector<std::function<double()>>& contenders, int rounds,
+                         bool warms_up = true);
 
 /// Private and shared-memory pages of a process, in MiB. Mapped libraries are left out.
 double memory_of(int process);
@@ -41,6 +42,10 @@ double memory_of(int process);
 double run_jitstager(std::vector<std::string> arguments, const std::string& output = "/dev/null",
                      const std::string& errors = "");
 
+/// The seconds that a Python script prints; 0 if it cannot be run.
+double time_python(std::string_view script, std::vector<std::string> arguments);
+
+Rows bench_compactor(const Options& options);
 Rows bench_faults(const Options& options);
 Rows bench_feedback(const Options& options);
 Rows bench_marshal(const Options& options);
@@ -48,5 +53,6 @@ Rows bench_replay(const Options& options);
 Rows bench_scale(const Options& options);
 Rows bench_schedule(const Options& options);
 Rows bench_swap(const Options& options);
+Rows bench_transforms(const Options& options);
 
 }  // namespace jitstager::apps

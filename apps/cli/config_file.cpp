@@ -41,6 +41,11 @@ ConfigFile::Entry read_entry(const std::string& path, std::string_view key,
     throw UsageError(entry.place + ": the value must be a text");
   if (is_snippet_key(entry.key) && !is_builtin(entry.values[0]))
     entry.values[0] = Path(path).parent_path() / entry.values[0];
+  for (std::string& value : entry.values) {
+    const std::vector<std::string> sides = split(value, '=');
+    if (entry.key == "cells" && sides.size() == 2 && sides[1] != "none")
+      value = fmt::format("{}={}", sides[0], (Path(path).parent_path() / sides[1]).string());
+  }
   for (std::string& layers : entry.values) {
     if (entry.key != "schedule") break;
     std::vector<std::string> words = split(layers, ',');
@@ -63,13 +68,18 @@ OperatorOptions read_stream(const std::string& path, const toml::node& node) {
       (is_snippet_key(entry.key) ? op.snippet : op.expression) = entry.values[0];
     } else if (entry.key == "set") {
       op.set = entry.values;
-    } else if (entry.key == "fields" || entry.key == "tag") {
-      (entry.key == "tag" ? op.tags : op.fields) =
+    } else if (entry.key == "cells" || entry.key == "region") {
+      (entry.key == "cells" ? op.cells : op.regions) = entry.values;
+    } else if (entry.key == "fields" || entry.key == "tag" || entry.key == "tag-cells") {
+      (entry.key == "tag"      ? op.tags
+       : entry.key == "fields" ? op.fields
+                               : op.cell_tags) =
           split(fmt::format("{}", fmt::join(entry.values, ",")), ',');
     } else if (std::ranges::count(stager::transform_options, entry.key) > 0) {
       op.transforms[entry.key] = entry.values;
     } else {
-      std::vector<std::string> known{"e", "expression", "f", "snippet", "set", "fields", "tag"};
+      std::vector<std::string> known{"e",      "expression", "f",     "snippet", "set",
+                                     "fields", "tag",        "cells", "region",  "tag-cells"};
       known.insert(known.end(), stager::transform_options.begin(), stager::transform_options.end());
       throw UsageError(fmt::format("{}: a stream has no key '{}'. {}", entry.place, entry.key,
                                    wire::suggest(entry.key, known)));

@@ -19,7 +19,8 @@ class Declarations {
     declare_steering();
     command("bench", "Run a benchmark beside its baselines", "bench marshal --quick");
     choice("name", o_.benchmark,
-           {"faults", "feedback", "marshal", "replay", "scale", "schedule", "swap", "transforms"},
+           {"compactor", "faults", "feedback", "marshal", "replay", "scale", "schedule", "swap",
+            "transforms"},
            "Which")
         ->required();
     c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");
@@ -102,6 +103,8 @@ class Declarations {
     list("--fields", o_.op.fields, "The columns to export");
     c_->add_option("--where", o_.where, "Only the records that meet this expression");
     piece();
+    c_->add_option("--array", o_.array,
+                   "With --to csv: this array's cells, in place of the records");
     c_->add_flag("--superseded", o_.superseded, "Also the steps that --rewind has superseded");
     compress();
     c_->add_flag("--overwrite", o_.overwrite, "Replace the file if it exists");
@@ -132,6 +135,7 @@ class Declarations {
     run_directory();
     operators();
     transforms();
+    arrays();
     at_step();
     placement();
     schedule();
@@ -261,6 +265,13 @@ class Declarations {
     repeated("--index", given["index"], "Columns to index for `export --where`");
   }
 
+  void arrays() {
+    repeated("--cells", o_.op.cells, "ARRAY=FILE: a snippet of FIELDs for its cells, or none");
+    repeated("--region", o_.op.regions, "ARRAY=0:64,::2: the part of it to store, or all, or none");
+    list("--tag-cells", o_.op.cell_tags,
+         "Arrays to give statistics and a bitmap index; -ARRAY stops");
+  }
+
   void operators() {
     snippet();
     list("--tag", o_.op.tags, "Stored columns to give statistics, a histogram and a bitmap index");
@@ -279,6 +290,11 @@ class Declarations {
     c_->add_option("-o,--output", o_.out, "The run's directory");
     operators();
     transforms();
+    arrays();
+    repeated("--compactor", o_.compactor,
+             "The parts to use, of buffering, morphing and stealing; or none (default: all)")
+        ->delimiter(',')
+        ->check(CLI::IsMember({"buffering", "morphing", "stealing", "none"}).description(""));
     c_->add_flag("--no-store", o_.no_store, "Write no step files; steps only go to subscribers");
     c_->add_flag("--append", o_.append, "Add to the run that is there");
     c_->add_flag("--rewind", o_.rewind,

@@ -18,6 +18,13 @@ std::string describe(const wire::Operator& op) {
   for (const auto& [name, value] : op.parameters) text += fmt::format(" {}={}", name, value);
   if (!op.fields.empty()) text += fmt::format(" --fields {}", fmt::join(op.fields, ","));
   if (!op.tags.empty()) text += fmt::format(" --tag {}", fmt::join(op.tags, ","));
+  for (const wire::Operator& cells : op.arrays) {
+    if (!cells.source.empty()) text += fmt::format(" --cells {}={}", cells.array, cells.file);
+    for (const auto& [name, value] : cells.parameters)
+      text += fmt::format(" {}.{}={}", cells.array, name, value);
+    if (!cells.region.empty()) text += fmt::format(" --region {}={}", cells.array, cells.region);
+    if (!cells.tags.empty()) text += " --tag-cells " + cells.array;
+  }
   for (const auto& [option, values] : op.transforms) {
     for (const std::string& value : values) text += fmt::format(" --{} {}", option, value);
   }

@@ -9,6 +9,7 @@
 #include <regex>
 
 #include "apps/cli/builtin.hpp"
+#include "formats/grid/region.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/file.hpp"
 
@@ -105,11 +106,44 @@ stager::TransformOptions given_transforms(const OperatorOptions& options) {
   return given;
 }
 
+std::vector<wire::Operator> given_arrays(const OperatorOptions& options) {
+  std::map<std::string, wire::Operator> by_name;
+  for (const auto& [array, file] : parse_assignments(options.cells)) {
+    by_name[array] =
+        file == "none" ? wire::Operator{.file = file} : load_operator({.snippet = file});
+  }
+  for (const auto& [array, region] : parse_assignments(options.regions)) {
+    if (region != "all") static_cast<void>(grid::Region(region));
+    by_name[array].region = region.empty() ? "all" : region;
+  }
+  for (const std::string& tag : parse_fields(options.cell_tags))
+    by_name[tag.substr(tag.starts_with('-') ? 1 : 0)].tags = {tag.starts_with('-') ? "none"
+                                                                                   : "value"};
+  for (const auto& [name, value] : parse_assignments(options.set)) {
+    if (const size_t dot = name.find('.'); dot != std::string::npos)
+      by_name[name.substr(0, dot)].parameters[name.substr(dot + 1)] = value;
+  }
+  std::vector<wire::Operator> arrays;
+  for (const auto& [array, op] : by_name) {
+    grid::check_array_name(array);
+    arrays.emplace_back(op).array = array;
+  }
+  return arrays;
+}
+
+std::map<std::string, std::string> given_parameters(const OperatorOptions& options) {
+  std::map<std::string, std::string> values = parse_assignments(options.set);
+  std::erase_if(values,
+                [](const auto& entry) { return entry.first.find('.') != std::string::npos; });
+  return values;
+}
+
 wire::Operator load_operator(const OperatorOptions& options) {
-  wire::Operator op{.parameters = parse_assignments(options.set),
+  wire::Operator op{.parameters = given_parameters(options),
                     .fields = parse_fields(options.fields),
                     .tags = parse_fields(options.tags),
-                    .transforms = stager::changed({}, given_transforms(options))};
+                    .transforms = stager::changed({}, given_transforms(options)),
+                    .arrays = stager::changed({}, given_arrays(options))};
   static_cast<void>(stager::Transforms(op.transforms));
   if (options.expression && options.snippet) throw UsageError("give either -e or -f, not both");
   if (options.expression) {

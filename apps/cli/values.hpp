@@ -22,6 +22,11 @@ std::vector<std::string> parse_fields(const std::vector<std::string>& fields);
 /// Those that are given, "none" included.
 stager::TransformOptions given_transforms(const OperatorOptions& options);
 
+/// What --cells, --region, --tag-cells and each --set ARRAY.NAME=VALUE change.
+std::vector<wire::Operator> given_arrays(const OperatorOptions& options);
+/// The values of --set that are not for arrays.
+std::map<std::string, std::string> given_parameters(const OperatorOptions& options);
+
 wire::Operator load_operator(const OperatorOptions& options);
 
 /// By stream, with "" for the streams that have none of their own.

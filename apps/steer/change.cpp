@@ -18,13 +18,16 @@ stager::Change change_for(const Options& options) {
   stager::Change change{.stream = options.stream,
                         .to_version = options.to_version,
                         .at_step = options.at_step,
-                        .transforms = given_transforms(options.op)};
+                        .transforms = given_transforms(options.op),
+                        .arrays = given_arrays(options.op)};
   if (options.op.has_source()) {
-    OperatorOptions snippet = options.op;
-    snippet.transforms.clear();
-    change.op = load_operator(snippet);
+    const OperatorOptions& given = options.op;
+    std::vector<std::string> set;
+    for (const auto& [name, value] : given_parameters(given))
+      set.push_back(fmt::format("{}={}", name, value));
+    change.op = load_operator({given.expression, given.snippet, set, given.fields, given.tags});
   } else {
-    change.parameters = parse_assignments(options.op.set);
+    change.parameters = given_parameters(options.op);
     if (!options.op.fields.empty()) change.fields = parse_fields(options.op.fields);
     if (!options.op.tags.empty()) change.tags = parse_fields(options.op.tags);
   }
@@ -96,7 +99,8 @@ int swap(const Options& options) {
                        !options.schedule.empty() || options.max_delay;
   if (!changes_operator && !adjusts) {
     throw UsageError(
-        "say what to swap to: -e, -f, --fields, --tag, a transform, --to-version, --placement or "
+        "say what to swap to: -e, -f, --fields, --tag, a transform, --cells, --region, "
+        "--to-version, --placement or "
         "--schedule");
   }
   if (adjusts && (options.at_step || options.watch)) {

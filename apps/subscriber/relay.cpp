@@ -35,6 +35,9 @@ void pass_on(smarttap* tap, const stager::Delivery& step) {
     warn(fmt::format("{} steps before step {} are missed: the run that makes them stores none",
                      step.missed, header.summary.step));
   }
+  static bool has_warned = false;
+  if (!header.summary.arrays.empty() && !std::exchange(has_warned, true))
+    warn("a branch takes in only records, so the arrays are left out");
   wire::StepInfo info = header.info;
   std::erase_if(info.attributes,
                 [](const auto& attribute) { return attribute.name == source_attribute; });

@@ -42,6 +42,7 @@ class Exporter {
     }
     if (run_.steps.empty()) warn("there are no steps to export");
     for (const files::StepSummary& step : run_.steps) add(step);
+    check_arrays();
     if (options.to == "lammps") warn_of_lost_types();
     if (options.to == "h5md" && !steps_.empty() &&
         !files::UnitStyle::named(steps_[0].header.info.units).is_physical()) {
@@ -82,6 +83,25 @@ class Exporter {
     if (options_.to == "h5md") files::export_h5md(steps_, unfinished);
     if (options_.to == "openpmd") files::export_openpmd(steps_, unfinished);
     fs::rename(unfinished, target);
+  }
+
+  void check_arrays() const {
+    std::set<std::string> names;
+    for (const files::StepSummary& step : run_.steps) {
+      for (const grid::Array& array : step.arrays) names.insert(array.name);
+    }
+    if (options_.array.empty()) {
+      if (!names.empty() && options_.to != "openpmd")
+        warn(
+            "the steps' arrays are left out; --to openpmd takes them all, and --to csv --array "
+            "NAME one");
+    } else if (options_.to != "csv" || query_.selects() || !fields_.empty()) {
+      throw UsageError(
+          "--array goes with --to csv, and with none of --fields, --where and --piece");
+    } else if (!names.contains(options_.array)) {
+      throw UsageError(fmt::format("no step has an array '{}'. {}", options_.array,
+                                   wire::suggest(options_.array, {names.begin(), names.end()})));
+    }
   }
 
   /// A dump has no types, so its readers go by the columns' names.
@@ -149,6 +169,7 @@ class Exporter {
   }
 
   void write_text(const posix::File& file) const {
+    if (!options_.array.empty()) return files::export_cells(steps_, options_.array, file);
     options_.to == "csv" ? files::export_csv(steps_, file) : files::export_dump(steps_, file);
   }
 

@@ -11,6 +11,7 @@
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
+#include "stager/pipeline/cook_cells.hpp"
 #include "stager/pipeline/ledger.hpp"
 #include "stager/pipeline/proposal.hpp"
 
@@ -83,6 +84,10 @@ stager::Launch launch_for(const Options& options) {
                  .when_full = Json(options.when_full)};
   launch.schedule = {parse_layers(options.schedule),
                      options.max_delay.value_or(launch.schedule.max_delay)};
+  for (const char* part : {"buffering", "morphing", "stealing"}) {
+    if (!options.compactor.empty() && std::ranges::count(options.compactor, part) == 0)
+      launch.compactor_without.insert(part);
+  }
   launch.stores = !options.no_store;
   if (options.no_store && (options.transport == "file" || !options.to.empty()))
     throw UsageError("--no-store goes with neither --transport file nor --to");
@@ -106,6 +111,8 @@ stager::Launch launch_for(const Options& options) {
 
 void prove_operators(const stager::Launch& launch, stager::KernelShelf& kernels) {
   for (const auto& [stream, op] : launch.operators) {
+    for (const wire::Operator& cells : op.arrays)
+      stager::prove_for_cells(cells, nullptr, {}, kernels);
     if (op.source.empty()) continue;
     const auto compilation = stager::prove(op, std::nullopt, launch.taps.strategy, kernels);
     if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);

@@ -51,6 +51,21 @@ std::string note_on(const files::StepSummary& step) {
   return fmt::format("line {}: {}", step.faults.line, describe(step.faults.kind));
 }
 
+/// Each time that they change.
+std::string arrays_of(const StoredRun& run) {
+  std::string text;
+  std::map<std::string, std::string> last;
+  for (const files::StepSummary& step : run.steps) {
+    std::string line;
+    for (const grid::Array& array : step.arrays)
+      line += fmt::format("{} {} {}", line.empty() ? "" : ",", array.name, describe(array));
+    if (std::exchange(last[step.stream], line) != line)
+      text += fmt::format("{}: arrays from step {}:{}\n", step.stream, step.step,
+                          line.empty() ? " none" : line);
+  }
+  return text.empty() ? text : "\n" + text;
+}
+
 std::string as_text(const StoredRun& run) {
   using fmt::to_string;
   std::vector<std::vector<std::string>> rows = {{"stream", "step", "timestep", "in", "kept",
@@ -66,6 +81,7 @@ std::string as_text(const StoredRun& run) {
                     run.is_superseded(step) ? "superseded" : note_on(step)});
   }
   std::string text = run.steps.empty() ? "No steps are stored.\n" : format_table(rows);
+  text += arrays_of(run);
   text += run.histories.empty() ? "" : "\n";
   for (const auto& [stream, history] : run.histories) {
     for (const wire::Version& version : history) {

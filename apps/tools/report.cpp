@@ -57,10 +57,12 @@ Json sum_up(const StoredRun& run, const std::string& stream) {
   std::map<std::string, uint64_t> placements;
   std::map<std::string, uint64_t> transports;
   std::set<uint32_t> versions;
+  std::map<std::string, uint64_t> compaction;
   for (const StepSummary* step : steps) {
     ++placements[step->placement];
     ++transports[step->transport];
     versions.insert(step->version);
+    for (const auto& [name, count] : step->compaction) compaction[name] += count;
   }
   Json timing;
   for (const Part& part : parts) timing[part.key] = spread_of(steps, part.member);
@@ -77,6 +79,7 @@ Json sum_up(const StoredRun& run, const std::string& stream) {
       {"operators", versions},
       {"placements", placements},
       {"transports", transports},
+      {"compaction", compaction},
       {"timing", timing}};
 }
 
@@ -85,6 +88,21 @@ std::string count_by_kind(const Json& counts) {
   for (const auto& [kind, count] : counts.items())
     text += fmt::format("{}{} {}", text.empty() ? "" : ", ", kind, to_text(count));
   return text;
+}
+
+std::string render_compaction(const Json& counts) {
+  if (counts.empty()) return "";
+  const auto count = [&counts](const char* key) { return counts.value(key, uint64_t{0}); };
+  const auto bytes = [&count](const char* key) {
+    return format_bytes(static_cast<double>(count(key)));
+  };
+  return fmt::format(
+      "  arrays: {} slabs of {}\n"
+      "    morphing dropped {} that were overwritten\n"
+      "    buffering left {} writes of {} runs of cells\n"
+      "    stealing served {} before they were stored\n\n",
+      count("slabs"), bytes("bytes"), bytes("bytes_overwritten"), count("writes"), count("runs"),
+      bytes("bytes_stolen"));
 }
 
 std::string render(const Json& stream) {
@@ -100,6 +118,7 @@ std::string render(const Json& stream) {
       stream["operators"].size(), count_by_kind(stream["placements"]),
       count_by_kind(stream["transports"]), number("faults"), number("unfiltered_steps"),
       number("gaps"));
+  text += render_compaction(stream["compaction"]);
   std::vector<std::vector<std::string>> rows = {{"per step", "median", "longest", "total"}};
   for (const Part& part : parts) {
     const Json& spread = stream["timing"][part.key];

@@ -18,7 +18,10 @@ void verify_step(const wire::RunDirectory& run, const files::StepSummary& step) 
   if (step.seal && files::Seal::of(path, step.seal->columns).checksum != step.seal->checksum) {
     throw Error(path.string() + " is damaged: it does not match the checksum in the journal");
   }
-  files::read_step_values(path, files::read_step_header(path, step.stream, step.step));
+  const files::StepHeader header = files::read_step_header(path, step.stream, step.step);
+  files::read_step_values(path, header);
+  for (const grid::Array& array : header.summary.arrays)
+    files::read_step_array(path, step.step, array, [](uint64_t, const wire::Table&) {});
 }
 
 }  // namespace

@@ -148,7 +148,7 @@ std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
   if (options.follow && dumps.size() != 1) {
     throw UsageError("--follow needs a single dump, or one for each rank");
   }
-  if (dumps.empty()) return open_openpmd(std::move(hdf5));
+  if (dumps.empty()) return open_openpmd(std::move(hdf5), options);
   return std::make_unique<DumpSeries>(std::move(dumps), options);
 }
 

@@ -18,13 +18,6 @@ struct End {
   std::array<char, 8> mark{};
 };
 
-int64_t place_of(const Array& array, const Slab& slab, bool last) {
-  int64_t place = 0;
-  for (size_t d = 0; d < slab.size(); ++d)
-    place = place * array.shape[d] + (last ? slab[d].last() : slab[d].offset);
-  return place;
-}
-
 }  // namespace
 
 std::string make_trailer(const std::vector<Array>& arrays, const std::vector<uint64_t>& offsets) {
@@ -50,20 +43,19 @@ ArrayFile::ArrayFile(const Path& path) : file_(path, O_RDONLY) {
 void ArrayFile::read(const Array& array, const Cells& into) const {
   // Reads, unlike a mapping, turn a failing disk into an error and not a signal in the simulation.
   const auto size = static_cast<int64_t>(width(array.type));
-  const int64_t end = place_of(array, into.slab, true) + 1;
+  const auto [lowest, highest] = span_in(array, into.slab);
+  const int64_t end = highest + 1;
   std::string window;
-  for (int64_t first = place_of(array, into.slab, false); first < end;
-       first += window_bytes / size) {
+  for (int64_t first = lowest; first < end; first += window_bytes / size) {
     for (const Slab& slab :
          slabs_between(array.shape, first, std::min(end, first + window_bytes / size))) {
       const std::optional<Slab> common = intersect(slab, into.slab);
       if (!common) continue;
-      const int64_t start = place_of(array, *common, false);
-      const int64_t before = start - place_of(array, slab, false);
+      const auto [start, last] = span_in(array, *common);
+      const int64_t before = start - span_in(array, slab).first;
       window.resize(std::max<size_t>(window.size(), volume(slab) * size));
       file_.read_at(offsets_.at(&array - arrays_.data()) + start * size,
-                    window.data() + before * size,
-                    (place_of(array, *common, true) + 1 - start) * size);
+                    window.data() + before * size, (last + 1 - start) * size);
       copy_common(Cells::packed(slab, window.data(), size), into);
     }
   }

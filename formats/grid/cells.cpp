@@ -94,6 +94,14 @@ void for_each_line(const Slab& slab, Order order, const std::function<void(const
   }
 }
 
+std::pair<int64_t, int64_t> span_in(const Array& array, const Slab& slab) {
+  std::pair<int64_t, int64_t> span;
+  for (size_t d = 0; d < slab.size(); ++d)
+    span = {span.first * array.shape[d] + slab[d].offset,
+            span.second * array.shape[d] + slab[d].last()};
+  return span;
+}
+
 void append_to(std::vector<int64_t>& numbers, const Slab& slab) {
   for (const Axis& axis : slab)
     numbers.insert(numbers.end(), {axis.offset, axis.count, axis.stride});

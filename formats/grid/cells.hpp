@@ -41,6 +41,9 @@ inline int64_t distance_to(const Cells& cells, const Index& place) {
   return bytes;
 }
 
+/// The places in C order of a slab's first and last cell.
+std::pair<int64_t, int64_t> span_in(const Array& array, const Slab& slab);
+
 /// Slabs as a flat list of numbers, for messages.
 void append_to(std::vector<int64_t>& numbers, const Slab& slab);
 Slab slab_at(const std::vector<int64_t>& numbers, size_t first, size_t dimensions);

@@ -21,7 +21,7 @@ struct Change {
   std::optional<uint64_t> at_step;
   std::optional<std::vector<std::string>> tags;
   TransformOptions transforms;         ///< They outlast a change of snippet.
-  std::vector<wire::Operator> arrays;  ///< Each replaces that of its array, and so do they.
+  std::vector<wire::Operator> arrays;  ///< And so do these, which change as changed() says.
 };
 
 /// A change of how a run works, which alters no result and so makes no version.

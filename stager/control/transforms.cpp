@@ -173,6 +173,26 @@ void Transforms::check(wire::Schema schema) const {
   for (const std::string& column : index) columns.need_number("index", column);
 }
 
+std::vector<wire::Operator> changed(std::vector<wire::Operator> arrays,
+                                    const std::vector<wire::Operator>& changes) {
+  for (const wire::Operator& change : changes) {
+    auto op = std::ranges::find(arrays, change.array, &wire::Operator::array);
+    if (op == arrays.end()) op = arrays.insert(op, {.array = change.array});
+    if (!change.file.empty()) {
+      op->source = change.source;
+      op->file = change.source.empty() ? "" : change.file;
+      op->parameters.clear();
+    }
+    for (const auto& [name, value] : change.parameters) op->parameters[name] = value;
+    if (op->source.empty() && !op->parameters.empty())
+      throw UsageError(fmt::format("'{}' has no snippet, and so no PARAM to set", change.array));
+    if (!change.region.empty()) op->region = change.region == "all" ? "" : change.region;
+    if (!change.tags.empty()) op->tags = change.tags == Words{"none"} ? Words() : change.tags;
+    if (op->is_empty() && op->region.empty()) arrays.erase(op);
+  }
+  return arrays;
+}
+
 TransformOptions changed(TransformOptions options, const TransformOptions& changes) {
   for (const auto& [name, values] : changes) {
     options[name] = values;

@@ -65,6 +65,11 @@ constexpr const char* ghost_column = "ghost";
 /// Replaces the options that `changes` has. The value "none" removes one.
 TransformOptions changed(TransformOptions options, const TransformOptions& changes);
 
+/// Likewise for the operators of arrays. Of a change, only what it has counts: a snippet, values of
+/// PARAMs, a region, or tags. The file "none", the region "all" and the tag "none" remove one.
+std::vector<wire::Operator> changed(std::vector<wire::Operator> arrays,
+                                    const std::vector<wire::Operator>& changes);
+
 /// The stream that holds the bonds of `stream`.
 inline std::string bonds_stream(const std::string& stream) {
   return stream == "atoms" ? "bonds" : stream + "_bonds";

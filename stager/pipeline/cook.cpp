@@ -5,6 +5,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "jit/summarise.hpp"
+#include "stager/pipeline/cook_cells.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -58,11 +59,14 @@ class Cook {
 
   std::optional<CookedBlock> run() {
     std::vector<wire::Table> parts;
+    wire::Table cells{{}, 0, {nullptr}};
     for (size_t s = 0; s < block_.tables.size() && tally_.problem.empty(); ++s) {
       const wire::Section& section = frame_.sections[s];
       const wire::Table& table = block_.tables[s];
       if (section.kind == Kind::subjects) result_.tap_subjects = table;
-      if (section.kind == Kind::subjects || table.schema.empty()) continue;
+      if (section.kind == Kind::cells) cells = table;
+      if (section.kind == Kind::subjects || section.kind == Kind::cells || table.schema.empty())
+        continue;
       tally_.summary.bytes_moved += table.rows * record_width(table.schema);
       if (section.kind == Kind::cooked_records) {
         progress_ = {section.records_in, section.rows, section.faults, section.runaways};
@@ -82,6 +86,8 @@ class Cook {
       }
     }
     if (tally_.problem.empty()) take(parts);
+    if (tally_.problem.empty() && !frame_.slabs.empty())
+      result_.writes = cook_cells(frame_, cells, version_, launch_, kernels_, scratch_, tally_);
     tally_.summary.records_in = tally_.effort_records = progress_.records_in;
     tally_.summary.records_out = progress_.kept;
     tally_.summary.faults = progress_.faults;

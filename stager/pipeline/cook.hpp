@@ -4,6 +4,7 @@
 
 #include "formats/features/briefing.hpp"
 #include "formats/wire/block.hpp"
+#include "stager/compactor/queue.hpp"
 #include "stager/control/launch.hpp"
 #include "stager/pipeline/kernel_shelf.hpp"
 #include "stager/pipeline/tally.hpp"
@@ -17,6 +18,7 @@ struct CookedBlock {
   /// that the tap cooked. The latter has no columns if they are only in the tap.
   std::optional<wire::Table> own_subjects;
   std::optional<wire::Table> tap_subjects;
+  QueuedWrites writes;
 };
 
 /// `known` is the step's briefing, or null if that has not come. Returns nothing if the block must

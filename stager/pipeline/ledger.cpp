@@ -293,6 +293,33 @@ void Ledger::warn_once(const std::string& topic, const std::string& message) {
   if (warned_.insert(topic).second) warn(message);
 }
 
+void Ledger::warn_of_arrays(const Tally& tally, const wire::Version& version,
+                            const std::string& step) {
+  const std::string topic = fmt::format("{} {} arrays ", tally.summary.stream, version.number);
+  if (!tally.array_mismatch.empty())
+    warn_once(topic + "mismatch",
+              fmt::format("{} keeps an array as it came: {}", step, tally.array_mismatch));
+  if (const wire::Faults& faults = tally.cell_faults; faults.count > 0) {
+    warn_once(
+        topic + "faults",
+        fmt::format(
+            "{}: a snippet faulted on {} cells, which hold NaN or 0; the first at line {}: {}",
+            step, faults.count, faults.line, describe(faults.kind)));
+  }
+  std::vector<std::string> names;
+  for (const auto& [name, declared] : tally.arrays) {
+    names.push_back(name);
+    for (const grid::Array& stored : declared.stored) names.push_back(stored.name);
+  }
+  for (const wire::Operator& op : version.op.arrays) {
+    if (names.empty() || std::ranges::count(names, op.array) > 0) continue;
+    std::ranges::sort(names);
+    names.erase(std::unique(names.begin(), names.end()), names.end());
+    warn_once(topic + op.array, fmt::format("{} has no array '{}'. {}", step, op.array,
+                                            wire::suggest(op.array, names)));
+  }
+}
+
 std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findings& findings) {
   const files::StepSummary& summary = tally.summary;
   const std::string step =
@@ -305,7 +332,15 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
                          : version_at(history, summary.step);
   saw_step_ = true;
   operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() && !tally.schema.empty();
+  std::map<std::string, grid::Array> arrays;
   std::string gap = tally.problem;
+  for (const auto& [name, declared] : tally.arrays) {
+    for (const grid::Array& stored : declared.stored) {
+      if (!arrays.emplace(stored.name, stored).second && gap.empty())
+        gap = fmt::format("a FIELD makes '{}', which is the name of another array", stored.name);
+    }
+  }
+  warn_of_arrays(tally, version, step);
   if (!gap.empty()) {
     if (!tally.is_shed) failed_ = true;
     warn_once(
@@ -352,6 +387,8 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
   }
 
   files::StepHeader header{summary, tally.info, version, tally.schema, {}, launch_.storage};
+  for (const auto& [name, array] : arrays) header.summary.arrays.push_back(array);
+  header.summary.faults.append(tally.cell_faults);
   header.began = tally.began;
   header.interval_began = tally.interval_began;
   if (has_tapped_bonds && version.op.transforms.contains("bonds")) {
@@ -360,6 +397,7 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
   }
   // No kernel ran on a step without records, and nothing in it is unfiltered.
   if (summary.records_in == 0) header.summary.mismatch.clear();
+  if (header.summary.mismatch.empty()) header.summary.mismatch = tally.array_mismatch;
   if (header.summary.placement.empty())
     header.summary.placement = launch_.taps.placement == wire::Placement::stager ? "stager" : "tap";
   for (const auto& [hash, source] : tally.kernels) header.summary.kernels.push_back(hash);
@@ -388,8 +426,8 @@ void Ledger::note_stored(const files::StepSummary& summary) {
 
 void Ledger::note_transforms(const files::StepSummary& summary) {
   const std::scoped_lock lock(mutex_);
-  if (summary.records_out == 0) return;
-  (summary.untransformed.empty() ? transformed_ : refused_transforms_) = true;
+  if (summary.records_out > 0)
+    (summary.untransformed.empty() ? transformed_ : refused_transforms_) = true;
   if (summary.untransformed.empty()) return;
   warn_once(
       fmt::format("{} {} transforms", summary.stream, summary.version),

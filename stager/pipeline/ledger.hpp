@@ -79,6 +79,7 @@ class Ledger {
   /// The files of the steps before `end` that are not superseded.
   std::map<uint64_t, Path> standing_steps(const std::string& stream, uint64_t end) const;
   wire::History& history_of(const std::string& stream);
+  void warn_of_arrays(const Tally& tally, const wire::Version& version, const std::string& step);
   void warn_once(const std::string& topic, const std::string& message);
 
   wire::RunDirectory directory_;

@@ -6,6 +6,7 @@
 
 #include "formats/posix/error.hpp"
 #include "jit/setup.hpp"
+#include "stager/pipeline/cook_cells.hpp"
 #include "stager/pipeline/pair_kernel.hpp"
 
 namespace jitstager::stager {
@@ -23,6 +24,9 @@ class Proposer {
     const wire::Operator before = version.op;
     if (change_.op && change_.ranks.empty()) version = {version.number, 0, *change_.op};
     version.op.transforms = changed(before.transforms, change_.transforms);
+    version.op.arrays = changed(before.arrays, change_.arrays);
+    for (const wire::Operator& op : version.op.arrays)
+      prove_for_cells(op, find_array(stream_.arrays, op.array), stream_.info, kernels_);
     if (change_.op || change_.to_version) version.assigned = {{"", version.number}};
     for (const auto& [name, value] : change_.parameters) version.assigned[name] = version.number;
     for (const auto& [first, last] : change_.ranks) give_ranks(version, first, last);

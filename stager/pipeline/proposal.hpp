@@ -1,6 +1,7 @@
 // Works out the versions that a change would make, and proves that they compile.
 #pragma once
 
+#include "formats/grid/array.hpp"
 #include "stager/control/commands.hpp"
 #include "stager/pipeline/kernel_shelf.hpp"
 #include "stager/scheduler/stack.hpp"
@@ -13,6 +14,8 @@ struct StreamState {
   uint64_t next_step = 0;
   uint32_t ranks = 0;                  ///< 0 if the stream is not open.
   std::optional<wire::Layout> layout;  ///< Unknown before the first step.
+  std::vector<grid::Array> arrays;     ///< Those that are known, and their step.
+  wire::StepInfo info;
 };
 
 struct Proposal {

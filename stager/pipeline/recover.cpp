@@ -154,7 +154,9 @@ class Recoverer {
     tally.timing.processed = tally.cook_seconds;
     tally.timing.queued = tally.ready - tally.cook_seconds - tally.began - tally.timing.blocked;
     Team alone;
-    if (!storer_.store(alone, {step.tables}, {tally, step.findings, {0, tally.summary.records_out}})
+    if (!storer_
+             .store(alone, {step.tables, std::make_shared<QueuedWrites>(std::move(step.writes))},
+                    {tally, step.findings, {0, tally.summary.records_out}})
              .empty()) {
       ++result_.stored;
       return true;

@@ -1,8 +1,11 @@
 #include "stager/pipeline/storer.hpp"
 
+#include <fmt/format.h>
 #include "formats/files/step_source.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "stager/compactor/flush.hpp"
+#include "stager/pipeline/annex.hpp"
 #include "stager/pipeline/pair_kernel.hpp"
 #include "stager/transform/chain.hpp"
 
@@ -26,9 +29,10 @@ JITSTAGER_DEFINE_JSON(Plan, header, input, first_rows, is_watched)
 struct Written {
   std::vector<std::vector<files::Piece>> pieces;  ///< By product.
   double cpu = 0;
+  uint64_t bytes_stolen = 0;
 };
 
-JITSTAGER_DEFINE_JSON(Written, pieces, cpu)
+JITSTAGER_DEFINE_JSON(Written, pieces, cpu, bytes_stolen)
 
 /// Makes `table` this stager's rows of the product.
 void take_rows(Team& team, const wire::Table& table, Product& product) {
@@ -106,7 +110,7 @@ std::vector<files::StepSummary> Storer::store(Team& team, const Holdings& holdin
     summary.timing->transformed = transformed;
     ledger_->note_stored(summary);
   }
-  if (team.leads() && !plan->header.version.op.transforms.empty() && !plan->header.schema.empty())
+  if (team.leads() && (has_transforms || !summaries.back().untransformed.empty()))
     ledger_->note_transforms(summaries.back());
   return summaries;
 }
@@ -155,25 +159,57 @@ void Storer::transform_step(Team& team, const wire::Schema& input, std::vector<P
   }
 }
 
+void Storer::write_arrays(Team& team, const Holdings& holdings, StepSink::Writer& writer,
+                          files::StepHeader& header) const {
+  std::vector<grid::Array>& arrays = header.summary.arrays;
+  FlushOptions options{!launch_.compactor_without.contains("buffering"),
+                       !launch_.compactor_without.contains("morphing")};
+  for (const grid::Array& array : arrays) {
+    const wire::Operator* op = header.version.op.for_array(array.name);
+    if (op == nullptr || op->tags.empty()) continue;
+    // The leader lists every cell as it joins the bitmaps.
+    if (const uint64_t needed = 24 * array.cells(); needed > launch_.stager_memory) {
+      header.summary.untransformed =
+          fmt::format("tagging '{}' needs --stager-memory {}MiB", array.name, (needed >> 20) + 1);
+    } else {
+      options.tagged.insert(array.name);
+    }
+  }
+  static const QueuedWrites none;
+  const Flushed flushed =
+      flush_arrays(team, arrays, holdings.writes ? *holdings.writes : none, options,
+                   std::bind_front(&StepSink::Writer::write_cells, &writer));
+  for (size_t a = 0; a < arrays.size(); ++a) arrays[a].checksum = flushed.checksums[a];
+  for (const auto& [name, tiles] : flushed.tags)
+    add_tag("tags/meshes/" + name + "/", tiles, header.annex);
+  header.summary.compaction = flushed.counts;
+}
+
 std::vector<files::StepSummary> Storer::write(Team& team, std::vector<Product>& products,
                                               const Holdings& holdings, const Charge& charge) {
   std::vector<Reservation> reservations;
   for (size_t p = 0; team.leads() && launch_.stores && p < products.size(); ++p)
-    reservations.push_back(charge.early ? *charge.early : sink_->reserve(products[p].header, true));
+    reservations.push_back(
+        charge.early
+            ? *charge.early
+            : sink_->reserve(products[p].header, products[p].header.summary.arrays.empty()));
   reservations = team.broadcast(std::move(reservations));
 
   Written own;
   for (size_t p = 0; p < reservations.size(); ++p) {
-    const Product& product = products[p];
+    Product& product = products[p];
+    const bool has_arrays = !product.header.summary.arrays.empty();
     own.pieces.emplace_back();
     // The leader's sync also covers what it wrote to reserve the step.
-    if (product.tables.empty() && !holdings.has_written && !team.leads()) continue;
+    if (product.tables.empty() && !has_arrays && !holdings.has_written && !team.leads()) continue;
     const auto writer = sink_->open(reservations[p]);
     own.pieces[p] = writer->write_rows(product.first_rows[team.rank()], product.tables);
+    if (has_arrays) write_arrays(team, holdings, *writer, product.header);
     if (reservations[p].is_final || !team.leads()) writer->sync();
   }
   const double cpu = posix::cpu_time();
   own.cpu = cpu - std::exchange(cpu_reported_, cpu);
+  own.bytes_stolen = holdings.bytes_stolen();
   std::vector<Written> all = team.gather(std::move(own));
 
   std::vector<files::StepSummary> summaries;
@@ -182,7 +218,10 @@ std::vector<files::StepSummary> Storer::write(Team& team, std::vector<Product>& 
     double stager_cpu = 0;
     for (Written& theirs : all) {
       if (launch_.stores) std::ranges::move(theirs.pieces[p], std::back_inserter(pieces));
-      if (p + 1 == products.size()) stager_cpu += theirs.cpu;
+      if (p + 1 < products.size()) continue;
+      stager_cpu += theirs.cpu;
+      if (theirs.bytes_stolen > 0)
+        products[p].header.summary.compaction["bytes_stolen"] += theirs.bytes_stolen;
     }
     files::StepSummary& summary = summaries.emplace_back(
         launch_.stores ? sink_->commit(products[p].header, reservations[p], pieces)

@@ -2,6 +2,7 @@
 // subscribers, write and commit. `recover` does the same as a team of one.
 #pragma once
 
+#include "stager/compactor/queue.hpp"
 #include "stager/pipeline/ledger.hpp"
 #include "stager/pipeline/step_sink.hpp"
 #include "stager/transform/team.hpp"
@@ -21,6 +22,8 @@ struct Charge {
 /// What one stager has of a step, and has yet to write.
 struct Holdings {
   std::vector<wire::Table> tables;
+  std::shared_ptr<const QueuedWrites> writes;                 ///< Null for none.
+  std::function<uint64_t()> bytes_stolen = [] { return 0; };  ///< Since it was last asked.
   bool is_borrowed = false;  ///< They lie in taps' buffers, which are used again after the step.
   bool has_written = false;
 };
@@ -50,6 +53,8 @@ class Storer {
  private:
   /// Leaves the records as they are if the transforms refuse them.
   void transform_step(Team& team, const wire::Schema& input, std::vector<Product>& products);
+  void write_arrays(Team& team, const Holdings& holdings, StepSink::Writer& writer,
+                    files::StepHeader& header) const;
   std::vector<files::StepSummary> write(Team& team, std::vector<Product>& products,
                                         const Holdings& holdings, const Charge& charge);
 

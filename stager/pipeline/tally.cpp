@@ -25,9 +25,11 @@ bool have_same_columns(const wire::Schema& a, const wire::Schema& b) {
 
 }  // namespace
 
+JITSTAGER_DEFINE_JSON(Tally::Declared, array, stored, rank)
 JITSTAGER_DEFINE_JSON(Tally, summary, info, rank, schema, checksums, problem, is_shed, remark,
                       input, survey, is_surveyed, kernels, timing, effort, effort_records,
-                      cook_seconds, interval_began, began, ready)
+                      cook_seconds, interval_began, began, ready, arrays, array_mismatch,
+                      cell_faults)
 
 void Tally::append(const Tally& later) {
   const files::StepSummary& more = later.summary;
@@ -54,6 +56,20 @@ void Tally::append(const Tally& later) {
     keep_first(summary.mismatch, more.mismatch);
     for (size_t c = 0; c < checksums.size(); ++c) checksums[c].append(later.checksums[c]);
   }
+
+  for (const auto& [name, theirs] : later.arrays) {
+    const Declared& ours = arrays.try_emplace(name, theirs).first->second;
+    if (ours.array == theirs.array && ours.stored == theirs.stored) continue;
+    keep_first(
+        problem,
+        describe(ours.array) != describe(theirs.array)
+            ? fmt::format("rank {} declares '{}' as {}, but rank {} as {}", ours.rank, name,
+                          describe(ours.array), theirs.rank, describe(theirs.array))
+            : fmt::format("ranks {} and {} give '{}' different fill values, grids or attributes",
+                          ours.rank, theirs.rank, name));
+  }
+  keep_first(array_mismatch, later.array_mismatch);
+  cell_faults.append(later.cell_faults);
 
   try {
     features::append(survey, later.survey);

@@ -11,6 +11,12 @@
 namespace jitstager::stager {
 
 struct Tally {
+  struct Declared {
+    grid::Array array;
+    std::vector<grid::Array> stored;  ///< What its operator makes of it.
+    uint32_t rank = 0;                ///< The first that declared it.
+  };
+
   files::StepSummary summary;
   wire::StepInfo info;
   uint32_t rank = 0;  ///< The one that `info` and `schema` are from.
@@ -33,6 +39,10 @@ struct Tally {
   double interval_began = 0;  ///< These three are wall times.
   double began = 0;
   double ready = 0;
+
+  std::map<std::string, Declared> arrays;
+  std::string array_mismatch;  ///< Why some array is kept as it came.
+  wire::Faults cell_faults;
 
   void append(const Tally& later);
   /// The timing of a step that is stored at the wall time `now`.

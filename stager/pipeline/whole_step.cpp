@@ -9,9 +9,10 @@ CookedStep cook_step(const std::vector<wire::Block>& blocks, const wire::Version
     CookedStep step{.used = known};
     std::vector<wire::Table> subjects;
     for (const wire::Block& block : blocks) {
-      const CookedBlock cooked = cook(block, version, known, launch, kernels).value();
+      CookedBlock cooked = cook(block, version, known, launch, kernels).value();
       &block == blocks.data() ? void(step.tally = cooked.tally) : step.tally.append(cooked.tally);
       step.tables.insert(step.tables.end(), cooked.tables.begin(), cooked.tables.end());
+      step.writes.append(std::move(cooked.writes));
       if (cooked.tap_subjects) subjects.push_back(*cooked.tap_subjects);
       if (cooked.own_subjects) subjects.push_back(*cooked.own_subjects);
     }

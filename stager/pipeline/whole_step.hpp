@@ -9,6 +9,7 @@ namespace jitstager::stager {
 struct CookedStep {
   Tally tally;
   std::vector<wire::Table> tables;
+  QueuedWrites writes;
   Findings findings;
   features::KnowledgePointer used;  ///< The briefing that it was cooked with in the end.
   features::KnowledgePointer next;

@@ -52,6 +52,7 @@ Service::~Service() {
 
 Answer Service::answer(const std::string& name, const Json& arguments) {
   if (name == "fetch") return station_.showcase.answer(arguments.get<Fetch>());
+  if (name == "steal") return station_.write_queue.answer(arguments);
   if (ledger_ == nullptr) throw UsageError("only stager 0 takes that command");
   if (name == "await") return {station_.showcase.answer(arguments.get<Await>())};
   if (name == "attach") {

@@ -12,9 +12,13 @@ namespace jitstager::stager {
 Share::Share(Station& station, const note::Orders& orders)
     : station_(station), roster_(station, orders) {
   station_.scheduler.open(session(), orders.first_step, roster_.first_rank(), roster_.size());
+  station_.write_queue.settle(stream(), orders.first_step);
 }
 
-Share::~Share() { station_.scheduler.close(session()); }
+Share::~Share() {
+  station_.scheduler.close(session());
+  station_.write_queue.withdraw(stream());
+}
 
 Share::Seating Share::seat(TapId tap, const wire::Hello& hello) {
   // A tap seated during a swap could cook a step that the swap has already claimed.
@@ -65,14 +69,12 @@ void Share::request(uint32_t rank, wire::Frame frame) {
   if (frame.step != seat.next_step || frame.rank != rank)
     return lose(rank, "it sent a step out of turn");
   ++seat.next_step;
-  if (!frame.sections.empty()) {
-    const wire::Section& last = frame.sections.back();
+  for (const wire::Section& section : frame.sections) {
+    if (section.kind != wire::Section::Kind::raw_records || section.schema.empty()) continue;
     wire::Layout& known = station_.layouts[stream()];
     auto attributes = frame.info.numeric_attribute_names();
-    if (last.kind == wire::Section::Kind::raw_records && !last.schema.empty() &&
-        (known.columns != last.schema || known.attributes != attributes)) {
-      known = wire::packed_layout(last.schema, std::move(attributes));
-    }
+    if (known.columns != section.schema || known.attributes != attributes)
+      known = wire::packed_layout(section.schema, std::move(attributes));
   }
   if (frame.step == roster_.orders().first_step && rank == 0)
     station_.tell(0, note::Began{session(), frame.info.timestep});
@@ -97,7 +99,7 @@ void Share::report_count(uint64_t index) {
 }
 
 void Share::vet(TapId tap, const wire::VetRequest& request) {
-  station_.layouts[stream()] = request.layout;
+  if (request.op.array.empty()) station_.layouts[stream()] = request.layout;
   Station& station = station_;
   station.vetting.run(
       [&station, plan = jit::plan_for(request.op, request.layout, request.variant)] {
@@ -191,7 +193,18 @@ void Share::finish_cooking(const Arrival& arrival, std::optional<CookedBlock> co
   for (auto& [hash, source] : tally.kernels) {
     if (kernels_told_.contains(hash)) source.clear();
   }
+  if (!tally.is_surveyed) queue_writes(tally, step);
   station_.tell(0, note::Tallied{session(), std::move(tally)});
+}
+
+void Share::queue_writes(const Tally& tally, Step& step) {
+  step.writes = std::make_shared<QueuedWrites>();
+  for (auto& [rank, block] : step.cooked) step.writes->append(std::move(block.writes));
+  if (tally.problem.empty() && !station_.launch.compactor_without.contains("stealing"))
+    station_.write_queue.offer(stream(), tally.summary.step, roster_.orders().ranks, step.writes);
+  if (tally.arrays.empty()) return;
+  auto& [arrays, info] = station_.arrays[stream()] = {{}, tally.info};
+  for (const auto& [name, declared] : tally.arrays) arrays.push_back(declared.array);
 }
 
 void Share::brief(const features::Briefing& briefing) {
@@ -271,8 +284,12 @@ void Share::store(const note::Store& store, Charge charge, Stored done) {
       holdings.is_borrowed |= roster_.at(rank).memory.has_value();
     }
     holdings.has_written = step.reservation.has_value();
+    holdings.writes = step.writes;
     failure = step.write_failure;
   }
+  holdings.bytes_stolen = [&queue = station_.write_queue, stream = stream()] {
+    return queue.take_stolen(stream);
+  };
   station_.storing.run(
       [&storer = station_.storer, team = station_.team(store.job), holdings = std::move(holdings),
        charge = std::move(charge), failure]() mutable {
@@ -288,6 +305,7 @@ void Share::store(const note::Store& store, Charge charge, Stored done) {
 
 void Share::settle(uint64_t step) {
   station_.scheduler.settle(session());
+  station_.write_queue.settle(stream(), step + 1);
   if (roster_.size() == 0) return;
   for (const auto& [rank, block] : steps_.at(step).cooked) {
     for (const auto& [hash, source] : block.tally.kernels) {

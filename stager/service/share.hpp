@@ -51,8 +51,9 @@ class Share : public std::enable_shared_from_this<Share> {
     int64_t timestep = 0;
     std::map<uint32_t, Arrival> unpulled;
     std::map<uint32_t, CookedBlock> cooked;
-    std::vector<Arrival> deferred;     ///< To be cooked again at the step's next briefing.
-    std::map<uint32_t, Tally> counts;  ///< What each request says of its rows.
+    std::vector<Arrival> deferred;         ///< To be cooked again at the step's next briefing.
+    std::shared_ptr<QueuedWrites> writes;  ///< Once all are cooked.
+    std::map<uint32_t, Tally> counts;      ///< What each request says of its rows.
     /// If blocks are written as they come: where, and what failed. Only `storing` uses the latter.
     std::optional<Reservation> reservation;
     std::map<uint32_t, uint64_t> first_rows;
@@ -62,6 +63,7 @@ class Share : public std::enable_shared_from_this<Share> {
   uint64_t session() const { return roster_.orders().session; }
   void request(uint32_t rank, wire::Frame frame);
   void report_count(uint64_t index);
+  void queue_writes(const Tally& tally, Step& step);
   void write_ahead(uint64_t index, uint32_t rank);
   void hurry_for(uint32_t rank);
   void vet(TapId tap, const wire::VetRequest& request);

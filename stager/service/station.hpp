@@ -64,11 +64,13 @@ struct Station {
   TapServer taps;
   Scheduler scheduler;
   Showcase showcase;
+  WriteQueue write_queue;
   Mailbox mailbox;
   Storer storer;  ///< Only `storing` uses it.
   std::deque<note::Note> own_notes;
   /// The last that each stream was seen with, for trying a new operator on.
   std::map<std::string, wire::Layout> layouts;
+  std::map<std::string, std::pair<std::vector<grid::Array>, wire::StepInfo>> arrays;
 
   Inbox inbox;
   Worker cooking{inbox};

@@ -41,7 +41,8 @@ void SwapDesk::vet() {
     const bool is_known = layout != station_.layouts.end() && !layout->second.columns.empty();
     streams.push_back(
         {name, ledger_.history(name), std::max(coordinator_.frontier(name), fences_[name]),
-         coordinator_.ranks_of(name), is_known ? std::optional(layout->second) : std::nullopt});
+         coordinator_.ranks_of(name), is_known ? std::optional(layout->second) : std::nullopt,
+         station_.arrays[name].first, station_.arrays[name].second});
   }
   station_.vetting.run(
       [&station = station_, change = change_, streams = std::move(streams)] {

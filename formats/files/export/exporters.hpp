@@ -36,7 +36,10 @@ inline wire::Schema all_columns(const ExportSteps& steps) {
 /// The columns are those of all steps together; a step leaves the cells of those it lacks empty.
 void export_csv(const ExportSteps& steps, const posix::File& output);
 
-/// The same in parts, for steps that come one by one.
+/// A row for each cell, with its indices.
+void export_cells(const ExportSteps& steps, const std::string& array, const posix::File& output);
+
+/// The records' CSV in parts, for steps that come one by one.
 void write_csv_heading(const wire::Schema& columns, const posix::File& output);
 void write_csv_rows(const wire::Schema& columns, const StepHeader& header, const wire::Table& table,
                     const posix::File& output);

@@ -40,7 +40,8 @@ std::optional<Node> particles_of(const Node& file, const Node& iteration) {
 
 class OpenPmdSeries : public StepSource {
  public:
-  explicit OpenPmdSeries(std::vector<Path> files) : files_(std::move(files)) {}
+  OpenPmdSeries(std::vector<Path> files, ReadOptions options)
+      : files_(std::move(files)), options_(std::move(options)) {}
 
   std::optional<InputStep> next() override {
     while (ready_.empty()) {
@@ -73,6 +74,8 @@ class OpenPmdSeries : public StepSource {
   void add_own_steps(const Node& iteration, uint64_t number) {
     for (const std::string& stream : iteration.open("particles").children()) {
       const StepHeader header = read_provenance(*file_, stream, number, no_annex);
+      if (!header.summary.arrays.empty())
+        options_.warn("the arrays of '" + stream + "' are left out; only records are read");
       ready_.push_back({stream, number, header.info, header.schema, header.summary.records_out,
                         [this, header] { return std::optional(read_own_values(*file_, header)); }});
     }
@@ -128,6 +131,7 @@ class OpenPmdSeries : public StepSource {
   }
 
   std::vector<Path> files_;
+  ReadOptions options_;
   size_t opened_ = 0;
   std::optional<Node> file_;
   std::map<uint64_t, std::string> iterations_;
@@ -142,8 +146,8 @@ bool is_hdf5(const Path& path) {
   return std::filesystem::is_regular_file(path) && posix::read_file(path, 4) == "\x89HDF";
 }
 
-std::unique_ptr<StepSource> open_openpmd(std::vector<Path> files) {
-  return std::make_unique<OpenPmdSeries>(std::move(files));
+std::unique_ptr<StepSource> open_openpmd(std::vector<Path> files, const ReadOptions& options) {
+  return std::make_unique<OpenPmdSeries>(std::move(files), options);
 }
 
 StepHeader read_step_header(const Path& path, const std::string& stream, uint64_t step,

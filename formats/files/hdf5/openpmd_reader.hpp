@@ -13,7 +13,7 @@ bool is_hdf5(const Path& path);
 
 /// Each species is a stream. One that another code leaves out of an iteration has an empty step
 /// there, so that all streams' steps stay in line.
-std::unique_ptr<StepSource> open_openpmd(std::vector<Path> files);
+std::unique_ptr<StepSource> open_openpmd(std::vector<Path> files, const ReadOptions& options);
 
 /// For our own step files. Reading values checks their checksums.
 StepHeader read_step_header(const Path& path, const std::string& stream, uint64_t step,

@@ -1,0 +1,66 @@
+#include "formats/grid/region.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/posix/error.hpp"
+#include "formats/wire/text.hpp"
+
+namespace jitstager::grid {
+
+Region::Region(std::string_view text) : is_none_(text == "none") {
+  if (text.empty() || is_none_) return;
+  for (const std::string& word : split(text, ',')) {
+    const std::vector<std::string> parts = split(word, ':');
+    std::array<std::optional<int64_t>, 3> numbers;
+    bool is_sound = parts.size() <= 3 && !word.empty();
+    for (size_t p = 0; is_sound && p < parts.size(); ++p) {
+      numbers[p] = to_number<int64_t>(parts[p]);
+      is_sound =
+          parts[p].empty() || (numbers[p] && *numbers[p] >= -max_cells && *numbers[p] <= max_cells);
+    }
+    if (!is_sound || numbers[2].value_or(1) < 1) {
+      throw UsageError(fmt::format(
+          "'{}' is not a region: give START:STOP:STEP or an index for each axis, as in 0:64,::2,10",
+          text));
+    }
+    if (parts.size() == 1 && numbers[0] != -1) numbers[1] = *numbers[0] + 1;
+    slices_.push_back({numbers[0], numbers[1], numbers[2].value_or(1)});
+  }
+}
+
+std::optional<Slab> Region::in(const Array& array) const {
+  if (slices_.size() > array.shape.size()) {
+    throw UsageError(fmt::format("the region has {} axes, but '{}' is {}", slices_.size(),
+                                 array.name, describe(array)));
+  }
+  if (is_none_) return std::nullopt;
+  Slab slab = array.whole();
+  for (size_t d = 0; d < slices_.size(); ++d) {
+    const int64_t extent = array.shape[d];
+    const auto place = [extent](int64_t index) {
+      return std::clamp<int64_t>(index < 0 ? index + extent : index, 0, extent);
+    };
+    const int64_t start = place(slices_[d].start.value_or(0));
+    const int64_t stop = place(slices_[d].stop.value_or(extent));
+    if (start >= stop) {
+      throw UsageError(fmt::format("the region holds no cell on axis {} of '{}', which is {}", d,
+                                   array.name, describe(array)));
+    }
+    slab[d] = {start, (stop - start - 1) / slices_[d].step + 1, slices_[d].step};
+  }
+  return slab;
+}
+
+Array narrowed(Array array, const Slab& region) {
+  if (region == array.whole()) return array;
+  array.origin.resize(region.size(), 0);
+  array.spacing.resize(region.size(), 1);
+  for (size_t d = 0; d < region.size(); ++d) {
+    array.shape[d] = region[d].count;
+    array.origin[d] += static_cast<double>(region[d].offset) * array.spacing[d];
+    array.spacing[d] *= static_cast<double>(region[d].stride);
+  }
+  return array;
+}
+
+}  // namespace jitstager::grid

@@ -1,0 +1,95 @@
+#include "smarttap/array_output.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::tap {
+
+void ArrayOutput::begin() {
+  arrays_.clear();
+  progress_ = {};
+  kernel_seconds_ = 0;
+}
+
+void ArrayOutput::declare(grid::Array array, Parcel& parcel) {
+  check_array(array);
+  std::vector<grid::Array>& arrays = parcel.manifest.arrays;
+  if (arrays.size() == grid::max_arrays)
+    throw UsageError(fmt::format("a step may have at most {} arrays", grid::max_arrays));
+  if (!arrays_.emplace(array.name, Declared{static_cast<uint32_t>(arrays.size())}).second)
+    throw UsageError(fmt::format("the array '{}' is declared twice", array.name));
+  arrays.push_back(std::move(array));
+}
+
+const ArrayOutput::Declared& ArrayOutput::declared(std::string_view name) const {
+  const auto found = arrays_.find(name);
+  if (found != arrays_.end()) return found->second;
+  throw UsageError(
+      fmt::format("this step has no array '{}'; declare it with smarttap_array", name));
+}
+
+grid::Array& ArrayOutput::edit(std::string_view name, Parcel& parcel) {
+  if (declared(name).is_written)
+    throw UsageError(fmt::format("'{}' has been written to, and can no longer be described", name));
+  return parcel.manifest.arrays[declared(name).index];
+}
+
+const grid::Array& ArrayOutput::find(std::string_view name, const Parcel& parcel) const {
+  return parcel.manifest.arrays[declared(name).index];
+}
+
+void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid::Order order,
+                        const wire::StepInfo& info, KernelSupply& kernels, double time_limit,
+                        const Grow& grow, Parcel& parcel) {
+  Declared& own = arrays_.find(array.name)->second;
+  if (!std::exchange(own.is_written, true))
+    own.orders = kernels.orders_for(parcel.step, array, info);
+  Parcel::Part& part = parcel.cells;
+  const auto add = [&](const grid::Slab& slab, uint64_t bytes, bool is_cooked) {
+    parcel.manifest.writes.push_back({own.index, slab, order, part.rows, is_cooked});
+    part.buffer->note_written(0, part.rows += bytes);
+  };
+
+  if (const auto& recipe = own.orders.recipe; recipe && kernel_seconds_ <= time_limit) {
+    const std::optional<grid::Slab> clipped = recipe->clip(cells.slab);
+    if (!clipped) return;
+    const uint64_t bytes = recipe->room_for(*clipped);
+    grow(bytes);
+    const double start = posix::steady_time();
+    const bool in_time =
+        recipe->cook(cells.narrowed(*clipped), order, part.buffer->columns()[0] + part.rows,
+                     own.orders.step, info, start + time_limit - kernel_seconds_, progress_);
+    kernel_seconds_ += posix::steady_time() - start;
+    parcel.manifest.version = own.orders.version;
+    parcel.manifest.faults = progress_.faults;
+    if (in_time) return add(*clipped, bytes, true);
+    parcel.remark = "its kernel ran past the time limit";
+  }
+  const uint64_t bytes = grid::room_for(volume(cells.slab), array.type);
+  grow(bytes);
+  copy_common(cells, grid::Cells::packed(cells.slab, part.buffer->columns()[0] + part.rows,
+                                         cells.width, order));
+  add(cells.slab, bytes, false);
+}
+
+void ArrayOutput::read(const grid::Array& array, const grid::Cells& into,
+                       const Parcel& parcel) const {
+  const Declared& own = declared(array.name);
+  if (own.orders.is_changed) {
+    throw UsageError(fmt::format(
+        "'{}' has a snippet or a region, so it can be read only once its step has ended",
+        array.name));
+  }
+  if (parcel.dropped) throw Error("the open step has been dropped: " + parcel.remark);
+  fill(into, array.fill);
+  for (const grid::Write& write : parcel.manifest.writes) {
+    if (write.array != own.index) continue;
+    copy_common(grid::Cells::packed(write.slab, parcel.cells.buffer->columns()[0] + write.offset,
+                                    into.width, write.order),
+                into);
+  }
+}
+
+}  // namespace jitstager::tap

@@ -1,0 +1,65 @@
+// What the files of the C interface share: the handle, and the way from exceptions to codes.
+#pragma once
+
+#include <future>
+
+#include "formats/posix/error.hpp"
+#include "smarttap/array_reader.hpp"
+#include "smarttap/smarttap.h"
+#include "smarttap/tap.hpp"
+
+struct smarttap {
+  /// A read on a thread of its own.
+  struct Read {
+    std::future<void> done;
+    std::thread thread;
+  };
+
+  std::unique_ptr<jitstager::tap::Tap> tap;  ///< Null outside a run, and for a reader.
+  std::unique_ptr<jitstager::tap::ArrayReader> reader;
+  std::map<int64_t, Read> reads;
+  int64_t last_read = 0;
+  std::string error;
+  std::string warning;
+};
+
+namespace jitstager::tap {
+
+inline thread_local std::string thread_error;
+
+template <class Action>
+int attempt(smarttap* handle, const Action& action) {
+  int code = SMARTTAP_FAILED;
+  try {
+    if (handle == nullptr) throw UsageError("the tap is NULL");
+    action();
+    return SMARTTAP_OK;
+  } catch (const UsageError& error) {
+    code = SMARTTAP_INVALID;
+    thread_error = error.what();
+  } catch (const std::exception& error) {
+    thread_error = error.what();
+  }
+  if (handle != nullptr) handle->error = thread_error;
+  return code;
+}
+
+template <class Action>
+int with_tap(smarttap* handle, const Action& action) {
+  return attempt(handle, [&] {
+    if (handle->tap) action(*handle->tap);
+  });
+}
+
+template <class Value>
+Value* given(Value* pointer, const char* what) {
+  if (pointer == nullptr) throw UsageError(std::string(what) + " is NULL");
+  return pointer;
+}
+
+inline wire::Type type_of(smarttap_type type) {
+  if (static_cast<unsigned>(type) > SMARTTAP_TEXT) throw UsageError("the type is unknown");
+  return static_cast<wire::Type>(type);
+}
+
+}  // namespace jitstager::tap

@@ -1,0 +1,93 @@
+#include "stager/compactor/queue.hpp"
+
+#include "formats/grid/overlay.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+constexpr std::chrono::milliseconds longest_wait(200);
+
+}  // namespace
+
+void QueuedWrites::append(QueuedWrites later) {
+  for (auto& [name, theirs] : later.arrays) {
+    OfArray& ours = arrays.try_emplace(name, OfArray{theirs.array}).first->second;
+    // Ranks that disagree make the step a gap.
+    if (ours.array == theirs.array) std::ranges::move(theirs.cells, std::back_inserter(ours.cells));
+  }
+  std::ranges::move(later.owners, std::back_inserter(owners));
+}
+
+std::vector<grid::Slab> slabs_of(const std::vector<grid::Cells>& cells) {
+  std::vector<grid::Slab> slabs(cells.size());
+  std::ranges::transform(cells, slabs.begin(), &grid::Cells::slab);
+  return slabs;
+}
+
+void WriteQueue::offer(const std::string& stream, uint64_t step, uint32_t ranks,
+                       std::shared_ptr<const QueuedWrites> writes) {
+  const std::scoped_lock lock(mutex_);
+  streams_[stream].ranks = ranks;
+  streams_[stream].steps[step] = std::move(writes);
+  changed_.notify_all();
+}
+
+void WriteQueue::settle(const std::string& stream, uint64_t end) {
+  const std::scoped_lock lock(mutex_);
+  Stream& own = streams_[stream];
+  own.settled = end;
+  own.steps.erase(own.steps.begin(), own.steps.lower_bound(end));
+  changed_.notify_all();
+}
+
+void WriteQueue::withdraw(const std::string& stream) {
+  const std::scoped_lock lock(mutex_);
+  streams_[stream].steps.clear();
+}
+
+uint64_t WriteQueue::take_stolen(const std::string& stream) {
+  const std::shared_lock lock(mutex_);
+  const auto found = streams_.find(stream);
+  return found != streams_.end() ? found->second.stolen.exchange(0) : 0;
+}
+
+Answer WriteQueue::answer(const grid::ReadRequest& request) {
+  using State = grid::Loot::State;
+  std::shared_lock lock(mutex_);
+  grid::Loot loot;
+  changed_.wait_for(lock, longest_wait, [&] {
+    const auto found = streams_.find(request.stream);
+    if (found != streams_.end() && found->second.settled > request.step)
+      loot.state = State::settled;
+    if (found != streams_.end() && found->second.steps.contains(request.step))
+      loot.state = State::queued;
+    return loot.state != State::pending;
+  });
+  if (loot.state != State::queued) return {loot};
+  Stream& stream = streams_.at(request.stream);
+  const QueuedWrites& writes = *stream.steps.at(request.step);
+  loot.ranks = stream.ranks;
+  if (!writes.arrays.contains(request.array)) return {loot};
+  const auto& [array, cells] = writes.arrays.at(request.array);
+  loot.array = array;
+  if (request.slab.empty()) return {loot};
+
+  const grid::Slab read = grid::slab_at(request.slab, 0, request.slab.size() / 3);
+  check_slab(array, read);
+  const grid::Theft theft = steal(read, slabs_of(cells));
+  loot.is_whole = theft.rest.empty();
+  uint64_t count = 0;
+  for (const grid::Visible& part : theft.stolen) count += volume(part.slab);
+  const wire::Table values = wire::Table::allocate({{array.name, array.type}}, count);
+  char* next = values.columns[0];
+  for (const grid::Visible& part : theft.stolen) {
+    const grid::Cells packed = grid::Cells::packed(part.slab, next, width(array.type));
+    copy_common(cells[part.write], packed);
+    grid::append_to(loot.slabs, part.slab);
+    next += packed.bytes();
+  }
+  stream.stolen += values.size_in_bytes();
+  return {loot, {values}};
+}
+
+}  // namespace jitstager::stager
