@@ -9,7 +9,8 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/wire/wire.fbs
   DEPENDS wire/wire.fbs)
 add_library(jitstager_wire STATIC
-  ${wire_header} wire/block.cpp wire/decode.cpp wire/encode.cpp wire/json.cpp wire/operator.cpp
+  ${wire_header} wire/block.cpp wire/catalogue.cpp wire/pack.cpp
+  wire/decode.cpp wire/encode.cpp wire/json.cpp wire/operator.cpp
   wire/run_directory.cpp wire/schema.cpp wire/spill_owner.cpp wire/step.cpp wire/table.cpp)
 target_link_libraries(jitstager_wire PUBLIC
   jitstager_posix fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHASH)
@@ -27,6 +28,7 @@ target_link_libraries(jitstager_grid PUBLIC jitstager_wire)
 add_library(jitstager_files STATIC
   files/checksum.cpp files/file_series.cpp files/journal.cpp files/seal.cpp
   files/step_header.cpp files/step_source.cpp files/step_summary.cpp files/storage.cpp files/units.cpp
+  files/frame_address.cpp files/packed_step.cpp files/stored_step.cpp files/stripe_writer.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
   files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_rows.cpp
   files/export/csv.cpp files/export/dump.cpp files/export/h5md.cpp files/export/openpmd.cpp

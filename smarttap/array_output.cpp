@@ -67,10 +67,21 @@ void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid
     if (in_time) return add(*clipped, bytes, true);
     parcel.remark = "its kernel ran past the time limit";
   }
+  const auto copy_to = [&](uint64_t offset) {
+    copy_common(cells, grid::Cells::packed(cells.slab, part.buffer->columns()[0] + offset,
+                                           cells.width, order));
+  };
+  if (own.orders.morphs) {
+    const auto [earlier, is_new] = own.offsets.try_emplace({cells.slab, order}, part.rows);
+    if (!is_new) {
+      // The earlier write stays listed. This one hides all of it, so its cells do not matter.
+      parcel.manifest.writes.push_back({own.index, cells.slab, order, earlier->second});
+      return copy_to(earlier->second);
+    }
+  }
   const uint64_t bytes = grid::room_for(volume(cells.slab), array.type);
   grow(bytes);
-  copy_common(cells, grid::Cells::packed(cells.slab, part.buffer->columns()[0] + part.rows,
-                                         cells.width, order));
+  copy_to(part.rows);
   add(cells.slab, bytes, false);
 }
 

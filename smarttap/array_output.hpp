@@ -29,6 +29,8 @@ class ArrayOutput {
     uint32_t index = 0;
     bool is_written = false;
     CellOrders orders;
+    std::map<std::pair<grid::Slab, grid::Order>, uint64_t>
+        offsets;  ///< Of its writes, if it morphs.
   };
 
   const Declared& declared(std::string_view name) const;

@@ -336,8 +336,8 @@ void Courier::listen() {
 /// A step that has become a gap keeps its spill file, in case `recover` can do better.
 void Courier::settle(uint64_t end) {
   backlog_.settle(end - *backlog_.first_step, [this](uint64_t step) {
-    std::error_code unknown;
-    return std::filesystem::exists(run_.step_file(identity_.stream, step), unknown);
+    if (!catalogue_) catalogue_.emplace(run_, false);
+    return catalogue_->find(identity_.stream, step).has_value();
   });
 }
 
@@ -415,7 +415,8 @@ uint64_t Courier::count_earlier_steps() const {
 }
 
 uint64_t Courier::first_unused_step() const {
-  return std::max({earlier_steps_, wire::after_last(run_.step_files()[identity_.stream]),
+  return std::max({earlier_steps_,
+                   wire::after_last(wire::Catalogue(run_, false).steps()[identity_.stream]),
                    wire::after_last(wire::spill_files_of(run_.spill(settings_.spill_directory),
                                                          identity_.stream, identity_.rank))});
 }

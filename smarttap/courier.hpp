@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "formats/wire/catalogue.hpp"
 #include "smarttap/backlog.hpp"
 #include "smarttap/buffer_pool.hpp"
 #include "smarttap/kernel_supply.hpp"
@@ -100,6 +101,7 @@ class Courier {
   Mode mode_ = Mode::searching;
   wire::TapSettings settings_;
   Backlog backlog_;
+  std::optional<wire::Catalogue> catalogue_;  ///< Only once a spilled step has been settled.
   uint64_t earlier_steps_ = 0;
   std::string run_id_;  ///< Of the run that it has been connected to.
   uint64_t next_offer_ = 0;

@@ -128,7 +128,8 @@ CellOrders KernelSupply::orders_for(uint64_t step, const grid::Array& array,
   wait_if_told([&] { return follower_.version_for(step) != nullptr || !expecting_answers_; });
   const wire::Version* version = follower_.version_for(step);
   const wire::Operator* known = version != nullptr ? version->op.for_array(array.name) : nullptr;
-  if (known == nullptr || (known->source.empty() && known->region.empty())) return {};
+  if (known == nullptr || (known->source.empty() && known->region.empty()))
+    return {.morphs = settings_.morphs};
 
   // New orders may come during the wait, and the version goes with the old ones.
   const wire::Operator op = *known;

@@ -31,6 +31,7 @@ struct CellOrders {
   std::shared_ptr<const jit::CellRecipe> recipe;  ///< Null if they are to go raw.
   uint32_t version = 0;
   uint64_t step = 0;  ///< The stream's index.
+  bool morphs = false;
 };
 
 /// Thread-safe.

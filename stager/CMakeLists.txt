@@ -20,6 +20,7 @@ target_link_libraries(jitstager_compactor PUBLIC jitstager_transform)
 add_library(jitstager_pipeline STATIC
   pipeline/annex.cpp pipeline/cook.cpp pipeline/deliberation.cpp pipeline/kernel_shelf.cpp
   pipeline/ledger.cpp pipeline/proposal.cpp pipeline/recover.cpp pipeline/step_sink.cpp
+  pipeline/custody.cpp pipeline/errand.cpp pipeline/pack_space.cpp
   pipeline/cook_cells.cpp pipeline/pair_kernel.cpp pipeline/sieve.cpp pipeline/storer.cpp pipeline/tally.cpp pipeline/whole_step.cpp)
 target_link_libraries(jitstager_pipeline PUBLIC
   jitstager_compactor jitstager_scheduler)
@@ -27,9 +28,12 @@ target_link_libraries(jitstager_pipeline PUBLIC
 add_library(jitstager_live STATIC live/showcase.cpp live/subscription.cpp)
 target_link_libraries(jitstager_live PUBLIC jitstager_pipeline)
 
+add_library(jitstager_cohort STATIC service/mpi_cohort.cpp)
+target_link_libraries(jitstager_cohort PUBLIC MPI::MPI_CXX)
+
 add_executable(jitstager-stage
   service/coordinator.cpp service/council.cpp service/inquiry.cpp service/main.cpp
-  service/mpi_cohort.cpp service/notes.cpp service/pull.cpp service/roster.cpp service/service.cpp
+  service/notes.cpp service/pull.cpp service/roster.cpp service/service.cpp
   service/share.cpp service/swap_desk.cpp service/tap_server.cpp)
-target_link_libraries(jitstager-stage PRIVATE jitstager_live MPI::MPI_CXX)
+target_link_libraries(jitstager-stage PRIVATE jitstager_cohort jitstager_live)
 add_dependencies(jitstager-stage jitstager-vet)

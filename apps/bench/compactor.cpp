@@ -3,10 +3,12 @@
 #include <fcntl.h>
 
 #include <iterator>
+#include <random>
 #include <sstream>
 
 #include "apps/bench/results.hpp"
 #include "apps/tools/mpi_job.hpp"
+#include "formats/grid/overlay.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -38,6 +40,14 @@ double time_workload(const std::string& compactor, const std::string& name, int 
   std::istringstream lines(posix::read_file(printed));
   const std::vector<double> seconds{std::istream_iterator<double>(lines), {}};
   return median({seconds.begin() + 2, seconds.end()});
+}
+
+/// Each piece overlaps the next, and they come in random order.
+double time_overlay(int64_t count) {
+  std::vector<grid::Slab> writes(count);
+  for (int64_t i = 0; i < count; ++i) writes[i] = {{2 * i, 3}};
+  std::ranges::shuffle(writes, std::mt19937(1));
+  return time_of([&] { grid::overlay(writes); });
 }
 
 struct Case {
@@ -87,6 +97,10 @@ Rows bench_compactor(const Options& options) {
            options.quick ? 1 : 3, false);
   results.push_back({"CHIMERA-like, blocked", blocked[0] / blocked[1], "x parallel HDF5",
                      1000 * blocked[1], 0.1});
+  const auto overlaid = race(
+      {[] { return time_overlay(1'000'000); }, [] { return time_overlay(100'000); }}, 3, false);
+  results.push_back({"morphing a million pieces (n log n: 12)", overlaid[0] / overlaid[1],
+                     "x a tenth as many", 1000 * overlaid[1]});
   return results;
 }
 

@@ -45,6 +45,8 @@ double run_jitstager(std::vector<std::string> arguments, const std::string& outp
 /// The seconds that a Python script prints; 0 if it cannot be run.
 double time_python(std::string_view script, std::vector<std::string> arguments);
 
+Rows bench_apply(const Options& options);
+Rows bench_metadata(const Options& options);
 Rows bench_compactor(const Options& options);
 Rows bench_faults(const Options& options);
 Rows bench_feedback(const Options& options);

@@ -106,14 +106,14 @@ double share_read(const Crystal& crystal, const Path& out) {
   feeder.close();
   run.finish();
 
-  const Path file = wire::RunDirectory(out).step_file("atoms", 0);
+  const wire::Location file{wire::RunDirectory(out).step_file("atoms", 0)};
   Query query({.where = fmt::format("x > {} && x < {}", 0.5 * crystal.side, 0.51 * crystal.side)});
   query.read(file, "atoms", 0);  // It compiles, and loads libraries.
   const uint64_t before = bytes_read();
   if (query.read(file, "atoms", 0).rows < crystal.table.rows / 200)
     throw Error("the query found too little");
   return 100 * static_cast<double>(bytes_read() - before) /
-         static_cast<double>(std::filesystem::file_size(file));
+         static_cast<double>(std::filesystem::file_size(file.path));
 }
 
 Rows on_lammps(int cells, const Path& directory) {

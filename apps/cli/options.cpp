@@ -19,8 +19,8 @@ class Declarations {
     declare_steering();
     command("bench", "Run a benchmark beside its baselines", "bench marshal --quick");
     choice("name", o_.benchmark,
-           {"compactor", "faults", "feedback", "marshal", "replay", "scale", "schedule", "swap",
-            "transforms"},
+           {"apply", "compactor", "faults", "feedback", "marshal", "metadata", "replay", "scale",
+            "schedule", "swap", "transforms"},
            "Which")
         ->required();
     c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");
@@ -65,6 +65,18 @@ class Declarations {
             "run -e 'x > 0' -o out -- mpirun -np 4 ./simulation");
     launch();
     stagers();
+
+    command("apply", "Run an operator over stored output, as a parallel job that can be resumed",
+            "apply dump.crack -f defects.c --workers 8 -o out");
+    c_->add_option("files", o_.inputs, "Dumps, openPMD files, a run, or a pattern with * or %");
+    output();
+    reading();
+    workers();
+    c_->add_option("--piece-rows", o_.piece_rows,
+                   "Larger frames are shared out in pieces (default: 1048576)")
+        ->check(CLI::Range(1.0, 1e15).description(""));
+    choice("--layout", o_.layout, {"steps", "packed"}, "How steps are stored");
+    config();
 
     command("stage", "Be a stager, under mpirun or srun",
             "stage -f defects.c --interface ib0 -o out");
@@ -123,6 +135,11 @@ class Declarations {
 
     command("verify", "Check every stored step and spill file against its checksums", "verify out");
     stored_run();
+    json();
+
+    command("rm", "Remove stored steps, with their parts", "rm out --steps 0-99");
+    stored_run();
+    c_->add_flag("--all", o_.all, "Remove the whole run, and nothing else in its directory");
     json();
 
     command("recover", "Store the steps that taps have spilled", "recover out");
@@ -210,9 +227,12 @@ class Declarations {
     choice("--features", o_.features, {"previous", "same-step"},
            "The step whose global features a step uses");
   }
-  void placement() {
-    choice("--placement", o_.placement, {"auto", "tap", "stager"},
-           "Where the operator runs (default: auto)");
+  void workers() {
+    c_->add_option("--workers", o_.workers, "Processes that apply the operator afterwards")
+        ->check(CLI::Range(1, 4096));
+  }
+  void placement(const std::vector<std::string>& choices = {"auto", "tap", "stager"}) {
+    choice("--placement", o_.placement, choices, "Where the operator runs (default: auto)");
     c_->add_option("--max-overhead", o_.max_overhead,
                    "For auto: the share of the simulation's time that taps may take (default: 5)")
         ->transform([](const std::string& text) {
@@ -286,10 +306,27 @@ class Declarations {
     stream();
   }
 
-  void launch() {
+  /// What decides the stored result.
+  void output() {
     c_->add_option("-o,--output", o_.out, "The run's directory");
+    c_->add_flag("--overwrite", o_.overwrite, "Replace the run that is there");
     operators();
     transforms();
+    features();
+    choice("--on-mismatch", o_.on_mismatch, {"store", "skip"},
+           "What becomes of a step that lacks a needed column");
+    strategy();
+    compress();
+    list("--precision", o_.precision, "COLUMN=ERROR: store within that absolute error");
+    bytes("--stager-memory", o_.stager_memory, "Each stager's budget (default: 4GiB)");
+    bytes("--stripe-size", o_.stripe_size,
+          "What a pack's writes are aligned to (default: the file system's)");
+    bytes("--write-buffer", o_.write_buffer, "The size of a pack's writes (default: 4MiB)");
+    choice("--io", o_.io, {"posix", "mmap"}, "How a pack is written");
+  }
+
+  void launch() {
+    output();
     arrays();
     repeated("--compactor", o_.compactor,
              "The parts to use, of buffering, morphing and stealing; or none (default: all)")
@@ -299,24 +336,21 @@ class Declarations {
     c_->add_flag("--append", o_.append, "Add to the run that is there");
     c_->add_flag("--rewind", o_.rewind,
                  "With --append: supersede the steps from the simulation's first timestep on");
-    c_->add_flag("--overwrite", o_.overwrite, "Replace the run that is there");
-    placement();
-    features();
+    placement({"auto", "tap", "stager", "post"});
+    workers();
     choice("--when-late", o_.when_late, {"send", "wait"}, "What a tap does while it has no kernel");
     choice("--when-full", o_.when_full, {"wait", "spill", "drop"},
            "What a tap does at its memory budget");
     choice("--on-tap-loss", o_.on_tap_loss, {"end", "wait"},
            "Whether `stage` waits for a stream that has lost a tap to open again");
     schedule();
-    choice("--on-mismatch", o_.on_mismatch, {"store", "skip"},
-           "What becomes of a step that lacks a needed column");
     choice("--transport", o_.transport, {"auto", "fabric", "file", "null"}, "How blocks travel");
-    choice("--layout", o_.layout, {"steps"}, "How steps are stored");
-    strategy();
-    compress();
-    list("--precision", o_.precision, "COLUMN=ERROR: store within that absolute error");
+    choice("--layout", o_.layout, {"steps", "per-stager", "packed"}, "How steps are stored");
+    c_->add_option("--part-dir", o_.part_directory,
+                   "Where each stager writes its parts (default: OUT/parts)");
+    c_->add_option("--keep-last", o_.keep_last, "Remove all but this many steps of each stream")
+        ->check(CLI::Range(1.0, 1e15).description(""));
     bytes("--tap-memory", o_.tap_memory, "Each tap's budget (default: 1GiB)");
-    bytes("--stager-memory", o_.stager_memory, "Each stager's budget (default: 4GiB)");
     c_->add_option("--spill-dir", o_.spill_directory, "Where taps spill (default: OUT/spill)");
     seconds("--connect-timeout", o_.connect_timeout,
             "How long a silent peer is waited for (default: 60)");

@@ -40,6 +40,7 @@ struct Options {
   std::string out;
   std::string config;
   bool json = false;
+  bool quiet = false;  ///< Not an option: the run is only a stage of what was asked.
 
   OperatorOptions op;
   std::string stream;
@@ -68,6 +69,11 @@ struct Options {
   std::string transport = "auto";
   std::string strategy = "auto";
   std::string layout = "steps";
+  std::string part_directory;
+  uint64_t keep_last = 0;
+  uint64_t stripe_size = 0;
+  uint64_t write_buffer = 4 << 20;
+  std::string io = "posix";
   std::string compress;
   std::vector<std::string> precision;
   std::string interface;
@@ -91,6 +97,11 @@ struct Options {
   std::optional<int64_t> piece;
   std::string array;
   bool latest = false;
+
+  // apply and rm
+  std::optional<uint32_t> workers;
+  uint64_t piece_rows = 1 << 20;
+  bool all = false;
 
   // lammps
   std::string every;

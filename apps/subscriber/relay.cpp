@@ -7,8 +7,9 @@
 #include <cstdlib>
 
 #include "apps/tools/feeder.hpp"
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/journal.hpp"
 #include "formats/files/step_source.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/socket.hpp"
 #include "stager/live/subscription.hpp"
@@ -21,10 +22,10 @@ constexpr const char* source_attribute = "source_step";
 
 /// Where an earlier launch of this branch left off.
 uint64_t first_wanted(const wire::RunDirectory& branch, const std::string& stream) {
-  const std::map<uint64_t, Path> steps = branch.step_files()[stream];
+  const auto steps = wire::Catalogue(branch).steps()[stream];
   if (steps.empty()) return 0;
-  const auto& [step, path] = *steps.rbegin();
-  const wire::StepInfo info = files::read_step_header(path, stream, step, files::no_annex).info;
+  const auto& [step, location] = *steps.rbegin();
+  const wire::StepInfo info = files::read_step_header(location, stream, step, files::no_annex).info;
   const wire::Attribute* source = info.find_attribute(source_attribute);
   return source != nullptr ? static_cast<uint64_t>(source->number) + 1 : 0;
 }

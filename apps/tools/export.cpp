@@ -12,7 +12,7 @@
 #include "apps/tools/tools.hpp"
 #include "formats/files/export/exporters.hpp"
 #include "formats/files/file_series.hpp"
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/files/units.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -133,10 +133,10 @@ class Exporter {
   }
 
   void add(const files::StepSummary& step) {
-    const Path path = run_.directory.step_file(step.stream, step.step);
+    const wire::Location& location = run_.location_of(step);
     // Histograms are data. The rest of the annex serves the run, and can be large.
     const files::StepHeader stored =
-        files::read_step_header(path, step.stream, step.step, [this](const std::string& name) {
+        files::read_step_header(location, step.stream, step.step, [this](const std::string& name) {
           return name.starts_with("histograms/") || name.starts_with("binned/") ||
                  (name.starts_with("pieces/") && !query_.selects());
         });
@@ -157,14 +157,14 @@ class Exporter {
     }
     steps_.push_back(
         {std::move(header),
-         [this, path, chosen, stream = step.stream, index = step.step] {
+         [this, location, chosen, stream = step.stream, index = step.step] {
            if (interrupted()) throw Error("interrupted");
            if (!is_stream(options_.out))
              progress_.update([=] { return fmt::format("exporting step {}", index); });
-           return query_.read(path, stream, index).select(chosen);
+           return query_.read(location, stream, index).select(chosen);
          },
-         [path, index = step.step](const grid::Array& array, const files::CellSink& take) {
-           files::read_step_array(path, index, array, take);
+         [location, index = step.step](const grid::Array& array, const files::CellSink& take) {
+           files::read_step_array(location, index, array, take);
          }});
   }
 

@@ -28,9 +28,27 @@ files::Storage storage_for(const Options& options) {
     storage.precision[column] = *error;
   }
   // Rounding saves nothing unless the result is compressed.
-  const char* usual = storage.precision.empty() ? "none" : "deflate";
+  const char* usual = storage.precision.empty() || options.layout == "packed" ? "none" : "deflate";
   storage.compression = Json(options.compress.empty() ? usual : options.compress);
   return storage;
+}
+
+void choose_layout(const Options& options, stager::Launch& launch) {
+  using enum stager::Launch::Layout;
+  constexpr uint64_t largest_write = 1 << 30;
+  launch.layout = Json(options.layout);
+  launch.keep_last = options.keep_last;
+  launch.writing = {options.stripe_size, options.write_buffer, options.io == "mmap"};
+  if (std::max(options.stripe_size, options.write_buffer) > largest_write ||
+      options.write_buffer < 4096)
+    throw UsageError("--write-buffer may be from 4KiB to 1GiB, and --stripe-size up to 1GiB");
+  if (launch.layout == packed &&
+      (launch.keep_last > 0 || launch.storage.compression != files::Compression::none))
+    throw UsageError("--layout packed goes with neither --keep-last nor --compress");
+  if (options.part_directory.empty()) return;
+  if (launch.layout != per_stager) throw UsageError("--part-dir goes with --layout per-stager");
+  launch.part_directory =
+      wire::RunDirectory(launch.out).own_spill_directory(options.part_directory).lexically_normal();
 }
 
 std::string spill_directory_for(const Options& options, const Path& out) {
@@ -88,6 +106,8 @@ stager::Launch launch_for(const Options& options) {
     if (!options.compactor.empty() && std::ranges::count(options.compactor, part) == 0)
       launch.compactor_without.insert(part);
   }
+  launch.taps.morphs = !launch.compactor_without.contains("morphing");
+  choose_layout(options, launch);
   launch.stores = !options.no_store;
   if (options.no_store && (options.transport == "file" || !options.to.empty()))
     throw UsageError("--no-store goes with neither --transport file nor --to");

@@ -5,11 +5,38 @@
 #include "apps/tools/stored_run.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/posix/error.hpp"
+#include "stager/control/commands.hpp"
+#include "stager/pipeline/errand.hpp"
 
 namespace jitstager::apps {
 namespace {
 
+using MissingParts = wire::ByStep<std::vector<uint32_t>>;
+
+/// Live stagers look for the parts, in one request; otherwise this host does.
+MissingParts find_missing_parts(const StoredRun& run) {
+  stager::Errand errand;
+  std::vector<files::StepSummary> parted;
+  for (const files::StepSummary& step : run.steps) {
+    if (!step.parts.empty()) errand.steps[step.stream].push_back(parted.emplace_back(step).step);
+  }
+  MissingParts missing;
+  if (parted.empty()) return missing;
+  try {
+    for (const Json& step : stager::send_command(run.directory.root(), "errand", errand))
+      missing[step.at("stream")][step.at("step")] =
+          step.at("parts").get<stager::PartCensus>().missing;
+  } catch (const Error&) {
+    stager::Team alone;
+    const auto censuses = stager::Custodian(run.directory).inspect(alone, parted);
+    for (size_t s = 0; s < parted.size(); ++s)
+      missing[parted[s].stream][parted[s].step] = censuses[s].missing;
+  }
+  return missing;
+}
+
 Json as_json(const StoredRun& run) {
+  MissingParts missing = find_missing_parts(run);
   Json steps = Json::array();
   for (const files::StepSummary& step : run.steps) {
     Json entry = step;
@@ -21,8 +48,8 @@ Json as_json(const StoredRun& run) {
     entry["fault_line"] = step.faults.count > 0 ? Json(step.faults.line) : Json();
     entry["fault"] = step.faults.count > 0 ? Json(describe(step.faults.kind)) : Json();
     if (step.mismatch.empty()) entry["mismatch"] = nullptr;
-    entry["file"] = run.directory.step_file(step.stream, step.step).filename().string();
-    if (step.only_streamed) entry["file"] = nullptr;
+    entry["file"] = step.only_streamed ? Json() : Json(run.location_of(step).path.filename());
+    entry["missing_parts"] = missing[step.stream][step.step];
     if (step.untransformed.empty()) entry["untransformed"] = nullptr;
     steps.push_back(std::move(entry));
   }
@@ -92,6 +119,13 @@ std::string as_text(const StoredRun& run) {
   for (const files::Gap& gap : run.gaps) {
     text += fmt::format("{}: step {} (timestep {}) is absent: {}\n", gap.stream, gap.step,
                         gap.timestep, printable(gap.reason.substr(0, gap.reason.find('\n'))));
+  }
+  for (const auto& [stream, steps] : find_missing_parts(run)) {
+    for (const auto& [step, stagers] : steps) {
+      if (!stagers.empty())
+        text += fmt::format("{}: step {} has parts out of reach, of the stagers {}\n", stream, step,
+                            fmt::join(stagers, ", "));
+    }
   }
   if (run.spilled_steps > 0)
     text += fmt::format("{} steps are spilled; `jitstager recover` stores those that are whole\n",

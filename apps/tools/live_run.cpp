@@ -106,13 +106,14 @@ int LiveRun::finish() {
   if (status > 2) print_error(fmt::format("the stagers died (status {})", status));
   if (!ledger_) ledger_ = std::make_unique<stager::Ledger>(launch_.out);
   directory_.remove_contact();
+  ledger_->sweep_parts();
   const stager::Recovery recovery = stager::recover(*ledger_, kernels_);
   if (stagers_ && recovery.stored > 0)
     warn(fmt::format("{} steps were spilled, and are now stored", recovery.stored));
   if (!stagers_) status = ledger_->verdict();
   if (recovery.incomplete + recovery.unusable > 0) status = 1;
   if (status == 0 && !interrupted() && launch_.stores &&
-      launch_.taps.transport != wire::Transport::null && directory_.step_files().empty()) {
+      launch_.taps.transport != wire::Transport::null && ledger_->stored_steps().empty()) {
     warn("no step was stored");
   }
   ledger_.reset();

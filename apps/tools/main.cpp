@@ -1,6 +1,7 @@
 // jitstager-tools: what `jitstager` becomes for the commands that need HDF5.
 #include <map>
 
+#include "apps/tools/apply.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/posix/console.hpp"
 
@@ -8,11 +9,15 @@ int main(int count, char** arguments) {
   using namespace jitstager;
   return exit_status_of([&] {
     const std::map<std::string, int (*)(const apps::Options&)> commands = {
-        {"replay", apps::replay}, {"lammps", apps::run_lammps},  {"run", apps::run_program},
-        {"stage", apps::stage},   {"check", apps::check},        {"ls", apps::list_run},
-        {"report", apps::report}, {"export", apps::export_run},  {"recover", apps::recover_run},
-        {"verify", apps::verify}, {"subscribe", apps::subscribe}};
+        {"replay", apps::replay}, {"lammps", apps::run_lammps},   {"run", apps::run_program},
+        {"stage", apps::stage},   {"check", apps::check},         {"ls", apps::list_run},
+        {"report", apps::report}, {"export", apps::export_run},   {"recover", apps::recover_run},
+        {"verify", apps::verify}, {"subscribe", apps::subscribe}, {"apply", apps::apply},
+        {"rm", apps::remove}};
     const std::optional<apps::Options> options = apps::parse_options(count, arguments);
-    return options ? commands.at(options->command)(*options) : 0;
+    if (!options) return 0;
+    const auto command = commands.at(options->command);
+    return options->placement == "post" ? apps::launch_and_apply(*options, command)
+                                        : command(*options);
   });
 }

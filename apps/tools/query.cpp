@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "apps/cli/printing.hpp"
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/transform/index.hpp"
 
@@ -19,24 +19,25 @@ void Query::check(const files::StepHeader& header) const {
     static_cast<void>(stager::Sieve(op_, header, *kernels_));
 }
 
-wire::Table Query::read(const Path& path, const std::string& stream, uint64_t step) {
+wire::Table Query::read(const wire::Location& location, const std::string& stream, uint64_t step) {
   files::StepHeader header =
-      files::read_step_header(path, stream, step, files::annex_under("pieces/"));
+      files::read_step_header(location, stream, step, files::annex_under("pieces/"));
   const uint64_t records = header.summary.records_out;
   const files::Rows piece = piece_ ? rows_of_piece(header, *piece_) : files::Rows{0, records};
-  if (!kernels_ || records == 0) return files::read_step_rows(path, header, {piece});
+  if (!kernels_ || records == 0) return files::read_step_rows(location, header, {piece});
 
   const stager::Sieve sieve(op_, header, *kernels_);
   const jit::Condition& condition = sieve.compilation().condition;
-  header = files::read_step_header(path, stream, step, stager::index_for(header.schema, condition));
+  header =
+      files::read_step_header(location, stream, step, stager::index_for(header.schema, condition));
   std::vector<files::Rows> ranges;
   for (const auto [first, end] : stager::blocks_for(header, condition)) {
     const files::Rows common{std::max(first, piece.first), std::min(end, piece.end)};
     if (common.first < common.end) ranges.push_back(common);
   }
-  const wire::Table table = files::read_step_rows(path, header, ranges);
-  counts_[path] = {{records, records * record_width(header.schema)},
-                   {table.rows, table.size_in_bytes()}};
+  const wire::Table table = files::read_step_rows(location, header, ranges);
+  counts_[{stream, step}] = {{records, records * record_width(header.schema)},
+                             {table.rows, table.size_in_bytes()}};
   jit::Progress progress;
   wire::Table chosen = sieve.sift(table, progress);
   if (progress.faults.count > 0) {
@@ -50,7 +51,7 @@ void Query::report() const {
   if (!kernels_) return;
   Count all;
   Count skipped;
-  for (const auto& [path, count] : counts_) {
+  for (const auto& [step, count] : counts_) {
     const auto& [held, read] = count;
     all = {all.records + held.records, all.bytes + held.bytes};
     skipped = {skipped.records + held.records - read.records,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apps/cli/options.hpp"
+#include "formats/wire/catalogue.hpp"
 #include "stager/pipeline/sieve.hpp"
 
 namespace jitstager::apps {
@@ -13,7 +14,7 @@ class Query {
   bool selects() const { return kernels_ || piece_; }
   /// Throws UsageError if the expression does not fit the step.
   void check(const files::StepHeader& header) const;
-  wire::Table read(const Path& path, const std::string& stream, uint64_t step);
+  wire::Table read(const wire::Location& location, const std::string& stream, uint64_t step);
   /// Says on standard error how much of what --where was given it has skipped.
   void report() const;
 
@@ -26,7 +27,8 @@ class Query {
   wire::Operator op_;
   std::optional<int64_t> piece_;
   std::unique_ptr<stager::KernelShelf> kernels_;
-  std::map<Path, std::pair<Count, Count>> counts_;  ///< What each file holds, and what was read.
+  std::map<std::pair<std::string, uint64_t>, std::pair<Count, Count>>
+      counts_;  ///< What each step holds, and what was read.
 };
 
 }  // namespace jitstager::apps

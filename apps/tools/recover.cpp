@@ -22,6 +22,7 @@ int recover_run(const Options& options) {
   }
   stager::KernelShelf kernels;
   stager::Ledger ledger(run.root());
+  ledger.sweep_parts();
   const stager::Recovery result = stager::recover(ledger, kernels, {more});
   print(fmt::format("stored {} steps; {} are incomplete and {} unusable\n", result.stored,
                     result.incomplete, result.unusable));

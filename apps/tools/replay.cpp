@@ -5,6 +5,7 @@
 #include "apps/cli/printing.hpp"
 #include "apps/tools/export.hpp"
 #include "apps/tools/feeder.hpp"
+#include "apps/tools/fit_search.hpp"
 #include "apps/tools/input.hpp"
 #include "apps/tools/live_run.hpp"
 #include "apps/tools/stored_run.hpp"
@@ -13,77 +14,9 @@
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "smarttap/transport/fabric_library.hpp"
-#include "stager/pipeline/cook.hpp"
-#include "stager/pipeline/proposal.hpp"
 
 namespace jitstager::apps {
 namespace {
-
-/// How far to look for a step that an operator fits, before refusing it.
-constexpr uint64_t values_to_search = 30'000'000;
-
-/// Refuses an operator that fits no step near the start of the input.
-class FitSearch {
- public:
-  FitSearch(const stager::Launch& launch, stager::KernelShelf& kernels)
-      : launch_(launch), kernels_(kernels) {
-    for (const auto& [stream, op] : launch.operators) {
-      if (!op.is_empty() || !op.transforms.empty()) misfits_[stream] = "";
-    }
-  }
-
-  void run(const Options& options, const files::InputStep& first) {
-    try_step(first);
-    bool saw_all = false;
-    if (!misfits_.empty() && can_reread(options)) saw_all = search(options) && !options.follow;
-    // --on-mismatch says that the user expects steps which do not fit.
-    if (misfits_.empty() || (!saw_all && !options.on_mismatch.empty())) return;
-    const auto& [stream, why] = *misfits_.begin();
-    if (!why.empty()) throw UsageError(why);
-    if (!stream.empty()) {
-      throw UsageError(fmt::format("the input has no stream '{}'. {}", stream,
-                                   wire::suggest(stream, {streams_.begin(), streams_.end()})));
-    }
-  }
-
- private:
-  void try_step(const files::InputStep& step) {
-    streams_.insert(step.stream);
-    const auto misfit = misfits_.find(launch_.operators.contains(step.stream) ? step.stream : "");
-    if (misfit == misfits_.end()) return;
-    const jit::KernelPlan plan = stager::plan_for_packed(
-        launch_.operator_for(step.stream), step.schema, step.info, launch_.taps.strategy);
-    try {
-      const auto compilation = stager::prove(plan.op, plan.layout, plan.strategy, kernels_);
-      if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
-      misfits_.erase(misfit);
-    } catch (const UsageError& error) {
-      if (misfit->second.empty()) misfit->second = error.what();
-    }
-  }
-
-  /// Returns whether it came to the end of what can be read.
-  bool search(const Options& options) {
-    Input input(options, 1, true);
-    for (uint64_t values = 0; values < values_to_search && !misfits_.empty();) {
-      std::optional<files::InputStep> step;
-      try {
-        step = input.next();
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the replay itself would stop here
-      }
-      if (!step) return true;
-      try_step(*step);
-      values += step->rows * step->schema.size() + 3000;
-    }
-    return false;
-  }
-
-  const stager::Launch& launch_;
-  stager::KernelShelf& kernels_;
-  std::map<std::string, std::string>
-      misfits_;  ///< By the operator's stream, with the first reason.
-  std::set<std::string> streams_;
-};
 
 /// Gives the launch another run's operators, and returns the timesteps that they were used at.
 wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& first_stream,
@@ -124,7 +57,7 @@ class Replay {
     std::optional<files::InputStep> step = input.next();
     if (step && !options_.history_from.empty())
       timesteps_ = adopt_history(options_, step->stream, launch_);
-    if (step) FitSearch(launch_, kernels_).run(options_, *step);
+    if (step) refuse_misfits(options_, launch_, *step, kernels_);
     std::optional<wire::Table> table = step ? step->load() : std::nullopt;
     if (!table) {
       throw Error(fmt::format(
@@ -209,6 +142,7 @@ int replay_to_file(const Options& options) {
   Options staging = options;
   staging.out = scratch.path();
   staging.compress = "none";
+  staging.layout = "steps";
   const int status = Replay(staging).run();
   if (status == 2) return status;
   const int exported = export_run({.inputs = {staging.out},
@@ -228,7 +162,8 @@ int replay(const Options& options) {
     throw UsageError("--loop needs files that can be read again, and no --follow");
   if (!options.to.empty()) return replay_to_file(options);
   const int status = Replay(options).run();
-  if (status != 2 && std::filesystem::exists(wire::RunDirectory(options.out).journal())) {
+  if (status != 2 && !options.quiet &&
+      std::filesystem::exists(wire::RunDirectory(options.out).journal())) {
     print(summarise(StoredRun({.inputs = {options.out}}, StoredRun::Scope::also_streamed)));
   }
   return status;

@@ -4,7 +4,7 @@
 
 #include "apps/cli/printing.hpp"
 #include "apps/cli/values.hpp"
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/control/launch.hpp"
@@ -34,7 +34,11 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
   const Selection selection(options);
   // The journal is read first, so that in a live run each of its steps has a file by now.
   files::JournalContents journal = files::read_journal(directory.journal());
-  wire::ByStep<Path> paths = directory.step_files();
+  locations = wire::Catalogue(directory).steps();
+  wire::ByStep<wire::Location>& paths = locations;
+  // What has gone since was journalled first.
+  if (std::filesystem::exists(directory.live()))
+    journal.removed = files::read_journal(directory.journal()).removed;
   kernels = std::move(journal.kernels);
   superseded = std::move(journal.superseded);
   find_spilled(journal);
@@ -61,24 +65,30 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
     // The files say what is stored. The journal adds timings, and a kill can leave it a step
     // behind.
     std::map<uint64_t, files::StepSummary>& known = journal.steps[stream];
-    for (const auto& [step, path] : files) {
+    for (const auto& [step, location] : files) {
       if (!selection.has_step(step)) continue;
       files::StepSummary summary;
       try {
         summary = known.contains(step)
                       ? known[step]
-                      : files::read_step_header(path, stream, step, files::no_annex).summary;
+                      : files::read_step_header(location, stream, step, files::no_annex).summary;
       } catch (const Error& error) {
         if (scope != Scope::everything) throw;
         damage.emplace_back(error.what());
         continue;
       }
       if (is_superseded(summary) && scope != Scope::everything && !options.superseded) continue;
-      if (summary.bytes_stored == 0) summary.bytes_stored = std::filesystem::file_size(path);
+      if (summary.bytes_stored == 0)
+        summary.bytes_stored = std::filesystem::file_size(location.path);
+      summary.pack_offset = location.offset;
       if (selection.has(step, summary.timestep)) steps.push_back(std::move(summary));
     }
     std::map<uint64_t, files::Gap>& absent = journal.gaps[stream];
     for (const auto& [step, summary] : known) {
+      if (journal.removed[stream].contains(step)) {
+        absent.erase(step);
+        continue;
+      }
       if (summary.only_streamed) {
         if (scope == Scope::also_streamed && selection.has(step, summary.timestep))
           steps.push_back(summary);
@@ -86,7 +96,11 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
       }
       absent[step] = {stream, step, summary.timestep, "it was stored, but its file is gone"};
       if (files.contains(step) || !selection.has(step, summary.timestep)) continue;
-      damage.push_back(directory.step_file(stream, step).string() + " was stored, but is gone");
+      damage.push_back(summary.pack_offset
+                           ? fmt::format("step {} of '{}' was stored in {}, but is gone or damaged",
+                                         step, stream, pack_of(directory).string())
+                           : directory.step_file(stream, step).string() +
+                                 " was stored, but is gone");
     }
     for (const auto& [step, gap] : absent) {
       if (!files.contains(step) && selection.has(step, gap.timestep)) gaps.push_back(gap);

@@ -3,6 +3,7 @@
 
 #include "apps/cli/options.hpp"
 #include "formats/files/journal.hpp"
+#include "formats/wire/catalogue.hpp"
 
 namespace jitstager::apps {
 
@@ -18,7 +19,12 @@ struct StoredRun {
     return superseded.contains(step.stream) && superseded.at(step.stream).contains(step.step);
   }
 
+  const wire::Location& location_of(const files::StepSummary& step) const {
+    return locations.at(step.stream).at(step.step);
+  }
+
   wire::RunDirectory directory;
+  wire::ByStep<wire::Location> locations;
   std::vector<files::StepSummary> steps;  ///< By stream, then step.
   std::vector<files::Gap> gaps;
   std::map<std::string, wire::History> histories;

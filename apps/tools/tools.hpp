@@ -9,6 +9,8 @@ int replay(const Options& options);
 int run_lammps(const Options& options);
 int run_program(const Options& options);
 int stage(const Options& options);
+int apply(const Options& options);
+int remove(const Options& options);
 int check(const Options& options);
 int list_run(const Options& options);
 int report(const Options& options);

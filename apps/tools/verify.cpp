@@ -4,7 +4,8 @@
 #include "apps/cli/printing.hpp"
 #include "apps/tools/stored_run.hpp"
 #include "apps/tools/tools.hpp"
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/packed_step.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/wire/block.hpp"
@@ -12,16 +13,17 @@
 namespace jitstager::apps {
 namespace {
 
-void verify_step(const wire::RunDirectory& run, const files::StepSummary& step) {
-  const Path path = run.step_file(step.stream, step.step);
+void verify_step(const wire::Location& location, const files::StepSummary& step) {
+  const Path& path = location.path;
+  if (location.offset) files::PackedStep(path, *location.offset).verify();
   // First, as HDF5 can crash on damaged metadata.
   if (step.seal && files::Seal::of(path, step.seal->columns).checksum != step.seal->checksum) {
     throw Error(path.string() + " is damaged: it does not match the checksum in the journal");
   }
-  const files::StepHeader header = files::read_step_header(path, step.stream, step.step);
-  files::read_step_values(path, header);
+  const files::StepHeader header = files::read_step_header(location, step.stream, step.step);
+  files::read_step_values(location, header);
   for (const grid::Array& array : header.summary.arrays)
-    files::read_step_array(path, step.step, array, [](uint64_t, const wire::Table&) {});
+    files::read_step_array(location, step.step, array, [](uint64_t, const wire::Table&) {});
 }
 
 }  // namespace
@@ -39,7 +41,7 @@ int verify(const Options& options) {
   };
   for (const files::StepSummary& step : run.steps) {
     progress.update([&] { return fmt::format("verifying step {}", step.step); });
-    check([&] { verify_step(run.directory, step); });
+    check([&] { verify_step(run.location_of(step), step); });
   }
   for (const Path& path : run.spill_files) {
     // A live run removes them as it goes.

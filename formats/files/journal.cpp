@@ -35,6 +35,8 @@ void take_entry(const std::string& kind, const Json& entry, JournalContents& con
   }
   if (kind == "operator") contents.histories[entry.at("stream")].push_back(entry.at("version"));
   if (kind == "step") contents.steps[entry.at("stream")][entry.at("step")] = entry;
+  for (const Json& step : kind == "removal" ? entry : Json::array())
+    contents.removed[step.at("stream")][step.at("step")] = step.at("timestep");
   if (kind == "gap") contents.gaps[entry.at("stream")][entry.at("step")] = entry;
 }
 
@@ -100,6 +102,13 @@ void Journal::add_rewind(const std::string& stream, int64_t timestep,
                          const std::set<uint64_t>& superseded) {
   append("rewind", {{"stream", stream}, {"timestep", timestep}, {"superseded", superseded}},
          posix::Durability::synced);
+}
+
+void Journal::add_removal(const std::vector<StepSummary>& steps) {
+  Json entry = Json::array();
+  for (const StepSummary& step : steps)
+    entry.push_back({{"stream", step.stream}, {"step", step.step}, {"timestep", step.timestep}});
+  append("removal", entry, posix::Durability::synced);
 }
 
 void Journal::add_gap(const Gap& gap) { append("gap", gap, posix::Durability::synced); }

@@ -26,6 +26,7 @@ struct JournalContents {
   /// By stream, the steps that a simulation has made again after going back to a checkpoint.
   std::map<std::string, std::set<uint64_t>> superseded;
   std::set<std::string> rewound;  ///< The streams that the last launch has rewound.
+  wire::ByStep<int64_t> removed;  ///< Their timesteps. One whose file is still there has not gone.
   int format_version = 0;
   size_t damaged_lines = 0;
 };
@@ -49,6 +50,8 @@ class Journal {
   void add_version(const std::string& stream, const wire::Version& version,
                    posix::Durability durability);
   void add_gap(const Gap& gap);
+  /// Before the steps go.
+  void add_removal(const std::vector<StepSummary>& steps);
   void add_rewind(const std::string& stream, int64_t timestep,
                   const std::set<uint64_t>& superseded);
   /// Marks what follows as being of this program's format.

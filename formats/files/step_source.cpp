@@ -44,7 +44,11 @@ class JoinedRanks : public StepSource {
     // An empty file cannot show that a column holds text, so the fullest speaks for all.
     InputStep whole = *std::ranges::max_element(parts, {}, &InputStep::rows);
     whole.rows = 0;
-    for (const InputStep& part : parts) whole.rows += part.rows;
+    whole.address.reset();
+    for (const InputStep& part : parts) {
+      whole.rows += part.rows;
+      whole.may_be_cut |= part.may_be_cut;
+    }
     whole.load = [parts, schema = whole.schema]() -> std::optional<wire::Table> {
       std::vector<wire::Table> tables{wire::Table::allocate(schema, 0)};
       for (const InputStep& part : parts) {
@@ -102,23 +106,50 @@ class DumpSeries : public StepSource {
 };
 
 /// By step, so that a run's streams advance together. Superseded steps are left out.
-std::vector<Path> files_of_run(const Path& directory) {
-  std::multimap<uint64_t, Path> by_step;
-  const wire::RunDirectory run(directory);
-  JournalContents journal = read_journal(run.journal());
-  for (auto& [stream, steps] : run.step_files()) {
-    for (const uint64_t step : journal.superseded[stream]) steps.erase(step);
-    by_step.insert(steps.begin(), steps.end());
+class StoredSteps : public StepSource {
+ public:
+  StoredSteps(const Path& directory, ReadOptions options) : options_(std::move(options)) {
+    const wire::RunDirectory run(directory);
+    JournalContents journal = read_journal(run.journal());
+    for (const auto& [stream, steps] : wire::Catalogue(run).steps()) {
+      for (const auto& [step, location] : steps) {
+        if (!journal.superseded[stream].contains(step)) left_[{step, stream}] = location;
+      }
+    }
+    if (left_.empty() && !std::filesystem::exists(run.journal())) {
+      throw UsageError(directory.string() +
+                       " is a directory that holds no run; name its files, as in '" +
+                       (directory / "*").string() + "'");
+    }
   }
-  if (by_step.empty() && !std::filesystem::exists(run.journal())) {
-    throw UsageError(directory.string() +
-                     " is a directory that holds no run; name its files, as in '" +
-                     (directory / "*").string() + "'");
+
+  std::optional<InputStep> next() override {
+    if (left_.empty()) return std::nullopt;
+    const auto entry = left_.extract(left_.begin());
+    const auto& [step, stream] = entry.key();
+    return as_input(entry.mapped(), read_step_header(entry.mapped(), stream, step, no_annex),
+                    options_);
   }
-  std::vector<Path> files;
-  for (const auto& [step, file] : by_step) files.push_back(file);
-  return files;
-}
+
+ private:
+  ReadOptions options_;
+  std::map<std::pair<uint64_t, std::string>, wire::Location> left_;
+};
+
+class OneAfterAnother : public StepSource {
+ public:
+  std::optional<InputStep> next() override {
+    for (; current_ < sources.size(); sources[current_++].reset()) {
+      if (std::optional<InputStep> step = sources[current_]->next()) return step;
+    }
+    return std::nullopt;
+  }
+
+  std::vector<std::unique_ptr<StepSource>> sources;
+
+ private:
+  size_t current_ = 0;
+};
 
 }  // namespace
 
@@ -134,21 +165,29 @@ std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
                                        const ReadOptions& options) {
   std::vector<RankFiles> dumps;
   std::vector<Path> hdf5;
+  auto stored = std::make_unique<OneAfterAnother>();
+  const auto end_hdf5 = [&] {
+    if (!hdf5.empty()) stored->sources.push_back(open_openpmd(std::exchange(hdf5, {}), options));
+  };
   for (RankFiles& files : expand_series(names)) {
     if (std::filesystem::is_directory(files[0])) {
-      std::ranges::move(files_of_run(files[0]), std::back_inserter(hdf5));
+      end_hdf5();
+      stored->sources.push_back(std::make_unique<StoredSteps>(files[0], options));
+    } else if (files[0].extension() == ".pack") {
+      throw UsageError(files[0].string() + " is a run's pack; name the directory that holds it");
     } else if (is_hdf5(files[0])) {
       std::ranges::move(files, std::back_inserter(hdf5));
     } else {
       dumps.push_back(std::move(files));
     }
   }
-  if (!dumps.empty() && !hdf5.empty())
+  end_hdf5();
+  if (!dumps.empty() && !stored->sources.empty())
     throw UsageError("give either dumps or HDF5 files, not both");
   if (options.follow && dumps.size() != 1) {
     throw UsageError("--follow needs a single dump, or one for each rank");
   }
-  if (dumps.empty()) return open_openpmd(std::move(hdf5), options);
+  if (dumps.empty()) return stored;
   return std::make_unique<DumpSeries>(std::move(dumps), options);
 }
 

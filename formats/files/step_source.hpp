@@ -13,6 +13,20 @@
 
 namespace jitstager::files {
 
+/// A place in a text dump where parsing can start.
+struct TextMark {
+  uint64_t offset = 0;
+  uint64_t line = 0;
+  uint64_t row = 0;
+};
+
+/// See frame_address.hpp. It is one of our own steps, or else a frame of a plain text dump.
+struct FrameAddress {
+  std::string path;
+  std::optional<uint64_t> offset;  ///< In a pack.
+  std::vector<TextMark> marks;     ///< The last is the frame's end.
+};
+
 struct InputStep {
   std::string stream = "atoms";
   uint64_t index = 0;  ///< Within its stream.
@@ -22,6 +36,10 @@ struct InputStep {
   /// Reads the values, which is the slow part. Call it before asking the source for more.
   /// It gives nothing, after a warning, if the step turns out to be cut off by the end of its file.
   std::function<std::optional<wire::Table>()> load;
+  std::optional<FrameAddress> address;
+  bool may_be_cut = false;  ///< Only then can `load` give nothing.
+  double began = 0;         ///< As in StepHeader, for our own steps.
+  double interval_began = 0;
 };
 
 /// Bad data throws Error, naming the file and the place. Earlier steps remain good.

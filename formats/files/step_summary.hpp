@@ -25,6 +25,12 @@ struct Timing {
   double stager_cpu = 0;  ///< Of all stagers, since each one's previous step of any stream.
 };
 
+/// One stager's rows of a step, in a file of their own.
+struct Part {
+  uint32_t stager = 0;
+  uint64_t rows = 0;
+};
+
 struct StepSummary {
   std::string stream;
   uint64_t step = 0;
@@ -53,7 +59,14 @@ struct StepSummary {
 
   std::vector<grid::Array> arrays;
   std::map<std::string, uint64_t> compaction;  ///< What the compactor counted.
+
+  std::vector<Part> parts;
+  std::string part_directory;           ///< Absolute, or else within the run's.
+  std::optional<uint64_t> pack_offset;  ///< Only in the journal.
 };
+
+/// Absolute, or else from the run's directory.
+Path part_name(const StepSummary& step, uint32_t stager);
 
 /// A step that has no file.
 struct Gap {
@@ -63,6 +76,7 @@ struct Gap {
   std::string reason;
 };
 
+JITSTAGER_DECLARE_JSON(Part);
 JITSTAGER_DECLARE_JSON(Timing);
 JITSTAGER_DECLARE_JSON(StepSummary);
 JITSTAGER_DECLARE_JSON(Gap);

@@ -19,6 +19,10 @@ void copy_loops(const Loop* loop, const Loop* innermost, const char* from, char*
       copy_loops<Width>(loop + 1, innermost, from + i * from_step, to + i * to_step);
   } else if (from_step == Width && to_step == Width) {
     std::memcpy(to, from, count * Width);
+  } else if (from_step == 0 && to_step == Width) {
+    std::array<char, Width> value;  // A copy, so that the loop can be vectorised.
+    std::memcpy(value.data(), from, Width);
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * Width, value.data(), Width);
   } else {
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, Width);
   }

@@ -205,7 +205,8 @@ struct Decoder {
             s->kernel_time_limit(),
             get(s->spill_directory()),
             s->same_step(),
-            up_to(WhenFull::drop, s->when_full())};
+            up_to(WhenFull::drop, s->when_full()),
+            s->morphs()};
   }
   static std::pair<std::string, Orders> get(const fb::StandingOrders* s) {
     return {get(s->stream()), get(s->orders())};

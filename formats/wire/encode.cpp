@@ -123,7 +123,7 @@ class Encoder {
   auto put(const TapSettings& s) {
     return fb::CreateTapSettings(b_, code(s.transport), code(s.placement), code(s.when_late),
                                  code(s.strategy), s.memory, s.timeout, s.kernel_time_limit,
-                                 put(s.spill_directory), s.same_step, code(s.when_full));
+                                 put(s.spill_directory), s.same_step, code(s.when_full), s.morphs);
   }
   auto put(const std::pair<const std::string, Orders>& p) {
     return fb::CreateStandingOrders(b_, put(p.first), put(p.second));

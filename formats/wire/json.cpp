@@ -42,7 +42,7 @@ JITSTAGER_DEFINE_JSON(Effort, kernel_seconds, copy_seconds, stalled, compile_sec
                       variant, arguments)
 JITSTAGER_DEFINE_JSON(Tuning, placement, variant)
 JITSTAGER_DEFINE_JSON(TapSettings, transport, placement, when_late, strategy, memory, timeout,
-                      kernel_time_limit, spill_directory, same_step, when_full)
+                      kernel_time_limit, spill_directory, same_step, when_full, morphs)
 
 }  // namespace wire
 }  // namespace jitstager

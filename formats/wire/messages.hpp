@@ -228,6 +228,7 @@ struct TapSettings {
   std::string spill_directory;  ///< Empty for OUT/spill.
   bool same_step = false;       ///< A step uses its own features, and not those of the one before.
   WhenFull when_full = WhenFull::wait;
+  bool morphs = true;  ///< A slab that is written again takes the place of its earlier cells.
 
   double heartbeat_period() const { return timeout < 8 ? timeout / 8 : 1; }
   bool operator==(const TapSettings&) const = default;

@@ -5,10 +5,10 @@
 namespace jitstager::stager {
 
 JITSTAGER_DEFINE_JSON(Launch, out, existing, operators, histories, skip_on_mismatch, taps,
-                      chooses_strategy, max_overhead, storage, stager_memory, schedule, stores,
-                      upstream, upstream_stream, compactor_without, waits_for_lost_taps, rewinds,
-                      first_steps, interface, provider, first_tap_timeout, cook_time_limit,
-                      launcher_pid)
+                      chooses_strategy, max_overhead, storage, layout, part_directory, writing,
+                      keep_last, application, stager_memory, schedule, stores, upstream,
+                      upstream_stream, compactor_without, waits_for_lost_taps, rewinds, first_steps,
+                      interface, provider, first_tap_timeout, cook_time_limit, launcher_pid)
 
 const wire::Operator& Launch::operator_for(const std::string& stream) const {
   static const wire::Operator keep_all;

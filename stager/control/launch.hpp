@@ -7,12 +7,14 @@
 #include <set>
 
 #include "formats/files/step_header.hpp"
+#include "formats/files/stripe_writer.hpp"
 #include "stager/control/schedule.hpp"
 
 namespace jitstager::stager {
 
 struct Launch {
   enum class Existing : uint8_t { refuse, append, overwrite };
+  enum class Layout : uint8_t { steps, per_stager, packed };
 
   std::string out;
   Existing existing = Existing::refuse;
@@ -25,6 +27,11 @@ struct Launch {
   bool chooses_strategy = false;  ///< The specializer may depart from `taps.strategy`.
   double max_overhead = 5;        ///< In percent of the simulation's time.
   files::Storage storage;
+  Layout layout = Layout::steps;
+  std::string part_directory = "parts";  ///< As in StepSummary.
+  files::WriteOptions writing;           ///< Of a pack.
+  uint64_t keep_last = 0;                ///< Steps of each stream; 0 for all.
+  Json application;                      ///< What `apply` was asked, if this is its launch.
   uint64_t stager_memory = uint64_t{4} << 30;
   Schedule schedule;
   bool stores = true;  ///< Or else steps only go to subscribers.
@@ -51,6 +58,9 @@ struct Launch {
   bool has_operator() const;
 };
 
+NLOHMANN_JSON_SERIALIZE_ENUM(Launch::Layout, {{Launch::Layout::steps, "steps"},
+                                              {Launch::Layout::per_stager, "per-stager"},
+                                              {Launch::Layout::packed, "packed"}})
 JITSTAGER_DECLARE_JSON(Launch);
 
 }  // namespace jitstager::stager

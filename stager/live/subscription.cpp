@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/journal.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
 #include "smarttap/transport/channel.hpp"
 #include "stager/pipeline/sieve.hpp"
@@ -22,6 +23,7 @@ constexpr double fetch_timeout = 180;
 Subscription::Subscription(Wishes wishes)
     : wishes_(std::move(wishes)),
       run_(wishes_.out),
+      catalogue_(run_),
       id_(transport::random_id()),
       last_heard_(posix::steady_time()) {
   if (!wishes_.stream.empty()) wire::check_stream_name(wishes_.stream);
@@ -75,6 +77,7 @@ bool Subscription::connect() {
   run_stores_ = answer.at("stores");
   superseded_ = files::read_journal(run_.journal()).superseded[wishes_.stream];
   last_files_.reset();
+  catalogue_ = wire::Catalogue(run_, false);
   return true;
 }
 
@@ -89,7 +92,7 @@ bool Subscription::choose_stream(const std::vector<std::string>& streams) {
 }
 
 std::optional<Delivery> Subscription::ask_stagers(double seconds) {
-  const bool has_file = std::filesystem::exists(run_.step_file(wishes_.stream, next_));
+  const bool has_file = catalogue_.find(wishes_.stream, next_).has_value();
   const Await await{
       id_, wishes_.stream, next_, wants_latest(), off_show_ == next_, has_file ? 0 : seconds};
   const Sighting sighting =
@@ -142,19 +145,19 @@ std::optional<Delivery> Subscription::fetch(const Sighting& sighting) {
 }
 
 std::optional<Delivery> Subscription::read_file(uint64_t step) {
-  const Path path = run_.step_file(wishes_.stream, step);
-  if (superseded_.contains(step) || !std::filesystem::exists(path)) {
+  const std::optional<wire::Location> location = catalogue_.find(wishes_.stream, step);
+  if (superseded_.contains(step) || !location) {
     missed_ += run_stores_ || wishes_.latest ? 0 : 1;
     next_ = step + 1;
     return std::nullopt;
   }
   Delivery delivery{
-      files::read_step_header(path, wishes_.stream, step, [](const std::string& name) {
+      files::read_step_header(*location, wishes_.stream, step, [](const std::string& name) {
         return name.starts_with("pieces/") || name == "index/checksums";
       })};
   files::StepHeader& header = delivery.header;
   delivery.is_from_file = true;
-  delivery.table = files::read_step_rows(path, header, {share_of(header)});
+  delivery.table = files::read_step_rows(*location, header, {share_of(header)});
   if (link_ && header.began != 0) {
     header.began -= link_->clock_offset;
     header.interval_began -= link_->clock_offset;
@@ -174,7 +177,7 @@ std::optional<Delivery> Subscription::look_at_files() {
   const bool is_over = has_begun && !std::filesystem::exists(run_.live());
   std::set<uint64_t> steps;
   if (!last_files_ || !is_over) {
-    wire::ByStep<Path> paths = run_.step_files();
+    wire::ByStep<wire::Location> paths = catalogue_.steps();
     files::JournalContents journal = files::read_journal(run_.journal());
     std::vector<std::string> streams;
     for (const auto& [stream, history] : journal.histories) streams.push_back(stream);

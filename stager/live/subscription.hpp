@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "formats/wire/catalogue.hpp"
 #include "smarttap/transport/call.hpp"
 #include "stager/live/showcase.hpp"
 
@@ -66,6 +67,7 @@ class Subscription {
 
   Wishes wishes_;
   wire::RunDirectory run_;
+  wire::Catalogue catalogue_;
   uint64_t id_;
   std::optional<Link> link_;
   std::unique_ptr<KernelShelf> kernels_;  ///< Only once a file is to be filtered.

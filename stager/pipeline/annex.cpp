@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "formats/files/hdf5/openpmd_reader.hpp"
 #include "formats/files/hdf5/record_names.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "specializer/statistics.hpp"
 #include "stager/transform/index.hpp"
@@ -58,10 +58,11 @@ void add_statistics(const std::string& path, const std::vector<features::Moments
   }
 }
 
-std::optional<features::Briefing> briefing_after(const Path& path, const std::string& stream,
-                                                 uint64_t step) {
+std::optional<features::Briefing> briefing_after(const wire::Location& location,
+                                                 const std::string& stream, uint64_t step) {
   for (const Dataset& dataset :
-       files::read_step_header(path, stream, step, files::annex_under(briefing_dataset)).annex) {
+       files::read_step_header(location, stream, step, files::annex_under(briefing_dataset))
+           .annex) {
     if (dataset.path == briefing_dataset)
       return from_binary(dataset.bytes).get<features::Briefing>();
   }
@@ -114,8 +115,8 @@ void attach_annex(const Tally& tally, const Findings& findings, files::StepHeade
   }
 }
 
-features::Briefing recall(const std::map<uint64_t, Path>& earlier, const std::string& stream,
-                          uint64_t step) {
+features::Briefing recall(const std::map<uint64_t, wire::Location>& earlier,
+                          const std::string& stream, uint64_t step) {
   std::optional<features::Briefing> latest;
   std::vector<features::IdSet> ids;
   for (auto file = earlier.rbegin(); file != earlier.rend(); ++file) {

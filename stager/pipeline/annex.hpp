@@ -2,6 +2,7 @@
 // next step. docs/formats.md describes the datasets.
 #pragma once
 
+#include "formats/wire/catalogue.hpp"
 #include "stager/pipeline/deliberation.hpp"
 
 namespace jitstager::stager {
@@ -14,7 +15,7 @@ void add_tag(const std::string& path, std::span<const features::Tag> blocks,
 
 /// The briefing for `step`, from the files of the steps before it. A file that cannot be read is
 /// warned of and counts as a gap. It uses HDF5.
-features::Briefing recall(const std::map<uint64_t, Path>& earlier, const std::string& stream,
-                          uint64_t step);
+features::Briefing recall(const std::map<uint64_t, wire::Location>& earlier,
+                          const std::string& stream, uint64_t step);
 
 }  // namespace jitstager::stager

@@ -31,6 +31,8 @@ bool was_cooked(const Tally& tally) {
 
 }  // namespace
 
+JITSTAGER_DEFINE_JSON(Findings, briefing, features, rounds, bytes_moved, steer_faults)
+
 Deliberation::Deliberation(Tally tally, wire::Version version, features::KnowledgePointer known,
                            const Launch& launch, KernelShelf& kernels)
     : tally_(std::move(tally)),

@@ -21,6 +21,8 @@ struct Findings {
   wire::Faults steer_faults;
 };
 
+JITSTAGER_DECLARE_JSON(Findings);
+
 /// One thread at a time uses it.
 class Deliberation {
  public:

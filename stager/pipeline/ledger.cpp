@@ -1,18 +1,24 @@
 #include "stager/pipeline/ledger.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <unistd.h>
 
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/stored_step.hpp"
+#include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/control/transforms.hpp"
 #include "stager/pipeline/annex.hpp"
+#include "stager/pipeline/custody.hpp"
 
 namespace jitstager::stager {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr double writer_patience = 10;
 
 bool holds_data(const wire::RunDirectory& run) {
   return std::ranges::any_of(posix::list_directory(run.root()), [&run](const Path& entry) {
@@ -29,7 +35,23 @@ bool is_same_snippet(wire::Operator a, const wire::Operator& b) {
   return a == b;
 }
 
+void wait_for_writers(const Path& out) {
+  const posix::File directory(out, O_RDONLY | O_DIRECTORY);
+  const double deadline = posix::steady_time() + writer_patience;
+  while (::flock(directory.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (posix::steady_time() > deadline)
+      throw UsageError("processes of another run are still writing in " + out.string());
+    ::usleep(20000);
+  }
+}
+
 }  // namespace
+
+posix::File hold_directory(const Path& out) {
+  posix::File directory(out, O_RDONLY | O_DIRECTORY);
+  ::flock(directory.descriptor(), LOCK_SH);
+  return directory;
+}
 
 void check_directory(const Launch& launch) {
   const wire::RunDirectory run(launch.out);
@@ -51,10 +73,15 @@ void check_directory(const Launch& launch) {
 }
 
 Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()) {
+  wait_for_writers(directory_.root());
+  if (fs::exists(pack_of(directory_))) pack_.emplace(directory_);
+  catalogue_.emplace(directory_, false);
   const files::JournalContents past = files::read_journal(directory_.journal());
   for (const Json& launch : past.launches) {
     launch_ = launch;
     spill_directories_.insert(launch_.taps.spill_directory);
+    if (launch_.layout == Launch::Layout::per_stager)
+      part_directories_.insert(launch_.part_directory);
     launched_before_ = true;
   }
   launch_.out = directory_.root();
@@ -67,7 +94,10 @@ Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()
     if (steps.rbegin()->second.only_streamed) after_stored_[stream] = wire::after_last(steps);
   }
   for (const auto& [hash, source] : past.kernels) kernels_.insert(hash);
-  for (const auto& [stream, steps] : directory_.step_files())
+  removed_ = past.removed;
+  for (const auto& [stream, steps] : removed_)
+    after_stored_[stream] = std::max(after_stored_[stream], wire::after_last(steps));
+  for (const auto& [stream, steps] : stored_steps())
     after_stored_[stream] = std::max(after_stored_[stream], wire::after_last(steps));
   next_steps_ = after_stored_;
   for (const auto& [stream, gaps] : past.gaps) {
@@ -89,6 +119,8 @@ void Ledger::start(Launch launch) {
   if (launch.existing != Launch::Existing::append) erase_run();
   if (launched_before_ && !launch.has_operator()) launch.operators = launch_.operators;
   const Launch previous = std::exchange(launch_, std::move(launch));
+  if (launch_.layout == Launch::Layout::per_stager)
+    part_directories_.insert(launch_.part_directory);
   rewinds_ = launch_.rewinds;
   rewound_.clear();
   for (const std::string& stream : launch_.rewinds ? streams() : std::vector<std::string>())
@@ -105,6 +137,29 @@ void Ledger::erase_run() {
   for (const auto& [stream, steps] : directory_.step_files()) {
     for (const auto& [step, path] : steps) fs::remove(path);
   }
+  erase_the_rest();
+  journal_.clear();
+  histories_.clear();
+  next_steps_.clear();
+  gaps_.clear();
+  kernels_.clear();
+  inherited_.clear();
+  superseded_.clear();
+  after_stored_.clear();
+  removed_.clear();
+  launched_before_ = false;
+}
+
+void Ledger::erase_the_rest() {
+  const std::scoped_lock lock(mutex_);
+  pack_.reset();
+  for (const Path& path : {pack_index_of(directory_), pack_of(directory_)}) fs::remove(path);
+  catalogue_.emplace(directory_, false);
+  sweep_parts();
+  for (const std::string& parts : part_directories_) {
+    for (const Path& own : posix::list_directory(directory_.root() / parts)) ::rmdir(own.c_str());
+    ::rmdir((directory_.root() / parts).c_str());
+  }
   for (const Path& spill : spill_directories()) {
     for (const auto& [stream, steps] : wire::spill_files(spill)) {
       for (const auto& [step, ranks] : steps) {
@@ -114,15 +169,6 @@ void Ledger::erase_run() {
     for (const Path& path : wire::displaced_spill_files(spill)) fs::remove(path);
     wire::tidy_spill_directory(spill);
   }
-  journal_.clear();
-  histories_.clear();
-  next_steps_.clear();
-  gaps_.clear();
-  kernels_.clear();
-  inherited_.clear();
-  superseded_.clear();
-  after_stored_.clear();
-  launched_before_ = false;
 }
 
 void Ledger::resume_operators(const Launch& previous) {
@@ -234,9 +280,10 @@ void Ledger::reinstate_operators(const std::string& stream) {
   }
 }
 
-std::map<uint64_t, Path> Ledger::standing_steps(const std::string& stream, uint64_t end) const {
-  std::map<uint64_t, Path> steps =
-      end > 0 ? directory_.step_files()[stream] : std::map<uint64_t, Path>();
+std::map<uint64_t, wire::Location> Ledger::standing_steps(const std::string& stream,
+                                                          uint64_t end) const {
+  std::map<uint64_t, wire::Location> steps =
+      end > 0 ? stored_steps()[stream] : std::map<uint64_t, wire::Location>();
   const std::scoped_lock lock(mutex_);
   std::erase_if(steps, [&](const auto& step) {
     return step.first >= end ||
@@ -260,7 +307,7 @@ bool Ledger::awaits_rewind(const std::string& stream, uint64_t step) const {
 
 void Ledger::rewind(const std::string& stream, uint64_t step, int64_t timestep) {
   if (!awaits_rewind(stream, step)) return;
-  const std::map<uint64_t, Path> steps = standing_steps(stream, step);
+  const std::map<uint64_t, wire::Location> steps = standing_steps(stream, step);
   std::set<uint64_t> overtaken;
   int64_t later = INT64_MAX;
   for (auto file = steps.rbegin(); file != steps.rend(); ++file) {
@@ -407,9 +454,50 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
   return header;
 }
 
+uint64_t Ledger::claim_room(uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (!pack_) pack_.emplace(directory_);
+  return pack_->claim(bytes);
+}
+
+wire::ByStep<wire::Location> Ledger::stored_steps() const {
+  // Not our own catalogue, whose lock the main thread would then wait for while a directory is
+  // listed.
+  return wire::Catalogue(directory_, false).steps();
+}
+
+std::optional<wire::Location> Ledger::locate(const std::string& stream, uint64_t step) const {
+  const std::scoped_lock lock(mutex_);
+  return catalogue_->find(stream, step);
+}
+
+void Ledger::note_removal(const std::vector<files::StepSummary>& steps) {
+  if (!steps.empty()) journal_.add_removal(steps);
+  const std::scoped_lock lock(mutex_);
+  for (const files::StepSummary& step : steps) removed_[step.stream][step.step] = step.timestep;
+}
+
+bool Ledger::was_removed(const std::string& stream, uint64_t step, int64_t timestep) const {
+  const std::scoped_lock lock(mutex_);
+  return removed_.contains(stream) && removed_.at(stream).contains(step) &&
+         removed_.at(stream).at(step) == timestep;
+}
+
+std::set<std::string> Ledger::part_directories() const {
+  const std::scoped_lock lock(mutex_);
+  return part_directories_;
+}
+
+void Ledger::sweep_parts() const {
+  for (const std::string& parts : part_directories()) Custodian(directory_).sweep(parts);
+}
+
 void Ledger::note_stored(const files::StepSummary& summary) {
   {
     const std::scoped_lock lock(mutex_);
+    if (summary.pack_offset)
+      pack_->enter({summary.stream, summary.step, *summary.pack_offset, summary.bytes_stored});
+    if (summary.derived_from.empty()) note_transforms(summary);
     for (auto* ends : {&next_steps_, &after_stored_})
       (*ends)[summary.stream] = std::max((*ends)[summary.stream], summary.step + 1);
     if (!summary.derived_from.empty() && summary.faults.count > 0) {
@@ -425,8 +513,9 @@ void Ledger::note_stored(const files::StepSummary& summary) {
 }
 
 void Ledger::note_transforms(const files::StepSummary& summary) {
-  const std::scoped_lock lock(mutex_);
-  if (summary.records_out > 0)
+  const bool has_transforms =
+      !version_at(history_of(summary.stream), summary.step).op.transforms.empty();
+  if (has_transforms && summary.records_out > 0)
     (summary.untransformed.empty() ? transformed_ : refused_transforms_) = true;
   if (summary.untransformed.empty()) return;
   warn_once(

@@ -10,19 +10,24 @@
 #include "formats/files/journal.hpp"
 #include "formats/files/step_header.hpp"
 #include "stager/control/launch.hpp"
-#include "stager/pipeline/deliberation.hpp"
+#include "stager/pipeline/pack_space.hpp"
+#include "stager/pipeline/registry.hpp"
 
 namespace jitstager::stager {
 
 /// Throws UsageError unless a launch may use its directory. Changes nothing.
 void check_directory(const Launch& launch);
 
+/// Whoever writes steps holds the run's directory, so that a new owner waits for what is left of a
+/// killed job to end.
+posix::File hold_directory(const Path& out);
+
 /// Thread-safe.
-class Ledger {
+class Ledger : public Registry {
  public:
   /// Locks the directory, which must exist, and carries on from its last launch, if any.
   explicit Ledger(const Path& out);
-  ~Ledger();
+  ~Ledger() override;
 
   /// Empties the directory or appends to it, as the launch says, and journals the launch.
   void start(Launch launch);
@@ -60,11 +65,22 @@ class Ledger {
   /// The briefing for a step, from the files of those before it. It uses HDF5.
   features::Briefing recall(const std::string& stream, uint64_t step) const;
 
-  /// The header to store the step with; nothing if it has been journalled as a gap instead.
-  std::optional<files::StepHeader> review(const Tally& tally, const Findings& findings);
-  void note_stored(const files::StepSummary& summary);
-  /// For a step whose operator has transforms.
-  void note_transforms(const files::StepSummary& summary);
+  std::optional<files::StepHeader> review(const Tally& tally, const Findings& findings) override;
+  uint64_t claim_room(uint64_t bytes) override;
+  void note_stored(const files::StepSummary& summary) override;
+
+  wire::ByStep<wire::Location> stored_steps() const;
+  std::optional<wire::Location> locate(const std::string& stream, uint64_t step) const;
+  /// Before the steps go.
+  void note_removal(const std::vector<files::StepSummary>& steps);
+  bool was_removed(const std::string& stream, uint64_t step, int64_t timestep) const;
+  /// Those of all launches, as in StepSummary.
+  std::set<std::string> part_directories() const;
+  /// Those of them that this host can reach.
+  void sweep_parts() const;
+  /// All that the run has written but its step files and journal.
+  void erase_the_rest();
+
   /// Journals the gap, unless it already is.
   void note_gap(const files::Gap& gap);
 
@@ -74,10 +90,11 @@ class Ledger {
 
  private:
   void erase_run();
+  void note_transforms(const files::StepSummary& summary);
   void resume_operators(const Launch& previous);
   void record_version(const std::string& stream, const wire::Version& version);
   /// The files of the steps before `end` that are not superseded.
-  std::map<uint64_t, Path> standing_steps(const std::string& stream, uint64_t end) const;
+  std::map<uint64_t, wire::Location> standing_steps(const std::string& stream, uint64_t end) const;
   wire::History& history_of(const std::string& stream);
   void warn_of_arrays(const Tally& tally, const wire::Version& version, const std::string& step);
   void warn_once(const std::string& topic, const std::string& message);
@@ -86,6 +103,10 @@ class Ledger {
   files::Journal journal_;
   mutable std::recursive_mutex mutex_;
   Launch launch_;
+  mutable std::optional<wire::Catalogue> catalogue_;
+  std::optional<PackSpace> pack_;
+  wire::ByStep<int64_t> removed_;
+  std::set<std::string> part_directories_;
   std::set<std::string> spill_directories_{""};
   std::map<std::string, wire::History> histories_;
   std::map<std::string, wire::History> inherited_;  ///< As they were before this launch.

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "stager/pipeline/errand.hpp"
 #include "stager/pipeline/storer.hpp"
 #include "stager/pipeline/whole_step.hpp"
 
@@ -14,16 +15,21 @@ namespace {
 
 using RankFiles = std::map<uint32_t, Path>;
 
+Launch for_recovery(Launch launch) {
+  // What taps have spilled has reached no subscriber, so it is stored even under --no-store.
+  launch.stores = true;
+  // This host may be none of the stagers'.
+  if (launch.layout == Launch::Layout::per_stager) launch.layout = Launch::Layout::steps;
+  return launch;
+}
+
 class Recoverer {
  public:
   Recoverer(Ledger& ledger, KernelShelf& kernels)
       : ledger_(ledger),
         kernels_(kernels),
-        launch_(ledger.launch()),
-        storer_(launch_, kernels, &ledger) {
-    // What taps have spilled has reached no subscriber, so it is stored even under --no-store.
-    launch_.stores = true;
-  }
+        launch_(for_recovery(ledger.launch())),
+        storer_(launch_, kernels, &ledger) {}
 
   const Recovery& result() const { return result_; }
 
@@ -39,6 +45,18 @@ class Recoverer {
                           "no rank spilled it; it was in the taps' memory when they ended"});
       if (!recover_step(stream, step, files, stops_at_a_hole && step == expected)) return;
       expected = std::max(expected, step + 1);
+    }
+  }
+
+  void keep_last() {
+    Team alone;
+    for (const std::string& stream :
+         launch_.keep_last > 0 ? stored_streams_ : std::set<std::string>()) {
+      try {
+        run_errand(alone, {Errand::Kind::trim, {{stream, {}}}}, launch_, &ledger_);
+      } catch (const Error& error) {
+        warn(std::string("--keep-last: ") + error.what());
+      }
     }
   }
 
@@ -111,6 +129,10 @@ class Recoverer {
       return true;
     }
     const wire::Frame& first = blocks.front().frame;
+    if (ledger_.was_removed(stream, step, first.info.timestep)) {
+      remove(files);
+      return true;
+    }
     if (may_wait && files.size() != first.ranks) return false;
     if (!is_whole(files, first)) return true;
     if (std::ranges::any_of(blocks,
@@ -142,9 +164,9 @@ class Recoverer {
   }
 
   std::optional<files::StepSummary> summary_of(const std::string& stream, uint64_t step) const {
-    const Path path = ledger_.directory().step_file(stream, step);
-    if (!std::filesystem::exists(path)) return std::nullopt;
-    return files::read_step_header(path, stream, step, files::no_annex).summary;
+    const std::optional<wire::Location> location = ledger_.locate(stream, step);
+    if (!location) return std::nullopt;
+    return files::read_step_header(*location, stream, step, files::no_annex).summary;
   }
 
   /// Returns whether its spill files may go.
@@ -159,6 +181,7 @@ class Recoverer {
                     {tally, step.findings, {0, tally.summary.records_out}})
              .empty()) {
       ++result_.stored;
+      stored_streams_.insert(tally.summary.stream);
       return true;
     }
     const bool is_meant = tally.problem.empty() || tally.is_shed;
@@ -177,6 +200,7 @@ class Recoverer {
   std::vector<Path> displaced_;  ///< Spill files under a number that another step is stored with.
   std::map<std::string, features::KnowledgePointer> known_;  ///< By stream.
   ProgressLine progress_;
+  std::set<std::string> stored_streams_;
   Recovery result_;
 };
 
@@ -204,6 +228,7 @@ Recovery recover(Ledger& ledger, KernelShelf& kernels, const RecoveryScope& scop
       std::ranges::move(wire::displaced_spill_files(directory), std::back_inserter(displaced));
     recoverer.recover_displaced(std::move(displaced), scope.stream);
   }
+  recoverer.keep_last();
   for (const Path& directory : directories) wire::tidy_spill_directory(directory);
   return recoverer.result();
 }

@@ -1,61 +1,64 @@
 #include "stager/pipeline/step_sink.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
+
+#include "formats/files/checksum.hpp"
+#include "formats/files/packed_step.hpp"
+#include "formats/wire/catalogue.hpp"
+
+namespace jitstager::files {
+JITSTAGER_DEFINE_JSON(Piece, column, first_row, is_chunk, bytes)
+}  // namespace jitstager::files
 
 namespace jitstager::stager {
 namespace {
 
-class FileWriter : public StepSink::Writer {
- public:
-  FileWriter(const Path& path, Reservation reservation, files::Compression compression)
-      : file_(path, O_WRONLY), reservation_(std::move(reservation)), compression_(compression) {}
+using files::Compression;
 
-  std::vector<files::Piece> write_rows(uint64_t first_row,
-                                       const std::vector<wire::Table>& tables) override {
-    if (compression_ != files::Compression::none && !tables.empty())
-      return files::compress_rows(concatenate(tables), first_row, reservation_.rows, compression_);
-    files::fill_step_file(file_, reservation_.offsets, first_row, tables);
-    return {};
-  }
+uint64_t rows_of(const Product& product, uint32_t stager) {
+  return product.first_rows[stager + 1] - product.first_rows[stager];
+}
 
-  void write_cells(size_t array, uint64_t offset, std::string_view bytes) override {
-    file_.write_at(reservation_.offsets.arrays.at(array) + offset, bytes);
-  }
-
-  void sync() override { file_.sync(); }
-
- private:
-  posix::File file_;
-  Reservation reservation_;
-  files::Compression compression_;
-};
+/// Returns the compressed pieces, which only HDF5 can write.
+std::vector<files::Piece> fill(const posix::File& file, const files::Offsets& offsets,
+                               const files::StepHeader& header, uint64_t first_row,
+                               const std::vector<wire::Table>& tables) {
+  if (header.storage.compression != Compression::none && !tables.empty())
+    return compress_rows(concatenate(tables), first_row, header.summary.records_out,
+                         header.storage.compression);
+  fill_step_file(file, offsets, first_row, tables);
+  return {};
+}
 
 class StepFiles : public StepSink {
  public:
-  StepFiles(wire::RunDirectory run, files::Compression compression)
-      : run_(std::move(run)), compression_(compression) {}
+  explicit StepFiles(const Launch& launch) : launch_(launch), run_(launch.out) {}
 
-  Reservation reserve(const files::StepHeader& header, bool is_final) override {
-    Reservation reservation{header.summary.stream, header.summary.step, header.summary.records_out};
-    reservation.is_final = is_final && compression_ == files::Compression::none;
+  Reservation reserve(Product& product, bool is_final) override {
+    const files::StepHeader& header = product.header;
+    Reservation reservation{header.summary.stream, header.summary.step};
+    reservation.is_final = is_final && header.storage.compression == Compression::none;
     reservation.offsets = create_step_file(unfinished(reservation), header, reservation.is_final);
     return reservation;
   }
 
-  std::unique_ptr<Writer> open(const Reservation& reservation) override {
-    return std::make_unique<FileWriter>(unfinished(reservation), reservation, compression_);
+  Receipt write(const Reservation& reservation, const Product& product, uint32_t stager,
+                bool syncs_anyway) override {
+    return write_rows(reservation, product.header, product.first_rows[stager], product.tables,
+                      stager, syncs_anyway);
   }
 
   files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
-                            const std::vector<files::Piece>& pieces) override {
+                            const Receipt& all) override {
     const Path path = unfinished(reservation);
     const files::Offsets& offsets = reservation.offsets;
-    if (!reservation.is_final) finish_step_file(path, header, offsets, pieces);
+    if (!reservation.is_final) finish_step_file(path, header, offsets, all.pieces);
     files::StepSummary summary = header.summary;
-    summary.bytes_stored = std::filesystem::file_size(path);
+    summary.bytes_stored = std::filesystem::file_size(path) + all.bytes_apart;
     files::Seal::Extents values;
     for (size_t c = 0; c < offsets.columns.size(); ++c)
-      values.emplace_back(offsets.columns[c], reservation.rows * width(header.schema[c].type));
+      values.emplace_back(offsets.columns[c], summary.records_out * width(header.schema[c].type));
     for (size_t a = 0; a < offsets.arrays.size(); ++a)
       values.emplace_back(offsets.arrays[a], summary.arrays[a].bytes());
     summary.seal = files::Seal::of(path, std::move(values));
@@ -63,8 +66,24 @@ class StepFiles : public StepSink {
     return summary;
   }
 
-  void abandon(const Reservation& reservation) override {
-    std::filesystem::remove(unfinished(reservation));
+  void abandon(const Reservation& reservation, uint32_t stager) override {
+    std::error_code ignored;
+    if (stager == 0) std::filesystem::remove(unfinished(reservation), ignored);
+  }
+
+ protected:
+  const Launch& launch() const { return launch_; }
+  const wire::RunDirectory& run() const { return run_; }
+
+  Receipt write_rows(const Reservation& reservation, const files::StepHeader& header,
+                     uint64_t first_row, const std::vector<wire::Table>& tables, uint32_t stager,
+                     bool syncs_anyway) const {
+    if (tables.empty() && !syncs_anyway && stager != 0) return {};
+    const posix::File file = open_unfinished(launch_, reservation);
+    Receipt receipt{fill(file, reservation.offsets, header, first_row, tables)};
+    // Stager 0's sync, here or as it finishes the file, also covers what it wrote to reserve it.
+    if (reservation.is_final || stager != 0) file.sync();
+    return receipt;
   }
 
  private:
@@ -72,16 +91,143 @@ class StepFiles : public StepSink {
     return run_.unfinished_step_file(reservation.stream, reservation.step);
   }
 
+  const Launch& launch_;
   wire::RunDirectory run_;
-  files::Compression compression_;
+};
+
+/// A part is itself a step file, of one stager's rows. It counts only once the step's own file is
+/// there.
+class Parts : public StepFiles {
+ public:
+  using StepFiles::StepFiles;
+
+  Reservation reserve(Product& product, bool is_final) override {
+    files::StepSummary& summary = product.header.summary;
+    summary.part_directory = launch().part_directory;
+    for (uint32_t stager = 0; stager + 1 < product.first_rows.size(); ++stager) {
+      if (rows_of(product, stager) > 0) summary.parts.push_back({stager, rows_of(product, stager)});
+    }
+    return StepFiles::reserve(product, is_final);
+  }
+
+  Receipt write(const Reservation& reservation, const Product& product, uint32_t stager,
+                bool syncs_anyway) override {
+    Receipt receipt = write_rows(reservation, product.header, 0, {}, stager, syncs_anyway);
+    if (rows_of(product, stager) == 0) return receipt;
+    files::StepHeader header = product.header;
+    header.annex.clear();
+    header.summary.parts.clear();
+    header.summary.arrays.clear();
+    header.summary.records_out = rows_of(product, stager);
+    header.checksums.clear();
+    for (size_t c = 0; c < header.schema.size(); ++c) {
+      files::Checksum checksum;
+      for (const wire::Table& table : product.tables)
+        checksum.append(files::Checksum::of(table, c));
+      header.checksums.push_back(checksum.value);
+    }
+    const Path path = part_of(reservation, stager);
+    make_directory_durably(path.parent_path());
+    const bool is_final = header.storage.compression == Compression::none;
+    const files::Offsets offsets = create_step_file(path, header, is_final);
+    const posix::File file(path, O_WRONLY);
+    const std::vector<files::Piece> pieces = fill(file, offsets, header, 0, product.tables);
+    is_final ? file.sync() : finish_step_file(path, header, offsets, pieces);
+    posix::File(path.parent_path(), O_RDONLY | O_DIRECTORY).sync();
+    receipt.bytes_apart = file.size();
+    return receipt;
+  }
+
+  void abandon(const Reservation& reservation, uint32_t stager) override {
+    StepFiles::abandon(reservation, stager);
+    ::unlink(part_of(reservation, stager).c_str());
+  }
+
+ private:
+  static void make_directory_durably(const Path& directory) {
+    if (std::filesystem::is_directory(directory)) return;
+    make_directory_durably(directory.parent_path());
+    std::filesystem::create_directory(directory);
+    posix::File(directory.parent_path(), O_RDONLY | O_DIRECTORY).sync();
+  }
+
+  Path part_of(const Reservation& reservation, uint32_t stager) const {
+    return run().root() / files::part_name({.stream = reservation.stream,
+                                            .step = reservation.step,
+                                            .part_directory = launch().part_directory},
+                                           stager);
+  }
+};
+
+class Pack : public StepFiles {
+ public:
+  Pack(const Launch& launch, std::function<uint64_t(uint64_t)> claim_room)
+      : StepFiles(launch), claim_room_(std::move(claim_room)) {}
+
+  Reservation reserve(Product& product, bool is_final) override {
+    if (!is_final) return StepFiles::reserve(product, is_final);
+    const files::SpanPlan plan(product.header, product.first_rows);
+    const uint64_t start = claim_room_(plan.size());
+    plan.write_header(pack(), start, launch().writing);
+    Reservation reservation{
+        product.header.summary.stream, product.header.summary.step, {}, true, {start}};
+    for (const uint64_t offset : plan.offsets()) reservation.extents.push_back(start + offset);
+    return reservation;
+  }
+
+  Receipt write(const Reservation& reservation, const Product& product, uint32_t stager,
+                bool syncs_anyway) override {
+    if (reservation.extents.empty())
+      return StepFiles::write(reservation, product, stager, syncs_anyway);
+    const bool has_rows = rows_of(product, stager) > 0;
+    if (has_rows) {
+      write_packed_rows(pack(), reservation.extents[stager + 1], reservation.step,
+                        product.first_rows[stager], product.tables, launch().writing);
+    }
+    if (has_rows || stager == 0) pack().sync();
+    return {};
+  }
+
+  files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
+                            const Receipt& all) override {
+    if (reservation.extents.empty()) return StepFiles::commit(header, reservation, all);
+    files::StepSummary summary = header.summary;
+    summary.pack_offset = reservation.extents.front();
+    summary.bytes_stored = reservation.extents.back() - reservation.extents.front();
+    return summary;
+  }
+
+ private:
+  const posix::File& pack() {
+    if (!pack_) pack_ = posix::File(pack_of(run()), O_RDWR);
+    return pack_;
+  }
+
+  std::function<uint64_t(uint64_t)> claim_room_;
+  posix::File pack_;
 };
 
 }  // namespace
 
-JITSTAGER_DEFINE_JSON(Reservation, stream, step, rows, offsets, is_final)
+JITSTAGER_DEFINE_JSON(Reservation, stream, step, offsets, is_final, extents)
+JITSTAGER_DEFINE_JSON(Receipt, pieces, bytes_apart)
 
-std::unique_ptr<StepSink> make_step_files(wire::RunDirectory run, files::Compression compression) {
-  return std::make_unique<StepFiles>(std::move(run), compression);
+posix::File open_unfinished(const Launch& launch, const Reservation& reservation) {
+  return {wire::RunDirectory(launch.out).unfinished_step_file(reservation.stream, reservation.step),
+          O_WRONLY};
+}
+
+std::unique_ptr<StepSink> make_step_files(const Launch& launch) {
+  return std::make_unique<StepFiles>(launch);
+}
+
+std::unique_ptr<StepSink> make_parts(const Launch& launch) {
+  return std::make_unique<Parts>(launch);
+}
+
+std::unique_ptr<StepSink> make_pack(const Launch& launch,
+                                    std::function<uint64_t(uint64_t)> claim_room) {
+  return std::make_unique<Pack>(launch, std::move(claim_room));
 }
 
 }  // namespace jitstager::stager

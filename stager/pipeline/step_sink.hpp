@@ -5,49 +5,64 @@
 
 #include "formats/files/hdf5/step_writer.hpp"
 #include "formats/wire/run_directory.hpp"
+#include "stager/control/launch.hpp"
 
 namespace jitstager::stager {
+
+/// A stream's step as it goes to storage, with one stager's rows of it.
+struct Product {
+  files::StepHeader header;
+  std::vector<uint64_t> first_rows;  ///< Of each stager, and then the end.
+  std::vector<wire::Table> tables;
+};
 
 /// What the stagers need to know to write their shares of a step.
 struct Reservation {
   std::string stream;
   uint64_t step = 0;
-  uint64_t rows = 0;
   files::Offsets offsets;
   bool is_final = false;  ///< The header has been written, and only values are missing.
+  std::vector<uint64_t>
+      extents;  ///< In a pack: the span's start, each stager's extent, and its end.
 };
 
 JITSTAGER_DECLARE_JSON(Reservation);
 
+/// What a stager's writing leaves for stager 0.
+struct Receipt {
+  std::vector<files::Piece> pieces;  ///< To write for it.
+  uint64_t bytes_apart = 0;          ///< In a part of its own.
+};
+
+JITSTAGER_DECLARE_JSON(Receipt);
+
 /// One thread at a time uses a sink.
 class StepSink {
  public:
-  /// One stager's way into a reserved step.
-  class Writer {
-   public:
-    virtual ~Writer() = default;
-    /// Returns what stager 0 must write for it.
-    virtual std::vector<files::Piece> write_rows(uint64_t first_row,
-                                                 const std::vector<wire::Table>& tables) = 0;
-    /// `offset` counts bytes from the array's first cell.
-    virtual void write_cells(size_t array, uint64_t offset, std::string_view bytes) = 0;
-    /// Covers all that this host has written of the step.
-    virtual void sync() = 0;
-  };
-
   virtual ~StepSink() = default;
 
   /// On stager 0. Unless the header `is_final`, its checksums and annex may yet change.
-  virtual Reservation reserve(const files::StepHeader& header, bool is_final) = 0;
-  virtual std::unique_ptr<Writer> open(const Reservation& reservation) = 0;
+  virtual Reservation reserve(Product& product, bool is_final) = 0;
+  /// On every stager. It syncs too, and with `syncs_anyway` even if it has no rows left to write.
+  virtual Receipt write(const Reservation& reservation, const Product& product, uint32_t stager,
+                        bool syncs_anyway) = 0;
   /// On stager 0, once all have written. The step then survives any kill. Returns its summary,
   /// with the size and seal of what is stored.
   virtual files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
-                                    const std::vector<files::Piece>& pieces) = 0;
-  virtual void abandon(const Reservation& reservation) = 0;
+                                    const Receipt& all) = 0;
+  /// Undoes what this stager has done for a step that is not committed.
+  virtual void abandon(const Reservation& reservation, uint32_t stager) = 0;
 };
 
+/// The file that a reserved step's arrays go to, and its rows where they are written as they come.
+posix::File open_unfinished(const Launch& launch, const Reservation& reservation);
+
 /// One openPMD file for each step.
-std::unique_ptr<StepSink> make_step_files(wire::RunDirectory run, files::Compression compression);
+std::unique_ptr<StepSink> make_step_files(const Launch& launch);
+/// The same, but it only presents the parts that the stagers write for themselves.
+std::unique_ptr<StepSink> make_parts(const Launch& launch);
+/// Steps that have arrays still get files. `claim_room` is as in Registry.
+std::unique_ptr<StepSink> make_pack(const Launch& launch,
+                                    std::function<uint64_t(uint64_t)> claim_room);
 
 }  // namespace jitstager::stager

@@ -6,12 +6,9 @@
 #include "formats/posix/error.hpp"
 #include "stager/compactor/flush.hpp"
 #include "stager/pipeline/annex.hpp"
+#include "stager/pipeline/ledger.hpp"
 #include "stager/pipeline/pair_kernel.hpp"
 #include "stager/transform/chain.hpp"
-
-namespace jitstager::files {
-JITSTAGER_DEFINE_JSON(Piece, column, first_row, is_chunk, bytes)
-}  // namespace jitstager::files
 
 namespace jitstager::stager {
 namespace {
@@ -27,12 +24,12 @@ struct Plan {
 JITSTAGER_DEFINE_JSON(Plan, header, input, first_rows, is_watched)
 
 struct Written {
-  std::vector<std::vector<files::Piece>> pieces;  ///< By product.
+  std::vector<Receipt> receipts;  ///< By product.
   double cpu = 0;
   uint64_t bytes_stolen = 0;
 };
 
-JITSTAGER_DEFINE_JSON(Written, pieces, cpu, bytes_stolen)
+JITSTAGER_DEFINE_JSON(Written, receipts, cpu, bytes_stolen)
 
 /// Makes `table` this stager's rows of the product.
 void take_rows(Team& team, const wire::Table& table, Product& product) {
@@ -71,24 +68,31 @@ Product bonds_of(Team& team, const files::StepHeader& atoms, const wire::Table& 
 
 }  // namespace
 
-Storer::Storer(const Launch& launch, KernelShelf& kernels, Ledger* ledger, Show show)
+Storer::Storer(const Launch& launch, KernelShelf& kernels, Registry* registry, Show show)
     : launch_(launch),
       kernels_(kernels),
-      ledger_(ledger),
+      registry_(registry),
+      directory_(hold_directory(launch.out)),
       show_(std::move(show)),
-      sink_(make_step_files(wire::RunDirectory(launch.out), launch.storage.compression)),
+      sink_(launch.layout == Launch::Layout::steps ? make_step_files(launch)
+            : launch.layout == Launch::Layout::per_stager
+                ? make_parts(launch)
+                : make_pack(launch, std::bind_front(&Registry::claim_room, registry))),
       cpu_reported_(posix::cpu_time()) {}
 
 std::vector<files::StepSummary> Storer::store(Team& team, const Holdings& holdings,
                                               const Charge& charge) {
+  if (holdings.write_failure && *holdings.write_failure)
+    std::rethrow_exception(*holdings.write_failure);
   std::optional<Plan> plan;
   std::vector<files::Dataset> annex;
-  if (auto header = team.leads() ? ledger_->review(charge.tally, charge.findings) : std::nullopt) {
+  if (auto header =
+          team.leads() ? registry_->review(charge.tally, charge.findings) : std::nullopt) {
     annex = std::exchange(header->annex, {});
     plan = {*header, charge.tally.input, charge.first_rows, charge.is_watched && !charge.early};
   }
   plan = team.broadcast(std::move(plan));
-  if (!plan && charge.early) sink_->abandon(*charge.early);
+  if (!plan && charge.early) sink_->abandon(*charge.early, 0);
   if (!plan) return {};
 
   std::vector<Product> products{{plan->header, plan->first_rows, holdings.tables}};
@@ -105,13 +109,11 @@ std::vector<files::StepSummary> Storer::store(Team& team, const Holdings& holdin
     show_(shown);
   }
 
-  std::vector<files::StepSummary> summaries = write(team, products, holdings, charge);
+  std::vector<files::StepSummary> summaries = write_and_commit(team, products, holdings, charge);
   for (files::StepSummary& summary : summaries) {
     summary.timing->transformed = transformed;
-    ledger_->note_stored(summary);
+    registry_->note_stored(summary);
   }
-  if (team.leads() && (has_transforms || !summaries.back().untransformed.empty()))
-    ledger_->note_transforms(summaries.back());
   return summaries;
 }
 
@@ -159,7 +161,7 @@ void Storer::transform_step(Team& team, const wire::Schema& input, std::vector<P
   }
 }
 
-void Storer::write_arrays(Team& team, const Holdings& holdings, StepSink::Writer& writer,
+void Storer::write_arrays(Team& team, const Holdings& holdings, const Reservation& reservation,
                           files::StepHeader& header) const {
   std::vector<grid::Array>& arrays = header.summary.arrays;
   FlushOptions options{!launch_.compactor_without.contains("buffering"),
@@ -176,60 +178,89 @@ void Storer::write_arrays(Team& team, const Holdings& holdings, StepSink::Writer
     }
   }
   static const QueuedWrites none;
+  const posix::File file = open_unfinished(launch_, reservation);
   const Flushed flushed =
       flush_arrays(team, arrays, holdings.writes ? *holdings.writes : none, options,
-                   std::bind_front(&StepSink::Writer::write_cells, &writer));
+                   [&](size_t array, uint64_t offset, std::string_view bytes) {
+                     file.write_at(reservation.offsets.arrays.at(array) + offset, bytes);
+                   });
   for (size_t a = 0; a < arrays.size(); ++a) arrays[a].checksum = flushed.checksums[a];
   for (const auto& [name, tiles] : flushed.tags)
     add_tag("tags/meshes/" + name + "/", tiles, header.annex);
   header.summary.compaction = flushed.counts;
 }
 
-std::vector<files::StepSummary> Storer::write(Team& team, std::vector<Product>& products,
-                                              const Holdings& holdings, const Charge& charge) {
-  std::vector<Reservation> reservations;
-  for (size_t p = 0; team.leads() && launch_.stores && p < products.size(); ++p)
-    reservations.push_back(
-        charge.early
-            ? *charge.early
-            : sink_->reserve(products[p].header, products[p].header.summary.arrays.empty()));
-  reservations = team.broadcast(std::move(reservations));
-
+std::vector<Receipt> Storer::write(Team& team, std::vector<Product>& products,
+                                   const std::vector<Reservation>& reservations,
+                                   const Holdings& holdings, double& cpu) {
   Written own;
   for (size_t p = 0; p < reservations.size(); ++p) {
-    Product& product = products[p];
-    const bool has_arrays = !product.header.summary.arrays.empty();
-    own.pieces.emplace_back();
-    // The leader's sync also covers what it wrote to reserve the step.
-    if (product.tables.empty() && !has_arrays && !holdings.has_written && !team.leads()) continue;
-    const auto writer = sink_->open(reservations[p]);
-    own.pieces[p] = writer->write_rows(product.first_rows[team.rank()], product.tables);
-    if (has_arrays) write_arrays(team, holdings, *writer, product.header);
-    if (reservations[p].is_final || !team.leads()) writer->sync();
+    const bool has_arrays = !products[p].header.summary.arrays.empty();
+    if (has_arrays) write_arrays(team, holdings, reservations[p], products[p].header);
+    own.receipts.push_back(sink_->write(reservations[p], products[p], team.rank(),
+                                        has_arrays || holdings.has_written));
   }
-  const double cpu = posix::cpu_time();
-  own.cpu = cpu - std::exchange(cpu_reported_, cpu);
+  const double now = posix::cpu_time();
+  own.cpu = now - std::exchange(cpu_reported_, now);
   own.bytes_stolen = holdings.bytes_stolen();
-  std::vector<Written> all = team.gather(std::move(own));
-
-  std::vector<files::StepSummary> summaries;
-  for (size_t p = 0; team.leads() && p < products.size(); ++p) {
-    std::vector<files::Piece> pieces;
-    double stager_cpu = 0;
-    for (Written& theirs : all) {
-      if (launch_.stores) std::ranges::move(theirs.pieces[p], std::back_inserter(pieces));
-      if (p + 1 < products.size()) continue;
-      stager_cpu += theirs.cpu;
-      if (theirs.bytes_stolen > 0)
-        products[p].header.summary.compaction["bytes_stolen"] += theirs.bytes_stolen;
+  Written all = team.reduce(std::move(own), [](Written& ours, Written theirs) {
+    for (size_t p = 0; p < ours.receipts.size(); ++p) {
+      std::ranges::move(theirs.receipts[p].pieces, std::back_inserter(ours.receipts[p].pieces));
+      ours.receipts[p].bytes_apart += theirs.receipts[p].bytes_apart;
     }
-    files::StepSummary& summary = summaries.emplace_back(
-        launch_.stores ? sink_->commit(products[p].header, reservations[p], pieces)
-                       : products[p].header.summary);
-    summary.only_streamed = !launch_.stores;
-    summary.timing = charge.tally.timing_at(posix::wall_time());
-    summary.timing->stager_cpu = stager_cpu;
+    ours.cpu += theirs.cpu;
+    ours.bytes_stolen += theirs.bytes_stolen;
+  });
+  if (all.bytes_stolen > 0)
+    products.back().header.summary.compaction["bytes_stolen"] = all.bytes_stolen;
+  cpu = all.cpu;
+  return std::move(all.receipts);
+}
+
+std::vector<files::StepSummary> Storer::write_and_commit(Team& team, std::vector<Product>& products,
+                                                         const Holdings& holdings,
+                                                         const Charge& charge) {
+  std::vector<Reservation> reservations;
+  std::vector<files::StepSummary> summaries;
+  size_t committed = 0;
+  std::exception_ptr failure;
+  try {
+    for (size_t p = 0; team.leads() && launch_.stores && p < products.size(); ++p) {
+      reservations.push_back(
+          charge.early ? *charge.early
+                       : sink_->reserve(products[p], products[p].header.summary.arrays.empty()));
+    }
+    reservations = team.broadcast(reservations);
+    double cpu = 0;
+    const std::vector<Receipt> receipts = write(team, products, reservations, holdings, cpu);
+    try {
+      for (; team.leads() && committed < products.size(); ++committed) {
+        const files::StepHeader& header = products[committed].header;
+        files::StepSummary& summary = summaries.emplace_back(
+            launch_.stores ? sink_->commit(header, reservations[committed], receipts[committed])
+                           : header.summary);
+        summary.only_streamed = !launch_.stores;
+        summary.timing = charge.tally.timing_at(posix::wall_time());
+        summary.timing->stager_cpu = committed + 1 == products.size() ? cpu : 0;
+      }
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+      // The file may have got its name even so, and then needs its parts.
+      const Reservation& last = reservations[committed];
+      std::error_code unknown;
+      const auto status = std::filesystem::status(
+          wire::RunDirectory(launch_.out).step_file(last.stream, last.step), unknown);
+      if (is_regular_file(status) || !status_known(status)) ++committed;
+    }
+    // The leader waits until all know what it has committed, lest word of its failure come first.
+    if (launch_.layout == Launch::Layout::per_stager) committed = team.broadcast(committed);
+    if (launch_.layout == Launch::Layout::per_stager) team.gather(true);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
   }
+  for (size_t p = committed; p < reservations.size(); ++p)
+    sink_->abandon(reservations[p], team.rank());
+  if (failure) std::rethrow_exception(failure);
   return summaries;
 }
 

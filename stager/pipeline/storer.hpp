@@ -3,7 +3,7 @@
 #pragma once
 
 #include "stager/compactor/queue.hpp"
-#include "stager/pipeline/ledger.hpp"
+#include "stager/pipeline/registry.hpp"
 #include "stager/pipeline/step_sink.hpp"
 #include "stager/transform/team.hpp"
 
@@ -26,13 +26,8 @@ struct Holdings {
   std::function<uint64_t()> bytes_stolen = [] { return 0; };  ///< Since it was last asked.
   bool is_borrowed = false;  ///< They lie in taps' buffers, which are used again after the step.
   bool has_written = false;
-};
-
-/// A stream's step as it goes to storage, with one stager's rows of it.
-struct Product {
-  files::StepHeader header;
-  std::vector<uint64_t> first_rows;
-  std::vector<wire::Table> tables;
+  /// Of that writing, which the storer's own thread did.
+  std::shared_ptr<const std::exception_ptr> write_failure;
 };
 
 /// One thread uses it.
@@ -41,8 +36,8 @@ class Storer {
   /// It may keep the product, whose values nothing changes again.
   using Show = std::function<void(const Product&)>;
 
-  /// Only stager 0 has the ledger.
-  Storer(const Launch& launch, KernelShelf& kernels, Ledger* ledger, Show show = {});
+  /// Only a team's leader has the registry. The run must have its owner already.
+  Storer(const Launch& launch, KernelShelf& kernels, Registry* registry, Show show = {});
 
   StepSink& sink() { return *sink_; }
 
@@ -53,14 +48,20 @@ class Storer {
  private:
   /// Leaves the records as they are if the transforms refuse them.
   void transform_step(Team& team, const wire::Schema& input, std::vector<Product>& products);
-  void write_arrays(Team& team, const Holdings& holdings, StepSink::Writer& writer,
+  void write_arrays(Team& team, const Holdings& holdings, const Reservation& reservation,
                     files::StepHeader& header) const;
-  std::vector<files::StepSummary> write(Team& team, std::vector<Product>& products,
-                                        const Holdings& holdings, const Charge& charge);
+  /// Returns the leader's summaries. If it fails, whatever is not committed is undone everywhere.
+  std::vector<files::StepSummary> write_and_commit(Team& team, std::vector<Product>& products,
+                                                   const Holdings& holdings, const Charge& charge);
+  /// The leader gets all stagers' receipts for each product.
+  std::vector<Receipt> write(Team& team, std::vector<Product>& products,
+                             const std::vector<Reservation>& reservations, const Holdings& holdings,
+                             double& cpu);
 
   const Launch& launch_;
   KernelShelf& kernels_;
-  Ledger* ledger_;
+  Registry* registry_;
+  posix::File directory_;
   Show show_;
   std::unique_ptr<StepSink> sink_;
   double cpu_reported_;

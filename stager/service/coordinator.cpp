@@ -201,7 +201,7 @@ void Coordinator::hear(uint64_t id, Session& session, uint32_t from, const note:
     paced += tally ? 1 : 0;
     rows += tally ? tally->summary.records_out : 0;
   }
-  if (paced == counts.size() && rows > 0 &&
+  if (paced == counts.size() && rows > 0 && station_.launch.layout == Launch::Layout::steps &&
       station_.launch.storage.compression == files::Compression::none &&
       !station_.showcase.is_watched(session.stream) &&
       version_for(session, counted.step).op.transforms.empty()) {
@@ -227,11 +227,13 @@ void Coordinator::reserve_early(uint64_t id, Session& session) {
   if (!tally.problem.empty()) return station_.tell_all(note::Place{id, step});
   session.storing = true;
   station_.storing.run(
-      [&sink = station_.storer.sink(),
-       header =
-           files::StepHeader{
-               tally.summary, tally.info, {}, tally.schema, {}, station_.launch.storage}] {
-        return sink.reserve(header, false);
+      [&sink = station_.storer.sink(), product = Product{{tally.summary,
+                                                          tally.info,
+                                                          {},
+                                                          tally.schema,
+                                                          {},
+                                                          station_.launch.storage}}]() mutable {
+        return sink.reserve(product, false);
       },
       [this, id, &session, step, first_rows](std::future<Reservation> reservation) {
         try {
@@ -252,19 +254,34 @@ void Coordinator::store(uint64_t id, Session& session, Charge charge) {
   session.storing = true;
   charge.early = std::exchange(session.early, std::nullopt);
   charge.is_watched = station_.showcase.is_watched(session.stream);
-  const note::Store job{id, session.next_step, ++last_job_};
-  for (uint32_t stager = 1; stager < station_.cohort.size(); ++stager) station_.tell(stager, job);
-  shares_.at(id)->store(job, std::move(charge), [this, id, &session](auto summaries) {
-    try {
-      for (const files::StepSummary& summary : summaries.get()) {
-        last_stored_[summary.stream] = summary;
-        station_.showcase.note_settled(summary.stream, summary.step + 1);
-      }
-      settle(id, session);
-    } catch (const std::exception& error) {
-      fail(session, error.what());
-    }
-  });
+  const auto part =
+      [&storer = station_.storer, holdings = shares_.at(id)->hand_over(session.next_step),
+       charge = std::move(charge)](Team& team) { return storer.store(team, holdings, charge); };
+  station_.join_team(note::Store{id, session.next_step, ++station_.last_job}, part,
+                     [this, id, &session](auto summaries) {
+                       try {
+                         for (const files::StepSummary& summary : summaries.get()) {
+                           last_stored_[summary.stream] = summary;
+                           station_.showcase.note_settled(summary.stream, summary.step + 1);
+                         }
+                         settle(id, session);
+                         if (station_.launch.keep_last > 0) trim(session.stream);
+                       } catch (const std::exception& error) {
+                         fail(session, error.what());
+                       }
+                     });
+}
+
+void Coordinator::trim(const std::string& stream) {
+  station_.run_errand(++station_.last_job, {Errand::Kind::trim, {{stream, {}}}},
+                      [this](std::future<Json> trimmed) {
+                        try {
+                          trimmed.get();
+                        } catch (const std::exception& error) {
+                          if (!std::exchange(trim_failed_, true))
+                            warn(std::string("--keep-last: ") + error.what());
+                        }
+                      });
 }
 
 void Coordinator::settle(uint64_t id, Session& session) {

@@ -73,6 +73,7 @@ class Coordinator {
   void store(uint64_t id, Session& session, Charge charge);
   wire::Version version_for(const Session& session, uint64_t step) const;
   PlacementWish& wish_for(const std::string& stream);
+  void trim(const std::string& stream);
   void settle(uint64_t id, Session& session);
   void fail(Session& session, const std::string& cause);
   void close(uint64_t id, const Session& session);
@@ -80,7 +81,7 @@ class Coordinator {
   Station& station_;
   Ledger& ledger_;
   const Shares& shares_;
-  uint64_t last_job_ = 0;
+  bool trim_failed_ = false;
   std::map<uint64_t, Session> sessions_;
   uint64_t last_session_ = 0;
   std::map<std::string, uint64_t> last_ended_;

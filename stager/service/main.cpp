@@ -64,6 +64,11 @@ int stage(const Launch& launch) {
   });
   const std::vector<std::string> statuses = cohort->all_gather(std::to_string(own_status));
   if (const int worst = std::stoi(std::ranges::max(statuses)); worst != 0) return worst;
+  const Json part_directories = from_binary(
+      cohort->all_gather(to_binary(ledger ? ledger->part_directories() : std::set<std::string>()))
+          .front());
+  for (const Json& parts : part_directories) Custodian(wire::RunDirectory(launch.out)).sweep(parts);
+
   contact.key = cohort->all_gather(contact.key).front();
   contact.addresses = cohort->all_gather(endpoint->domain().address());
   contact.provider = endpoint->domain().provider();
@@ -75,7 +80,7 @@ int stage(const Launch& launch) {
     if (relay)
       posix::send_message(to_relay,
                           to_binary(Json::array({launch, cohort->rank(), cohort->size()})));
-    const int status = Service(station, ledger.get(), contact, relay.get()).run();
+    const int status = Service(station, contact, relay.get()).run();
     flush(*endpoint);
     return status;
   } catch (const std::exception& error) {

@@ -8,6 +8,7 @@
 
 #include "formats/features/briefing.hpp"
 #include "stager/control/schedule.hpp"
+#include "stager/pipeline/errand.hpp"
 #include "stager/pipeline/step_sink.hpp"
 #include "stager/pipeline/tally.hpp"
 
@@ -105,11 +106,17 @@ struct Place {
   uint64_t first_row = 0;
 };
 
-/// All stagers are to store the step, as one team's job.
+/// All stagers are to store the step, as one team's job. Each passes these two on to its children,
+/// so they come in one order, but may overtake other notes.
 struct Store {
   uint64_t session = 0;
   uint64_t step = 0;
   uint64_t job = 0;
+};
+
+struct RunErrand {
+  uint64_t job = 0;
+  Errand::Kind kind = Errand::Kind::inspect;
 };
 
 /// The session's oldest step is stored, or journalled as a gap.
@@ -146,9 +153,9 @@ struct Halt {
 /// Some stager is busy, so taps should keep waiting.
 struct Pulse {};
 
-using Note =
-    std::variant<Join, Began, Fenced, Counted, Tallied, Answered, Leave, Orders, Rescheduled,
-                 Briefed, Asked, Tuned, Place, Store, Settled, End, Exit, Hurry, Halt, Pulse>;
+using Note = std::variant<Join, Began, Fenced, Counted, Tallied, Answered, Leave, Orders,
+                          Rescheduled, Briefed, Asked, Tuned, Place, Store, RunErrand, Settled, End,
+                          Exit, Hurry, Halt, Pulse>;
 
 std::string encode(const Note& note);
 Note decode(std::string_view bytes);

@@ -29,8 +29,8 @@ constexpr double halting_beats = 3;
 
 }  // namespace
 
-Service::Service(Station& station, Ledger* ledger, wire::Contact contact, posix::Child* relay)
-    : station_(station), provider_(contact.provider), ledger_(ledger), relay_(relay) {
+Service::Service(Station& station, wire::Contact contact, posix::Child* relay)
+    : station_(station), provider_(contact.provider), relay_(relay) {
   commands_ = std::make_unique<CommandServer>(contact.host, contact.key,
                                               std::bind_front(&Service::answer, this));
   contact.port = commands_->port();
@@ -39,6 +39,7 @@ Service::Service(Station& station, Ledger* ledger, wire::Contact contact, posix:
     const std::scoped_lock lock(sockets_mutex_);
     sockets_.push_back(from_binary(theirs));
   }
+  Ledger* const ledger = station.ledger;
   if (ledger == nullptr) return;
   leader_ = std::make_unique<Leader>(station, *ledger, shares_);
   leader_->last_open = posix::steady_time();
@@ -48,17 +49,18 @@ Service::Service(Station& station, Ledger* ledger, wire::Contact contact, posix:
 Service::~Service() {
   station_.inbox.close();
   station_.showcase.close();
+  station_.mailbox.close();
 }
 
 Answer Service::answer(const std::string& name, const Json& arguments) {
   if (name == "fetch") return station_.showcase.answer(arguments.get<Fetch>());
   if (name == "steal") return station_.write_queue.answer(arguments);
-  if (ledger_ == nullptr) throw UsageError("only stager 0 takes that command");
+  if (station_.ledger == nullptr) throw UsageError("only stager 0 takes that command");
   if (name == "await") return {station_.showcase.answer(arguments.get<Await>())};
   if (name == "attach") {
     const std::scoped_lock lock(sockets_mutex_);
     return {{{"stagers", sockets_},
-             {"streams", ledger_->streams()},
+             {"streams", station_.ledger->streams()},
              {"stores", station_.launch.stores},
              {"clock", posix::wall_time()}}};
   }
@@ -180,8 +182,9 @@ void Service::hear_stager(uint32_t from, note::Note note) {
   } else if (const auto* place = std::get_if<note::Place>(&note)) {
     shares_.at(place->session)->place(*place);
   } else if (const auto* store = std::get_if<note::Store>(&note)) {
-    // Stager 0 hears of a failure through the team.
-    shares_.at(store->session)->store(*store, {}, [](const auto& /*summaries*/) {});
+    join_store(*store);
+  } else if (const auto* errand = std::get_if<note::RunErrand>(&note)) {
+    station_.run_errand(errand->job, {errand->kind}, [](const std::future<Json>& /*result*/) {});
   } else if (const auto* settled = std::get_if<note::Settled>(&note)) {
     shares_.at(settled->session)->settle(settled->step);
   } else if (const auto* end = std::get_if<note::End>(&note)) {
@@ -201,6 +204,19 @@ void Service::hear_stager(uint32_t from, note::Note note) {
   } else {
     leader_->coordinator.hear(from, std::move(note));
   }
+}
+
+/// Stager 0 hears of a failure through the team. A stager without taps may not know the session
+/// yet.
+void Service::join_store(const note::Store& store) {
+  const Holdings holdings =
+      shares_.contains(store.session) ? shares_[store.session]->hand_over(store.step) : Holdings();
+  station_.join_team(
+      store,
+      [&storer = station_.storer, holdings](Team& team) {
+        return storer.store(team, holdings, {});
+      },
+      [](const auto& /*summaries*/) {});
 }
 
 void Service::follow(const note::Orders& orders) {
@@ -274,6 +290,16 @@ void Service::obey(const std::shared_ptr<Command>& command) {
     status["provider"] = provider_;
     status["schedule"] = station_.scheduler.schedule().text();
     command->answer.set_value(status);
+  } else if (command->name == "errand") {
+    if (leader_->said_exit) return;  // The broken promise tells the client that the run has ended.
+    station_.run_errand(++station_.last_job, command->arguments,
+                        [command](std::future<Json> result) {
+                          try {
+                            command->answer.set_value(result.get());
+                          } catch (const std::exception&) {
+                            command->answer.set_exception(std::current_exception());
+                          }
+                        });
   } else if (command->name == "stop") {
     leader_->coordinator.halt();
     command->answer.set_value({});

@@ -8,9 +8,9 @@ namespace jitstager::stager {
 
 class Service {
  public:
-  /// Stager 0 alone has the ledger, and `contact` is what it publishes, less the port.
+  /// `contact` is what stager 0 publishes, less the port.
   /// `relay` is the process that feeds this stager from another run, if there is one.
-  Service(Station& station, Ledger* ledger, wire::Contact contact, posix::Child* relay);
+  Service(Station& station, wire::Contact contact, posix::Child* relay);
   ~Service();
 
   /// Returns the exit status.
@@ -39,6 +39,7 @@ class Service {
   bool turn(double seconds);
   void hear_tap(TapServer::Event event);
   void hear_stager(uint32_t from, note::Note note);
+  void join_store(const note::Store& store);
   void follow(const note::Orders& orders);
   void end_session(const note::End& end);
   void seat_waiting_taps();
@@ -55,7 +56,6 @@ class Service {
 
   Station& station_;
   std::string provider_;
-  Ledger* const ledger_;
   posix::Child* relay_;
   std::mutex sockets_mutex_;
   std::vector<transport::Address> sockets_;  ///< Every stager's.

@@ -261,10 +261,11 @@ void Share::write_ahead(uint64_t index, uint32_t rank) {
   // A block with a problem makes its step a gap, and may not fit the room.
   const bool fits = block.tally.problem.empty();
   station_.storing.run(
-      [&sink = station_.storer.sink(), reservation = *step.reservation, row = first_row.mapped(),
-       fits, tables = std::exchange(block.tables, {}), failure = step.write_failure] {
+      [&launch = station_.launch, reservation = *step.reservation, row = first_row.mapped(), fits,
+       tables = std::exchange(block.tables, {}), failure = step.write_failure] {
         try {
-          if (fits && !*failure) sink.open(reservation)->write_rows(row, tables);
+          if (fits && !*failure)
+            fill_step_file(open_unfinished(launch, reservation), reservation.offsets, row, tables);
         } catch (const std::exception&) {
           *failure = std::current_exception();
         }
@@ -274,33 +275,22 @@ void Share::write_ahead(uint64_t index, uint32_t rank) {
       }));
 }
 
-void Share::store(const note::Store& store, Charge charge, Stored done) {
+Holdings Share::hand_over(uint64_t index) {
   Holdings holdings;
-  std::shared_ptr<std::exception_ptr> failure;
-  if (roster_.size() > 0) {
-    Step& step = steps_.at(store.step);
-    for (auto& [rank, block] : step.cooked) {
-      std::ranges::move(std::exchange(block.tables, {}), std::back_inserter(holdings.tables));
-      holdings.is_borrowed |= roster_.at(rank).memory.has_value();
-    }
-    holdings.has_written = step.reservation.has_value();
-    holdings.writes = step.writes;
-    failure = step.write_failure;
-  }
   holdings.bytes_stolen = [&queue = station_.write_queue, stream = stream()] {
     return queue.take_stolen(stream);
   };
-  station_.storing.run(
-      [&storer = station_.storer, team = station_.team(store.job), holdings = std::move(holdings),
-       charge = std::move(charge), failure]() mutable {
-        std::vector<files::StepSummary> summaries;
-        team.run([&] {
-          if (failure && *failure) std::rethrow_exception(*failure);
-          summaries = storer.store(team, holdings, charge);
-        });
-        return summaries;
-      },
-      std::move(done));
+  if (!steps_.contains(index)) return holdings;
+  Step& step = steps_[index];
+  for (auto& [rank, block] : step.cooked) {
+    std::ranges::move(std::exchange(block.tables, {}), std::back_inserter(holdings.tables));
+    holdings.is_borrowed |= roster_.at(rank).memory.has_value();
+  }
+  holdings.writes = step.writes;
+  holdings.has_written = step.reservation.has_value();
+  holdings.write_failure = step.write_failure;
+  step.first_rows.clear();
+  return holdings;
 }
 
 void Share::settle(uint64_t step) {

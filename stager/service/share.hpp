@@ -28,9 +28,8 @@ class Share : public std::enable_shared_from_this<Share> {
   void tune(const wire::Tuning& tuning);
   void pull(const Grant& grant);
   void place(const note::Place& place);
-  /// Joins the team that stores the step. Only stager 0 has a charge, and a use for `done`.
-  using Stored = std::function<void(std::future<std::vector<files::StepSummary>>)>;
-  void store(const note::Store& store, Charge charge, Stored done);
+  /// For the team that stores the step, which may be over already if it was a gap.
+  Holdings hand_over(uint64_t index);
   void settle(uint64_t step);
   void halt();
   void hurry(const note::Hurry& hurry);

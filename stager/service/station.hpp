@@ -21,6 +21,7 @@ struct Station {
       : launch(launch),
         kernels(kernels),
         cohort(cohort),
+        ledger(ledger),
         clock_offset(clock_offset),
         taps(endpoint, key, launch.taps, clock_offset),
         scheduler(launch.stager_memory),
@@ -39,7 +40,32 @@ struct Station {
     for (uint32_t stager = 0; stager < cohort.size(); ++stager) tell(stager, note);
   }
 
-  /// For a job on `storing`.
+  void tell_children(const note::Note& note) {
+    for (const uint32_t child : children_of(cohort.rank(), cohort.size())) tell(child, note);
+  }
+
+  /// Queues this stager's part of a team's job on `storing`, and passes the note that began it on.
+  template <class Note, class Part, class Done>
+  void join_team(const Note& note, Part part, Done done) {
+    tell_children(note);
+    storing.run(
+        [team = team(note.job), part = std::move(part)]() mutable {
+          decltype(part(team)) result;
+          team.run([&] { result = part(team); });
+          return result;
+        },
+        std::move(done));
+  }
+
+  /// Stager 0 starts one with its next job's number, and the others join with the kind alone.
+  void run_errand(uint64_t job, const Errand& errand,
+                  const std::function<void(std::future<Json>)>& done) {
+    join_team(
+        note::RunErrand{job, errand.kind},
+        [this, errand](Team& team) { return stager::run_errand(team, errand, launch, ledger); },
+        done);
+  }
+
   Team team(uint64_t job) {
     return {cohort.rank(), cohort.size(), job, mailbox, [this](uint32_t to, std::string letter) {
               inbox.post([this, to, letter = std::move(letter)]() mutable {
@@ -60,6 +86,7 @@ struct Station {
   const Launch& launch;
   KernelShelf& kernels;
   Cohort& cohort;
+  Ledger* const ledger;  ///< Only stager 0 has it.
   const double clock_offset;
   TapServer taps;
   Scheduler scheduler;
@@ -67,6 +94,7 @@ struct Station {
   WriteQueue write_queue;
   Mailbox mailbox;
   Storer storer;  ///< Only `storing` uses it.
+  uint64_t last_job = 0;
   std::deque<note::Note> own_notes;
   /// The last that each stream was seen with, for trying a new operator on.
   std::map<std::string, wire::Layout> layouts;

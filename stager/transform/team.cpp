@@ -55,8 +55,8 @@ std::string Mailbox::await(uint64_t job, uint32_t from) {
   std::unique_lock lock(mutex_);
   Job& own = jobs_[job];
   std::deque<std::string>& letters = own.whole[from];
-  changed_.wait(lock, [&] { return own.failure || !letters.empty(); });
-  if (own.failure) throw Error(*own.failure);
+  changed_.wait(lock, [&] { return closed_ || own.failure || !letters.empty(); });
+  if (letters.empty()) throw Error(own.failure.value_or("the stagers are ending"));
   std::string letter = std::move(letters.front());
   letters.pop_front();
   return letter;
@@ -66,6 +66,19 @@ void Mailbox::finish(uint64_t job) {
   const std::scoped_lock lock(mutex_);
   finished_ = job;
   jobs_.erase(jobs_.begin(), jobs_.upper_bound(job));
+}
+
+void Mailbox::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  changed_.notify_all();
+}
+
+std::vector<uint32_t> children_of(uint32_t rank, uint32_t size) {
+  std::vector<uint32_t> children;
+  for (uint32_t bit = 1; (rank & bit) == 0 && rank + bit < size; bit *= 2)
+    children.push_back(rank + bit);
+  return children;
 }
 
 void Team::run(const std::function<void()>& part) {

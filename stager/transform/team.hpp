@@ -16,10 +16,12 @@ namespace jitstager::stager {
 class Mailbox {
  public:
   void deliver(uint32_t from, std::string letter);
-  /// Throws Error once some stager has given the job up.
+  /// Throws Error if no letter is there, and some stager has given the job up.
   std::string await(uint64_t job, uint32_t from);
   /// Drops whatever has come, or will come, for this job and earlier ones.
   void finish(uint64_t job);
+  /// Gives up every job that waits, now or later.
+  void close();
 
  private:
   struct Job {
@@ -32,7 +34,12 @@ class Mailbox {
   std::condition_variable changed_;
   std::map<uint64_t, Job> jobs_;
   uint64_t finished_ = 0;
+  bool closed_ = false;
 };
+
+/// In a binomial tree, whose depth is the logarithm of its size. They ascend, and each one's
+/// subtree has the ranks up to the next.
+std::vector<uint32_t> children_of(uint32_t rank, uint32_t size);
 
 /// All members must make the same calls in the same order.
 class Team {
@@ -56,23 +63,34 @@ class Team {
   /// Gives each member its entry, and returns each member's entry for us.
   std::vector<std::string> exchange(std::vector<std::string> outgoing);
 
+  /// Up the tree. `join` adds to its first argument that of the ranks which follow. Only the leader
+  /// gets the whole result.
+  template <class Value, class Join>
+  Value reduce(Value ours, const Join& join) {
+    for (const uint32_t child : children_of(rank_, size_))
+      join(ours, from_binary(receive(child)).get<Value>());
+    if (!leads()) send(parent(), to_binary(ours));
+    return ours;
+  }
   /// Empty except at the leader.
   template <class Value>
   std::vector<Value> gather(Value ours) {
     std::vector<Value> all;
-    if (!leads()) send(0, to_binary(ours));
-    if (leads()) all.push_back(std::move(ours));
-    for (uint32_t from = 1; leads() && from < size_; ++from)
-      all.push_back(from_binary(receive(from)).get<Value>());
+    all.push_back(std::move(ours));
+    all = reduce(std::move(all), [](std::vector<Value>& earlier, std::vector<Value> later) {
+      std::move(later.begin(), later.end(), std::back_inserter(earlier));
+    });
+    if (!leads()) all.clear();
     return all;
   }
-  /// The leader's value.
+  /// The leader's value, down the tree.
   template <class Value>
   Value broadcast(Value value) {
-    if (!leads()) return from_binary(receive(0)).get<Value>();
-    const std::string bytes = size_ > 1 ? to_binary(value) : "";
-    for (uint32_t to = 1; to < size_; ++to) send(to, bytes);
-    return value;
+    if (size_ == 1) return value;
+    const std::string bytes = leads() ? to_binary(value) : receive(parent());
+    const std::vector<uint32_t> children = children_of(rank_, size_);
+    for (auto child = children.rbegin(); child != children.rend(); ++child) send(*child, bytes);
+    return leads() ? std::move(value) : from_binary(bytes).get<Value>();
   }
   template <class Value>
   std::vector<Value> all_gather(Value ours) {
@@ -104,6 +122,7 @@ class Team {
   wire::Table route(const wire::Table& table, const std::vector<std::vector<uint64_t>>& rows);
 
  private:
+  uint32_t parent() const { return rank_ & (rank_ - 1); }
   void send(uint32_t to, std::string bytes);
   std::string receive(uint32_t from) { return mailbox_->await(job_, from); }
 

@@ -3,9 +3,9 @@
 #include <random>
 
 #include "formats/files/checksum.hpp"
-#include "formats/files/hdf5/openpmd_reader.hpp"
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/journal.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/error.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -93,13 +93,34 @@ TEST_F(Stored, FormatVersionTwoStillOpensRecoversAndContinues) {
   EXPECT_EQ(
       output_of({"export", "out", "--to", "csv", "--fields", "id,steered"}),
       "step,timestep,id,steered\n0,0,3,0\n0,0,4,0\n0,0,5,0\n0,0,6,0\n0,0,7,0\n1,1,2,1\n2,2,1,2\n");
-  const auto annex = files::read_step_header(path("out/atoms_000001.h5"), "atoms", 1).annex;
+  const auto annex = files::read_step_header({path("out/atoms_000001.h5")}, "atoms", 1).annex;
   const auto bytes_of = [&annex](const char* name) {
     return std::ranges::find(annex, name, &files::Dataset::path)->bytes;
   };
   EXPECT_EQ(bytes_of("histograms/rest/counts"),
             files::Dataset::of<uint64_t>("", std::array<uint64_t, 2>{3, 4}).bytes);
   EXPECT_EQ(bytes_of("tags/id/mean"), files::Dataset::of<double>("", std::array{2.0}).bytes);
+}
+
+// One run in each layout, sorted, indexed and binned. Under `steps` it also has bonds, and its
+// second step is spilled.
+TEST_F(Stored, FormatVersionThreeStillOpensInEveryLayout) {
+  std::filesystem::copy(source_path("tests/formats/samples/v3"), path(""),
+                        std::filesystem::copy_options::recursive);
+  EXPECT_THAT(output_of({"recover", "steps"}), HasSubstr("stored 1 steps"));
+  for (const char* out : {"steps", "parts", "packed"}) {
+    output_of({"verify", out});
+    EXPECT_EQ(output_of({"export", out, "--stream", "atoms", "--to", "csv", "--fields", "id,x",
+                         "--where", "x > 1"}),
+              "step,timestep,id,x\n0,0,1,2\n0,0,2,4\n1,10,1,2\n1,10,2,3\n");
+  }
+  EXPECT_EQ(output_of({"export", "steps", "--stream", "bonds", "--to", "csv"}),
+            "step,timestep,id1,id2,distance\n0,0,3,1,1\n1,10,3,1,1\n1,10,1,2,1\n");
+  for (const char* out : {"steps", "parts"}) {
+    EXPECT_EQ(output_of({"export", out, "--stream", "atoms", "--to", "csv", "--array", "rho"}),
+              "step,timestep,i,j,rho\n0,0,0,0,0\n0,0,0,1,0\n0,0,1,0,1\n0,0,1,1,2\n"
+              "1,10,0,0,0\n1,10,0,1,0\n1,10,1,0,11\n1,10,1,1,12\n");
+  }
 }
 
 }  // namespace

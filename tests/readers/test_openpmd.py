@@ -124,3 +124,19 @@ def test_series_written_by_openpmd_api(jitstager, name):
         for row in rows:
             assert [row[key] for key in ("z", "momentum_x", "mass")] == ["31", "4", "70"]
             assert int(row["id"]) == first_id + 1
+
+
+@pytest.mark.parametrize("options", [[], ["--part-dir", "100%d", "--compress", "deflate"]])
+def test_virtual_datasets_present_the_parts(jitstager, melt, options):
+    dump, frames = melt
+    parted = ["--layout", "per-stager", "--taps", 3, "--stagers", 3]
+    jitstager("replay", dump, "--steps", 2, *parted, *options, "-o", "run")
+    Path("run").rename("moved")
+    assert tuple(check_file("moved/atoms_000000.h5")) == (0, 0)
+    series = opmd.Series("moved/atoms_%06T.h5", opmd.Access.read_only)
+    x = series.iterations[0].particles["atoms"]["position"]["x"][:]
+    series.flush()
+    np.testing.assert_array_equal(x, frames[2]["x"])
+    with h5py.File("moved/atoms_000000.h5") as file:
+        assert len(file["data/0/particles/atoms/id"].virtual_sources()) == 3
+        np.testing.assert_array_equal(file["data/0/particles/atoms/id"], frames[2]["id"])

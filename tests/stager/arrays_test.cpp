@@ -2,6 +2,7 @@
 #include <csignal>
 #include <numeric>
 
+#include "formats/files/journal.hpp"
 #include "formats/wire/run_directory.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -166,6 +167,24 @@ TEST_P(CellsAt, SnippetsAndRegionsAreSwappedMidRun) {
 
 INSTANTIATE_TEST_SUITE_P(Placements, CellsAt, ::testing::Values("tap", "stager"),
                          [](const auto& test) { return test.param; });
+
+TEST_F(Arrays, ASlabThatIsWrittenAgainIsMovedOnceAndHidesWhatCameBetween) {
+  const auto stagers = start_stagers({"--when-late", "wait"});
+  Simulation simulation(1);
+  smarttap* tap = simulation.tap(0);
+  begin(tap);
+  put(tap, {0, 0}, {1, 4}, {1, 2, 3, 4});
+  put(tap, {0, 2}, {2, 1}, {5, 6});
+  put(tap, {0, 0}, {1, 4}, {7, 8, 9, 10});
+  const Values expected{7, 8, 9, 10, -1, -1, 6, -1};
+  EXPECT_EQ(get(tap, SMARTTAP_OPEN_STEP), expected);
+  smarttap_end(tap, 0);
+  EXPECT_EQ(get(tap, -1), expected);
+  simulation.close();
+  EXPECT_EQ(stagers->finish().status, 0);
+  EXPECT_EQ(files::read_journal(path("out/journal")).steps.at("atoms").at(0).bytes_moved,
+            6 * sizeof(int32_t));
+}
 
 TEST_F(Arrays, MistakesAreNamed) {
   const auto stagers = start_stagers({}, 2);

@@ -76,7 +76,7 @@ class Feedback : public Workspace {
       text +=
           to_text({step.features, step.features_used, step.features_step, step.parameters}) + "\n";
       for (const auto& dataset :
-           files::read_step_header(wire::RunDirectory(path("out")).step_file("atoms", step.step),
+           files::read_step_header({wire::RunDirectory(path("out")).step_file("atoms", step.step)},
                                    "atoms", step.step)
                .annex) {
         if (dataset.path != "briefing") text += dataset.path + dataset.bytes;

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <numeric>
 
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/wire/run_directory.hpp"
 #include "stager/live/subscription.hpp"
@@ -208,7 +208,7 @@ TEST_F(Subscribers, OneRunFeedsTwoBranchesWhoseTimeToDataStartsInTheSimulation) 
       EXPECT_EQ(steps[step].column("id"), ids);
     }
     const auto header = [&](const char* out) {
-      return files::read_step_header(path(out) + "/atoms_000000.h5", "atoms", 0);
+      return files::read_step_header({path(out) + "/atoms_000000.h5"}, "atoms", 0);
     };
     EXPECT_EQ(header(branch).began, header("out").began);
     EXPECT_GT(header(branch).began + stored(branch)[0].timing->time_to_data, before_branches);

@@ -56,7 +56,8 @@ TEST_F(Swap, SetCompilesNothingAndEachStepRecordsItsValues) {
   simulation.close();
   EXPECT_FALSE(std::filesystem::exists(path("cache")));
   EXPECT_THAT(outcome(), ElementsAre("1: 1", "2: 4"));
-  const files::StepHeader header = files::read_step_header(path("out/atoms_000001.h5"), "atoms", 1);
+  const files::StepHeader header =
+      files::read_step_header({path("out/atoms_000001.h5")}, "atoms", 1);
   EXPECT_EQ(header.version.op.source, source);
   EXPECT_EQ(header.summary.parameters,
             (std::map<std::string, std::string>{{"n", "4"}, {"unused", "0.5"}}));

@@ -18,6 +18,8 @@ ByteStream::ByteStream(const Path& path, ReadOptions options)
       archive_(archive_read_new(), archive_read_free) {
   options_.follow = options_.follow && path != "-" && std::filesystem::is_regular_file(path);
   start();
+  is_plain_ = path != "-" && std::filesystem::is_regular_file(path) &&
+              archive_filter_count(archive_.get()) == 1;
 }
 
 ByteStream::ByteStream(std::string_view bytes, ReadOptions options)

@@ -34,7 +34,14 @@ class ByteStream {
   bool extend();
   /// Reads until the window holds `count` bytes. Returns false if the input ends first.
   bool extend_to(size_t count);
-  void consume(size_t count) { start_ += count; }
+  void consume(size_t count) {
+    start_ += count;
+    consumed_ += count;
+  }
+  /// Where the window starts in the file, if that is plain and can be read again.
+  std::optional<uint64_t> file_offset() const {
+    return is_plain_ ? std::optional(consumed_) : std::nullopt;
+  }
 
  private:
   void start();
@@ -51,6 +58,8 @@ class ByteStream {
   bool input_ended_ = false;
   std::string window_;
   size_t start_ = 0;
+  uint64_t consumed_ = 0;
+  bool is_plain_ = false;
 };
 
 }  // namespace jitstager::files

@@ -9,6 +9,7 @@
 #include "formats/files/dump/dump_header.hpp"
 #include "formats/files/dump/dump_reader.hpp"
 #include "formats/files/dump/text_rows.hpp"
+#include "formats/files/frame_address.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/parallel.hpp"
 
@@ -16,7 +17,7 @@ namespace jitstager::files {
 namespace {
 
 constexpr size_t max_line_size = 1 << 20;
-constexpr uint64_t rows_between_marks = 2048;
+constexpr uint64_t rows_between_marks = addressable_rows / 2;
 
 using Words = std::vector<std::string>;
 
@@ -35,6 +36,8 @@ class TextDump : public StepSource {
       const Words first_row = find_rows(step.rows);
       step.schema = settle_schema(names, first_row);
       step.load = [this, schema = step.schema, rows = step.rows] { return parse(schema, rows); };
+      step.may_be_cut = unterminated_;
+      step.address = address();
       ++frames_;
       return step;
     } catch (const CutShort&) {
@@ -45,13 +48,6 @@ class TextDump : public StepSource {
 
  private:
   struct CutShort {};
-
-  /// A place where a thread can start to parse.
-  struct Mark {
-    size_t offset;
-    uint64_t line;
-    uint64_t row;
-  };
 
   /// A mistake in a line that the file ends inside is only the sign of a writer that was stopped.
   [[noreturn]] void fail(const std::string& cause) const {
@@ -78,7 +74,9 @@ class TextDump : public StepSource {
     while (cleaned_ < end) {
       char* found = static_cast<char*>(std::memchr(data + cleaned_, '\r', end - cleaned_));
       cleaned_ = found == nullptr ? end : found - data + 1;
-      if (found != nullptr && found[1] != '\n') *found = '\n';
+      if (found == nullptr || found[1] == '\n') continue;
+      *found = '\n';
+      is_as_in_file_ = false;
     }
   }
 
@@ -263,8 +261,8 @@ class TextDump : public StepSource {
     const size_t threads = std::min(bytes_->options().threads, spans);
     std::vector<std::optional<BadRow>> bad(threads);
     posix::in_parallel(threads, [&](size_t t) {
-      const Mark& from = marks_[spans * t / threads];
-      const Mark& to = marks_[spans * (t + 1) / threads];
+      const TextMark& from = marks_[spans * t / threads];
+      const TextMark& to = marks_[spans * (t + 1) / threads];
       bad[t] =
           parse_rows(bytes_->view().substr(from.offset, to.offset - from.offset), room_, from.row);
       if (bad[t]) bad[t]->line += from.line + 1;
@@ -285,6 +283,14 @@ class TextDump : public StepSource {
     return room_.slice(0, rows);
   }
 
+  std::optional<FrameAddress> address() const {
+    const std::optional<uint64_t> start = bytes_->file_offset();
+    if (!start || !is_as_in_file_ || unterminated_) return std::nullopt;
+    FrameAddress found{bytes_->name(), std::nullopt, marks_};
+    for (TextMark& mark : found.marks) mark.offset += *start;
+    return found;
+  }
+
   std::string where(uint64_t line) const {
     return fmt::format("{}, line {}: ", bytes_->name(), line);
   }
@@ -295,11 +301,12 @@ class TextDump : public StepSource {
   uint64_t line_ = 0;   ///< The number of the last line taken.
   uint64_t header_line_ = 0;
   bool unterminated_ = false;
+  bool is_as_in_file_ = true;
   uint64_t frames_ = 0;
   std::optional<int64_t> timestep_;
   std::string units_;
   std::map<std::string, bool> holds_text_;
-  std::vector<Mark> marks_;
+  std::vector<TextMark> marks_;
   wire::Table room_;
 };
 

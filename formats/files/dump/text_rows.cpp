@@ -174,6 +174,8 @@ std::optional<BadRow> parse_rows(std::string_view text, const wire::Table& table
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (!has_words(line)) continue;
+    if (first_row++ == table.rows)
+      return BadRow{number, "the file has changed while it was being read"};
     const char* at = std::to_address(line.begin());
     const char* end = at + line.size();
     const bool can_look_ahead = text.size() >= short_number_reach;

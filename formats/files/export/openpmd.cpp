@@ -11,6 +11,7 @@ void export_openpmd(const ExportSteps& steps, const Path& path) {
     const wire::Table table = step.load();
     StepHeader header = step.header;
     header.summary.records_out = table.rows;
+    header.summary.parts.clear();
     header.checksums.resize(table.schema.size());
     for (size_t c = 0; c < table.schema.size(); ++c)
       header.checksums[c] = Checksum::of(table, c).value;

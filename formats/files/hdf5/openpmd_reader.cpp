@@ -5,7 +5,6 @@
 #include <map>
 
 #include "formats/files/hdf5/foreign_species.hpp"
-#include "formats/files/hdf5/meshes.hpp"
 #include "formats/files/hdf5/provenance.hpp"
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/posix/error.hpp"
@@ -73,11 +72,8 @@ class OpenPmdSeries : public StepSource {
 
   void add_own_steps(const Node& iteration, uint64_t number) {
     for (const std::string& stream : iteration.open("particles").children()) {
-      const StepHeader header = read_provenance(*file_, stream, number, no_annex);
-      if (!header.summary.arrays.empty())
-        options_.warn("the arrays of '" + stream + "' are left out; only records are read");
-      ready_.push_back({stream, number, header.info, header.schema, header.summary.records_out,
-                        [this, header] { return std::optional(read_own_values(*file_, header)); }});
+      ready_.push_back(as_input({files_[opened_ - 1]},
+                                read_provenance(*file_, stream, number, no_annex), options_));
     }
   }
 
@@ -150,23 +146,21 @@ std::unique_ptr<StepSource> open_openpmd(std::vector<Path> files, const ReadOpti
   return std::make_unique<OpenPmdSeries>(std::move(files), options);
 }
 
-StepHeader read_step_header(const Path& path, const std::string& stream, uint64_t step,
-                            const AnnexChoice& wanted) {
-  return read_provenance(Node::open_file(path), stream, step, wanted);
-}
-
-wire::Table read_step_rows(const Path& path, const StepHeader& header,
-                           const std::vector<Rows>& ranges) {
-  return read_own_rows(Node::open_file(path), header, ranges);
-}
-
-void read_step_array(const Path& path, uint64_t step, const grid::Array& array,
-                     const CellSink& take) {
-  read_mesh(Node::open_file(path), step, array, take);
-}
-
-wire::Table read_step_values(const Path& path, const StepHeader& header) {
-  return read_own_values(Node::open_file(path), header);
+InputStep as_input(const wire::Location& location, const StepHeader& header,
+                   const ReadOptions& options) {
+  const StepSummary& summary = header.summary;
+  if (!summary.arrays.empty())
+    options.warn("the arrays of '" + summary.stream + "' are left out; only records are read");
+  return {summary.stream,
+          summary.step,
+          header.info,
+          header.schema,
+          summary.records_out,
+          [location, header] { return std::optional(read_step_values(location, header)); },
+          FrameAddress{location.path, location.offset},
+          false,
+          header.began,
+          header.interval_began};
 }
 
 }  // namespace jitstager::files

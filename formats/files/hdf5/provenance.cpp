@@ -5,7 +5,6 @@
 
 #include <numeric>
 
-#include "formats/files/checksum.hpp"
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/posix/error.hpp"
 
@@ -16,10 +15,6 @@ using h5::Node;
 
 constexpr std::string_view attribute_prefix = "attr_";
 constexpr std::array<const char*, 4> shape_names = {"none", "orthogonal", "triclinic", "general"};
-
-std::string species_path(const std::string& stream, uint64_t step) {
-  return fmt::format("data/{}/particles/{}", step, stream);
-}
 
 void write_info(const Node& species, const wire::StepInfo& info) {
   species.set("timestep", H5T_NATIVE_INT64, {}, &info.timestep);
@@ -88,6 +83,10 @@ Dataset read_dataset(const Node& own, const Json& entry) {
 
 }  // namespace
 
+std::string species_path(const std::string& stream, uint64_t step) {
+  return fmt::format("data/{}/particles/{}", step, stream);
+}
+
 void write_provenance(const Node& file, const Node& species, const StepHeader& header) {
   write_info(species, header.info);
   const Node own = file.group("jitstager")
@@ -137,51 +136,6 @@ StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t
     species.open(name.path()).get("checksum", H5T_NATIVE_UINT64, &header.checksums.emplace_back());
   }
   return header;
-}
-
-wire::Table read_own_values(const Node& file, const StepHeader& header) {
-  const Node species = file.open(species_path(header.summary.stream, header.summary.step));
-  wire::Table table = wire::Table::allocate(header.schema, header.summary.records_out);
-  const std::vector<RecordName> names = name_records(header.schema);
-  for (size_t c = 0; c < names.size(); ++c) {
-    const Node dataset = species.open(names[c].path());
-    const bool fits = dataset.shape() == h5::Shape{table.rows};
-    if (fits) dataset.read(h5::native_type(header.schema[c].type), table.columns[c]);
-    if (!fits || Checksum::of(table, c).value != header.checksums[c]) {
-      throw Error(dataset.path() + " is damaged: it does not match its checksum");
-    }
-  }
-  return table;
-}
-
-wire::Table read_own_rows(const Node& file, const StepHeader& header,
-                          const std::vector<Rows>& ranges) {
-  uint64_t rows = 0;
-  for (const Rows& range : ranges) rows += range.end - range.first;
-  if (rows == header.summary.records_out) return read_own_values(file, header);
-  const Node species = file.open(species_path(header.summary.stream, header.summary.step));
-  const Dataset* index = header.find("index/checksums");
-  const auto checksums = index != nullptr ? index->values<uint64_t>() : std::vector<uint64_t>();
-  wire::Table table = wire::Table::allocate(header.schema, rows);
-  const std::vector<RecordName> names = name_records(header.schema);
-  for (size_t c = 0; c < names.size() && rows > 0; ++c) {
-    const Node dataset = species.open(names[c].path());
-    const wire::Table column = table.select({c});
-    uint64_t done = 0;
-    for (const auto [first, end] : ranges) {
-      const wire::Table part = column.slice(std::exchange(done, done + end - first), end - first);
-      dataset.read_slices(h5::native_type(part.schema[0].type), first, part.rows, part.columns[0]);
-      for (uint64_t row = posix::round_up(first, index_block_rows); index != nullptr && row < end;
-           row += index_block_rows) {
-        const uint64_t count = std::min(index_block_rows, header.summary.records_out - row);
-        if (row + count <= end && Checksum::of(part.slice(row - first, count), 0).value !=
-                                      checksums.at(row / index_block_rows * names.size() + c)) {
-          throw Error(dataset.path() + " is damaged: it does not match its checksum");
-        }
-      }
-    }
-  }
-  return table;
 }
 
 }  // namespace jitstager::files

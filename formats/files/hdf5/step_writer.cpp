@@ -135,6 +135,26 @@ h5::Id column_properties(uint64_t rows, Compression compression) {
   return properties;
 }
 
+/// For a dataset that presents the same one of each part.
+h5::Id virtual_properties(const StepSummary& summary, const std::string& record) {
+  h5::Id properties = h5::dataset_properties();
+  hsize_t first = 0;
+  for (const Part& part : summary.parts) {
+    const hsize_t rows = part.rows;
+    const h5::Id whole = h5::dataspace({summary.records_out});
+    H5Sselect_hyperslab(whole, H5S_SELECT_SET, &first, nullptr, &rows, nullptr);
+    std::string file;  // HDF5 takes the name as a format.
+    for (const char c : part_name(summary, part.stager).string()) file.append(c == '%' ? 2 : 1, c);
+    const std::string source =
+        fmt::format("/{}/{}", species_path(summary.stream, summary.step), record);
+    h5::check(
+        H5Pset_virtual(properties, whole, file.c_str(), source.c_str(), h5::dataspace({rows})),
+        "refer to " + file);
+    first += rows;
+  }
+  return properties;
+}
+
 /// Returns the columns' datasets, as yet unwritten.
 std::vector<Node> lay_out(const Node& file, const StepHeader& header) {
   const UnitStyle style = UnitStyle::named(header.info.units);
@@ -150,15 +170,16 @@ std::vector<Node> lay_out(const Node& file, const StepHeader& header) {
   const Node species = iteration.group("particles").group(header.summary.stream);
 
   const uint64_t rows = header.summary.records_out;
-  const h5::Id properties = column_properties(rows, header.storage.compression);
   const std::vector<RecordName> names = name_records(header.schema);
   std::vector<Node> datasets;
   for (size_t c = 0; c < names.size(); ++c) {
     const wire::Column& column = header.schema[c];
     const Unit unit = unit_of(column, style);
     if (!names[c].component.empty()) describe_record(species.group(names[c].record), unit);
-    Node dataset =
-        species.dataset(names[c].path(), h5::native_type(column.type), {rows}, properties);
+    Node dataset = species.dataset(names[c].path(), h5::native_type(column.type), {rows},
+                                   header.summary.parts.empty()
+                                       ? column_properties(rows, header.storage.compression)
+                                       : virtual_properties(header.summary, names[c].path()));
     if (names[c].component.empty()) describe_record(dataset, unit);
     dataset.set("unitSI", unit.si);
     dataset.set("column", column.name);
@@ -173,7 +194,7 @@ std::vector<Node> lay_out(const Node& file, const StepHeader& header) {
 }
 
 Node species_of(const Node& file, const StepHeader& header) {
-  return file.open(fmt::format("data/{}/particles/{}", header.summary.step, header.summary.stream));
+  return file.open(species_path(header.summary.stream, header.summary.step));
 }
 
 /// Adds what is known only once all values have been seen.
@@ -215,7 +236,8 @@ Offsets create_step_file(const Path& path, const StepHeader& header, bool is_fin
   write_series_attributes(file, "fileBased", header.summary.stream + "_%06T.h5");
   Offsets offsets;
   for (const Node& dataset : lay_out(file, header)) {
-    if (header.summary.records_out > 0 && header.storage.compression == Compression::none)
+    if (header.summary.records_out > 0 && header.summary.parts.empty() &&
+        header.storage.compression == Compression::none)
       offsets.columns.push_back(H5Dget_offset(dataset.id()));
   }
   for (const grid::Array& array : header.summary.arrays)

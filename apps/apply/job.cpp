@@ -1,0 +1,27 @@
+#include "apps/apply/job.hpp"
+
+#include <unistd.h>
+
+#include "formats/wire/run_directory.hpp"
+
+namespace jitstager::files {
+JITSTAGER_DEFINE_JSON(InputStep, stream, index, info, schema, rows, address, began, interval_began)
+}  // namespace jitstager::files
+
+namespace jitstager::apps {
+
+JITSTAGER_DEFINE_JSON(Job, inputs, columns, steps, timesteps, piece_rows, is_post, fingerprints)
+JITSTAGER_DEFINE_JSON(Task, frame, input, step, version, needs_briefing, pieces, piece)
+
+Path piece_file(const stager::Launch& launch, const Task& task, uint32_t piece) {
+  return wire::spill_file(pieces_directory(launch), task.input.stream, piece, task.step);
+}
+
+std::vector<stager::Cohort::Letter> await_letters(stager::Cohort& cohort) {
+  for (useconds_t pause = 50;; pause = std::min(pause + pause / 4, 2000U)) {
+    if (auto letters = cohort.poll(); !letters.empty()) return letters;
+    if (!cohort.is_sending()) ::usleep(pause);
+  }
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,51 @@
+// What the master and the workers of `apply` share.
+#pragma once
+
+#include "apps/tools/input.hpp"
+#include "formats/files/frame_address.hpp"
+#include "stager/control/launch.hpp"
+#include "stager/pipeline/kernel_shelf.hpp"
+#include "stager/service/cohort.hpp"
+
+namespace jitstager::apps {
+
+/// The journal keeps it, with the launch.
+struct Job {
+  std::vector<std::string> inputs;
+  std::vector<std::string> columns;
+  std::string steps;
+  std::string timesteps;
+  uint64_t piece_rows = 0;
+  bool is_post = false;  ///< Time to data counts from the simulation that made the input.
+  std::map<std::string, std::string> fingerprints;  ///< By what they are of.
+
+  Options as_options() const {
+    return {.inputs = inputs, .steps = steps, .timesteps = timesteps, .columns = columns};
+  }
+};
+
+struct Task {
+  uint64_t frame = 0;  ///< Counted through the whole input.
+  files::InputStep input;
+  uint64_t step = 0;
+  wire::Version version;
+  bool needs_briefing = false;
+  /// A large frame is cooked in pieces, into files, and then a task with no piece stores it.
+  uint32_t pieces = 1;
+  std::optional<uint32_t> piece;
+};
+
+JITSTAGER_DECLARE_JSON(Job);
+JITSTAGER_DECLARE_JSON(Task);
+
+inline Path pieces_directory(const stager::Launch& launch) { return Path(launch.out) / ".pieces"; }
+Path piece_file(const stager::Launch& launch, const Task& task, uint32_t piece);
+
+/// Waits for letters without spinning, as MPI's own waits would.
+std::vector<stager::Cohort::Letter> await_letters(stager::Cohort& cohort);
+
+/// Each returns the exit status.
+int be_master(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort);
+int be_worker(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort);
+
+}  // namespace jitstager::apps

@@ -1,0 +1,20 @@
+// jitstager-apply LAUNCH_FILE: one rank of `jitstager apply`. Rank 0 is the master.
+#include <csignal>
+
+#include "apps/apply/job.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+
+int main(int count, char** arguments) {
+  using namespace jitstager;
+  return exit_status_of([&] {
+    if (count != 2) throw UsageError("this program is started by `jitstager apply`");
+    const stager::Launch launch = from_binary(posix::read_file(arguments[1]));
+    std::signal(SIGXFSZ, SIG_IGN);
+    stager::KernelShelf kernels;
+    const std::unique_ptr<stager::Cohort> cohort = stager::make_mpi_cohort();
+    if (cohort->size() < 2)
+      throw UsageError("MPI has joined no other ranks; under srun, try --mpi=pmix");
+    return (cohort->rank() == 0 ? apps::be_master : apps::be_worker)(launch, kernels, *cohort);
+  });
+}

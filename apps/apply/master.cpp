@@ -1,0 +1,222 @@
+// The master of `apply`: it finds the frames, hands them out as workers come free, and keeps the
+// ledger. What is stored is the checkpoint, so a job that is run again does only what is missing.
+#include <fmt/format.h>
+
+#include <deque>
+
+#include "apps/apply/job.hpp"
+#include "apps/tools/fit_search.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/pipeline/recover.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+using StepName = std::pair<std::string, uint64_t>;
+
+StepName name_of(const Task& task) { return {task.input.stream, task.step}; }
+
+/// The work that is left, in the input's order.
+class WorkQueue {
+ public:
+  WorkQueue(const stager::Launch& launch, stager::KernelShelf& kernels)
+      : launch_(launch), job_(launch.application), kernels_(kernels), input_(job_.as_options(), 1) {
+    next_ = input_.next();
+    if (!next_) throw Error(job_.inputs[0] + " holds no whole frame among those chosen");
+    refuse_misfits(job_.as_options(), launch, *next_, kernels);
+    ledger_ = claim_run(launch, kernels);
+    if (launch.existing != stager::Launch::Existing::append)
+      std::filesystem::remove_all(pieces_directory(launch));
+    const files::JournalContents journal = files::read_journal(ledger_->directory().journal());
+    for (const auto& [stream, steps] : ledger_->stored_steps()) {
+      for (const auto& [step, location] : steps) done_.emplace(stream, step);
+    }
+    for (const auto& [stream, gaps] : journal.gaps) {
+      for (const auto& [step, gap] : gaps) done_.emplace(stream, step);
+    }
+  }
+
+  stager::Ledger& ledger() { return *ledger_; }
+  size_t size() const { return tasks_.size(); }
+  bool has_read_all() const { return has_read_all_; }
+
+  /// Looks at one more frame.
+  void read_on() {
+    // Bad data ends the reading, and what came before it is still done.
+    has_read_all_ = true;
+    const std::optional<files::InputStep> step =
+        next_ ? std::exchange(next_, std::nullopt) : input_.next();
+    const uint64_t frame = frames_++;
+    const bool is_whole = step && (!step->may_be_cut || step->load());
+    has_read_all_ = !step;
+    if (is_whole) add({frame, *step, steps_[step->stream]++});
+  }
+
+  Task take() {
+    Task task = std::move(tasks_.front());
+    tasks_.pop_front();
+    return task;
+  }
+
+  void note_done(Task task) {
+    if (!task.piece || --pieces_left_[name_of(task)] > 0) return;
+    pieces_left_.erase(name_of(task));
+    task.piece.reset();
+    tasks_.push_front(std::move(task));
+  }
+
+ private:
+  void add(Task task) {
+    if (done_.contains(name_of(task))) return;
+    task.version = version_at(ledger_->history(task.input.stream), task.step);
+    const auto compilation = task.version.op.source.empty()
+                                 ? std::make_shared<jit::Compilation>()
+                                 : kernels_.compile({.op = task.version.op, .guess_columns = true});
+    const jit::Needs& needs = compilation->needs;
+    task.needs_briefing = needs.has_steer || !needs.id_column.empty() ||
+                          (needs.needs_briefing() && !launch_.taps.same_step);
+    if (task.input.address && !needs.needs_briefing() && !compilation->has_batch)
+      task.pieces =
+          std::max<uint64_t>((task.input.rows + job_.piece_rows - 1) / job_.piece_rows, 1);
+    for (uint32_t piece = 0; task.pieces > 1 && piece < task.pieces; ++piece) {
+      if (std::filesystem::exists(piece_file(launch_, task, piece))) continue;
+      tasks_.emplace_back(task).piece = piece;
+      ++pieces_left_[name_of(task)];
+    }
+    if (!pieces_left_.contains(name_of(task))) tasks_.push_back(std::move(task));
+  }
+
+  const stager::Launch& launch_;
+  const Job job_;
+  stager::KernelShelf& kernels_;
+  Input input_;
+  std::unique_ptr<stager::Ledger> ledger_;
+  std::optional<files::InputStep> next_;
+  uint64_t frames_ = 0;
+  bool has_read_all_ = false;
+  std::map<std::string, uint64_t> steps_;
+  std::set<StepName> done_;
+  std::deque<Task> tasks_;
+  std::map<StepName, uint32_t> pieces_left_;
+};
+
+/// A step's features come from the one before, so only reading and storing overlap where they are
+/// used. Each worker's letter is a request, and gets one answer; null means that it is to stop.
+class Master {
+ public:
+  Master(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort)
+      : launch_(launch), cohort_(cohort), workers_left_(cohort.size() - 1) {
+    attempt([&] { queue_.emplace(launch, kernels); });
+  }
+
+  int run() {
+    while (workers_left_ > 0) {
+      const bool reads_on =
+          status_ == 0 && !queue_->has_read_all() && queue_->size() < cohort_.size();
+      for (const auto& letter : reads_on ? cohort_.poll() : await_letters(cohort_))
+        hear(letter.from, from_binary(letter.bytes));
+      attempt([this] { brief(); });
+      deal();
+      if (!reads_on) continue;
+      bad_input_ = std::max(bad_input_, exit_status_of([this] { return queue_->read_on(), 0; }));
+      deal();
+    }
+    if (status_ != 0 || bad_input_ != 0) return std::max(status_, bad_input_);
+    std::filesystem::remove_all(pieces_directory(launch_));
+    return queue_->ledger().verdict();
+  }
+
+ private:
+  void attempt(const std::function<void()>& work) {
+    status_ = std::max(status_, exit_status_of([&work] { return work(), 0; }));
+  }
+
+  void answer(uint32_t worker, const Json& json) {
+    cohort_.send(stager::Cohort::Kind::note, worker, to_binary(json));
+  }
+
+  void hear(uint32_t worker, const Json& letter) {
+    const std::string request = letter.at(0);
+    const Json& body = letter.at(1);
+    if (request == "task") return note_free(worker, body);
+    if (request == "briefing") return void(waiting_.insert(worker));
+    Json result;
+    attempt([&] {
+      stager::Ledger& ledger = queue_->ledger();
+      if (request == "review") result = {{"header", ledger.review(body.at(0), body.at(1))}};
+      if (request == "room") result = ledger.claim_room(body);
+      if (request == "stored") ledger.note_stored(body);
+      if (request == "briefed") {
+        features::KnowledgePointer& known = known_[running_.at(worker).input.stream];
+        known = std::make_shared<features::Knowledge>(body.get<features::Briefing>(), known.get());
+      }
+      if (result.is_null()) result = true;
+    });
+    answer(worker, result);
+  }
+
+  /// `failure` is null, or says why the last task failed.
+  void note_free(uint32_t worker, const Json& failure) {
+    if (!failure.is_null() && status_ == 0) print_error(failure.get<std::string>());
+    if (!failure.is_null()) status_ = std::max(status_, 1);
+    if (const auto task = running_.extract(worker); task && failure.is_null()) {
+      queue_->note_done(task.mapped());
+      progress_.update([&] {
+        return fmt::format("step {} of '{}'", task.mapped().step, task.mapped().input.stream);
+      });
+    }
+    idle_.push_back(worker);
+  }
+
+  void brief() {
+    for (const uint32_t worker : std::set(waiting_)) {
+      const Task& task = running_.at(worker);
+      features::KnowledgePointer& known = known_[task.input.stream];
+      const bool is_oldest = std::ranges::none_of(running_, [&task](const auto& other) {
+        return other.second.input.stream == task.input.stream && other.second.step < task.step;
+      });
+      if (status_ == 0 && (!known || known->briefing.step != task.step)) {
+        if (!is_oldest) continue;
+        known = std::make_shared<features::Knowledge>(
+            queue_->ledger().recall(task.input.stream, task.step));
+      }
+      waiting_.erase(worker);
+      answer(worker, status_ == 0 ? Json(known->briefing) : Json());
+    }
+  }
+
+  void deal() {
+    for (const uint32_t worker : status_ != 0 ? std::exchange(waiting_, {}) : std::set<uint32_t>())
+      answer(worker, nullptr);
+    for (; !idle_.empty(); idle_.pop_front()) {
+      if (status_ == 0 && queue_->size() > 0) {
+        answer(idle_.front(), running_[idle_.front()] = queue_->take());
+        continue;
+      }
+      if (status_ == 0 && (!queue_->has_read_all() || !running_.empty())) return;
+      answer(idle_.front(), nullptr);
+      --workers_left_;
+    }
+  }
+
+  const stager::Launch& launch_;
+  stager::Cohort& cohort_;
+  uint32_t workers_left_;
+  int status_ = 0;
+  int bad_input_ = 0;
+  std::optional<WorkQueue> queue_;
+  std::deque<uint32_t> idle_;
+  std::map<uint32_t, Task> running_;
+  std::set<uint32_t> waiting_;  ///< For a briefing.
+  std::map<std::string, features::KnowledgePointer> known_;
+  ProgressLine progress_;
+};
+
+}  // namespace
+
+int be_master(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort) {
+  return Master(launch, kernels, cohort).run();
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,191 @@
+// A worker of `apply`: it loads, cooks, transforms and stores a frame as the stagers would.
+#include <fmt/format.h>
+
+#include "apps/apply/job.hpp"
+#include "formats/files/stored_step.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/pipeline/storer.hpp"
+#include "stager/pipeline/whole_step.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+using Kind = wire::Section::Kind;
+
+class Worker : public stager::Registry {
+ public:
+  Worker(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort)
+      : launch_(launch), job_(launch.application), kernels_(kernels), cohort_(cohort) {}
+
+  void run() {
+    for (Json failure;;) {
+      const Json task = ask("task", std::exchange(failure, nullptr));
+      if (task.is_null()) return;
+      try {
+        work_on(task);
+      } catch (const std::exception& error) {
+        failure = error.what();
+      }
+    }
+  }
+
+  std::optional<files::StepHeader> review(const stager::Tally& tally,
+                                          const stager::Findings& findings) override {
+    return demand("review", Json::array({tally, findings}))
+        .at("header")
+        .get<std::optional<files::StepHeader>>();
+  }
+  uint64_t claim_room(uint64_t bytes) override { return demand("room", bytes); }
+  void note_stored(const files::StepSummary& summary) override { demand("stored", summary); }
+
+ private:
+  Json ask(const char* request, const Json& body) {
+    cohort_.send(stager::Cohort::Kind::note, 0, to_binary(Json::array({request, body})));
+    return from_binary(await_letters(cohort_).front().bytes);
+  }
+
+  Json demand(const char* request, const Json& body) {
+    Json answer = ask(request, body);
+    if (answer.is_null()) throw Error("the job has failed");
+    return answer;
+  }
+
+  void work_on(const Task& task) {
+    const double began = posix::wall_time();
+    if (task.piece) return cook_piece(task);
+    const std::vector<wire::Block> blocks =
+        task.pieces > 1 ? read_pieces(task) : std::vector{raw_block(task, load(task))};
+    const double loaded = posix::wall_time();
+    const auto known = std::make_shared<features::Knowledge>(
+        task.needs_briefing ? demand("briefing", nullptr).get<features::Briefing>()
+                            : features::Briefing{.step = task.step});
+    stager::CookedStep step = cook_step(blocks, task.version, known, launch_, kernels_);
+    if (task.needs_briefing) demand("briefed", step.findings.briefing);
+
+    stager::Tally& tally = step.tally;
+    const bool has_origin = job_.is_post && task.input.began != 0;
+    tally.summary.placement = "post";
+    tally.summary.transport = "file";
+    tally.summary.bytes_moved = task.input.rows * record_width(task.input.schema);
+    tally.began = has_origin ? task.input.began : began;
+    tally.interval_began = has_origin ? task.input.interval_began : began;
+    tally.timing = {
+        .queued = began - tally.began, .pulled = loaded - began, .processed = tally.ready - loaded};
+    // It holds the run's directory, so it is made only once the master has claimed that.
+    if (!storer_) storer_.emplace(launch_, kernels_, this);
+    stager::Team alone;
+    storer_->store(alone, {step.tables}, {tally, step.findings, {0, tally.summary.records_out}});
+    for (uint32_t piece = 0; task.pieces > 1 && piece < task.pieces; ++piece) {
+      std::filesystem::remove(piece_file(launch_, task, piece));
+      std::filesystem::remove(checksum_file(task, piece));
+    }
+  }
+
+  /// Frames come in order, so input that has no addresses is read through once.
+  wire::Table load(const Task& task) {
+    if (task.input.address) return files::load_rows(task.input, 0, task.input.rows);
+    if (!input_) input_.emplace(job_.as_options(), 1, true);
+    std::optional<files::InputStep> step;
+    for (; frames_read_ <= task.frame; ++frames_read_) step = input_->next();
+    const std::optional<wire::Table> table = step ? step->load() : std::nullopt;
+    if (!table || table->rows != task.input.rows)
+      throw Error("the input has changed while it was being read");
+    return *table;
+  }
+
+  static wire::Block raw_block(const Task& task, const wire::Table& table) {
+    return {{.stream = task.input.stream,
+             .rank = task.piece.value_or(0),
+             .ranks = task.pieces,
+             .step = task.step,
+             .info = task.input.info,
+             .sections = {{Kind::raw_records, table.schema, table.rows,
+                           std::vector<uint64_t>(table.schema.size())}}},
+            {table}};
+  }
+
+  Path checksum_file(const Task& task, uint32_t piece) const {
+    return piece_file(launch_, task, piece).replace_extension("checksums");
+  }
+
+  /// Into a spill file, as a tap would have cooked it; or raw, if the operator does not fit.
+  void cook_piece(const Task& task) {
+    const uint64_t first = *task.piece * job_.piece_rows;
+    const wire::Table raw =
+        files::load_rows(task.input, first, std::min(first + job_.piece_rows, task.input.rows));
+    wire::Block block = raw_block(task, raw);
+    const stager::CookedBlock cooked =
+        cook(block, task.version, nullptr, launch_, kernels_).value();
+    if (const stager::Tally& tally = cooked.tally; tally.summary.mismatch.empty()) {
+      wire::Frame& frame = block.frame;
+      block.tables = {cooked.tables.empty() ? wire::Table::allocate(tally.schema, 0)
+                                            : cooked.tables[0]};
+      frame.sections = {{Kind::cooked_records,
+                         tally.schema,
+                         tally.summary.records_out,
+                         std::vector<uint64_t>(tally.schema.size()),
+                         {},
+                         raw.rows,
+                         tally.summary.faults}};
+      frame.version = task.version.number;
+      frame.parameters = tally.summary.parameters;
+      frame.input = raw.schema;
+      if (tally.survey) frame.summary = to_binary(*tally.survey);
+      std::tie(frame.kernel, frame.kernel_source) = *tally.kernels.begin();
+    }
+    const Path path = piece_file(launch_, task, *task.piece);
+    std::filesystem::create_directories(path.parent_path());
+    if (task.input.address->marks.empty()) {
+      std::vector<files::Checksum> checksums(raw.schema.size());
+      for (size_t c = 0; c < checksums.size(); ++c) checksums[c] = files::Checksum::of(raw, c);
+      posix::publish_file(checksum_file(task, *task.piece), {to_binary(checksums)},
+                          posix::Durability::synced);
+    }
+    wire::write_spill_file(path, block);
+  }
+
+  std::vector<wire::Block> read_pieces(const Task& task) const {
+    std::vector<wire::Block> blocks(task.pieces);
+    for (uint32_t piece = 0; piece < task.pieces; ++piece)
+      blocks[piece] = wire::read_spill_file(piece_file(launch_, task, piece));
+    if (task.input.address->marks.empty()) check_stored_input(task);
+    return blocks;
+  }
+
+  /// No piece alone could be held against the checksums of the step that it was read from.
+  void check_stored_input(const Task& task) const {
+    const files::FrameAddress& address = *task.input.address;
+    const files::StepHeader header = files::read_step_header(
+        {address.path, address.offset}, task.input.stream, task.input.index, files::no_annex);
+    const std::vector<size_t> given = files::given_columns(header.schema);
+    std::vector<files::Checksum> joined(given.size());
+    for (uint32_t piece = 0; piece < task.pieces; ++piece) {
+      const std::vector<files::Checksum> own =
+          from_binary(posix::read_file(checksum_file(task, piece)));
+      for (size_t c = 0; c < given.size(); ++c) joined[c].append(own.at(c));
+    }
+    for (size_t c = 0; c < given.size(); ++c) {
+      if (joined[c].value == header.checksums[given[c]]) continue;
+      throw Error(fmt::format("{} is damaged: {} in step {} does not match its checksum",
+                              address.path, header.schema[given[c]].name, task.input.index));
+    }
+  }
+
+  const stager::Launch& launch_;
+  const Job job_;
+  stager::KernelShelf& kernels_;
+  stager::Cohort& cohort_;
+  std::optional<stager::Storer> storer_;
+  std::optional<Input> input_;
+  uint64_t frames_read_ = 0;
+};
+
+}  // namespace
+
+int be_worker(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort) {
+  Worker(launch, kernels, cohort).run();
+  return 0;
+}
+
+}  // namespace jitstager::apps

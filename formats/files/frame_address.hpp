@@ -1,0 +1,18 @@
+// Where a frame's rows lie, so that another process can load some without reading what comes
+// before.
+#pragma once
+
+#include "formats/files/step_source.hpp"
+#include "formats/wire/json.hpp"
+
+namespace jitstager::files {
+
+JITSTAGER_DECLARE_JSON(FrameAddress);
+
+/// Pieces of a frame start at multiples of this.
+constexpr uint64_t addressable_rows = 4096;
+
+/// The rows from `first` up to `end` of a step that has an address, with all of `step`'s columns.
+wire::Table load_rows(const InputStep& step, uint64_t first, uint64_t end);
+
+}  // namespace jitstager::files

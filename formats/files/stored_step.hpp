@@ -1,0 +1,27 @@
+// Reads one of our own steps, in whatever layout it is stored. Reading values checks their
+// checksums.
+#pragma once
+
+#include "formats/files/step_header.hpp"
+#include "formats/wire/catalogue.hpp"
+
+namespace jitstager::files {
+
+StepHeader read_step_header(const wire::Location& location, const std::string& stream,
+                            uint64_t step, const AnnexChoice& wanted = whole_annex);
+
+/// The rows of ascending ranges. Short of all rows, only whole blocks of an index in the header are
+/// checked.
+wire::Table read_step_rows(const wire::Location& location, const StepHeader& header,
+                           const std::vector<Rows>& ranges);
+
+inline wire::Table read_step_values(const wire::Location& location, const StepHeader& header) {
+  return read_step_rows(location, header, {{0, header.summary.records_out}});
+}
+
+/// Calls `take` with all cells of an array, in C order, a few megabytes at a time. It throws at the
+/// end if they do not match their checksum.
+void read_step_array(const wire::Location& location, uint64_t step, const grid::Array& array,
+                     const CellSink& take);
+
+}  // namespace jitstager::files

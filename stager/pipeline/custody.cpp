@@ -1,0 +1,143 @@
+#include "stager/pipeline/custody.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <regex>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* doomed = ".doomed";
+
+/// No more than the others need to find their parts.
+Custodian::Steps tell(Team& team, const Custodian::Steps& steps) {
+  using Entry = std::tuple<std::string, uint64_t, std::string, std::vector<files::Part>>;
+  std::vector<Entry> entries;
+  entries.reserve(steps.size());
+  for (const files::StepSummary& step : steps)
+    entries.emplace_back(step.stream, step.step, step.part_directory, step.parts);
+  Custodian::Steps told;
+  for (auto& [stream, step, directory, parts] : team.broadcast(std::move(entries)))
+    told.push_back(
+        {.stream = stream, .step = step, .parts = std::move(parts), .part_directory = directory});
+  return told;
+}
+
+/// The message of what it throws, or else nothing.
+std::string failure_of(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return "";
+}
+
+void keep_first(std::string& failure, const std::string& later) {
+  if (failure.empty()) failure = later;
+}
+
+}  // namespace
+
+JITSTAGER_DEFINE_JSON(PartCensus, bytes, missing)
+
+std::vector<std::pair<size_t, files::Part>> Custodian::own_parts(const Team& team,
+                                                                 const Steps& steps) const {
+  std::vector<std::pair<size_t, files::Part>> own;
+  for (size_t s = 0; s < steps.size(); ++s) {
+    for (const files::Part& part : steps[s].parts) {
+      if (part.stager % team.size() == team.rank()) own.emplace_back(s, part);
+    }
+  }
+  return own;
+}
+
+std::vector<PartCensus> Custodian::inspect(Team& team, const Steps& steps) const {
+  const Steps told = tell(team, steps);
+  std::vector<PartCensus> own(told.size());
+  for (const auto& [s, part] : own_parts(team, told)) {
+    std::error_code absent;
+    const uint64_t bytes = fs::file_size(run_.root() / part_name(told[s], part.stager), absent);
+    absent ? own[s].missing.push_back(part.stager) : void(own[s].bytes += bytes);
+  }
+  return team.reduce(std::move(own), [](auto& ours, const auto& theirs) {
+    for (size_t s = 0; s < ours.size(); ++s) {
+      ours[s].bytes += theirs[s].bytes;
+      std::ranges::copy(theirs[s].missing, std::back_inserter(ours[s].missing));
+    }
+  });
+}
+
+void Custodian::remove(Team& team, const Steps& steps,
+                       const std::function<void()>& announce) const {
+  const Steps told = tell(team, steps);
+  std::vector<std::pair<size_t, Path>> renamed;
+  std::string failure = failure_of([&] {
+    for (const auto& [s, part] : own_parts(team, told)) {
+      const Path path = run_.root() / part_name(told[s], part.stager);
+      if (!fs::is_directory(path.parent_path())) {
+        throw Error(fmt::format("{} cannot be reached; ask stagers that run where the parts are",
+                                path.string()));
+      }
+      if (!fs::exists(path)) continue;
+      agent_([&path] { fs::rename(path, path.string() + doomed); });
+      renamed.emplace_back(s, path);
+    }
+  });
+  failure = team.reduce(std::move(failure), keep_first);
+
+  size_t removed = 0;
+  if (team.leads() && failure.empty()) {
+    failure = failure_of([&] {
+      agent_(announce);
+      for (; removed < told.size(); ++removed)
+        agent_([&] { fs::remove(run_.step_file(told[removed].stream, told[removed].step)); });
+    });
+    keep_first(failure,
+               failure_of([this] { posix::File(run_.root(), O_RDONLY | O_DIRECTORY).sync(); }));
+  }
+  removed = team.broadcast(removed);
+
+  std::string later_failure;
+  for (const auto& part : renamed) {
+    const Path aside = part.second.string() + doomed;
+    keep_first(later_failure, failure_of([&] {
+                 agent_([&] {
+                   part.first < removed ? void(fs::remove(aside)) : fs::rename(aside, part.second);
+                 });
+               }));
+  }
+  later_failure = team.reduce(std::move(later_failure), keep_first);
+  if (!team.leads() || (failure.empty() && later_failure.empty())) return;
+  throw Error(
+      fmt::format("{} of {} steps are removed: {}{}", removed, told.size(),
+                  failure.empty() ? later_failure : failure,
+                  later_failure.empty() ? "" : "; `jitstager recover` puts the parts in order"));
+}
+
+void Custodian::sweep(const std::string& part_directory) const {
+  static const std::regex stager_name("[0-9]+");
+  static const std::regex part_name("(.+_[0-9]{6,}\\.h5)(\\.doomed)?");
+  // Stagers that share the directory all sweep it, so a file may have gone meanwhile.
+  for (const Path& directory : posix::list_directory(run_.root() / part_directory)) {
+    if (!std::regex_match(directory.filename().string(), stager_name)) continue;
+    for (const Path& path : posix::list_directory(directory)) {
+      const std::string name = path.filename();
+      std::smatch match;
+      if (!std::regex_match(name, match, part_name)) continue;
+      if (!fs::exists(run_.root() / match.str(1))) {
+        ::unlink(path.c_str());
+      } else if (match[2].matched) {
+        ::rename(path.c_str(), (directory / match.str(1)).c_str());
+      }
+    }
+  }
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,24 @@
+// A request about stored steps, which one stager takes and all carry out; or a command alone, where
+// no stagers are live.
+#pragma once
+
+#include "stager/pipeline/custody.hpp"
+#include "stager/pipeline/ledger.hpp"
+
+namespace jitstager::stager {
+
+struct Errand {
+  enum class Kind : uint8_t { inspect, remove, trim };
+
+  Kind kind = Kind::inspect;
+  /// By stream. `trim` needs only the stream, of which it removes all but the launch's last steps.
+  std::map<std::string, std::vector<uint64_t>> steps;
+};
+
+JITSTAGER_DECLARE_JSON(Errand);
+
+/// Only the leader has the ledger and the steps. It gets a list of the steps that were found, each
+/// with its "stream" and "step", and for `inspect` its "parts".
+Json run_errand(Team& team, const Errand& errand, const Launch& launch, Ledger* ledger);
+
+}  // namespace jitstager::stager
