@@ -25,7 +25,7 @@ using Words = std::vector<std::string>;
 
 constexpr size_t writers = 2;
 
-/// About half a microsecond a record, which keeps a tenth.
+/// It costs a few microseconds a record, and keeps a tenth.
 constexpr const char* snippet = R"(
 FILTER bool scatters(record r) {
   double sum = 0;

@@ -17,15 +17,19 @@ constexpr const char* doomed = ".doomed";
 
 /// No more than the others need to find their parts.
 Custodian::Steps tell(Team& team, const Custodian::Steps& steps) {
-  using Entry = std::tuple<std::string, uint64_t, std::string, std::vector<files::Part>>;
+  using Entry = std::tuple<std::string, uint64_t, std::string, std::vector<uint32_t>>;
   std::vector<Entry> entries;
   entries.reserve(steps.size());
-  for (const files::StepSummary& step : steps)
-    entries.emplace_back(step.stream, step.step, step.part_directory, step.parts);
+  for (const files::StepSummary& step : steps) {
+    std::vector<uint32_t> stagers(step.parts.size());
+    std::ranges::transform(step.parts, stagers.begin(), &files::Part::stager);
+    entries.emplace_back(step.stream, step.step, step.part_directory, std::move(stagers));
+  }
   Custodian::Steps told;
-  for (auto& [stream, step, directory, parts] : team.broadcast(std::move(entries)))
-    told.push_back(
-        {.stream = stream, .step = step, .parts = std::move(parts), .part_directory = directory});
+  for (const auto& [stream, step, directory, stagers] : team.broadcast(std::move(entries))) {
+    told.push_back({.stream = stream, .step = step, .part_directory = directory});
+    for (const uint32_t stager : stagers) told.back().parts.push_back({.stager = stager});
+  }
   return told;
 }
 

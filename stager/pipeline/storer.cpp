@@ -1,5 +1,6 @@
 #include "stager/pipeline/storer.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include "formats/files/step_source.hpp"
 #include "formats/posix/clock.hpp"
@@ -179,11 +180,22 @@ void Storer::write_arrays(Team& team, const Holdings& holdings, const Reservatio
   }
   static const QueuedWrites none;
   const posix::File file = open_unfinished(launch_, reservation);
-  const Flushed flushed =
-      flush_arrays(team, arrays, holdings.writes ? *holdings.writes : none, options,
-                   [&](size_t array, uint64_t offset, std::string_view bytes) {
-                     file.write_at(reservation.offsets.arrays.at(array) + offset, bytes);
-                   });
+  std::pair<size_t, uint64_t> last_tile;
+  const Flushed flushed = flush_arrays(
+      team, arrays, holdings.writes ? *holdings.writes : none, options,
+      [&](size_t array, uint64_t offset, std::string_view bytes) {
+        const uint64_t start = reservation.offsets.arrays.at(array);
+        // The disk works on a finished tile while the next is painted. It is only a hint: the
+        // step's sync reports errors.
+        const uint64_t tile = offset / options.tile_bytes;
+        if (const auto last = std::exchange(last_tile, {array, tile});
+            last.first == array && last.second < tile) {
+          ::sync_file_range(file.descriptor(),
+                            static_cast<off_t>(start + last.second * options.tile_bytes),
+                            static_cast<off_t>(options.tile_bytes), SYNC_FILE_RANGE_WRITE);
+        }
+        file.write_at(start + offset, bytes);
+      });
   for (size_t a = 0; a < arrays.size(); ++a) arrays[a].checksum = flushed.checksums[a];
   for (const auto& [name, tiles] : flushed.tags)
     add_tag("tags/meshes/" + name + "/", tiles, header.annex);
