@@ -6,6 +6,7 @@
 #include "formats/grid/array_file.hpp"
 #include "formats/grid/theft.hpp"
 #include "formats/posix/clock.hpp"
+#include "formats/wire/journal_lines.hpp"
 #include "smarttap/transport/call.hpp"
 
 namespace jitstager::tap {
@@ -106,6 +107,11 @@ void check_read(const grid::Array& array, wire::Type type, const grid::Slab& sla
 uint64_t ArrayReader::stored_step(uint64_t back, uint64_t end) const {
   std::map<uint64_t, Path> steps = run_.step_files()[stream_];
   steps.erase(steps.lower_bound(end), steps.end());
+  const auto leave_out_superseded = [&](const std::string&, const Json& rewind) {
+    if (rewind.at("stream") != stream_) return;
+    for (const uint64_t step : rewind.at("superseded")) steps.erase(step);
+  };
+  wire::read_journal_lines(run_.journal(), leave_out_superseded, "rewind");
   if (back > steps.size()) {
     throw Error(fmt::format("{} holds only {} earlier steps of '{}'", run_.root().string(),
                             steps.size(), stream_));

@@ -303,7 +303,7 @@ class Declarations {
                    "A snippet's C file, or builtin:box, slab, sample or tails");
     repeated("--set", o_.op.set, "NAME=VALUE for a PARAM");
     list("--fields", o_.op.fields, "The columns to keep");
-    stream();
+    c_->add_option("--stream", o_.stream, "The stream that the operator is for");
   }
 
   /// What decides the stored result.

@@ -11,6 +11,7 @@
 #include "formats/files/step_source.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
 #include "stager/live/subscription.hpp"
 
@@ -20,21 +21,32 @@ namespace {
 /// The step's number in the run before.
 constexpr const char* source_attribute = "source_step";
 
-/// Where an earlier launch of this branch left off.
-uint64_t first_wanted(const wire::RunDirectory& branch, const std::string& stream) {
-  const auto steps = wire::Catalogue(branch).steps()[stream];
+/// Where an earlier launch of this branch left off. Throws UsageError if what the source has now
+/// does not follow on from there.
+uint64_t first_wanted(const stager::Launch& launch, const std::string& stream) {
+  const auto steps = wire::Catalogue(wire::RunDirectory(launch.out)).steps()[stream];
   if (steps.empty()) return 0;
   const auto& [step, location] = *steps.rbegin();
   const wire::StepInfo info = files::read_step_header(location, stream, step, files::no_annex).info;
-  const wire::Attribute* source = info.find_attribute(source_attribute);
-  return source != nullptr ? static_cast<uint64_t>(source->number) + 1 : 0;
+  const wire::Attribute* attribute = info.find_attribute(source_attribute);
+  if (attribute == nullptr) return 0;
+  const auto last = static_cast<uint64_t>(attribute->number);
+  files::JournalContents source =
+      files::read_journal(wire::RunDirectory(launch.upstream).journal());
+  if (source.steps[stream].contains(last) && source.steps[stream][last].timestep != info.timestep)
+    throw UsageError(launch.upstream + " has been replaced since this branch was made from it");
+  if (source.superseded[stream].contains(last) && !launch.rewinds)
+    throw UsageError(launch.upstream +
+                     " has gone back to a checkpoint; give this branch --rewind too");
+  return last + 1;
 }
 
 void pass_on(smarttap* tap, const stager::Delivery& step) {
   const files::StepHeader& header = step.header;
   if (step.missed > 0) {
-    warn(fmt::format("{} steps before step {} are missed: the run that makes them stores none",
-                     step.missed, header.summary.step));
+    warn(fmt::format(
+        "{} steps before step {} are missed: their run has removed them, or stores none",
+        step.missed, header.summary.step));
   }
   static bool has_warned = false;
   if (!header.summary.arrays.empty() && !std::exchange(has_warned, true))
@@ -53,14 +65,16 @@ int relay(const stager::Launch& launch, uint32_t rank, uint32_t ranks) {
                         ranks,           launch.first_tap_timeout};
   wishes.stream = stager::Subscription(wishes).await_stream();
   if (wishes.stream.empty()) return 0;
-  // Without files behind them, readers could each miss other steps. So one takes all the rows.
+  // Without lasting files behind them, readers could each miss other steps. So one takes all the
+  // rows.
   const auto launches = files::read_journal(wire::RunDirectory(launch.upstream).journal()).launches;
-  if (!launches.empty() && !launches.back().get<stager::Launch>().stores) {
+  const auto upstream = launches.empty() ? stager::Launch() : launches.back().get<stager::Launch>();
+  if (!upstream.stores || upstream.keep_last > 0) {
     if (rank > 0) return 0;
     wishes.ranks = 1;
   }
   stager::Subscription source(wishes);
-  source.seek(first_wanted(wire::RunDirectory(launch.out), wishes.stream));
+  source.seek(first_wanted(launch, wishes.stream));
 
   ::setenv("JITSTAGER_OUT", launch.out.c_str(), 1);
   smarttap* tap = nullptr;

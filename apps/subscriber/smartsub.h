@@ -44,7 +44,7 @@ typedef struct smartsub_step {
   size_t column_count;
   const smartsub_column* columns;
   uint64_t faults; /* Records that the filter faulted on, which are kept. */
-  uint64_t missed; /* Steps since the last that a run under --no-store had already let go. */
+  uint64_t missed; /* Steps since the last that the run had removed, or never stored. */
 } smartsub_step;
 
 /* The run need not have started, and may have ended. `stream` may be NULL for the run's only one,

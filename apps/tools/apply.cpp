@@ -9,6 +9,7 @@
 #include "apps/apply/job.hpp"
 #include "apps/cli/printing.hpp"
 #include "apps/tools/export.hpp"
+#include "apps/tools/fit_search.hpp"
 #include "apps/tools/launch_options.hpp"
 #include "apps/tools/mpi_job.hpp"
 #include "apps/tools/stored_run.hpp"
@@ -84,7 +85,35 @@ bool is_one_of_many_ranks() {
                              });
 }
 
-int run_job(const Options& options, bool is_post) {
+using Operators = std::map<std::string, wire::Operator>;
+
+/// Under --append all of OUT is made again from the raw steps. Returns the operators that made it,
+/// or throws UsageError if that would lose a step.
+Operators prepare_to_append(const Path& out) {
+  const Path raw = out / "raw";
+  const auto steps_of = [](const Path& run) {
+    std::multiset<std::pair<std::string, int64_t>> steps;
+    if (!files::is_journal(wire::RunDirectory(run).journal())) return steps;
+    for (const files::StepSummary& step : StoredRun({.inputs = {run}, .superseded = true}).steps) {
+      if (step.derived_from.empty()) steps.emplace(step.stream, step.timestep);
+    }
+    return steps;
+  };
+  const auto launches = files::read_journal(wire::RunDirectory(out).journal()).launches;
+  const stager::Launch last =
+      launches.empty() ? stager::Launch() : launches.back().get<stager::Launch>();
+  if ((!launches.empty() && last.application.is_null()) ||
+      !std::ranges::includes(steps_of(raw), steps_of(out))) {
+    throw UsageError(fmt::format(
+        "--append with --placement post makes {} again from {}, which does not hold all its steps",
+        out.string(), raw.string()));
+  }
+  return last.operators;
+}
+
+/// `post` is set for --placement post, to the operators.
+int run_job(const Options& options, const std::optional<Operators>& post) {
+  const bool is_post = post.has_value();
   if (options.inputs.empty()) throw UsageError("name the files to read");
   if (!can_reread(options))
     throw UsageError("workers each open the input, so it cannot be a pipe; `replay` reads those");
@@ -92,10 +121,7 @@ int run_job(const Options& options, bool is_post) {
   unchecked.overwrite = true;
   stager::Launch launch = launch_for(unchecked);
   refuse_to_replace_input(options, launch.out);
-  for (const std::string& input : options.inputs) {
-    if (wire::RunDirectory(input).root() == launch.out)
-      throw UsageError("-o would replace the input, " + input);
-  }
+  if (post) launch.operators = *post;
   launch.cook_time_limit.reset();
   const Job job{options.inputs,
                 options.columns,
@@ -124,8 +150,12 @@ int run_job(const Options& options, bool is_post) {
   }
   if (!ranks.wait_for(0)) ranks.signal(SIGTERM);
   const int status = ranks.wait();
-  if (status > 2 || interrupted())
-    throw Error("the job was cut short; the same command resumes it");
+  if (status > 2 || interrupted()) {
+    throw Error(is_post ? fmt::format("the raw steps are stored, but not all applied; `jitstager "
+                                      "apply {} -o {}` with the same operator does the rest",
+                                      options.inputs[0], options.out)
+                        : "the job was cut short; the same command resumes it");
+  }
   if (status != 2 && fs::exists(wire::RunDirectory(launch.out).journal()))
     print(summarise(StoredRun({.inputs = {launch.out}})));
   return status;
@@ -133,7 +163,7 @@ int run_job(const Options& options, bool is_post) {
 
 }  // namespace
 
-int apply(const Options& options) { return run_job(options, false); }
+int apply(const Options& options) { return run_job(options, std::nullopt); }
 
 int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
   if (options.command == "stage" || options.attach || options.no_store || !options.to.empty() ||
@@ -145,12 +175,28 @@ int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
   Options later = options;
   later.placement.clear();
   later.command = "apply";
-  const stager::Launch launch = launch_for(later);
+  stager::Launch launch = launch_for(later);
   if (launch.layout == stager::Launch::Layout::per_stager || launch.keep_last > 0)
     throw UsageError("--placement post goes with neither --layout per-stager nor --keep-last");
+  for (const auto& [stream, op] : launch.operators) {
+    if (!op.arrays.empty())
+      throw UsageError(
+          "--placement post leaves arrays in OUT/raw as they came, so it takes no options for "
+          "them");
+  }
+  if (options.append) {
+    Operators earlier = prepare_to_append(launch.out);
+    if (!launch.has_operator()) launch.operators = std::move(earlier);
+  }
   {
     stager::KernelShelf kernels;
     prove_operators(launch, kernels);
+    if (options.command == "replay" && !options.inputs.empty() && can_reread(options) &&
+        !options.follow) {
+      refuse_to_replace_input(options, launch.out);
+      Input input(options, 1);
+      if (const auto first = input.next()) refuse_misfits(options, launch, *first, kernels);
+    }
   }
   Options raw = options;
   raw.out = Path(options.out) / "raw";
@@ -169,7 +215,7 @@ int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
   later.overwrite = options.overwrite || options.append;
   later.append = later.rewind = false;
   if (!later.workers) later.workers = options.stagers;
-  return std::max(status, run_job(later, true));
+  return std::max(status, run_job(later, launch.operators));
 }
 
 }  // namespace jitstager::apps

@@ -45,7 +45,7 @@ class Printer {
 
 void warn_of_missed(uint64_t steps) {
   if (steps > 0)
-    warn(fmt::format("{} steps were missed: the run stores none, and had let them go", steps));
+    warn(fmt::format("{} steps were missed: the run had removed them, or stores none", steps));
 }
 
 }  // namespace

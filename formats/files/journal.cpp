@@ -1,22 +1,16 @@
 #include "formats/files/journal.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/file.h>
 #include <unistd.h>
-#include <xxhash.h>
 
-#include <fstream>
 #include <random>
 
 #include "formats/posix/error.hpp"
+#include "formats/wire/journal_lines.hpp"
 
 namespace jitstager::files {
 namespace {
-
-std::string line_for(std::string_view json) {
-  return fmt::format("{:016x} {}", XXH3_64bits(json.data(), json.size()), json);
-}
 
 void take_entry(const std::string& kind, const Json& entry, JournalContents& contents) {
   if (kind == "journal" && entry.at("format_version") > journal_format_version) {
@@ -49,19 +43,10 @@ bool is_journal(const Path& path) {
 
 JournalContents read_journal(const Path& path) {
   JournalContents contents;
-  if (!std::filesystem::exists(path)) return contents;
-  std::ifstream file(path);
-  if (!file) throw_errno("cannot read " + path.string());
-  for (std::string line; std::getline(file, line);) {
-    if (line.empty()) continue;
-    const std::string_view json = std::string_view(line).substr(line.find(' ') + 1);
-    if (line != line_for(json)) {
-      if (!file.eof()) ++contents.damaged_lines;  // The last may be being written just now.
-      continue;
-    }
-    const Json entry = Json::parse(json);
-    take_entry(entry.begin().key(), entry.front(), contents);
-  }
+  contents.damaged_lines =
+      wire::read_journal_lines(path, [&contents](const std::string& kind, const Json& entry) {
+        take_entry(kind, entry, contents);
+      });
   return contents;
 }
 
@@ -117,7 +102,7 @@ void Journal::add_step(const StepSummary& step) {
 }
 
 void Journal::append(const char* kind, const Json& entry, posix::Durability durability) {
-  const std::string line = line_for(to_text(Json::object({{kind, entry}}))) + "\n";
+  const std::string line = wire::journal_line(kind, entry) + "\n";
   const std::scoped_lock lock(mutex_);
   // After a kill or a failed write, the file may end inside a line.
   file_.write(std::exchange(ends_a_line_, false) ? line : "\n" + line);

@@ -1,6 +1,8 @@
 #include "formats/files/stored_step.hpp"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "formats/files/checksum.hpp"
 #include "formats/files/hdf5/meshes.hpp"
@@ -17,6 +19,13 @@ constexpr uint64_t rows_at_once = 8 * index_block_rows;
 
 /// Fills a table of one column, from a row of the step on.
 using ColumnReader = std::function<void(uint64_t first_row, const wire::Table& into)>;
+
+/// One call maps fresh pages more cheaply than a fault on each. It is only a hint.
+void map_ahead(std::string_view room) {
+  static const auto page = static_cast<size_t>(::getpagesize());
+  const size_t before = reinterpret_cast<uintptr_t>(room.data()) % page;
+  ::madvise(const_cast<char*>(room.data()) - before, before + room.size(), MADV_POPULATE_WRITE);
+}
 
 class RowReader {
  public:
@@ -41,6 +50,7 @@ class RowReader {
       while (first < end) {
         const wire::Table part =
             column.slice(done, std::min(end - first, rows_at_once - first % rows_at_once));
+        map_ahead(part.bytes(0));
         read(first, part);
         is_whole() ? whole.append(Checksum::of(part, 0))
                    : void(is_sound &= has_sound_blocks(c, first, part));

@@ -147,6 +147,11 @@ void Transforms::check(wire::Schema schema) const {
   if (bonds) {
     columns.need_positions("bonds");
     columns.need("bonds", "id");
+    if (columns.has(ghost_column)) {
+      throw UsageError(
+          "--bonds would take the repeats of --overlap for atoms; keep '!ghost', and leave that "
+          "column out with --fields");
+    }
     columns.add("bonds", {coordination_column, wire::Type::i32});
   }
   for (const Binning& binning : binnings) {

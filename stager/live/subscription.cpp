@@ -6,6 +6,8 @@
 #include "formats/files/journal.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/wire/journal_lines.hpp"
 #include "smarttap/transport/channel.hpp"
 #include "stager/pipeline/sieve.hpp"
 
@@ -17,6 +19,19 @@ using transport::Call;
 constexpr double search_period = 0.05;
 /// Enough for a compilation and a filter, each at its limit.
 constexpr double fetch_timeout = 180;
+
+uint64_t count_removed(const wire::RunDirectory& run, const std::string& stream, uint64_t first,
+                       uint64_t end) {
+  std::set<uint64_t> removed;
+  const auto note = [&](const std::string&, const Json& steps) {
+    for (const Json& step : steps) {
+      if (step.at("stream") == stream && step.at("step") >= first && step.at("step") < end)
+        removed.insert(step.at("step").get<uint64_t>());
+    }
+  };
+  if (first < end) wire::read_journal_lines(run.journal(), note, "removal");
+  return removed.size();
+}
 
 }  // namespace
 
@@ -40,12 +55,16 @@ std::optional<Delivery> Subscription::next(double seconds) {
   const double deadline = posix::steady_time() + seconds;
   do {
     std::optional<Delivery> delivery;
+    const uint64_t wanted = next_;
     try {
       if (link_ || connect()) delivery = ask_stagers(deadline - posix::steady_time());
     } catch (const transport::Unreachable&) {
       link_.reset();
     }
     if (!link_) delivery = look_at_files();
+    if (run_stores_ && !wishes_.latest)
+      missed_ +=
+          count_removed(run_, stream(), wanted, delivery ? delivery->header.summary.step : next_);
     if (link_ || delivery) last_heard_ = posix::steady_time();
     if (delivery) {
       next_ = delivery->header.summary.step + 1;
@@ -151,13 +170,18 @@ std::optional<Delivery> Subscription::read_file(uint64_t step) {
     next_ = step + 1;
     return std::nullopt;
   }
-  Delivery delivery{
-      files::read_step_header(*location, wishes_.stream, step, [](const std::string& name) {
-        return name.starts_with("pieces/") || name == "index/checksums";
-      })};
+  Delivery delivery{.is_from_file = true};
   files::StepHeader& header = delivery.header;
-  delivery.is_from_file = true;
-  delivery.table = files::read_step_rows(*location, header, {share_of(header)});
+  try {
+    header = files::read_step_header(*location, wishes_.stream, step, [](const std::string& name) {
+      return name.starts_with("pieces/") || name == "index/checksums";
+    });
+    delivery.table = files::read_step_rows(*location, header, {share_of(header)});
+  } catch (const Error&) {
+    if (count_removed(run_, stream(), step, step + 1) == 0) throw;
+    next_ = step + 1;
+    return std::nullopt;
+  }
   if (link_ && header.began != 0) {
     header.began -= link_->clock_offset;
     header.interval_began -= link_->clock_offset;

@@ -6,6 +6,8 @@
 
 #include <regex>
 
+#include "formats/files/journal.hpp"
+#include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::stager {
@@ -41,6 +43,14 @@ std::string failure_of(const std::function<void()>& work) {
     return error.what();
   }
   return "";
+}
+
+/// A directory outside the run is named after the run's path. A run that has another path now may
+/// be a copy, so the parts are not its to remove.
+bool owns(const wire::RunDirectory& run, const Path& part_directory) {
+  return part_directory.is_relative() ||
+         part_directory.string().starts_with(
+             run.own_spill_directory(part_directory.parent_path()).string());
 }
 
 void keep_first(std::string& failure, const std::string& later) {
@@ -84,6 +94,7 @@ void Custodian::remove(Team& team, const Steps& steps,
   std::vector<std::pair<size_t, Path>> renamed;
   std::string failure = failure_of([&] {
     for (const auto& [s, part] : own_parts(team, told)) {
+      if (!owns(run_, told[s].part_directory)) continue;
       const Path path = run_.root() / part_name(told[s], part.stager);
       if (!fs::is_directory(path.parent_path())) {
         throw Error(fmt::format("{} cannot be reached; ask stagers that run where the parts are",
@@ -95,6 +106,12 @@ void Custodian::remove(Team& team, const Steps& steps,
     }
   });
   failure = team.reduce(std::move(failure), keep_first);
+
+  std::set<std::string> foreign;
+  for (const files::StepSummary& step : steps) {
+    if (!owns(run_, step.part_directory) && foreign.insert(step.part_directory).second)
+      warn("the run has been moved or copied, so its parts stay in " + step.part_directory);
+  }
 
   size_t removed = 0;
   if (team.leads() && failure.empty()) {
@@ -128,6 +145,15 @@ void Custodian::remove(Team& team, const Steps& steps,
 void Custodian::sweep(const std::string& part_directory) const {
   static const std::regex stager_name("[0-9]+");
   static const std::regex part_name("(.+_[0-9]{6,}\\.h5)(\\.doomed)?");
+  if (!owns(run_, part_directory)) return;
+  // A step's own file may only have been moved away, and a part is the only copy of its rows.
+  files::JournalContents journal = files::read_journal(run_.journal());
+  std::set<Path> standing;
+  for (const auto& [stream, steps] : journal.steps) {
+    for (const auto& [step, summary] : steps) {
+      if (!journal.removed[stream].contains(step)) standing.insert(run_.step_file(stream, step));
+    }
+  }
   // Stagers that share the directory all sweep it, so a file may have gone meanwhile.
   for (const Path& directory : posix::list_directory(run_.root() / part_directory)) {
     if (!std::regex_match(directory.filename().string(), stager_name)) continue;
@@ -135,7 +161,8 @@ void Custodian::sweep(const std::string& part_directory) const {
       const std::string name = path.filename();
       std::smatch match;
       if (!std::regex_match(name, match, part_name)) continue;
-      if (!fs::exists(run_.root() / match.str(1))) {
+      if (const Path own = run_.root() / match.str(1);
+          !standing.contains(own) && !fs::exists(own)) {
         ::unlink(path.c_str());
       } else if (match[2].matched) {
         ::rename(path.c_str(), (directory / match.str(1)).c_str());

@@ -5,6 +5,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <random>
+
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
@@ -33,6 +35,22 @@ bool holds_data(const wire::RunDirectory& run) {
 bool is_same_snippet(wire::Operator a, const wire::Operator& b) {
   a.file = b.file;
   return a == b;
+}
+
+/// Throws UsageError for a file that only has a step's name.
+void require_own_steps(const wire::RunDirectory& run) {
+  files::JournalContents journal = files::read_journal(run.journal());
+  for (const auto& [stream, steps] : run.step_files()) {
+    for (const auto& [step, path] : steps) {
+      try {
+        if (!journal.steps[stream].contains(step))
+          files::read_step_header({path}, stream, step, files::no_annex);
+      } catch (const Error&) {
+        throw UsageError(path.string() +
+                         " is named like a step, but is none of this run's; move it away first");
+      }
+    }
+  }
 }
 
 void wait_for_writers(const Path& out) {
@@ -66,9 +84,9 @@ void check_directory(const Launch& launch) {
     throw UsageError(run.journal().string() + " exists, and is not the journal of a run");
   }
   if (launch.existing == Launch::Existing::refuse && holds_data(run)) {
-    throw UsageError(launch.out +
-                     " already holds data; give --append to add to it, or --overwrite "
-                     "to replace the run in it");
+    throw UsageError(
+        fmt::format("{} already holds data; give {}--overwrite to replace the run in it",
+                    launch.out, launch.application.is_null() ? "--append to add to it, or " : ""));
   }
 }
 
@@ -118,6 +136,9 @@ void Ledger::start(Launch launch) {
   spill_directories_.insert(launch.taps.spill_directory);
   if (launch.existing != Launch::Existing::append) erase_run();
   if (launched_before_ && !launch.has_operator()) launch.operators = launch_.operators;
+  // An earlier run of the same name may have been moved, and still have its parts there.
+  if (Path(launch.part_directory).is_absolute())
+    launch.part_directory += fmt::format("-{:08x}", std::random_device()());
   const Launch previous = std::exchange(launch_, std::move(launch));
   if (launch_.layout == Launch::Layout::per_stager)
     part_directories_.insert(launch_.part_directory);
@@ -134,6 +155,7 @@ void Ledger::start(Launch launch) {
 }
 
 void Ledger::erase_run() {
+  require_own_steps(directory_);
   for (const auto& [stream, steps] : directory_.step_files()) {
     for (const auto& [step, path] : steps) fs::remove(path);
   }
@@ -155,6 +177,13 @@ void Ledger::erase_the_rest() {
   pack_.reset();
   for (const Path& path : {pack_index_of(directory_), pack_of(directory_)}) fs::remove(path);
   catalogue_.emplace(directory_, false);
+  std::vector<files::StepSummary> in_parts;
+  for (const auto& [stream, steps] : files::read_journal(directory_.journal()).steps) {
+    for (const auto& [step, summary] : steps) {
+      if (!summary.parts.empty()) in_parts.push_back({stream, step, summary.timestep});
+    }
+  }
+  if (!in_parts.empty()) journal_.add_removal(in_parts);
   sweep_parts();
   for (const std::string& parts : part_directories_) {
     for (const Path& own : posix::list_directory(directory_.root() / parts)) ::rmdir(own.c_str());
@@ -440,7 +469,9 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
   header.interval_began = tally.interval_began;
   if (has_tapped_bonds && version.op.transforms.contains("bonds")) {
     header.summary.untransformed = fmt::format(
-        "--bonds would make a stream '{}', and the run has one", bonds_stream(summary.stream));
+        "--bonds would make a stream '{}', and the run has one; `stage --from` takes a stored "
+        "run's atoms alone",
+        bonds_stream(summary.stream));
   }
   // No kernel ran on a step without records, and nothing in it is unfiltered.
   if (summary.records_in == 0) header.summary.mismatch.clear();

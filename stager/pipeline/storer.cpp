@@ -127,6 +127,8 @@ void Storer::transform_step(Team& team, const wire::Schema& input, std::vector<P
     uint64_t bytes = 0;
     for (const wire::Table& table : records.tables) bytes += table.size_in_bytes();
     transforms.check(header.schema);
+    if (transforms.bonds && find_column(input, "z") && !find_column(header.schema, "z"))
+      throw UsageError("--bonds needs 'z', which --fields leaves out");
     wire::Faults faults;
     const PairJudge judge = transforms.bonds
                                 ? make_pair_judge(team, header, input, launch_, kernels_, faults)

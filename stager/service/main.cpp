@@ -29,7 +29,7 @@ double measure_clock_offset(Cohort& cohort) {
   return posix::clock_offset(before, theirs, posix::wall_time());
 }
 
-int stage(const Launch& launch) {
+int stage(Launch launch) {
   // A stager holds a socket and a memory file for each of its taps.
   posix::raise_open_file_limit();
   std::signal(SIGXFSZ, SIG_IGN);  // Then a write past `ulimit -f` is an error like any other.
@@ -64,6 +64,7 @@ int stage(const Launch& launch) {
   });
   const std::vector<std::string> statuses = cohort->all_gather(std::to_string(own_status));
   if (const int worst = std::stoi(std::ranges::max(statuses)); worst != 0) return worst;
+  launch.part_directory = cohort->all_gather(ledger ? ledger->launch().part_directory : "").front();
   const Json part_directories = from_binary(
       cohort->all_gather(to_binary(ledger ? ledger->part_directories() : std::set<std::string>()))
           .front());

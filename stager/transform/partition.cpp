@@ -54,8 +54,9 @@ class Grid {
     return (cell[0] * cells_[1] + cell[1]) * cells_[2] + cell[2];
   }
 
-  /// The boxes round the pieces, with their overlap.
-  void describe(std::vector<Dataset>& annex) const {
+  /// The boxes round the pieces, with their overlap, and round any of their records that lie
+  /// outside those.
+  void describe(Workshop& workshop, const wire::Table& table, const wire::Table& keys) const {
     std::vector<double> lo(3 * size());
     std::vector<double> hi(3 * size());
     for (int64_t key = 0; key < size(); ++key) {
@@ -74,8 +75,26 @@ class Grid {
         }
       }
     }
+    for (size_t i = 0; i < 3; ++i) {
+      const std::string name(1, "xyz"[i]);
+      if (!find_column(table.schema, name)) continue;
+      const int64_t* key = keys.values<int64_t>(0);
+      for (const double place : numbers_of(table, name)) {
+        const size_t at = 3 * *key++ + i;
+        if (!std::isfinite(place)) continue;
+        lo[at] = std::min(lo[at], place);
+        if (place >= hi[at]) hi[at] = std::nextafter(place, HUGE_VAL);
+      }
+    }
+    lo = workshop.team.reduce(std::move(lo), [](auto& ours, const auto& theirs) {
+      std::ranges::transform(ours, theirs, ours.begin(), std::ranges::min);
+    });
+    hi = workshop.team.reduce(std::move(hi), [](auto& ours, const auto& theirs) {
+      std::ranges::transform(ours, theirs, ours.begin(), std::ranges::max);
+    });
     for (const auto& [path, corners] : {std::pair("pieces/lo", &lo), std::pair("pieces/hi", &hi)})
-      annex.emplace_back(Dataset::of<double>(path, *corners)).shape = {corners->size() / 3, 3};
+      workshop.annex.emplace_back(Dataset::of<double>(path, *corners)).shape = {corners->size() / 3,
+                                                                                3};
   }
 
  private:
@@ -120,9 +139,9 @@ wire::Table partition_rows(Workshop& workshop, wire::Table table, const Partitio
   std::map<uint64_t, uint64_t> sizes;
   if (partition.key.empty()) {
     const Grid grid(workshop, table, partition);
-    grid.describe(workshop.annex);
     for (int64_t key = 0; workshop.team.leads() && key < grid.size(); ++key) sizes[key] = 0;
     std::tie(table, keys) = assign(workshop, table, grid, partition.overlap > 0);
+    grid.describe(workshop, table, keys);
   } else {
     const size_t column = find_column(table.schema, partition.key).value();
     keys = words_of(table, column, false);

@@ -159,6 +159,34 @@ TEST_F(Apply, PlacementPostStoresRawStepsAndThenApplies) {
   EXPECT_EQ(run(job + Words{"-o", "out", "--placement", "post"}).status, 2);
 }
 
+TEST_F(Apply, PlacementPostLosesNoStepAndKeepsItsOperator) {
+  write_dump({30, 40});
+  const Words post{"--placement", "post", "-o", "out"};
+  output_of(Words{"replay", "in.dump", "-e", "id < 3"} + post);
+  output_of(Words{"replay", "in.dump", "--append"} + post);
+  EXPECT_EQ(stored().at(3).records_out, 3);
+  EXPECT_EQ(run(Words{"replay", "out", "--overwrite"} + post).status, 2);
+  EXPECT_EQ(run(Words{"replay", "in.dump", "--overwrite", "-e", "absent > 1"} + post).status, 2);
+  EXPECT_EQ(stored("out/raw").size(), 4);
+  output_of({"rm", "out/raw", "--steps", "0"});
+  EXPECT_THAT(run(Words{"replay", "in.dump", "--append"} + post).err,
+              HasSubstr("does not hold all its steps"));
+  EXPECT_EQ(stored().size(), 4);
+  EXPECT_EQ(run({"apply", "out", "-o", "out", "--overwrite"}).status, 2);
+}
+
+TEST_F(Apply, ADamagedStepIsNotCutOffAPackThatHasLostItsIndex) {
+  write_dump({30, 40});
+  output_of({"replay", "in.dump", "-o", "out", "--layout", "packed"});
+  std::string bytes = posix::read_file(path("out/steps.pack"));
+  bytes[bytes.size() - 20] ^= 1;
+  write("out/steps.pack", bytes);
+  fs::remove(path("out/steps.index"));
+  output_of({"recover", "out"});
+  EXPECT_EQ(posix::read_file(path("out/steps.pack")), bytes);
+  EXPECT_THAT(run({"verify", "out"}).err, HasSubstr("steps.pack is damaged"));
+}
+
 TEST_F(Apply, APackIsReadByAllCommandsAndOutlivesItsIndex) {
   write_dump();
   const Words job{"replay", "in.dump",   "--taps", "3",       "--stagers",
@@ -225,6 +253,18 @@ TEST_F(Apply, AFullDiskIsAnErrorWithEitherBackEnd) {
     EXPECT_EQ(outcome.status, 1);
     EXPECT_THAT(outcome.err, HasSubstr("No space left on device")) << io;
   }
+}
+
+TEST_F(Apply, APackWithAHoleCanBeListedOnAFullDisk) {
+  write_dump({30});
+  output_of({"replay", "in.dump", "-o", "out", "--layout", "packed"});
+  fs::create_directory(path("small"));
+  const std::string script = R"(mount -t tmpfs -o size=512k tmpfs small && cp out/* small &&
+      truncate -s 9M small/steps.pack && ! cat /dev/zero >small/filler && "$0" ls small)";
+  const Outcome outcome = start_program({"unshare", "--map-root-user", "--mount", "sh", "-c",
+                                         script, posix::installed_path("bin/jitstager")})
+                              ->finish();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 
 TEST_F(Apply, StripeWritersFillTheirRangesAndNoMore) {

@@ -111,7 +111,12 @@ def test_slabs_hold_their_records_and_the_overlap(jitstager, melt):
         np.testing.assert_array_equal(step["ghost"][rows], away[inside] > height / 8)
     with h5py.File("out/atoms_000000.h5") as file:
         patches = file["data/0/particles/atoms/particlePatches"]
-        np.testing.assert_allclose(patches["offset/z"], np.arange(4) * height / 4 - 0.9)
+        # The last piece repeats records from across the periodic border.
+        np.testing.assert_allclose(patches["offset/z"][:3], np.arange(3) * height / 4 - 0.9)
+        z = file["data/0/particles/atoms/position/z"][:]
+        for key, piece in enumerate(np.split(z, step["pieces/row_offsets"][1:-1].astype(int))):
+            assert patches["offset/z"][key] <= piece.min()
+            assert piece.max() <= patches["offset/z"][key] + patches["extent/z"][key]
         np.testing.assert_array_equal(patches["numParticles"], np.diff(step["pieces/row_offsets"]))
     assert tuple(check_file("out/atoms_000000.h5")) == (0, 0)
 

@@ -186,6 +186,27 @@ TEST_F(Arrays, ASlabThatIsWrittenAgainIsMovedOnceAndHidesWhatCameBetween) {
             6 * sizeof(int32_t));
 }
 
+TEST_F(Arrays, CountingBackPassesOverSupersededSteps) {
+  for (const Values& timesteps : {Values{100, 200, 300}, Values{200}}) {
+    const auto stagers = start_stagers({"--append", "--rewind"});
+    Simulation simulation(1);
+    for (const int32_t timestep : timesteps) {
+      const int64_t size = 1;
+      smarttap_begin(simulation.tap(0), timestep, NAN);
+      smarttap_array(simulation.tap(0), "a", SMARTTAP_I32, 1, &size);
+      put(simulation.tap(0), {0}, {1}, {timestep});
+      smarttap_end(simulation.tap(0), 0);
+    }
+    simulation.close();
+    EXPECT_EQ(stagers->finish().status, 0);
+  }
+  smarttap* reader = nullptr;
+  smarttap_open_reader(&reader, path("out").c_str(), "atoms");
+  EXPECT_THAT(get(reader, -1, {1}), ElementsAre(200));
+  EXPECT_THAT(get(reader, -2, {1}), ElementsAre(100));
+  smarttap_close(reader);
+}
+
 TEST_F(Arrays, MistakesAreNamed) {
   const auto stagers = start_stagers({}, 2);
   Simulation simulation(2);

@@ -210,6 +210,32 @@ TEST_F(Custody, KeepLastTrimsAndRmLeavesWhatIsNotTheRuns) {
   EXPECT_TRUE(fs::is_empty(path("local")));
 }
 
+TEST_F(Custody, NothingIsRemovedThatIsAnotherRunsOrTheUsersOrOnlySetAside) {
+  const Words ticker{
+      "--", posix::installed_path("libexec/jitstager-ticker"), "0", "1", "0", "2", "3", "0", "1"};
+  const Words launch = Words{"run", "-o", "out"} + parted;
+  output_of(launch + ticker);
+  fs::rename(path("out"), path("moved"));
+  output_of(launch + ticker);
+  fs::copy(path("out"), path("copy"));
+  EXPECT_THAT(run({"rm", "copy", "--all"}).err, HasSubstr("its parts stay in"));
+  EXPECT_EQ(files_under(path("local")).size(), 4);
+
+  fs::rename(path("out/atoms_000000.h5"), path("aside"));
+  output_of({"rm", "out", "--steps", "1"});
+  fs::rename(path("aside"), path("out/atoms_000000.h5"));
+  output_of({"verify", "out"});
+
+  write("out/rdf_000001.h5", "the user's");
+  EXPECT_THAT(run(launch + Words{"--overwrite"} + ticker).err,
+              HasSubstr("rdf_000001.h5 is named like a step"));
+  EXPECT_THAT(files_under(path("out")), ElementsAre("atoms_000000.h5", "journal", "rdf_000001.h5"));
+  fs::remove(path("out/rdf_000001.h5"));
+  output_of(launch + Words{"--overwrite"} + ticker);
+  EXPECT_EQ(files_under(path("local")).size(), 4);
+  output_of({"verify", "moved"});
+}
+
 TEST_F(Custody, PartsThatOnlyTheirStagersSeeAreRemovedByThem) {
   // Each stager has a file system of its own at the one path.
   fs::create_directory(path("local"));

@@ -215,6 +215,26 @@ TEST_F(Subscribers, OneRunFeedsTwoBranchesWhoseTimeToDataStartsInTheSimulation) 
   }
 }
 
+TEST_F(Subscribers, HearOfRemovedStepsAndBranchesNoticeARewindOrAReplacement) {
+  const auto tick = [this](const Words& options, const char* first, const char* end) {
+    output_of(Words{"run", "-o", "out"} + options +
+              Words{"--", posix::installed_path("libexec/jitstager-ticker"), "0", "1", first, end,
+                    "3", "0", "1"});
+  };
+  const Words branch{"stage", "--from", "out", "-o", "branch", "--append"};
+  tick({"--keep-last", "2"}, "0", "5");
+  EXPECT_THAT(run({"subscribe", "out"}).err, HasSubstr("3 steps were missed"));
+  EXPECT_THAT(run(branch).err, HasSubstr("3 steps before step 3 are missed"));
+  tick({"--append", "--rewind"}, "4", "6");
+  EXPECT_THAT(run(branch).err, HasSubstr("give this branch --rewind too"));
+  output_of(branch + Words{"--rewind"});
+  std::vector<int64_t> timesteps;
+  for (const Step& step : steps_of("branch")) timesteps.push_back(step.info.timestep);
+  EXPECT_THAT(timesteps, ElementsAre(3, 4, 5));
+  tick({"--overwrite"}, "10", "18");
+  EXPECT_THAT(run(branch).err, HasSubstr("has been replaced"));
+}
+
 TEST_F(Subscribers, ABranchOfARunThatNeverStartsSaysSo) {
   const Outcome outcome =
       run({"stage", "--from", "nowhere", "-o", "out", "--connect-timeout", "0.2"});

@@ -276,6 +276,16 @@ TEST_F(LiveTransforms, AreSwappedAndOutlastAChangeOfSnippet) {
               HasSubstr("operator 2 from step 1: -e 'id % 10 == 1' --sort-by -id"));
 }
 
+TEST_F(LiveTransforms, BondsAreRefusedWithoutZOrAmongGhosts) {
+  write("a.dump",
+        "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n2\nITEM: ATOMS id x y z\n1 1 1 1\n2 1 1 6\n");
+  EXPECT_THAT(run({"replay", "a.dump", "--bonds", "0,1", "--fields", "id,x,y", "-o", "flat"}).err,
+              HasSubstr("--bonds needs 'z'"));
+  output_of({"replay", "a.dump", "--partition", "z=2", "--overlap", "4", "-o", "out"});
+  EXPECT_THAT(run({"replay", "out", "--bonds", "0,1", "-o", "twice"}).err,
+              HasSubstr("repeats of --overlap"));
+}
+
 TEST_F(LiveTransforms, AStepThatTheyRefuseIsStoredAsItCame) {
   const auto stagers = start_stagers({"--sort-by=-id", "--stager-memory", "100"}, 2);
   Simulation simulation(2);

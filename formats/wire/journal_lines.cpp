@@ -1,0 +1,44 @@
+#include "formats/wire/journal_lines.hpp"
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <fstream>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::wire {
+namespace {
+
+std::string line_for(std::string_view json) {
+  return fmt::format("{:016x} {}", XXH3_64bits(json.data(), json.size()), json);
+}
+
+}  // namespace
+
+std::string journal_line(const std::string& kind, const Json& entry) {
+  return line_for(to_text(Json::object({{kind, entry}})));
+}
+
+size_t read_journal_lines(
+    const Path& path, const std::function<void(const std::string& kind, const Json& entry)>& take,
+    std::string_view only_kind) {
+  if (!std::filesystem::exists(path)) return 0;
+  std::ifstream file(path);
+  if (!file) throw_errno("cannot read " + path.string());
+  const std::string start = only_kind.empty() ? "" : fmt::format("{{\"{}\":", only_kind);
+  size_t damaged = 0;
+  for (std::string line; std::getline(file, line);) {
+    const std::string_view json = std::string_view(line).substr(line.find(' ') + 1);
+    if (line.empty() || !json.starts_with(start)) continue;
+    if (line != line_for(json)) {
+      if (!file.eof()) ++damaged;  // The last may be being written just now.
+      continue;
+    }
+    const Json entry = Json::parse(json);
+    take(entry.begin().key(), entry.front());
+  }
+  return damaged;
+}
+
+}  // namespace jitstager::wire
