@@ -145,8 +145,8 @@ CellOrders KernelSupply::orders_for(uint64_t step, const grid::Array& array,
   }
   try {
     orders.recipe = std::make_shared<jit::CellRecipe>(op, array, kernel);
-  } catch (
-      const UsageError&) {  // NOLINT(bugprone-empty-catch): the stager finds and reports it too
+  } catch (const UsageError&) {
+    return orders;  // The stager finds and reports it too.
   }
   return orders;
 }

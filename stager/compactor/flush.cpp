@@ -19,7 +19,8 @@ struct Tile {
 /// The cells that lie side by side in the file, wherever one of the slab's runs starts.
 int64_t run_length(const grid::Array& array, const grid::Slab& slab) {
   int64_t length = 1;
-  for (size_t d = slab.size(); d-- > 0 && slab[d].stride == 1;) {
+  for (size_t d = slab.size(); d-- > 0;) {
+    if (slab[d].stride != 1) break;
     length *= slab[d].count;
     if (slab[d].count != array.shape[d]) break;
   }

@@ -204,6 +204,7 @@ std::optional<Delivery> Subscription::look_at_files() {
     wire::ByStep<wire::Location> paths = catalogue_.steps();
     files::JournalContents journal = files::read_journal(run_.journal());
     std::vector<std::string> streams;
+    streams.reserve(journal.histories.size());
     for (const auto& [stream, history] : journal.histories) streams.push_back(stream);
     choose_stream(streams);
     if (is_over && !streams.empty() && !paths.contains(stream()) &&

@@ -29,7 +29,8 @@ double measure_clock_offset(Cohort& cohort) {
   return posix::clock_offset(before, theirs, posix::wall_time());
 }
 
-int stage(Launch launch) {
+int stage(const Path& launch_file) {
+  Launch launch = from_binary(posix::read_file(launch_file));
   // A stager holds a socket and a memory file for each of its taps.
   posix::raise_open_file_limit();
   std::signal(SIGXFSZ, SIG_IGN);  // Then a write past `ulimit -f` is an error like any other.
@@ -99,6 +100,6 @@ int main(int count, char** arguments) {
   using namespace jitstager;
   return exit_status_of([&] {
     if (count != 2) throw UsageError("this program is started by `jitstager stage`");
-    return stager::stage(from_binary(posix::read_file(arguments[1])));
+    return stager::stage(arguments[1]);
   });
 }

@@ -75,7 +75,7 @@ TEST_F(Custody, ARemovalThatFailsOrIsKilledAtAnyChangeLeavesWholeSteps) {
     } catch (const Error& error) {
       failure = error.what();
     }
-    const size_t left = std::clamp<int>(2 * stagers + 3 - failing, 0, 2);
+    const size_t left = std::clamp(2 * int{stagers} + 3 - failing, 0, 2);
     if (left > 0) EXPECT_EQ(expect_all_or_nothing(out), left);
     if (failing == changes) {
       EXPECT_EQ(failure, "");
