@@ -62,10 +62,7 @@ Courier::Courier(wire::RunDirectory run, Identity identity, BufferPool& pool)
   thread_ = posix::start_quiet_thread([this] { this->run(); });
 }
 
-Courier::~Courier() {
-  close(0);
-  thread_.join();
-}
+Courier::~Courier() { close(0); }
 
 void Courier::submit(Parcel parcel) {
   for (const Parcel::Part* part : parcel.parts()) {
@@ -138,6 +135,10 @@ void Courier::close(double patience) {
       throw Error("neither the stagers nor the spill directory answer");
     }
   }
+  // Here, since a tap that is closed at exit is never destroyed.
+  std::thread ended = std::move(thread_);
+  lock.unlock();
+  if (ended.joinable()) ended.join();
 }
 
 void Courier::report_loss() {
