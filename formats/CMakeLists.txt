@@ -11,7 +11,8 @@ add_custom_command(
 add_library(jitstager_wire STATIC
   ${wire_header} wire/block.cpp wire/catalogue.cpp wire/decode.cpp wire/encode.cpp
   wire/journal_lines.cpp wire/json.cpp wire/operator.cpp wire/pack.cpp
-  wire/run_directory.cpp wire/schema.cpp wire/spill_owner.cpp wire/step.cpp wire/table.cpp)
+  wire/run_directory.cpp wire/schema.cpp wire/spill_owner.cpp wire/step.cpp wire/table.cpp
+  wire/table_pool.cpp)
 target_link_libraries(jitstager_wire PUBLIC
   jitstager_posix fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHASH)
 

@@ -64,12 +64,17 @@ Courier::Courier(wire::RunDirectory run, Identity identity, BufferPool& pool)
 
 Courier::~Courier() { close(0); }
 
-void Courier::submit(Parcel parcel) {
+void Courier::submit(Parcel parcel, const wire::StepInfo& info) {
   for (const Parcel::Part* part : parcel.parts()) {
     if (part->buffer) pool_.note_in_flight(*part->buffer);
   }
   {
     const std::scoped_lock lock(mutex_);
+    if (!used_infos_.empty()) {
+      parcel.info = std::move(used_infos_.back());
+      used_infos_.pop_back();
+    }
+    parcel.info = info;
     inbox_.push_back(std::move(parcel));
     ++unfinished_;
   }
@@ -186,10 +191,12 @@ void Courier::run() {
 bool Courier::turn() {
   std::unique_lock lock(mutex_);
   woken_ = false;
-  std::vector<Parcel> ended = std::exchange(inbox_, {});
+  ended_.clear();
+  ended_.reserve(inbox_.capacity());
+  ended_.swap(inbox_);
   const bool closing = closing_;
   lock.unlock();
-  for (Parcel& parcel : ended) {
+  for (Parcel& parcel : ended_) {
     parcel.summarise(identity_.rank);
     backlog_.add(std::move(parcel));
   }
@@ -452,6 +459,7 @@ void Courier::free_parcel(Parcel& parcel, const std::string& loss) {
   last_progress_ = posix::steady_time();
   const std::scoped_lock lock(mutex_);
   if (!loss.empty()) loss_ = loss;
+  used_infos_.push_back(std::move(parcel.info));
   --unfinished_;
   changed_.notify_all();
 }

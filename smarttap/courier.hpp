@@ -26,7 +26,8 @@ class Courier {
   KernelSupply& kernels() { return kernels_; }
   double kernel_time_limit() const { return kernel_time_limit_; }
 
-  void submit(Parcel parcel);
+  /// The parcel gets a copy of `info`. In a steady run this allocates nothing.
+  void submit(Parcel parcel, const wire::StepInfo& info);
   void report_phases(const wire::Phases& phases);
 
   /// A buffer for the parcel, as --when-full says: null if the step is to be dropped, and one
@@ -88,6 +89,7 @@ class Courier {
   std::mutex mutex_;  // Guards the members down to link_, which only the thread changes.
   std::condition_variable changed_;
   std::vector<Parcel> inbox_;
+  std::vector<wire::StepInfo> used_infos_;  ///< For the room that their attributes have.
   std::optional<wire::Phases> phases_;
   size_t unfinished_ = 0;
   bool woken_ = false;
@@ -100,6 +102,7 @@ class Courier {
   // The thread's own.
   Mode mode_ = Mode::searching;
   wire::TapSettings settings_;
+  std::vector<Parcel> ended_;  ///< It trades places with the inbox, so that both keep their room.
   Backlog backlog_;
   std::optional<wire::Catalogue> catalogue_;  ///< Only once a spilled step has been settled.
   uint64_t earlier_steps_ = 0;

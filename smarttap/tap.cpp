@@ -125,17 +125,16 @@ void Tap::mark_phase(bool computes) {
     courier_.report_phases(*phases);
 }
 
-bool Tap::drop_open_step() {
+bool Tap::drop_open_step(const std::string& reason) {
   if (!parcel_) return false;
-  drop("the tap was closed before smarttap_end");
+  drop(reason);
   hand_over();
   return true;
 }
 
 void Tap::hand_over() {
-  parcel_->info = input_.info();
   if (parcel_->cells.rows > 0) last_cell_bytes_ = parcel_->cells.rows;
-  courier_.submit(std::move(*std::exchange(parcel_, std::nullopt)));
+  courier_.submit(std::move(*std::exchange(parcel_, std::nullopt)), input_.info());
   last_ended_ = posix::wall_time();
 }
 

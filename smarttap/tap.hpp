@@ -22,7 +22,7 @@ class Tap {
   void end(uint64_t count);
 
   /// If a step is open, ends it as a lost block and returns true.
-  bool drop_open_step();
+  bool drop_open_step(const std::string& reason);
 
   void declare(grid::Array array);
   grid::Array& edit_array(std::string_view name);

@@ -18,10 +18,11 @@ add_library(jitstager_compactor STATIC compactor/flush.cpp compactor/queue.cpp)
 target_link_libraries(jitstager_compactor PUBLIC jitstager_transform)
 
 add_library(jitstager_pipeline STATIC
-  pipeline/annex.cpp pipeline/cook.cpp pipeline/deliberation.cpp pipeline/kernel_shelf.cpp
-  pipeline/ledger.cpp pipeline/proposal.cpp pipeline/recover.cpp pipeline/step_sink.cpp
-  pipeline/custody.cpp pipeline/errand.cpp pipeline/pack_space.cpp
-  pipeline/cook_cells.cpp pipeline/pair_kernel.cpp pipeline/sieve.cpp pipeline/storer.cpp pipeline/tally.cpp pipeline/whole_step.cpp)
+  pipeline/annex.cpp pipeline/cook.cpp pipeline/cook_cells.cpp pipeline/custody.cpp
+  pipeline/deliberation.cpp pipeline/errand.cpp pipeline/kernel_shelf.cpp pipeline/ledger.cpp
+  pipeline/pack_space.cpp pipeline/pair_kernel.cpp pipeline/proposal.cpp pipeline/recover.cpp
+  pipeline/review.cpp pipeline/sieve.cpp pipeline/step_sink.cpp pipeline/storer.cpp
+  pipeline/tally.cpp pipeline/tenure.cpp pipeline/whole_step.cpp)
 target_link_libraries(jitstager_pipeline PUBLIC
   jitstager_compactor jitstager_scheduler)
 

@@ -23,6 +23,10 @@ struct Timing {
   /// From the step's last summary reaching stager 0 until the next step's briefing left it.
   double deliberated = 0;
   double stager_cpu = 0;  ///< Of all stagers, since each one's previous step of any stream.
+  /// `blocked`, over the ranks. These and `began` are absent from older journals.
+  std::optional<double> least_blocked;
+  std::optional<double> mean_blocked;
+  std::optional<double> began;  ///< The wall time that time to data counts from.
 };
 
 /// One stager's rows of a step, in a file of their own.
@@ -42,7 +46,8 @@ struct StepSummary {
   std::string placement;                          ///< "tap", "stager" or "mixed".
   std::string transport;                          ///< "mapped", "fabric", "file" or "mixed".
   wire::Faults faults;
-  std::string mismatch;  ///< If set, the step is stored unfiltered, and this says why.
+  std::string mismatch;              ///< If set, the step is stored unfiltered, and this says why.
+  std::optional<uint64_t> bytes_in;  ///< Of the records before the operator.
   uint64_t bytes_moved = 0;
   uint64_t bytes_stored = 0;
   std::optional<Timing> timing;

@@ -22,13 +22,15 @@ std::string journal_line(const std::string& kind, const Json& entry) {
 
 size_t read_journal_lines(
     const Path& path, const std::function<void(const std::string& kind, const Json& entry)>& take,
-    std::string_view only_kind) {
+    std::string_view only_kind, uint64_t* place) {
   if (!std::filesystem::exists(path)) return 0;
   std::ifstream file(path);
   if (!file) throw_errno("cannot read " + path.string());
   const std::string start = only_kind.empty() ? "" : fmt::format("{{\"{}\":", only_kind);
+  if (place != nullptr) file.seekg(static_cast<std::streamoff>(*place));
   size_t damaged = 0;
   for (std::string line; std::getline(file, line);) {
+    if (place != nullptr && !file.eof()) *place += line.size() + 1;
     const std::string_view json = std::string_view(line).substr(line.find(' ') + 1);
     if (line.empty() || !json.starts_with(start)) continue;
     if (line != line_for(json)) {

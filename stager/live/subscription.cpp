@@ -20,19 +20,6 @@ constexpr double search_period = 0.05;
 /// Enough for a compilation and a filter, each at its limit.
 constexpr double fetch_timeout = 180;
 
-uint64_t count_removed(const wire::RunDirectory& run, const std::string& stream, uint64_t first,
-                       uint64_t end) {
-  std::set<uint64_t> removed;
-  const auto note = [&](const std::string&, const Json& steps) {
-    for (const Json& step : steps) {
-      if (step.at("stream") == stream && step.at("step") >= first && step.at("step") < end)
-        removed.insert(step.at("step").get<uint64_t>());
-    }
-  };
-  if (first < end) wire::read_journal_lines(run.journal(), note, "removal");
-  return removed.size();
-}
-
 }  // namespace
 
 Subscription::Subscription(Wishes wishes)
@@ -43,6 +30,17 @@ Subscription::Subscription(Wishes wishes)
       last_heard_(posix::steady_time()) {
   if (!wishes_.stream.empty()) wire::check_stream_name(wishes_.stream);
   if (wishes_.rank >= wishes_.ranks) throw UsageError("the rank must be from 0 to ranks - 1");
+}
+
+uint64_t Subscription::count_removed(uint64_t first, uint64_t end) {
+  if (first >= end) return 0;
+  const auto note = [this](const std::string&, const Json& steps) {
+    for (const Json& step : steps) {
+      if (step.at("stream") == stream()) removed_.insert(step.at("step").get<uint64_t>());
+    }
+  };
+  wire::read_journal_lines(run_.journal(), note, "removal", &journal_read_);
+  return std::distance(removed_.lower_bound(first), removed_.lower_bound(end));
 }
 
 void Subscription::seek(uint64_t step) {
@@ -63,8 +61,7 @@ std::optional<Delivery> Subscription::next(double seconds) {
     }
     if (!link_) delivery = look_at_files();
     if (run_stores_ && !wishes_.latest)
-      missed_ +=
-          count_removed(run_, stream(), wanted, delivery ? delivery->header.summary.step : next_);
+      missed_ += count_removed(wanted, delivery ? delivery->header.summary.step : next_);
     if (link_ || delivery) last_heard_ = posix::steady_time();
     if (delivery) {
       next_ = delivery->header.summary.step + 1;
@@ -96,6 +93,8 @@ bool Subscription::connect() {
   run_stores_ = answer.at("stores");
   superseded_ = files::read_journal(run_.journal()).superseded[wishes_.stream];
   last_files_.reset();
+  removed_.clear();
+  journal_read_ = 0;
   catalogue_ = wire::Catalogue(run_, false);
   return true;
 }
@@ -151,13 +150,12 @@ std::optional<Delivery> Subscription::fetch(const Sighting& sighting) {
     const Call call(link_->stagers[stager], link_->key, "fetch", request, fetch_timeout);
     if (call.answer().is_null()) return std::nullopt;
     const Portion portion = call.answer();
-    const wire::Table& part =
-        parts.emplace_back(wire::Table::allocate(portion.schema, portion.rows));
+    const wire::Table& part = parts.emplace_back(tables_.take(portion.schema, portion.rows));
     for (size_t c = 0; c < part.schema.size(); ++c)
       call.receive(part.columns[c], part.bytes(c).size());
     delivery.faults.append(portion.faults);
   }
-  delivery.table = concatenate(parts);
+  delivery.table = parts.size() == 1 ? parts[0] : tables_.copy_of(parts.at(0).schema, parts);
   delivery.header.began -= link_->clock_offset;
   delivery.header.interval_began -= link_->clock_offset;
   return delivery;
@@ -178,7 +176,7 @@ std::optional<Delivery> Subscription::read_file(uint64_t step) {
     });
     delivery.table = files::read_step_rows(*location, header, {share_of(header)});
   } catch (const Error&) {
-    if (count_removed(run_, stream(), step, step + 1) == 0) throw;
+    if (count_removed(step, step + 1) == 0) throw;
     next_ = step + 1;
     return std::nullopt;
   }

@@ -62,6 +62,7 @@ class Subscription {
   std::optional<Delivery> look_at_files();
   /// Moves on past the step, whether or not it has a file.
   std::optional<Delivery> read_file(uint64_t step);
+  uint64_t count_removed(uint64_t first, uint64_t end);
   files::Rows share_of(const files::StepHeader& header) const;
   bool wants_latest() const { return wishes_.latest && !is_seeking_; }
 
@@ -71,7 +72,10 @@ class Subscription {
   uint64_t id_;
   std::optional<Link> link_;
   std::unique_ptr<KernelShelf> kernels_;  ///< Only once a file is to be filtered.
+  wire::TablePool tables_;
   std::set<uint64_t> superseded_;
+  std::set<uint64_t> removed_;
+  uint64_t journal_read_ = 0;  ///< How far it has been read for those.
   uint64_t next_ = 0;
   std::optional<uint64_t> off_show_;  ///< A step that some stager no longer had.
   uint64_t missed_ = 0;

@@ -22,6 +22,8 @@ Tally open_tally(const wire::Frame& frame, const wire::Version& version) {
               .rank = frame.rank,
               .input = frame.input,
               .timing = {.blocked = frame.blocked},
+              .least_blocked = frame.blocked,
+              .total_blocked = frame.blocked,
               .effort = frame.effort,
               .interval_began = frame.interval_began,
               .began = frame.began};
@@ -89,6 +91,7 @@ class Cook {
     if (tally_.problem.empty() && !frame_.slabs.empty())
       result_.writes = cook_cells(frame_, cells, version_, launch_, kernels_, scratch_, tally_);
     tally_.summary.records_in = tally_.effort_records = progress_.records_in;
+    tally_.summary.bytes_in = progress_.records_in * record_width(tally_.input);
     tally_.summary.records_out = progress_.kept;
     tally_.summary.faults = progress_.faults;
     tally_.ready = posix::wall_time();

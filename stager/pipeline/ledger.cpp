@@ -1,94 +1,29 @@
 #include "stager/pipeline/ledger.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <random>
 
 #include "formats/files/stored_step.hpp"
-#include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/control/transforms.hpp"
 #include "stager/pipeline/annex.hpp"
 #include "stager/pipeline/custody.hpp"
+#include "stager/pipeline/tenure.hpp"
 
 namespace jitstager::stager {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double writer_patience = 10;
-
-bool holds_data(const wire::RunDirectory& run) {
-  return std::ranges::any_of(posix::list_directory(run.root()), [&run](const Path& entry) {
-    if (entry == run.journal()) {
-      const files::JournalContents journal = files::read_journal(entry);
-      return !journal.gaps.empty() || !journal.steps.empty();
-    }
-    return entry != run.live();
-  });
-}
-
 bool is_same_snippet(wire::Operator a, const wire::Operator& b) {
   a.file = b.file;
   return a == b;
 }
 
-/// Throws UsageError for a file that only has a step's name.
-void require_own_steps(const wire::RunDirectory& run) {
-  files::JournalContents journal = files::read_journal(run.journal());
-  for (const auto& [stream, steps] : run.step_files()) {
-    for (const auto& [step, path] : steps) {
-      try {
-        if (!journal.steps[stream].contains(step))
-          files::read_step_header({path}, stream, step, files::no_annex);
-      } catch (const Error&) {
-        throw UsageError(path.string() +
-                         " is named like a step, but is none of this run's; move it away first");
-      }
-    }
-  }
-}
-
-void wait_for_writers(const Path& out) {
-  const posix::File directory(out, O_RDONLY | O_DIRECTORY);
-  const double deadline = posix::steady_time() + writer_patience;
-  while (::flock(directory.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    if (posix::steady_time() > deadline)
-      throw UsageError("processes of another run are still writing in " + out.string());
-    ::usleep(20000);
-  }
-}
-
 }  // namespace
-
-posix::File hold_directory(const Path& out) {
-  posix::File directory(out, O_RDONLY | O_DIRECTORY);
-  ::flock(directory.descriptor(), LOCK_SH);
-  return directory;
-}
-
-void check_directory(const Launch& launch) {
-  const wire::RunDirectory run(launch.out);
-  Path existing = run.root();
-  while (!fs::exists(existing)) existing = existing.parent_path();
-  if (!fs::is_directory(existing)) throw UsageError(existing.string() + " is not a directory");
-  if (::access(existing.c_str(), W_OK | X_OK) != 0) {
-    throw UsageError("cannot write in " + existing.string() + ": " + std::strerror(errno));
-  }
-  if (fs::exists(run.journal()) && fs::file_size(run.journal()) > 0 &&
-      !files::is_journal(run.journal())) {
-    throw UsageError(run.journal().string() + " exists, and is not the journal of a run");
-  }
-  if (launch.existing == Launch::Existing::refuse && holds_data(run)) {
-    throw UsageError(
-        fmt::format("{} already holds data; give {}--overwrite to replace the run in it",
-                    launch.out, launch.application.is_null() ? "--append to add to it, or " : ""));
-  }
-}
 
 Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()) {
   wait_for_writers(directory_.root());
@@ -151,7 +86,7 @@ void Ledger::start(Launch launch) {
     entry.erase(passing);
   journal_.add_launch(entry);
   resume_operators(previous);
-  saw_step_ = operator_fitted_ = transformed_ = refused_transforms_ = failed_ = false;
+  review_.start_over();
 }
 
 void Ledger::erase_run() {
@@ -365,94 +300,16 @@ features::Briefing Ledger::recall(const std::string& stream, uint64_t step) cons
   return stager::recall(standing_steps(stream, step), stream, step);
 }
 
-void Ledger::warn_once(const std::string& topic, const std::string& message) {
-  if (warned_.insert(topic).second) warn(message);
-}
-
-void Ledger::warn_of_arrays(const Tally& tally, const wire::Version& version,
-                            const std::string& step) {
-  const std::string topic = fmt::format("{} {} arrays ", tally.summary.stream, version.number);
-  if (!tally.array_mismatch.empty())
-    warn_once(topic + "mismatch",
-              fmt::format("{} keeps an array as it came: {}", step, tally.array_mismatch));
-  if (const wire::Faults& faults = tally.cell_faults; faults.count > 0) {
-    warn_once(
-        topic + "faults",
-        fmt::format(
-            "{}: a snippet faulted on {} cells, which hold NaN or 0; the first at line {}: {}",
-            step, faults.count, faults.line, describe(faults.kind)));
-  }
-  std::vector<std::string> names;
-  for (const auto& [name, declared] : tally.arrays) {
-    names.push_back(name);
-    for (const grid::Array& stored : declared.stored) names.push_back(stored.name);
-  }
-  for (const wire::Operator& op : version.op.arrays) {
-    if (names.empty() || std::ranges::count(names, op.array) > 0) continue;
-    std::ranges::sort(names);
-    names.erase(std::unique(names.begin(), names.end()), names.end());
-    warn_once(topic + op.array, fmt::format("{} has no array '{}'. {}", step, op.array,
-                                            wire::suggest(op.array, names)));
-  }
-}
-
 std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findings& findings) {
   const files::StepSummary& summary = tally.summary;
-  const std::string step =
-      fmt::format("step {} of '{}' (timestep {})", summary.step, summary.stream, summary.timestep);
-  const std::string topic = fmt::format("{} {} ", summary.stream, summary.version);
   std::unique_lock lock(mutex_);
   const wire::History& history = history_of(summary.stream);
   const wire::Version version =
       summary.spilled_as ? *std::ranges::find(history, summary.version, &wire::Version::number)
                          : version_at(history, summary.step);
-  saw_step_ = true;
-  operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() && !tally.schema.empty();
-  std::map<std::string, grid::Array> arrays;
-  std::string gap = tally.problem;
-  for (const auto& [name, declared] : tally.arrays) {
-    for (const grid::Array& stored : declared.stored) {
-      if (!arrays.emplace(stored.name, stored).second && gap.empty())
-        gap = fmt::format("a FIELD makes '{}', which is the name of another array", stored.name);
-    }
-  }
-  warn_of_arrays(tally, version, step);
-  if (!gap.empty()) {
-    if (!tally.is_shed) failed_ = true;
-    warn_once(
-        topic + "problem",
-        fmt::format("{} cannot be stored: {}. `jitstager ls` lists all such gaps", step, gap));
-  } else if (!summary.mismatch.empty() && summary.records_in > 0) {
-    warn_once(topic + summary.mismatch,
-              fmt::format("{} is {}, as is any other that operator {} does not fit:\n{}", step,
-                          launch_.skip_on_mismatch ? "skipped" : "stored unfiltered",
-                          summary.version, summary.mismatch));
-    if (launch_.skip_on_mismatch) gap = "skipped for a mismatch: " + summary.mismatch;
-  }
-  if (summary.faults.count > 0) {
-    warn_once(
-        topic + "faults",
-        fmt::format(
-            "{}: the snippet faulted on {} records, which are kept; the first at {} line {}: {}",
-            step, summary.faults.count, version.op.file, summary.faults.line,
-            describe(summary.faults.kind)));
-  }
-  if (findings.steer_faults.count > 0) {
-    warn_once(topic + "steer",
-              fmt::format("after {}: STEER faulted, and changed nothing; {} line {}: {}", step,
-                          version.op.file, findings.steer_faults.line,
-                          describe(findings.steer_faults.kind)));
-  }
+  const std::string gap = review_.judge(tally, findings, version);
   for (const auto& [hash, source] : tally.kernels) {
     if (!source.empty() && kernels_.insert(hash).second) journal_.add_kernel(hash, source);
-  }
-  if (!tally.remark.empty()) warn_once(topic + "remark", step + ": " + tally.remark);
-  for (const auto& [name, error] : launch_.storage.precision) {
-    const auto column = find_column(tally.schema, name);
-    if (column && is_float(tally.schema[*column].type)) continue;
-    warn_once(
-        summary.stream + " precision " + name,
-        fmt::format("{} has no floating-point column '{}' for --precision to round", step, name));
   }
   const bool has_tapped_bonds = histories_.contains(bonds_stream(summary.stream));
   lock.unlock();
@@ -461,27 +318,13 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
     note_gap({summary.stream, summary.step, summary.timestep, gap});
     return std::nullopt;
   }
-
-  files::StepHeader header{summary, tally.info, version, tally.schema, {}, launch_.storage};
-  for (const auto& [name, array] : arrays) header.summary.arrays.push_back(array);
-  header.summary.faults.append(tally.cell_faults);
-  header.began = tally.began;
-  header.interval_began = tally.interval_began;
+  files::StepHeader header = header_for(tally, findings, version, launch_);
   if (has_tapped_bonds && version.op.transforms.contains("bonds")) {
     header.summary.untransformed = fmt::format(
         "--bonds would make a stream '{}', and the run has one; `stage --from` takes a stored "
         "run's atoms alone",
         bonds_stream(summary.stream));
   }
-  // No kernel ran on a step without records, and nothing in it is unfiltered.
-  if (summary.records_in == 0) header.summary.mismatch.clear();
-  if (header.summary.mismatch.empty()) header.summary.mismatch = tally.array_mismatch;
-  if (header.summary.placement.empty())
-    header.summary.placement = launch_.taps.placement == wire::Placement::stager ? "stager" : "tap";
-  for (const auto& [hash, source] : tally.kernels) header.summary.kernels.push_back(hash);
-  attach_annex(tally, findings, header);
-  for (const files::Checksum& checksum : tally.checksums)
-    header.checksums.push_back(checksum.value);
   return header;
 }
 
@@ -528,32 +371,13 @@ void Ledger::note_stored(const files::StepSummary& summary) {
     const std::scoped_lock lock(mutex_);
     if (summary.pack_offset)
       pack_->enter({summary.stream, summary.step, *summary.pack_offset, summary.bytes_stored});
-    if (summary.derived_from.empty()) note_transforms(summary);
+    summary.derived_from.empty()
+        ? review_.note_transforms(summary, version_at(history_of(summary.stream), summary.step))
+        : review_.note_bonds(summary);
     for (auto* ends : {&next_steps_, &after_stored_})
       (*ends)[summary.stream] = std::max((*ends)[summary.stream], summary.step + 1);
-    if (!summary.derived_from.empty() && summary.faults.count > 0) {
-      warn_once(
-          fmt::format("{} {} faults", summary.stream, summary.version),
-          fmt::format(
-              "step {} of '{}': PAIR faulted on {} pairs, which are kept; the first at line {}: {}",
-              summary.step, summary.stream, summary.faults.count, summary.faults.line,
-              describe(summary.faults.kind)));
-    }
   }
   journal_.add_step(summary);
-}
-
-void Ledger::note_transforms(const files::StepSummary& summary) {
-  const bool has_transforms =
-      !version_at(history_of(summary.stream), summary.step).op.transforms.empty();
-  if (has_transforms && summary.records_out > 0)
-    (summary.untransformed.empty() ? transformed_ : refused_transforms_) = true;
-  if (summary.untransformed.empty()) return;
-  warn_once(
-      fmt::format("{} {} transforms", summary.stream, summary.version),
-      fmt::format(
-          "step {} of '{}' is left as it came, as is any other that the transforms refuse: {}",
-          summary.step, summary.stream, summary.untransformed));
 }
 
 void Ledger::note_gap(const files::Gap& gap) {
@@ -567,19 +391,7 @@ void Ledger::note_gap(const files::Gap& gap) {
 
 int Ledger::verdict() const {
   const std::scoped_lock lock(mutex_);
-  if (failed_) return 1;
-  if (refused_transforms_ && !transformed_) {
-    print_error("the transforms refused every step");
-    return 2;
-  }
-  const bool has_snippet = std::ranges::any_of(
-      launch_.operators, [](const auto& entry) { return !entry.second.is_empty(); });
-  if (saw_step_ && has_snippet && !operator_fitted_) {
-    print_error(fmt::format("the operator never fitted any stream; the streams were: {}",
-                            fmt::join(streams(), ", ")));
-    return 2;
-  }
-  return 0;
+  return review_.verdict(streams());
 }
 
 }  // namespace jitstager::stager

@@ -1,8 +1,7 @@
-// The owner of a run's directory: it keeps the journal and the operators' histories, decides what
-// becomes of each tallied step, and warns the user of whatever is not as they asked.
+// The owner of a run's directory: it keeps the journal, the operators' histories and the record of
+// what became of each step.
 #pragma once
 
-#include <atomic>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -11,16 +10,9 @@
 #include "formats/files/step_header.hpp"
 #include "stager/control/launch.hpp"
 #include "stager/pipeline/pack_space.hpp"
-#include "stager/pipeline/registry.hpp"
+#include "stager/pipeline/review.hpp"
 
 namespace jitstager::stager {
-
-/// Throws UsageError unless a launch may use its directory. Changes nothing.
-void check_directory(const Launch& launch);
-
-/// Whoever writes steps holds the run's directory, so that a new owner waits for what is left of a
-/// killed job to end.
-posix::File hold_directory(const Path& out);
 
 /// Thread-safe.
 class Ledger : public Registry {
@@ -84,25 +76,23 @@ class Ledger : public Registry {
   /// Journals the gap, unless it already is.
   void note_gap(const files::Gap& gap);
 
-  void note_failure() { failed_ = true; }
+  void note_failure() { review_.note_failure(); }
   /// For the end of a launch: says what went wrong overall, and gives the exit status.
   int verdict() const;
 
  private:
   void erase_run();
-  void note_transforms(const files::StepSummary& summary);
   void resume_operators(const Launch& previous);
   void record_version(const std::string& stream, const wire::Version& version);
   /// The files of the steps before `end` that are not superseded.
   std::map<uint64_t, wire::Location> standing_steps(const std::string& stream, uint64_t end) const;
   wire::History& history_of(const std::string& stream);
-  void warn_of_arrays(const Tally& tally, const wire::Version& version, const std::string& step);
-  void warn_once(const std::string& topic, const std::string& message);
 
   wire::RunDirectory directory_;
   files::Journal journal_;
   mutable std::recursive_mutex mutex_;
   Launch launch_;
+  Review review_{launch_};
   mutable std::optional<wire::Catalogue> catalogue_;
   std::optional<PackSpace> pack_;
   wire::ByStep<int64_t> removed_;
@@ -115,15 +105,9 @@ class Ledger : public Registry {
   std::map<std::string, uint64_t> after_stored_;
   std::map<std::string, uint64_t> next_steps_;
   std::set<std::pair<std::string, uint64_t>> gaps_;
-  std::set<std::string> warned_;
   std::set<std::string> kernels_;
   bool launched_before_ = false;
   bool rewinds_ = false;
-  bool transformed_ = false;
-  bool refused_transforms_ = false;
-  bool saw_step_ = false;
-  bool operator_fitted_ = false;
-  std::atomic<bool> failed_ = false;
 };
 
 }  // namespace jitstager::stager

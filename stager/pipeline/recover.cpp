@@ -8,6 +8,7 @@
 #include "formats/posix/error.hpp"
 #include "stager/pipeline/errand.hpp"
 #include "stager/pipeline/storer.hpp"
+#include "stager/pipeline/tenure.hpp"
 #include "stager/pipeline/whole_step.hpp"
 
 namespace jitstager::stager {

@@ -7,8 +7,8 @@
 #include "formats/posix/error.hpp"
 #include "stager/compactor/flush.hpp"
 #include "stager/pipeline/annex.hpp"
-#include "stager/pipeline/ledger.hpp"
 #include "stager/pipeline/pair_kernel.hpp"
+#include "stager/pipeline/tenure.hpp"
 #include "stager/transform/chain.hpp"
 
 namespace jitstager::stager {
@@ -56,7 +56,7 @@ Product bonds_of(Team& team, const files::StepHeader& atoms, const wire::Table& 
   header.storage.precision.clear();
   header.summary.derived_from =
       std::exchange(header.summary.stream, bonds_stream(atoms.summary.stream));
-  header.summary.bytes_moved = 0;
+  header.summary.bytes_in = header.summary.bytes_moved = 0;
   header.summary.faults = {};
   header.summary.arrays.clear();
   std::erase_if(header.info.attributes,
@@ -106,7 +106,7 @@ std::vector<files::StepSummary> Storer::store(Team& team, const Holdings& holdin
   const double transformed = has_transforms ? posix::steady_time() - start : 0;
   for (Product shown : plan->is_watched ? products : std::vector<Product>()) {
     if (holdings.is_borrowed && shown.header.summary.derived_from.empty())
-      shown.tables = {copy_of(shown.header.schema, shown.tables)};
+      shown.tables = {shown_.copy_of(shown.header.schema, shown.tables)};
     show_(shown);
   }
 

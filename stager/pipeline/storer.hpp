@@ -2,6 +2,7 @@
 // subscribers, write and commit. `recover` does the same as a team of one.
 #pragma once
 
+#include "formats/wire/table_pool.hpp"
 #include "stager/compactor/queue.hpp"
 #include "stager/pipeline/registry.hpp"
 #include "stager/pipeline/step_sink.hpp"
@@ -63,6 +64,7 @@ class Storer {
   Registry* registry_;
   posix::File directory_;
   Show show_;
+  wire::TablePool shown_;
   std::unique_ptr<StepSink> sink_;
   double cpu_reported_;
 };

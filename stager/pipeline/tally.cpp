@@ -29,7 +29,7 @@ JITSTAGER_DEFINE_JSON(Tally::Declared, array, stored, rank)
 JITSTAGER_DEFINE_JSON(Tally, summary, info, rank, schema, checksums, problem, is_shed, remark,
                       input, survey, is_surveyed, kernels, timing, effort, effort_records,
                       cook_seconds, interval_began, began, ready, arrays, array_mismatch,
-                      cell_faults)
+                      cell_faults, blocks, least_blocked, total_blocked)
 
 void Tally::append(const Tally& later) {
   const files::StepSummary& more = later.summary;
@@ -86,6 +86,7 @@ void Tally::append(const Tally& later) {
 
   summary.records_in += more.records_in;
   summary.records_out += more.records_out;
+  summary.bytes_in = summary.bytes_in.value_or(0) + more.bytes_in.value_or(0);
   summary.bytes_moved += more.bytes_moved;
   summary.faults.append(more.faults);
   join_kind(summary.placement, more.placement);
@@ -95,6 +96,9 @@ void Tally::append(const Tally& later) {
   for (const auto part : {&Timing::blocked, &Timing::queued, &Timing::pulled, &Timing::processed}) {
     timing.*part = std::max(timing.*part, later.timing.*part);
   }
+  blocks += later.blocks;
+  least_blocked = std::min(least_blocked, later.least_blocked);
+  total_blocked += later.total_blocked;
   timing.stager_cpu += later.timing.stager_cpu;
   interval_began = std::min(interval_began, later.interval_began);
   began = std::min(began, later.began);
@@ -106,6 +110,9 @@ files::Timing Tally::timing_at(double now) const {
   whole.stored = now - ready;
   whole.time_to_data = now - began;
   whole.since_interval = now - interval_began;
+  whole.least_blocked = least_blocked;
+  whole.mean_blocked = total_blocked / blocks;
+  whole.began = began;
   return whole;
 }
 

@@ -33,6 +33,9 @@ struct Tally {
   std::map<std::string, std::string> kernels;
 
   files::Timing timing;
+  uint32_t blocks = 1;
+  double least_blocked = 0;
+  double total_blocked = 0;
   wire::Effort effort;          ///< Of the block that held its rank longest,
   uint64_t effort_records = 0;  ///< and its size.
   double cook_seconds = 0;

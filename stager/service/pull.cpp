@@ -48,11 +48,12 @@ wire::Block map_block(const wire::Frame& frame, const posix::File& memory) {
   return block;
 }
 
-wire::Block allocate_block(const wire::Frame& frame, const Path& scratch) {
+wire::Block allocate_block(const wire::Frame& frame, wire::TablePool& pool, const Path& scratch) {
   wire::Block block{frame};
   for (const wire::Section& section : frame.sections) {
-    block.tables.push_back(section.kind == Kind::subjects
-                               ? wire::Table{}
+    block.tables.push_back(section.kind == Kind::subjects ? wire::Table{}
+                           : scratch.empty()
+                               ? pool.take(section.schema, section.rows)
                                : wire::Table::allocate(section.schema, section.rows, scratch));
   }
   return block;

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "formats/wire/block.hpp"
+#include "formats/wire/table_pool.hpp"
 #include "stager/pipeline/tally.hpp"
 #include "stager/scheduler/scheduler.hpp"
 #include "stager/service/tap_server.hpp"
@@ -21,7 +22,7 @@ Tally count_rows(const wire::Frame& frame);
 wire::Block map_block(const wire::Frame& frame, const posix::File& memory);
 
 /// Room for the values that fi_read will bring, in files in `scratch` unless that is empty.
-wire::Block allocate_block(const wire::Frame& frame, const Path& scratch);
+wire::Block allocate_block(const wire::Frame& frame, wire::TablePool& pool, const Path& scratch);
 
 /// Copies a portion of the values with fi_read. `done` is not called if the tap is lost first.
 void read_portion(const wire::Block& block, const Grant& grant, TapServer& taps, TapId tap,

@@ -137,8 +137,8 @@ void Share::pull(const Grant& grant) {
       arrival.pull_began = station_.clock();
       if (grant.in_scratch) arrival.scratch = wire::RunDirectory(station_.launch.out).live();
       const wire::Frame& frame = arrival.block.frame;
-      arrival.block =
-          seat.memory ? map_block(frame, *seat.memory) : allocate_block(frame, arrival.scratch);
+      arrival.block = seat.memory ? map_block(frame, *seat.memory)
+                                  : allocate_block(frame, station_.landing, arrival.scratch);
     }
   } catch (const Error& error) {
     return leave(grant.step, fmt::format("step {} of '{}' could not be pulled: {}", grant.step,

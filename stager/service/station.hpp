@@ -90,6 +90,7 @@ struct Station {
   const double clock_offset;
   TapServer taps;
   Scheduler scheduler;
+  wire::TablePool landing;  ///< For what is read over the fabric.
   Showcase showcase;
   WriteQueue write_queue;
   Mailbox mailbox;

@@ -1,0 +1,57 @@
+#include "formats/wire/table_pool.hpp"
+
+#include <algorithm>
+
+namespace jitstager::wire {
+namespace {
+
+/// Below this, malloc keeps the memory warm.
+constexpr uint64_t least_pooled_bytes = 256 * 1024;
+
+}  // namespace
+
+Table TablePool::reuse_or_allocate(const Schema& schema, uint64_t rows) {
+  std::list<Table> evicted;  // They are freed after the lock is.
+  const std::scoped_lock lock(idle_->mutex);
+  std::list<Table>& idle = idle_->tables;
+  const auto found = std::ranges::find_if(idle, [&](const Table& table) {
+    return rows <= table.rows && table.rows <= 2 * rows &&
+           std::ranges::equal(schema, table.schema, {}, &Column::type, &Column::type);
+  });
+  if (found != idle.end()) {
+    evicted.splice(evicted.end(), idle, found);
+    return evicted.back();
+  }
+  // What no longer fits makes way, so that the pool adds nothing to the peak of memory.
+  for (uint64_t freed = 0; freed < rows * record_width(schema) && !idle.empty();) {
+    freed += idle.back().size_in_bytes();
+    evicted.splice(evicted.end(), idle, std::prev(idle.end()));
+  }
+  return Table::allocate(schema, rows + rows / 4);
+}
+
+Table TablePool::take(const Schema& schema, uint64_t rows) {
+  if (rows * record_width(schema) < least_pooled_bytes) return Table::allocate(schema, rows);
+  const Table room = reuse_or_allocate(schema, rows);
+  const auto give_back = [room, pool = std::weak_ptr(idle_)](const void* /*values*/) {
+    if (const auto idle = pool.lock()) {
+      const std::scoped_lock lock(idle->mutex);
+      idle->tables.push_front(room);
+    }
+  };
+  return {schema, rows, room.columns, {room.columns[0], give_back}};
+}
+
+Table TablePool::copy_of(const Schema& schema, const std::vector<Table>& tables) {
+  uint64_t rows = 0;
+  for (const Table& table : tables) rows += table.rows;
+  Table whole = take(schema, rows);
+  for (size_t c = 0; c < schema.size(); ++c) {
+    char* next = whole.columns[c];
+    for (const Table& table : tables)
+      next = std::copy_n(table.columns[c], table.bytes(c).size(), next);
+  }
+  return whole;
+}
+
+}  // namespace jitstager::wire

@@ -1,0 +1,159 @@
+#include "stager/pipeline/review.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/posix/console.hpp"
+#include "stager/pipeline/annex.hpp"
+
+namespace jitstager::stager {
+
+files::StepHeader header_for(const Tally& tally, const Findings& findings,
+                             const wire::Version& version, const Launch& launch) {
+  const files::StepSummary& summary = tally.summary;
+  files::StepHeader header{summary, tally.info, version, tally.schema, {}, launch.storage};
+  for (const auto& [name, declared] : tally.arrays)
+    std::ranges::copy(declared.stored, std::back_inserter(header.summary.arrays));
+  std::ranges::sort(header.summary.arrays, {}, &grid::Array::name);
+  header.summary.faults.append(tally.cell_faults);
+  header.began = tally.began;
+  header.interval_began = tally.interval_began;
+  // No kernel ran on a step without records, and nothing in it is unfiltered.
+  if (summary.records_in == 0) header.summary.mismatch.clear();
+  if (header.summary.mismatch.empty()) header.summary.mismatch = tally.array_mismatch;
+  if (header.summary.placement.empty())
+    header.summary.placement = launch.taps.placement == wire::Placement::stager ? "stager" : "tap";
+  for (const auto& [hash, source] : tally.kernels) header.summary.kernels.push_back(hash);
+  attach_annex(tally, findings, header);
+  for (const files::Checksum& checksum : tally.checksums)
+    header.checksums.push_back(checksum.value);
+  return header;
+}
+
+void Review::start_over() {
+  saw_step_ = operator_fitted_ = transformed_ = refused_transforms_ = failed_ = false;
+}
+
+void Review::warn_once(const std::string& topic, const std::string& message) {
+  if (warned_.insert(topic).second) warn(message);
+}
+
+void Review::warn_of_arrays(const Tally& tally, const wire::Version& version,
+                            const std::string& step) {
+  const std::string topic = fmt::format("{} {} arrays ", tally.summary.stream, version.number);
+  if (!tally.array_mismatch.empty())
+    warn_once(topic + "mismatch",
+              fmt::format("{} keeps an array as it came: {}", step, tally.array_mismatch));
+  if (const wire::Faults& faults = tally.cell_faults; faults.count > 0) {
+    warn_once(
+        topic + "faults",
+        fmt::format(
+            "{}: a snippet faulted on {} cells, which hold NaN or 0; the first at line {}: {}",
+            step, faults.count, faults.line, describe(faults.kind)));
+  }
+  std::vector<std::string> names;
+  for (const auto& [name, declared] : tally.arrays) {
+    names.push_back(name);
+    for (const grid::Array& stored : declared.stored) names.push_back(stored.name);
+  }
+  for (const wire::Operator& op : version.op.arrays) {
+    if (names.empty() || std::ranges::count(names, op.array) > 0) continue;
+    std::ranges::sort(names);
+    names.erase(std::unique(names.begin(), names.end()), names.end());
+    warn_once(topic + op.array, fmt::format("{} has no array '{}'. {}", step, op.array,
+                                            wire::suggest(op.array, names)));
+  }
+}
+
+std::string Review::judge(const Tally& tally, const Findings& findings,
+                          const wire::Version& version) {
+  const files::StepSummary& summary = tally.summary;
+  const std::string step =
+      fmt::format("step {} of '{}' (timestep {})", summary.step, summary.stream, summary.timestep);
+  const std::string topic = fmt::format("{} {} ", summary.stream, summary.version);
+  saw_step_ = true;
+  operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() && !tally.schema.empty();
+  std::set<std::string> arrays;
+  std::string gap = tally.problem;
+  for (const auto& [name, declared] : tally.arrays) {
+    for (const grid::Array& stored : declared.stored) {
+      if (!arrays.insert(stored.name).second && gap.empty())
+        gap = fmt::format("a FIELD makes '{}', which is the name of another array", stored.name);
+    }
+  }
+  warn_of_arrays(tally, version, step);
+  if (!gap.empty()) {
+    if (!tally.is_shed) failed_ = true;
+    warn_once(
+        topic + "problem",
+        fmt::format("{} cannot be stored: {}. `jitstager ls` lists all such gaps", step, gap));
+  } else if (!summary.mismatch.empty() && summary.records_in > 0) {
+    warn_once(topic + summary.mismatch,
+              fmt::format("{} is {}, as is any other that operator {} does not fit:\n{}", step,
+                          launch_.skip_on_mismatch ? "skipped" : "stored unfiltered",
+                          summary.version, summary.mismatch));
+    if (launch_.skip_on_mismatch) gap = "skipped for a mismatch: " + summary.mismatch;
+  }
+  if (summary.faults.count > 0) {
+    warn_once(
+        topic + "faults",
+        fmt::format(
+            "{}: the snippet faulted on {} records, which are kept; the first at {} line {}: {}",
+            step, summary.faults.count, version.op.file, summary.faults.line,
+            describe(summary.faults.kind)));
+  }
+  if (findings.steer_faults.count > 0) {
+    warn_once(topic + "steer",
+              fmt::format("after {}: STEER faulted, and changed nothing; {} line {}: {}", step,
+                          version.op.file, findings.steer_faults.line,
+                          describe(findings.steer_faults.kind)));
+  }
+  if (!tally.remark.empty()) warn_once(topic + "remark", step + ": " + tally.remark);
+  for (const auto& [name, error] : launch_.storage.precision) {
+    const auto column = find_column(tally.schema, name);
+    if (column && is_float(tally.schema[*column].type)) continue;
+    warn_once(
+        summary.stream + " precision " + name,
+        fmt::format("{} has no floating-point column '{}' for --precision to round", step, name));
+  }
+  return gap;
+}
+
+void Review::note_bonds(const files::StepSummary& summary) {
+  if (summary.faults.count > 0) {
+    warn_once(
+        fmt::format("{} {} faults", summary.stream, summary.version),
+        fmt::format(
+            "step {} of '{}': PAIR faulted on {} pairs, which are kept; the first at line {}: {}",
+            summary.step, summary.stream, summary.faults.count, summary.faults.line,
+            describe(summary.faults.kind)));
+  }
+}
+
+void Review::note_transforms(const files::StepSummary& summary, const wire::Version& version) {
+  if (!version.op.transforms.empty() && summary.records_out > 0)
+    (summary.untransformed.empty() ? transformed_ : refused_transforms_) = true;
+  if (summary.untransformed.empty()) return;
+  warn_once(
+      fmt::format("{} {} transforms", summary.stream, summary.version),
+      fmt::format(
+          "step {} of '{}' is left as it came, as is any other that the transforms refuse: {}",
+          summary.step, summary.stream, summary.untransformed));
+}
+
+int Review::verdict(const std::vector<std::string>& streams) const {
+  if (failed_) return 1;
+  if (refused_transforms_ && !transformed_) {
+    print_error("the transforms refused every step");
+    return 2;
+  }
+  const bool has_snippet = std::ranges::any_of(
+      launch_.operators, [](const auto& entry) { return !entry.second.is_empty(); });
+  if (saw_step_ && has_snippet && !operator_fitted_) {
+    print_error(fmt::format("the operator never fitted any stream; the streams were: {}",
+                            fmt::join(streams, ", ")));
+    return 2;
+  }
+  return 0;
+}
+
+}  // namespace jitstager::stager
