@@ -160,6 +160,13 @@ int smarttap_end(smarttap* tap, size_t count) {
   return with_tap(tap, [&](Tap& open) { open.end(count); });
 }
 
+int smarttap_abandon(smarttap* tap, const char* reason) {
+  return with_tap(tap, [&](Tap& open) {
+    if (!open.drop_open_step(std::string(given(reason, "the reason")).substr(0, 1000)))
+      throw UsageError("no step is open; call smarttap_begin first");
+  });
+}
+
 int smarttap_phase(smarttap* tap, smarttap_phase_kind phase) {
   return with_tap(tap, [&](Tap& open) { open.mark_phase(phase == SMARTTAP_COMPUTE); });
 }
@@ -179,7 +186,7 @@ int smarttap_close(smarttap* tap) {
   bool stopped = false;
   const int code = with_tap(tap, [&stopped](Tap& open) {
     OpenTaps::instance().remove(&open);
-    const bool dropped = open.drop_open_step();
+    const bool dropped = open.drop_open_step("the tap was closed before smarttap_end");
     open.courier().close(INFINITY);
     stopped = true;
     if (dropped) throw UsageError("a step was begun but not ended, and is lost");

@@ -164,6 +164,9 @@ SMARTTAP_API int smarttap_chunk(smarttap* tap, size_t count);
  * arrays are the caller's again; the transfer goes on in the background. */
 SMARTTAP_API int smarttap_end(smarttap* tap, size_t count);
 
+/* Ends the step without its records and cells. It becomes a gap, with this reason. */
+SMARTTAP_API int smarttap_abandon(smarttap* tap, const char* reason);
+
 /* Says that the simulation now begins to compute, or to communicate. Call it in every cycle, with
  * or without output. Under `--schedule phase` the stagers then
  * pull only while this rank computes. */

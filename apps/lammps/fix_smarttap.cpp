@@ -1,14 +1,26 @@
-#include "apps/lammps/fix_smarttap.hpp"
+#include "fix_smarttap.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 #include <cstring>
 #include <map>
 #include <utility>
 
-namespace jitstager::lammps {
+#include "atom.h"
+#include "comm.h"
+#include "domain.h"
+#include "input.h"
+#include "memory.h"
+#include "modify.h"
+#include "update.h"
+#include "variable.h"
+
+namespace LAMMPS_NS {
 namespace {
 
-using namespace LAMMPS_NS;
+using jitstager::lammps::find_reader;
+using jitstager::lammps::script_error;
 
 std::map<std::string, smarttap*> streams;
 
@@ -33,14 +45,15 @@ FixSmarttap::FixSmarttap(LAMMPS* lammps, int count, char** words) : Fix(lammps, 
   char** expanded = nullptr;
   const int columns = utils::expand_args(FLERR, count - 4, words + 4, 1, expanded, lmp);
   for (int c = 0; c < columns; ++c) {
-    if (std::ranges::count(names_, expanded[c]) == 0) names_.emplace_back(expanded[c]);
+    if (std::count(names_.begin(), names_.end(), expanded[c]) == 0)
+      names_.emplace_back(expanded[c]);
     if (expanded != words + 4) delete[] expanded[c];
   }
   if (expanded != words + 4) memory->sfree(static_cast<void*>(expanded));
   selected_.resize(names_.size());
   FixSmarttap::init();
 
-  const bool is_open = streams.contains(id);
+  const bool is_open = streams.count(id) > 0;
   const int code = is_open ? SMARTTAP_OK : smarttap_open(&streams[id], id, comm->me, comm->nprocs);
   tap_ = streams[id];
   check(code);
@@ -49,7 +62,7 @@ FixSmarttap::FixSmarttap(LAMMPS* lammps, int count, char** words) : Fix(lammps, 
 void FixSmarttap::close_streams() {
   for (const auto& [name, tap] : std::exchange(streams, {})) {
     if (smarttap_close(tap) != SMARTTAP_OK)
-      fmt::print(stderr, "WARNING: fix {}: {}\n", name, smarttap_error(nullptr));
+      std::fprintf(stderr, "WARNING: fix %s: %s\n", name.c_str(), smarttap_error(nullptr));
   }
 }
 
@@ -153,7 +166,8 @@ void FixSmarttap::describe_step() {
                      domain->triclinic != 0 ? tilt.data() : nullptr, boundary.c_str()));
 }
 
-Values FixSmarttap::select_group(const Values& all, std::vector<char>& selected) const {
+FixSmarttap::Values FixSmarttap::select_group(const Values& all,
+                                              std::vector<char>& selected) const {
   const size_t size = size_of(all.type);
   selected.resize(members_.size() * size);
   for (size_t m = 0; m < members_.size(); ++m) {
@@ -170,4 +184,4 @@ void FixSmarttap::check(int code) {
   error->warning(FLERR, std::string("fix ") + id + ": " + last_warning_);
 }
 
-}  // namespace jitstager::lammps
+}  // namespace LAMMPS_NS

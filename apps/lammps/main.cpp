@@ -8,7 +8,12 @@
 #include <array>
 #include <utility>
 
-#include "apps/lammps/fix_smarttap.hpp"
+#include "apps/lammps/fix_smarttap.h"
+#include "compute.h"
+#include "domain.h"
+#include "input.h"
+#include "modify.h"
+#include "update.h"
 
 namespace jitstager::lammps {
 namespace {
@@ -101,7 +106,7 @@ int main(int count, char** arguments) {
     register_fix(&lammps);
     install_hooks(*lammps.input->command_map);
     lammps.input->file();
-    FixSmarttap::close_streams();
+    LAMMPS_NS::FixSmarttap::close_streams();
   }
   MPI_Finalize();
 }

@@ -1,6 +1,7 @@
 // The C interface of a subscription: checks arguments, and turns exceptions into codes and
 // messages.
 #include "apps/subscriber/smartsub.h"
+#include "formats/files/stored_step.hpp"
 #include "formats/wire/text.hpp"
 #include "stager/live/subscription.hpp"
 
@@ -13,6 +14,8 @@ struct smartsub {
   stager::Delivery delivery;
   std::vector<smartsub_column> columns;
   smartsub_step step{};
+  std::optional<jitstager::wire::Catalogue> catalogue;  ///< From the first smartsub_read on.
+  std::string description;
   std::string error;
 };
 
@@ -79,6 +82,20 @@ void describe_step(smartsub& sub) {
   std::memcpy(sub.step.vectors, info.box.cell.data(), sizeof sub.step.vectors);
 }
 
+jitstager::Json histograms_in(const jitstager::files::StepHeader& header) {
+  jitstager::Json all = jitstager::Json::object();
+  for (const jitstager::files::Dataset& dataset : header.annex) {
+    const jitstager::Path path = dataset.path;
+    if (*path.begin() != "histograms" && *path.begin() != "binned") continue;
+    jitstager::Json& entry = all[path.parent_path().filename()][path.filename()];
+    entry["shape"] = dataset.shape;
+    entry["type"] = dataset.type;
+    entry["values"] = is_float(dataset.type) ? jitstager::Json(dataset.values<double>())
+                                             : jitstager::Json(dataset.values<uint64_t>());
+  }
+  return all;
+}
+
 }  // namespace
 
 int smartsub_open(smartsub** sub, const char* out, const char* stream, int rank, int ranks) {
@@ -139,6 +156,41 @@ int smartsub_next(smartsub* sub, double seconds, const smartsub_step** step) {
     *step = &sub->step;
     return SMARTSUB_OK;
   });
+}
+
+int smartsub_read(smartsub* sub, int64_t index, const smartsub_step** step) {
+  return attempt(sub, [&] {
+    namespace files = jitstager::files;
+    if (step == nullptr) throw UsageError("give a place for the step");
+    *step = nullptr;
+    sub->delivery = {};
+    const std::string& stream = sub->wishes.stream;
+    jitstager::wire::check_stream_name(stream);
+    if (!sub->catalogue) sub->catalogue.emplace(jitstager::wire::RunDirectory(sub->wishes.out));
+    const auto location = sub->catalogue->find(stream, index);
+    if (!location) throw UsageError("'" + stream + "' has no stored step " + std::to_string(index));
+    sub->delivery.header =
+        files::read_step_header(*location, stream, index, [](const std::string& path) {
+          return path.starts_with("histograms/") || path.starts_with("binned/");
+        });
+    sub->delivery.table = files::read_step_values(*location, sub->delivery.header);
+    describe_step(*sub);
+    *step = &sub->step;
+    return SMARTSUB_OK;
+  });
+}
+
+const char* smartsub_description(smartsub* sub) {
+  const int code = attempt(sub, [sub] {
+    const jitstager::files::StepHeader& header = sub->delivery.header;
+    sub->description = jitstager::to_text({{"info", header.info},
+                                           {"summary", header.summary},
+                                           {"schema", header.schema},
+                                           {"version", header.version},
+                                           {"histograms", histograms_in(header)}});
+    return SMARTSUB_OK;
+  });
+  return code == SMARTSUB_OK ? sub->description.c_str() : nullptr;
 }
 
 const void* smartsub_values(const smartsub_step* step, const char* name, smarttap_type type) {

@@ -71,6 +71,14 @@ SMARTTAP_API int smartsub_seek(smartsub* sub, int64_t index);
 /* Waits up to `seconds` for a step, which is valid until the next call. */
 SMARTTAP_API int smartsub_next(smartsub* sub, double seconds, const smartsub_step** step);
 
+/* One whole stored step of the stream that smartsub_open named, whatever else has been asked for.
+ * It is valid until the next call. */
+SMARTTAP_API int smartsub_read(smartsub* sub, int64_t index, const smartsub_step** step);
+
+/* All else that is known of the last step given, as JSON: its `info` (box, units and attributes),
+ * `summary` and `schema`, and after smartsub_read its operator's `version` and its `histograms`. */
+SMARTTAP_API const char* smartsub_description(smartsub* sub);
+
 /* NULL unless the step has such a column. */
 SMARTTAP_API const void* smartsub_values(const smartsub_step* step, const char* name,
                                          smarttap_type type);

@@ -1,9 +1,18 @@
-#include "apps/lammps/atom_columns.hpp"
+#include "smarttap_columns.h"
 
 #include <array>
 #include <cstring>
 #include <optional>
 #include <regex>
+
+#include "atom.h"
+#include "comm.h"
+#include "compute.h"
+#include "domain.h"
+#include "fix.h"
+#include "input.h"
+#include "modify.h"
+#include "variable.h"
 
 namespace jitstager::lammps {
 namespace {

@@ -10,9 +10,15 @@
 #include <string>
 #include <vector>
 
-#include "apps/lammps/lammps_headers.hpp"
+#include "error.h"
+#include "lammps.h"
 
 namespace jitstager::lammps {
+
+/// Ends the run, as LAMMPS does for a mistake in a script. All ranks must call it.
+[[noreturn]] inline void script_error(LAMMPS_NS::LAMMPS* lammps, const std::string& message) {
+  lammps->error->all("fix smarttap", 0, message);
+}
 
 struct Values {
   smarttap_type type = SMARTTAP_F64;

@@ -1,0 +1,267 @@
+"""Steps as numpy arrays, from a run's files or as they come."""
+
+import ctypes
+import json
+import math
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from ._columns import Array
+from ._errors import UsageError, error_for
+from ._native import (
+    END,
+    FAILED,
+    INVALID,
+    MAX_DIMENSIONS,
+    NOT_YET,
+    OK,
+    TEXT,
+    TYPES,
+    CSlab,
+    CStep,
+    from_c,
+    indices,
+    library,
+    to_c,
+)
+from ._steering import Out, as_text, ask
+
+if TYPE_CHECKING:
+    import pandas
+
+_hdf5 = threading.Lock()  # The library's HDF5 serves one thread at a time.
+_WAIT = 0.1  # Seconds, after which Python looks for Ctrl-C.
+
+
+def _copy(column: Any, count: int) -> Array:
+    values = np.empty(count, TYPES[column.type])
+    ctypes.memmove(values.ctypes.data, column.values, values.nbytes)
+    return np.char.decode(values, "utf-8", "replace") if column.type == TEXT else values
+
+
+def _dataset(described: dict[str, Any]) -> Array:
+    kind = np.float64 if described["type"] == "f64" else np.uint64
+    return np.array(described["values"], kind).reshape(described["shape"])
+
+
+class Step(Mapping[str, Array]):
+    """Columns by name. `count` is the number of records."""
+
+    def __init__(self, out: Path, given: CStep, description: dict[str, Any]) -> None:
+        self._out = out
+        columns = given.columns[: given.column_count]
+        self._columns = {from_c(column.name): _copy(column, given.count) for column in columns}
+        info = description["info"]
+        self.stream: str = description["summary"]["stream"]
+        self.index: int = given.index
+        self.timestep: int = given.timestep
+        self.time: float | None = info["time"]
+        self.count: int = given.count
+        self.units: str = info["units"]
+        #: lo, hi, cell (the edge vectors) and boundary.
+        self.box: dict[str, Any] | None = info["box"] if info["box"].pop("shape") else None
+        self.attributes: dict[str, Any] = {
+            own["name"]: own["number"] if own["text"] is None else own["text"]
+            for own in info["attributes"]
+        }
+        #: The step file's summary, and under "operator" the snippet that made it.
+        self.provenance: dict[str, Any] = description["summary"]
+        self.provenance["operator"] = description["version"]["op"]
+        self.histograms: dict[str, dict[str, Array]] = {
+            name: {part: _dataset(described) for part, described in parts.items()}
+            for name, parts in description["histograms"].items()
+        }
+        #: For a subscriber: records that its filter faulted on, and steps lost since the last.
+        self.faults: int = given.faults
+        self.missed: int = given.missed
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._columns:
+            raise KeyError(f"there is no column {name!r}, only {', '.join(self)}")
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return f"<step {self.index} of {self.stream}: {self.count} records of {', '.join(self)}>"
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self._columns)
+
+    def array(self, name: str) -> Array:
+        """One of the step's arrays, whole."""
+        c, tap = library("smarttap"), ctypes.c_void_p()
+
+        def check(code: int) -> None:
+            if code != OK:
+                raise error_for(from_c(c.smarttap_error(tap)), is_mistake=code == INVALID)
+
+        try:
+            check(c.smarttap_open_reader(ctypes.byref(tap), bytes(self._out), to_c(self.stream)))
+            kind, dimensions, shape = ctypes.c_int(), ctypes.c_int(), indices([0] * MAX_DIMENSIONS)
+            places = ctypes.byref(kind), ctypes.byref(dimensions), shape
+            check(c.smarttap_shape(tap, self.index, to_c(name), *places))
+            cells = np.empty(shape[: dimensions.value], TYPES[kind.value])
+            slab = CSlab(dimensions, count=shape)
+            check(c.smarttap_read(tap, self.index, to_c(name), kind, slab, cells.ctypes.data))
+            return cells
+        finally:
+            c.smarttap_close(tap)
+
+
+class _Subscription:
+    def __init__(self, out: Out, stream: str | None, rank: int = 0, ranks: int = 1) -> None:
+        self._out = Path(out).absolute()
+        self._c = library("smartsub")
+        self._handle = ctypes.c_void_p()
+        name = None if stream is None else to_c(stream)
+        code = self._c.smartsub_open(
+            ctypes.byref(self._handle), bytes(self._out), name, rank, ranks
+        )
+        weakref.finalize(self, self._c.smartsub_close, self._handle).atexit = False
+        self._check(code)
+        self.has_ended = False
+
+    def _check(self, code: int) -> int:
+        if code in (INVALID, FAILED):
+            message = from_c(self._c.smartsub_error(self._handle))
+            raise error_for(message, is_mistake=code == INVALID)
+        return code
+
+    def call(self, name: str, *arguments: Any) -> int:
+        return self._check(getattr(self._c, f"smartsub_{name}")(self._handle, *arguments))
+
+    def take(self, name: str, argument: float) -> Step | None:
+        given = ctypes.POINTER(CStep)()
+        with _hdf5:
+            code = self.call(name, argument, ctypes.byref(given))
+            self.has_ended = code == END
+            if code in (NOT_YET, END):
+                return None
+            description = json.loads(self._c.smartsub_description(self._handle))
+            return Step(self._out, given.contents, description)
+
+
+class Run:
+    """The steps of a stream that were stored when it was opened. Each is read when it is asked for.
+
+    run[i] is by position, as in a list; run.step(index) is by the step's own number.
+    """
+
+    def __init__(self, out: Out, stream: str | None = None) -> None:
+        listing = ask("ls", out, {"stream": stream})
+        names = sorted({entry["stream"] for entry in listing["steps"] + listing["gaps"]})
+        if stream is None and len(names) > 1 and "atoms" not in names:
+            raise UsageError(f"the run has several streams, so name one: {', '.join(names)}")
+        self.stream: str = stream or (names[0] if len(names) == 1 else "atoms")
+
+        def own(kind: str) -> list[dict[str, Any]]:
+            return [entry for entry in listing[kind] if entry["stream"] == self.stream]
+
+        #: These three are as `jitstager ls --json` gives them.
+        self.summaries = [step for step in own("steps") if step["file"] and not step["superseded"]]
+        self.operators = own("operators")
+        self.gaps = own("gaps")
+        self._reader = _Subscription(out, self.stream)
+
+    def step(self, index: int) -> Step:
+        step = self._reader.take("read", index)
+        assert step is not None
+        return step
+
+    def __len__(self) -> int:
+        return len(self.summaries)
+
+    def __iter__(self) -> Iterator[Step]:
+        return (self.step(summary["step"]) for summary in self.summaries)
+
+    @overload
+    def __getitem__(self, position: int) -> Step: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Step]: ...
+    def __getitem__(self, position: int | slice) -> Step | list[Step]:
+        if isinstance(position, slice):
+            return [self.step(summary["step"]) for summary in self.summaries[position]]
+        return self.step(self.summaries[position]["step"])
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} steps of {self.stream}>"
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """All records, after the columns `step` and `timestep`."""
+        import pandas
+
+        frames = {(step.index, step.timestep): step.to_pandas() for step in self}
+        if not frames:
+            return pandas.DataFrame(columns=["step", "timestep"])
+        whole = pandas.concat(frames, names=["step", "timestep"])
+        return whole.reset_index(level=[0, 1], allow_duplicates=True).reset_index(drop=True)
+
+
+def open(out: Out, stream: str | None = None) -> Run:
+    """A run's stored steps, in any layout, while it is live or afterwards."""
+    return Run(out, stream)
+
+
+def subscribe(
+    out: Out,
+    expression: str | None = None,
+    *,
+    snippet: str | os.PathLike[str] | None = None,
+    source: str | None = None,
+    set: Mapping[str, float] | None = None,
+    fields: str | Sequence[str] | None = None,
+    stream: str | None = None,
+    piece: int | None = None,
+    latest: bool = False,
+    first: int = 0,
+    timeout: float = math.inf,
+    comm: Any = None,
+) -> Iterator[Step]:
+    """A run's steps as they come, through a filter of your own, until the run ends.
+
+    It raises TimeoutError if no step comes for `timeout` seconds. The ranks of an mpi4py
+    communicator share each step's records.
+    """
+    if sum(given is not None for given in (expression, snippet, source)) > 1:
+        raise UsageError("give only one of an expression, a snippet and a source")
+    place = (0, 1) if comm is None else (comm.Get_rank(), comm.Get_size())
+    subscription = _Subscription(out, stream, *place)
+    if snippet is not None:
+        source = Path(snippet).read_text(encoding="utf-8-sig")
+    names = fields if fields is None or isinstance(fields, str) else ",".join(fields)
+    for call, text in {"filter": expression, "snippet": source, "fields": names}.items():
+        if text is not None:
+            subscription.call(call, to_c(text))
+    for name, value in (set or {}).items():
+        subscription.call("set", to_c(name), to_c(as_text(value)))
+    if piece is not None:
+        subscription.call("piece", piece)
+    if latest:
+        subscription.call("latest")
+    if first:
+        subscription.call("seek", first)
+    return _follow(subscription, timeout)
+
+
+def _follow(subscription: _Subscription, timeout: float) -> Iterator[Step]:
+    deadline = time.monotonic() + timeout
+    while not subscription.has_ended:
+        if (step := subscription.take("next", _WAIT)) is not None:
+            yield step
+            deadline = time.monotonic() + timeout
+        elif time.monotonic() > deadline and not subscription.has_ended:
+            raise TimeoutError(f"no step has come for {timeout:g} s")

@@ -1,0 +1,172 @@
+"""The simulation's end of a stream."""
+
+import ctypes
+import math
+import operator
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._columns import as_columns, as_values
+from ._errors import TapWarning, UsageError
+from ._native import INVALID, OK, TYPES, CSlab, from_c, indices, library, to_c
+
+open_taps: "weakref.WeakSet[Tap]" = weakref.WeakSet()
+
+
+class Box(NamedTuple):
+    """The whole simulation's box. `tilt` is xy, xz and yz, and `boundary` has LAMMPS's flags."""
+
+    lo: Sequence[float]
+    hi: Sequence[float]
+    boundary: str = "pp pp pp"
+    tilt: Sequence[float] | None = None
+
+
+class Slab(NamedTuple):
+    """One rank's cells of a global array of that `shape`, from the indices `offset` on."""
+
+    cells: ArrayLike
+    shape: Sequence[int]
+    offset: Sequence[int]
+
+
+def _triple(values: Sequence[float]) -> Any:
+    if len(values) != 3:
+        raise UsageError("a box's lo, hi and tilt have three values each")
+    return (ctypes.c_double * 3)(*values)
+
+
+class Tap:
+    """Joins the run that $JITSTAGER_OUT names; outside a run it does nothing.
+
+    Give `rank` and `ranks`, or an mpi4py communicator, of which it only asks those two. Wrong calls
+    raise UsageError. Failures of the system are TapWarnings, so that the simulation goes on.
+    """
+
+    def __init__(self, stream: str = "atoms", rank: int = 0, ranks: int = 1, *, comm: Any = None):
+        if comm is not None:
+            rank, ranks = comm.Get_rank(), comm.Get_size()
+        self.out = os.environ.get("JITSTAGER_OUT")
+        self._c = library("smarttap")
+        self._lock = threading.RLock()
+        self._handle = ctypes.c_void_p()
+        code = self._c.smarttap_open(ctypes.byref(self._handle), to_c(stream), rank, ranks)
+        self._closer = weakref.finalize(self, self._c.smarttap_close, self._handle)
+        # At exit the library closes it, and does not wait long for ranks that may have died.
+        self._closer.atexit = False
+        open_taps.add(self)
+        self._check(code)
+
+    @property
+    def active(self) -> bool:
+        """Whether it belongs to a run, and so it is worth preparing data for it."""
+        return bool(self._c.smarttap_active(self._handle))
+
+    def put(
+        self,
+        timestep: int,
+        records: Any = None,
+        *,
+        time: float | None = None,
+        box: Box | tuple[Sequence[float], Sequence[float]] | None = None,
+        units: str | None = None,
+        attributes: Mapping[str, float | str] | None = None,
+        arrays: Mapping[str, Slab | ArrayLike] | None = None,
+    ) -> None:
+        """Gives one step. Every rank gives every step, and has its arrays back on return.
+
+        `records` is a structured array, a pandas frame, or a mapping of names to arrays. The key
+        "x,y,z" names the columns of an array of shape (n, 3); under one name they are "name[1]" to
+        "name[3]". A step that raises becomes a gap, so that the ranks stay in step.
+        """
+        with self._lock:
+            self._call("begin", operator.index(timestep), math.nan if time is None else time)
+            try:
+                self._describe(box, units, attributes or {})
+                for name, array in (arrays or {}).items():
+                    self._write(name, array)
+                columns, count = as_columns({} if records is None else records)
+                for name, values in columns:
+                    stride = values.strides[0] if values.ndim else 0
+                    kind = TYPES.index(values.dtype)
+                    self._call("field", to_c(name), kind, values.ctypes.data, stride)
+            except BaseException as error:
+                self._c.smarttap_abandon(self._handle, repr(error).encode(errors="replace"))
+                raise
+            self._call("end", count)
+            self._pass_warning_on()
+
+    def phase(self, *, computes: bool) -> None:
+        """Marks where the simulation begins to compute or to communicate, for --schedule phase."""
+        with self._lock:
+            self._call("phase", 0 if computes else 1)
+
+    def flush(self) -> None:
+        """Returns once every step is stored or spilled."""
+        with self._lock:
+            self._call("flush")
+            self._pass_warning_on()
+
+    def close(self) -> None:
+        """Flushes, and leaves the run."""
+        with self._lock:
+            if not self._closer.alive:
+                return
+            try:
+                self.flush()
+            finally:
+                code = self._closer()
+                self._handle = ctypes.c_void_p()
+            self._check(code or OK)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _describe(self, box: Any, units: str | None, attributes: Mapping[str, float | str]) -> None:
+        if box is not None:
+            lo, hi, boundary, tilt = Box(*box)
+            tilts = None if tilt is None else _triple(tilt)
+            self._call("box", _triple(lo), _triple(hi), tilts, to_c(boundary))
+        if units is not None:
+            self._call("units", to_c(units))
+        for name, value in attributes.items():
+            if isinstance(value, str):
+                self._call("text_attribute", to_c(name), to_c(value))
+            else:
+                self._call("attribute", to_c(name), float(value))
+
+    def _write(self, name: str, array: Slab | ArrayLike) -> None:
+        cells = np.atleast_1d(as_values(name, array.cells if isinstance(array, Slab) else array))
+        shape, offset = array[1:] if isinstance(array, Slab) else (cells.shape, [0] * cells.ndim)
+        if not len(shape) == len(offset) == cells.ndim:
+            raise UsageError(f"the shape and offset of '{name}' need {cells.ndim} values each")
+        is_fortran = np.isfortran(cells)
+        cells = cells if is_fortran else np.ascontiguousarray(cells)
+        self._call("array", to_c(name), TYPES.index(cells.dtype), cells.ndim, indices(shape))
+        slab = CSlab(cells.ndim, indices(offset), indices(cells.shape), order=is_fortran)
+        self._call("write", to_c(name), slab, cells.ctypes.data)
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        if not self._closer.alive:
+            raise UsageError("the tap is closed")
+        self._check(getattr(self._c, f"smarttap_{name}")(self._handle, *arguments))
+
+    def _check(self, code: int) -> None:
+        if code == INVALID:
+            raise UsageError(from_c(self._c.smarttap_error(self._handle)))
+        if code != OK:
+            warnings.warn(from_c(self._c.smarttap_error(self._handle)), TapWarning, stacklevel=4)
+
+    def _pass_warning_on(self) -> None:
+        if warning := self._c.smarttap_warning(self._handle):
+            warnings.warn(from_c(warning), TapWarning, stacklevel=3)
