@@ -1,6 +1,7 @@
 # What programs link: plain values, the cache, and the loader of the module below.
 add_library(jitstager_jit_front STATIC
-  cache.cpp cell_recipe.cpp kernel.cpp parameters.cpp plan.cpp provider.cpp setup.cpp summarise.cpp vetter.cpp)
+  cache.cpp cell_recipe.cpp kernel.cpp parameters.cpp plan.cpp provider.cpp setup.cpp summarise.cpp
+  vetter.cpp source/editor_header.cpp source/record_model.cpp)
 target_link_libraries(jitstager_jit_front PUBLIC jitstager_features jitstager_grid)
 
 add_executable(jitstager-vet vet_main.cpp)
@@ -14,7 +15,7 @@ find_library(LLVM_LIBRARY LLVM-19 HINTS ${llvm_prefix}/lib REQUIRED)
 find_library(CLANG_LIBRARY clang-cpp HINTS ${llvm_prefix}/lib REQUIRED)
 
 foreach(text kernel_call.h source/kernel_loops.c.in source/kernel_start.c.in source/prelude.c.in
-             source/prelude_cohort.c.in)
+             source/prelude_cohort.c.in source/editor_header.h.in)
   embed_text(${CMAKE_CURRENT_SOURCE_DIR}/${text})
 endforeach()
 
@@ -28,7 +29,7 @@ add_library(jitstager_jit MODULE
   sandbox/frames.cpp sandbox/inline.cpp sandbox/loops.cpp sandbox/promises.cpp sandbox/sandbox.cpp
   sandbox/seal.cpp sandbox/traps.cpp sandbox/vocabulary.cpp
   source/feature_writer.cpp source/kernel_writer.cpp source/maths.cpp source/outputs.cpp source/prelude.cpp
-  source/record_model.cpp source/snippet_text.cpp source/words.cpp)
+  source/snippet_text.cpp source/words.cpp)
 target_include_directories(jitstager_jit SYSTEM PRIVATE ${llvm_prefix}/include)
 target_link_libraries(jitstager_jit PRIVATE
   jitstager_jit_front ${CLANG_LIBRARY} ${LLVM_LIBRARY} PkgConfig::SLEEF)

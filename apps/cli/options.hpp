@@ -113,6 +113,11 @@ struct Options {
   // check
   std::string emit;
   std::string cpu;
+  bool header = false;
+
+  // report
+  std::string html;
+  std::string trace;
 
   // ls, status, swap, top and bench
   std::optional<uint64_t> kernel_of;
@@ -124,9 +129,13 @@ struct Options {
   double refresh = 1;
   std::string benchmark;
   bool quick = false;
+  std::vector<std::string> only;
 };
 
 /// Nothing if the call only asked for help, which has been printed. Throws UsageError.
 std::optional<Options> parse_options(int count, char** arguments);
+
+/// What the last of these words after `jitstager` may go on to be. None if it is a file's name.
+std::vector<std::string> complete(const std::vector<std::string>& words);
 
 }  // namespace jitstager::apps

@@ -2,6 +2,7 @@
 // for the rest becomes the program that links HDF5 and MPI.
 #include <map>
 
+#include "apps/cli/printing.hpp"
 #include "apps/steer/steer.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/process.hpp"
@@ -12,6 +13,11 @@ int main(int count, char** arguments) {
     const std::map<std::string, int (*)(const apps::Options&)> steering = {
         {"swap", apps::swap}, {"set", apps::set}, {"status", apps::status}, {"top", apps::top}};
     std::vector<std::string> words(arguments, arguments + count);
+    if (count > 1 && words[1] == "complete") {
+      for (const std::string& choice : apps::complete({words.begin() + 2, words.end()}))
+        apps::print(choice + "\n");
+      return 0;
+    }
     if (count > 1 && !steering.contains(words[1])) {
       words[0] = posix::installed_path(words[1] == "bench" ? "libexec/jitstager-bench"
                                                            : "libexec/jitstager-tools");

@@ -19,6 +19,7 @@
 #include "formats/posix/error.hpp"
 #include "formats/wire/catalogue.hpp"
 #include "stager/pipeline/ledger.hpp"
+#include "stager/pipeline/tenure.hpp"
 
 namespace jitstager::apps {
 namespace {

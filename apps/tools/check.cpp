@@ -11,6 +11,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "jit/source/editor_header.hpp"
 #include "stager/pipeline/proposal.hpp"
 #include "stager/pipeline/whole_step.hpp"
 
@@ -247,9 +248,26 @@ class Checker {
   bool fitted_ = false;
 };
 
+/// That of the chosen stream's first step which has columns.
+wire::Layout layout_for_header(const Options& options) {
+  if (options.inputs.empty() && options.columns.empty())
+    throw UsageError("--header needs the columns, from --on or --columns");
+  if (options.inputs.empty()) return wire::packed_layout(parse_columns(options.columns));
+  Input input(options, 1);
+  while (const std::optional<files::InputStep> step = input.next()) {
+    if (!step->schema.empty() && (options.stream.empty() || step->stream == options.stream))
+      return wire::packed_layout(step->schema, step->info.numeric_attribute_names());
+  }
+  throw Error(options.inputs[0] + " has no such step with columns");
+}
+
 }  // namespace
 
 int check(const Options& options) {
+  if (options.header) {
+    print(jit::write_editor_header(layout_for_header(options)));
+    return 0;
+  }
   Checker checker(options);
   return options.inputs.empty() ? checker.without_input() : checker.with_input();
 }

@@ -14,6 +14,7 @@
 #include "stager/pipeline/cook_cells.hpp"
 #include "stager/pipeline/ledger.hpp"
 #include "stager/pipeline/proposal.hpp"
+#include "stager/pipeline/tenure.hpp"
 
 namespace jitstager::apps {
 namespace {

@@ -12,6 +12,7 @@ int stage(const Options& options);
 int apply(const Options& options);
 int remove(const Options& options);
 int check(const Options& options);
+int doctor(const Options& options);
 int list_run(const Options& options);
 int report(const Options& options);
 int export_run(const Options& options);

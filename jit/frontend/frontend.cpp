@@ -18,10 +18,10 @@ namespace {
 constexpr const char* main_file = "/snippet.c";
 constexpr const char* prelude_file = "/prelude/prelude.h";
 
-/// The prelude already holds what these would declare.
+/// The prelude already holds what these would declare. `check --header` writes record.h.
 constexpr std::array standard_headers = {
     "assert.h", "float.h", "inttypes.h", "limits.h", "math.h",   "stdbool.h", "stddef.h",
-    "stdint.h", "stdio.h", "stdlib.h",   "string.h", "tgmath.h", "time.h"};
+    "stdint.h", "stdio.h", "stdlib.h",   "string.h", "tgmath.h", "time.h",    "record.h"};
 
 constexpr std::array shared_flags = {"-xc",
                                      "-std=c23",

@@ -1,11 +1,12 @@
-// `report`.
+// `report`: the totals.
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "apps/cli/printing.hpp"
-#include "apps/tools/stored_run.hpp"
+#include "apps/report/report.hpp"
 #include "apps/tools/tools.hpp"
 
 namespace jitstager::apps {
@@ -44,11 +45,8 @@ Json spread_of(const std::vector<const StepSummary*>& steps, double Timing::* me
           {"total", std::reduce(values.begin(), values.end())}};
 }
 
-Json sum_up(const StoredRun& run, const std::string& stream) {
-  std::vector<const StepSummary*> steps;
-  for (const StepSummary& step : run.steps) {
-    if (step.stream == stream) steps.push_back(&step);
-  }
+Json sum_up(const std::vector<const StepSummary*>& steps, const StoredRun& run,
+            const std::string& stream) {
   const auto total = [&steps](auto of) {
     return std::transform_reduce(
         steps.begin(), steps.end(), uint64_t{0}, std::plus{},
@@ -71,6 +69,7 @@ Json sum_up(const StoredRun& run, const std::string& stream) {
       {"steps", steps.size()},
       {"records_in", total(&StepSummary::records_in)},
       {"records_out", total(&StepSummary::records_out)},
+      {"bytes_in", total([](const StepSummary& step) { return step.bytes_in.value_or(0); })},
       {"bytes_moved", total(&StepSummary::bytes_moved)},
       {"bytes_stored", total(&StepSummary::bytes_stored)},
       {"faults", total([](const StepSummary& step) { return step.faults.count; })},
@@ -129,26 +128,87 @@ std::string render(const Json& stream) {
   return text + format_table(rows);
 }
 
+std::string render(const ReportedRun& run) {
+  std::string text;
+  for (const Json& stream : run.totals) text += (text.empty() ? "" : "\n") + render(stream);
+  if (run.totals.empty()) text = "No steps are stored.\n";
+  if (run.stored.spilled_steps > 0)
+    text += fmt::format("\n{} steps are spilled, and wait for `jitstager recover`\n",
+                        run.stored.spilled_steps);
+  return text;
+}
+
+/// A column for each stream of each run.
+TextTable compare(const std::vector<ReportedRun>& runs) {
+  TextTable rows = {{""},
+                    {"steps"},
+                    {"records in"},
+                    {"kept"},
+                    {"moved"},
+                    {"stored"},
+                    {"operators"},
+                    {"faulted records"},
+                    {"gaps"},
+                    {"median time to data"},
+                    {"median blocked"},
+                    {"stagers' CPU time"}};
+  for (const ReportedRun& run : runs) {
+    for (const Json& stream : run.totals) {
+      const auto time = [&stream](const char* part, const char* figure) {
+        const Json& spread = stream["timing"][part];
+        return spread.is_null() ? "-" : format_seconds(spread[figure]);
+      };
+      const std::vector<std::string> column = {
+          run.name + ": " + stream["stream"].get<std::string>(),
+          to_text(stream["steps"]),
+          to_text(stream["records_in"]),
+          format_share(stream["records_out"], stream["records_in"]),
+          format_bytes(stream["bytes_moved"]),
+          format_bytes(stream["bytes_stored"]),
+          to_text(stream["operators"].size()),
+          to_text(stream["faults"]),
+          to_text(stream["gaps"]),
+          time("time_to_data", "median"),
+          time("blocked", "median"),
+          time("stager_cpu", "total")};
+      for (size_t row = 0; row < rows.size(); ++row) rows[row].push_back(column.at(row));
+    }
+  }
+  return rows;
+}
+
+ReportedRun open_run(Options options, const std::string& name) {
+  options.inputs = {name};
+  ReportedRun run{name, StoredRun(options, StoredRun::Scope::also_streamed), Json::array()};
+  std::set<std::string> streams;
+  for (const StepSummary& step : run.stored.steps) streams.insert(step.stream);
+  for (const files::Gap& gap : run.stored.gaps) streams.insert(gap.stream);
+  for (const std::string& stream : streams)
+    run.totals.push_back(sum_up(run.steps_of(stream), run.stored, stream));
+  return run;
+}
+
+void write_text(const Path& path, const std::string& text) {
+  posix::File(path, O_WRONLY | O_CREAT | O_TRUNC).write(text);
+}
+
 }  // namespace
 
 int report(const Options& options) {
-  const StoredRun run(options, StoredRun::Scope::also_streamed);
-  std::set<std::string> names;
-  for (const StepSummary& step : run.steps) names.insert(step.stream);
-  for (const files::Gap& gap : run.gaps) names.insert(gap.stream);
-  Json streams = Json::array();
-  std::string text;
-  for (const std::string& name : names) {
-    streams.push_back(sum_up(run, name));
-    text += (text.empty() ? "" : "\n") + render(streams.back());
+  std::vector<ReportedRun> runs;
+  Json entries = Json::array();
+  for (const std::string& name : options.inputs) {
+    const ReportedRun& run = runs.emplace_back(open_run(options, name));
+    entries.push_back(
+        {{"run", name}, {"streams", run.totals}, {"spilled_steps", run.stored.spilled_steps}});
   }
-  if (names.empty()) text = "No steps are stored.\n";
-  if (run.spilled_steps > 0)
-    text += fmt::format("\n{} steps are spilled, and wait for `jitstager recover`\n",
-                        run.spilled_steps);
-  print(options.json
-            ? to_text({{"streams", streams}, {"spilled_steps", run.spilled_steps}}, 2) + "\n"
-            : text);
+  if (!options.html.empty()) write_text(options.html, write_page(runs, compare(runs)));
+  if (!options.trace.empty()) write_text(options.trace, write_trace(runs));
+  if (options.json) {
+    print(to_text(runs.size() == 1 ? entries[0] : Json{{"runs", entries}}, 2) + "\n");
+  } else {
+    print(runs.size() == 1 ? render(runs[0]) : format_table(compare(runs)));
+  }
   return 0;
 }
 
