@@ -1,11 +1,9 @@
 #include "apps/bench/atoms.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
-
-#include "formats/posix/clock.hpp"
-#include "formats/posix/error.hpp"
 
 namespace jitstager::apps {
 
@@ -26,7 +24,7 @@ Atoms::Atoms(size_t count) : id(count), type(count, 1), x(3 * count), v(3 * coun
   for (double& value : pe) value = uniform(random) - 3;
 }
 
-void Atoms::place(double fraction, bool clustered) {
+void Atoms::place(double fraction, bool clustered, bool as_structs) {
   std::mt19937_64 random(2);
   std::uniform_real_distribution<double> uniform(0, 1);
   // Scattered atoms fill a larger cube evenly, with the unit cube at its centre.
@@ -39,72 +37,53 @@ void Atoms::place(double fraction, bool clustered) {
     if (clustered && static_cast<double>(i % run) >= fraction * static_cast<double>(run))
       x[3 * i + i / run % 3] += 1;
   }
+  structs.resize(as_structs ? id.size() : 0);
+  for (size_t i = 0; i < structs.size(); ++i) {
+    structs[i] = {id[i],
+                  type[i],
+                  {x[3 * i], x[3 * i + 1], x[3 * i + 2]},
+                  {v[3 * i], v[3 * i + 1], v[3 * i + 2]},
+                  pe[i]};
+  }
+}
+
+std::vector<std::string_view> Atoms::memory() const {
+  const auto bytes = [](const auto& array) {
+    return std::string_view(reinterpret_cast<const char*>(array.data()),
+                            array.size() * sizeof array[0]);
+  };
+  if (!structs.empty()) return {bytes(structs)};
+  return {bytes(id), bytes(type), bytes(x), bytes(v), bytes(pe)};
 }
 
 void Atoms::copy_to(char* into) const {
-  const auto copy = [&into](const auto& array) {
-    const size_t size = array.size() * sizeof array[0];
-    into = static_cast<char*>(std::memcpy(into, array.data(), size)) + size;
-  };
-  copy(id), copy(type), copy(x), copy(v), copy(pe);
+  for (const std::string_view array : memory()) into += array.copy(into, array.size());
 }
 
 wire::Layout Atoms::layout() const {
   using enum wire::Type;
-  return {{{"id", i64}, {"type", i32}, {"x"}, {"y"}, {"z"}, {"vx"}, {"vy"}, {"vz"}, {"c_pe"}},
-          {{0, 0, 8},
-           {1, 0, 4},
-           {2, 0, 24},
-           {2, 8, 24},
-           {2, 16, 24},
-           {3, 0, 24},
-           {3, 8, 24},
-           {3, 16, 24},
-           {4, 0, 8}}};
+  wire::Layout layout{
+      {{"id", i64}, {"type", i32}, {"x"}, {"y"}, {"z"}, {"vx"}, {"vy"}, {"vz"}, {"c_pe"}},
+      {{0, 0, 8},
+       {1, 0, 4},
+       {2, 0, 24},
+       {2, 8, 24},
+       {2, 16, 24},
+       {3, 0, 24},
+       {3, 8, 24},
+       {3, 16, 24},
+       {4, 0, 8}}};
+  // In a struct, each of the nine has eight bytes to itself.
+  for (int64_t c = 0; c < std::ssize(layout.access) && !structs.empty(); ++c)
+    layout.access[c] = {0, 8 * c, sizeof(Atom)};
+  return layout;
 }
 
 std::vector<const char*> Atoms::bases() const {
-  const auto base = [](const auto& array) { return reinterpret_cast<const char*>(array.data()); };
-  return {base(id), base(type), base(x), base(v), base(pe)};
-}
-
-TappedRun::TappedRun(const wire::Operator& op, const wire::TapSettings& settings,
-                     stager::KernelShelf& kernels)
-    : run_({.out = scratch_.path(), .operators = {{"", op}}, .taps = settings}, 1, kernels) {
-  if (run_.wait_until_ready() != 0) throw Error("the benchmark's stager did not start");
-  const int code = smarttap_open(&tap_, "atoms", 0, 1);
-  check(code);
-}
-
-TappedRun::~TappedRun() {
-  smarttap_close(tap_);
-  run_.stop_stagers();
-}
-
-double TappedRun::step(const Atoms& atoms) {
-  const wire::Layout layout = atoms.layout();
-  const std::vector<const char*> bases = atoms.bases();
-  const double start = posix::steady_time();
-  check(smarttap_begin(tap_, timestep_++, NAN));
-  for (size_t c = 0; c < layout.columns.size(); ++c) {
-    const auto [array, offset, stride] = layout.access[c];
-    check(smarttap_field(tap_, layout.columns[c].name.c_str(),
-                         static_cast<smarttap_type>(layout.columns[c].type), bases[array] + offset,
-                         stride));
-  }
-  check(smarttap_end(tap_, atoms.id.size()));
-  return posix::steady_time() - start;
-}
-
-std::vector<files::StepSummary> TappedRun::stored_steps() const {
-  std::vector<files::StepSummary> steps;
-  files::JournalContents journal = files::read_journal(wire::RunDirectory(directory()).journal());
-  for (auto& [index, step] : journal.steps["atoms"]) steps.push_back(std::move(step));
-  return steps;
-}
-
-void TappedRun::check(int code) const {
-  if (code != SMARTTAP_OK) throw Error(smarttap_error(tap_));
+  const std::vector<std::string_view> arrays = memory();
+  std::vector<const char*> bases(arrays.size());
+  std::ranges::transform(arrays, bases.begin(), &std::string_view::data);
+  return bases;
 }
 
 }  // namespace jitstager::apps

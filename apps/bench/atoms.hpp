@@ -1,12 +1,11 @@
-// The benchmarks' simulation: atoms in LAMMPS's layout, and a tap in a run of its own.
+// The benchmarks' simulation: atoms in LAMMPS's layout, or as structs.
 #pragma once
-
-#include <smarttap.h>
 
 #include <vector>
 
-#include "apps/bench/by_hand.h"
-#include "apps/tools/live_run.hpp"
+#include "apps/bench/peers/by_hand.h"
+#include "formats/wire/operator.hpp"
+#include "formats/wire/table.hpp"
 
 namespace jitstager::apps {
 
@@ -19,12 +18,19 @@ struct Atoms {
 
   /// Puts about `fraction` of the atoms in the unit cube: each by chance, or else in runs of a few
   /// thousand, as in a simulation that sorts its atoms in space.
-  void place(double fraction, bool clustered);
+  void place(double fraction, bool clustered, bool as_structs = false);
 
   AtomArrays arrays() const {
-    return {id.size(), id.data(), type.data(), x.data(), v.data(), pe.data()};
+    return {id.size(),
+            id.data(),
+            type.data(),
+            x.data(),
+            v.data(),
+            pe.data(),
+            structs.empty() ? nullptr : structs.data()};
   }
-  /// The baseline of many rows: a memcpy of every array.
+  std::vector<std::string_view> memory() const;
+  /// The baseline of many rows: a memcpy of that.
   void copy_to(char* into) const;
   wire::Layout layout() const;
   std::vector<const char*> bases() const;
@@ -34,29 +40,7 @@ struct Atoms {
   std::vector<double> x;
   std::vector<double> v;
   std::vector<double> pe;
-};
-
-class TappedRun {
- public:
-  TappedRun(const wire::Operator& op, const wire::TapSettings& settings,
-            stager::KernelShelf& kernels);
-  ~TappedRun();
-
-  std::string directory() const { return scratch_.path(); }
-  /// Gives the atoms to the tap, and returns the seconds from smarttap_begin to the end of
-  /// smarttap_end.
-  double step(const Atoms& atoms);
-  void flush() { check(smarttap_flush(tap_)); }
-  /// From the journal, in order.
-  std::vector<files::StepSummary> stored_steps() const;
-
- private:
-  void check(int code) const;
-
-  ScratchDirectory scratch_;
-  LiveRun run_;
-  smarttap* tap_ = nullptr;
-  int64_t timestep_ = 0;
+  std::vector<Atom> structs;  ///< If there are any, they stand for the arrays.
 };
 
 }  // namespace jitstager::apps

@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "apps/bench/atoms.hpp"
 #include "apps/bench/results.hpp"
+#include "apps/bench/tapped_run.hpp"
 #include "formats/posix/clock.hpp"
 
 namespace jitstager::apps {

@@ -4,30 +4,35 @@
 #include "apps/bench/results.hpp"
 #include "apps/cli/printing.hpp"
 #include "formats/posix/console.hpp"
+#include "formats/posix/file.hpp"
 #include "formats/wire/json.hpp"
 
 namespace jitstager::apps {
 namespace {
 
-void print_rows(const Rows& rows, bool as_json) {
+void print_rows(const Rows& rows, const Options& options) {
   Json entries = Json::array();
   std::vector<std::vector<std::string>> table = {
-      {"case", "value", "unit", "baseline", "target", ""}};
+      {"case", "value", "quartiles", "unit", "baseline", "target", ""}};
   for (const Row& row : rows) {
     entries.push_back({{"case", row.name},
                        {"value", row.value},
+                       {"quartiles", row.spread},
                        {"unit", row.unit},
                        {"baseline", row.baseline},
                        {"target", row.target},
                        {"met", row.met()}});
-    table.push_back({row.name, fmt::format("{:.2f}", row.value), row.unit,
-                     row.baseline ? format_seconds(*row.baseline / 1000) : "",
+    table.push_back({row.name, fmt::format("{:.2f}", row.value),
+                     row.spread ? fmt::format("{:.2f}", fmt::join(*row.spread, " to ")) : "",
+                     row.unit, row.baseline ? format_seconds(*row.baseline / 1000) : "",
                      row.target ? fmt::to_string(*row.target) : "",
                      !row.target ? ""
                      : row.met() ? "met"
                                  : "MISSED"});
   }
-  print(as_json ? to_text({{"rows", entries}}, 2) + "\n" : format_table(table));
+  const std::string json = to_text({{"rows", entries}}, 2) + "\n";
+  print(options.json ? json : format_table(table));
+  if (!options.out.empty()) posix::publish_file(options.out, {json}, posix::Durability::visible);
 }
 
 }  // namespace
@@ -49,9 +54,11 @@ int main(int count, char** arguments) {
         {"apply", bench_apply},
         {"metadata", bench_metadata},
         {"compactor", bench_compactor},
-        {"transforms", bench_transforms}};
+        {"transforms", bench_transforms},
+        {"peers", bench_peers},
+        {"ttd", bench_ttd}};
     jitstager::catch_interrupts();
-    print_rows(benchmarks.at(options->benchmark)(*options), options->json);
+    print_rows(benchmarks.at(options->benchmark)(*options), *options);
     return 0;
   });
 }

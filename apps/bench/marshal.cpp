@@ -5,8 +5,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "apps/bench/atoms.hpp"
+#include "apps/bench/peers/compiled.hpp"
 #include "apps/bench/results.hpp"
+#include "apps/bench/tapped_run.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 
@@ -14,19 +15,6 @@ namespace jitstager::apps {
 namespace {
 
 Atoms atoms_of(size_t megabytes) { return Atoms(megabytes * 1'000'000 / Atoms::bytes_each); }
-
-KeptColumns columns_of(const wire::Table& table) {
-  const auto real = [&table](size_t c) { return reinterpret_cast<double*>(table.columns[c]); };
-  return {reinterpret_cast<int64_t*>(table.columns[0]),
-          reinterpret_cast<int32_t*>(table.columns[1]),
-          real(2),
-          real(3),
-          real(4),
-          real(5),
-          real(6),
-          real(7),
-          real(8)};
-}
 
 /// A tap that makes steps faster than a real stager stores them. It must come first, so that
 /// loading the compiler and libfabric is counted.
@@ -53,8 +41,8 @@ class Marshalling {
  public:
   Marshalling(stager::KernelShelf& kernels, int rounds)
       : rounds_(rounds),
-        fused_(Atoms::box_filter(), settings(wire::Strategy::fused), kernels),
-        two_pass_(Atoms::box_filter(), settings(wire::Strategy::two_pass), kernels) {}
+        fused_(Atoms::box_filter(), TappedRun::unsent(wire::Strategy::fused), kernels),
+        two_pass_(Atoms::box_filter(), TappedRun::unsent(wire::Strategy::two_pass), kernels) {}
 
   void measure(size_t megabytes, Rows& rows) {
     Atoms atoms = atoms_of(megabytes);
@@ -66,41 +54,21 @@ class Marshalling {
                                        clustered ? "clustered" : "scattered", percent);
         progress_.update([&] { return name; });
         atoms.place(percent / 100.0, clustered);
-        const auto times = race(
-            {[&] { return time_of([&] { atoms.copy_to(copy.data()); }); },
-             [&] {
-               return time_of(
-                   [&] { filter_with_branches(atoms.arrays(), 0, 1, columns_of(kept)); });
-             },
-             [&] { return blocked(fused_, atoms); },
-             [&] {
-               return time_of([&] { filter_with_masks(atoms.arrays(), 0, 1, columns_of(kept)); });
-             },
-             [&] { return blocked(two_pass_, atoms); }},
-            rounds_);
-        const double by_hand = std::min(times[1], times[3]);
+        Contenders contenders = {[&] { return time_of([&] { atoms.copy_to(copy.data()); }); },
+                                 [&] { return two_pass_.blocked(atoms); },
+                                 [&] { return fused_.blocked(atoms); }};
+        enter_by_hand(atoms, kept, contenders);
+        const auto times = race(contenders, rounds_);
+        const double by_hand = *std::min_element(times.begin() + 3, times.end());
         rows.push_back({name, times[2] / by_hand, "x hand-written C", 1000 * by_hand, 1.15});
         rows.push_back({name, times[2] / times[0], "x memcpy", 1000 * times[0],
                         percent == 10 ? std::optional(0.7) : std::nullopt});
-        rows.push_back({name, times[2] / times[4], "x filter-then-marshal", 1000 * times[4]});
+        rows.push_back({name, times[2] / times[1], "x filter-then-marshal", 1000 * times[1]});
       }
     }
   }
 
  private:
-  /// The null transport runs the kernel into the tap's buffers, and sends nothing.
-  static wire::TapSettings settings(wire::Strategy strategy) {
-    return {.transport = wire::Transport::null,
-            .when_late = wire::WhenLate::wait,
-            .strategy = strategy};
-  }
-
-  static double blocked(TappedRun& run, const Atoms& atoms) {
-    const double seconds = run.step(atoms);
-    run.flush();
-    return seconds;
-  }
-
   int rounds_;
   TappedRun fused_;
   TappedRun two_pass_;
@@ -114,7 +82,7 @@ Row measure_sandbox(int rounds) {
   atoms.place(0.1, false);
   const std::vector<const char*> bases = atoms.bases();
   const wire::Table kept = wire::Table::allocate(atoms.layout().columns, atoms.id.size());
-  const size_t expected = filter_with_branches(atoms.arrays(), 0, 1, columns_of(kept));
+  const size_t expected = filters_by_hand()[0](atoms.arrays(), 0, 1, columns_of(kept));
   std::vector<std::function<double()>> contenders;
   for (const bool checked : {true, false}) {
     const jit::KernelPlan plan{

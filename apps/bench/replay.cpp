@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "apps/bench/atoms.hpp"
 #include "apps/bench/results.hpp"
+#include "apps/bench/tapped_run.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 

@@ -1,8 +1,10 @@
 // A benchmark's rows, and the way its times are taken.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,21 +19,43 @@ struct Row {
   std::optional<double> baseline;  ///< In milliseconds, from the same run.
   std::optional<double> target;
   bool higher_is_better = false;
+  std::optional<std::array<double, 2>> spread;  ///< The value's quartiles over the rounds.
 
   bool met() const { return !target || (higher_is_better ? value >= *target : value <= *target); }
 };
 
 using Rows = std::vector<Row>;
 
+using Times = std::vector<double>;
+/// Each returns its own time.
+using Contenders = std::vector<std::function<double()>>;
+
 double median(std::vector<double> values);
+std::array<double, 2> quartiles(std::vector<double> values);
+/// Those with the least median.
+const Times& fastest(std::span<const Times> all);
+
+/// Our time over theirs, and theirs over ours. Each is the median of the rounds' ratios.
+Row share_of(std::string name, const Times& ours, const Times& theirs, std::string unit,
+             std::optional<double> target = {});
+Row speedup(std::string name, const Times& ours, const Times& theirs, std::string unit,
+            std::optional<double> target = {});
+
+/// Those that --only names, or else all.
+Rows run_parts(const Options& options,
+               const std::vector<std::pair<std::string, std::function<Rows()>>>& parts);
 
 /// The seconds that a call takes.
 double time_of(const std::function<void()>& work);
 
-/// Each contender returns its own time. They take turns, after one round to warm up, so that a
-/// busy spell of the machine falls on all alike. Returns the medians.
-std::vector<double> race(const std::vector<std::function<double()>>& contenders, int rounds,
-                         bool warms_up = true);
+/// The contenders take turns, after one round to warm up, so that a busy spell of the machine falls
+/// on all alike.
+std::vector<Times> time_in_turns(const Contenders& contenders, int rounds, bool warms_up = true);
+/// The medians of that.
+std::vector<double> race(const Contenders& contenders, int rounds, bool warms_up = true);
+
+/// Only jitstager-bench has it.
+uint64_t allocations_of_this_thread();
 
 /// Private and shared-memory pages of a process, in MiB. Mapped libraries are left out.
 double memory_of(int process);
@@ -42,6 +66,7 @@ double memory_of(int process);
 double run_jitstager(std::vector<std::string> arguments, const std::string& output = "/dev/null",
                      const std::string& errors = "");
 
+std::string python_program();
 /// The seconds that a Python script prints; 0 if it cannot be run.
 double time_python(std::string_view script, std::vector<std::string> arguments);
 
@@ -51,10 +76,12 @@ Rows bench_compactor(const Options& options);
 Rows bench_faults(const Options& options);
 Rows bench_feedback(const Options& options);
 Rows bench_marshal(const Options& options);
+Rows bench_peers(const Options& options);
 Rows bench_replay(const Options& options);
 Rows bench_scale(const Options& options);
 Rows bench_schedule(const Options& options);
 Rows bench_swap(const Options& options);
 Rows bench_transforms(const Options& options);
+Rows bench_ttd(const Options& options);
 
 }  // namespace jitstager::apps

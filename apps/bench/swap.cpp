@@ -5,8 +5,8 @@
 #include <atomic>
 #include <future>
 
-#include "apps/bench/atoms.hpp"
 #include "apps/bench/results.hpp"
+#include "apps/bench/tapped_run.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 

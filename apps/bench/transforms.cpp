@@ -4,9 +4,8 @@
 
 #include <numeric>
 #include <random>
-#include <regex>
 
-#include "apps/bench/results.hpp"
+#include "apps/bench/melt.hpp"
 #include "apps/tools/feeder.hpp"
 #include "apps/tools/live_run.hpp"
 #include "apps/tools/query.hpp"
@@ -116,39 +115,23 @@ double share_read(const Crystal& crystal, const Path& out) {
          static_cast<double>(std::filesystem::file_size(file.path));
 }
 
-Rows on_lammps(int cells, const Path& directory) {
+Rows on_lammps(int cells) {
   constexpr int outputs = 5;
-  const auto lammps = [&](const std::string& output, Words words) {
-    posix::publish_file(
-        directory / "in.melt",
-        {fmt::format(
-            "units lj\nlattice fcc 0.8442\nregion box block 0 {0} 0 {0} 0 {0}\n"
-            "create_box 1 box\ncreate_atoms 1 box\nmass 1 1\nvelocity all create 1.44 87287\n"
-            "pair_style lj/cut 2.5\npair_coeff 1 1 1 1\nfix 1 all nve\n{1}\nrun {2}\n",
-            cells, output, 10 * outputs)},
-        posix::Durability::visible);
-    words.insert(words.end(), {"--overwrite", "-o", directory / "live", "--", "-in",
-                               directory / "in.melt", "-log", "none"});
-    run_jitstager(words, directory / "screen",
-                  posix::File(directory / "log", O_WRONLY | O_CREAT).name());
-  };
-  const Path dump = directory / "atoms.bin";
-  lammps(fmt::format("dump 1 all custom 10 \"{}\" id type x y z", dump.string()), {"lammps"});
-  std::smatch output;
-  const std::string screen = posix::read_file(directory / "screen");
-  if (!std::regex_search(screen, output, std::regex("Output *\\| *(\\S+)")))
-    throw Error("LAMMPS gave no timing");
-  const double later = std::stod(output[1]) / outputs +
-                       time_afterwards({"dump", cutoff, fmt::to_string(cells * lattice), dump},
-                                       {fmt::to_string(4 * cells * cells * cells)});
+  Melt melt(cells);
+  const std::string dynamics = fmt::format("fix 1 all nve\nrun {}", 10 * outputs);
+  const Path dump = melt.path("atoms.bin");
+  melt.run(fmt::format("dump 1 all custom 10 \"{}\" id type x y z\n{}", dump.string(), dynamics),
+           {});
+  const double later = melt.section("Output")[0] / outputs +
+                       time_afterwards({"dump", cutoff, fmt::to_string(melt.side()), dump},
+                                       {fmt::to_string(melt.atoms())});
 
-  lammps("", {"lammps", "--every", "10", "--bonds", cutoff});
+  melt.run(dynamics, {"--every", "10", "--bonds", cutoff});
   std::vector<double> times;
-  files::JournalContents journal = files::read_journal(directory / "live/journal");
-  for (const auto& [step, summary] : journal.steps["bonds"])
+  for (const files::StepSummary& summary : melt.steps("bonds"))
     times.push_back(summary.timing->time_to_data);
-  return {{fmt::format("live LAMMPS, {} atoms, time to bonds", 4 * cells * cells * cells),
-           later / median(times), "x sooner than dump, read back and SciPy", 1000 * later}};
+  return {{fmt::format("live LAMMPS, {} atoms, time to bonds", melt.atoms()), later / median(times),
+           "x sooner than dump, read back and SciPy", 1000 * later}};
 }
 
 }  // namespace
@@ -192,11 +175,8 @@ Rows bench_transforms(const Options& options) {
     rows.push_back({name, times[0] / times[2] / size, "x the time per atom of a tenth",
                     1000 * times[2], 1.25});
   }
-  if (!std::filesystem::exists(posix::installed_path("libexec/jitstager-lammps"))) {
-    warn("LAMMPS is left out, as this build has none");
-    return rows;
-  }
-  std::ranges::move(on_lammps(options.quick ? 25 : 40, scratch.path()), std::back_inserter(rows));
+  if (!Melt::is_available()) return rows;
+  std::ranges::move(on_lammps(options.quick ? 25 : 40), std::back_inserter(rows));
   return rows;
 }
 

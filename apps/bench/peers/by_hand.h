@@ -5,11 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+struct Atom {
+  int64_t id;
+  int32_t type;
+  double x[3], v[3], pe;
+};
 
-/* As LAMMPS holds atoms: 68 bytes each, in five arrays. */
+/* As LAMMPS holds atoms, in five arrays; or as structs, if there are those. */
 struct AtomArrays {
   size_t count;
   const int64_t* id;
@@ -17,6 +19,7 @@ struct AtomArrays {
   const double* x; /* Three for each atom. */
   const double* v; /* Likewise. */
   const double* pe;
+  const struct Atom* structs;
 };
 
 struct KeptColumns {
@@ -25,12 +28,7 @@ struct KeptColumns {
   double *x, *y, *z, *vx, *vy, *vz, *pe;
 };
 
-/* Both keep the atoms with lo <= x, y, z < hi, and return how many. */
-size_t filter_with_branches(struct AtomArrays in, double lo, double hi, struct KeptColumns out);
-size_t filter_with_masks(struct AtomArrays in, double lo, double hi, struct KeptColumns out);
-
-#ifdef __cplusplus
-}
-#endif
+/* Keeps the atoms with lo <= x, y, z < hi, and returns how many. */
+typedef size_t BoxFilter(struct AtomArrays in, double lo, double hi, struct KeptColumns out);
 
 #endif

@@ -1,0 +1,30 @@
+foreach(file afterwards.py ovito_select.py peers/arrays.py peers/by_hand.c peers/by_hand.h)
+  embed_text(${CMAKE_CURRENT_SOURCE_DIR}/${file})
+endforeach()
+
+# What the peers' own programs use too.
+add_library(jitstager_measuring STATIC atoms.cpp peers/compiled.cpp results.cpp)
+target_link_libraries(jitstager_measuring PUBLIC jitstager_jobs)
+
+add_executable(jitstager-bench
+  allocations.cpp apply.cpp compactor.cpp faults.cpp feedback.cpp main.cpp marshal.cpp melt.cpp
+  metadata.cpp replay.cpp scale.cpp schedule.cpp swap.cpp tapped_run.cpp transforms.cpp ttd.cpp
+  peers/kernels.cpp peers/lammps.cpp peers/peer.cpp peers/peers.cpp peers/transports.cpp)
+target_link_libraries(jitstager-bench PRIVATE jitstager_launcher jitstager_measuring)
+add_dependencies(jitstager jitstager-bench)
+
+add_executable(jitstager-custodians custodians.cpp)
+target_link_libraries(jitstager-custodians PRIVATE jitstager_cohort jitstager_pipeline)
+
+add_executable(jitstager-peer-hdf5 peers/hdf5_main.cpp)
+target_link_libraries(jitstager-peer-hdf5 PRIVATE jitstager_measuring PkgConfig::HDF5 MPI::MPI_CXX)
+
+set(programs chimera custodians flash gtc matrix peer-hdf5 phased)
+if(ADIOS2_FOUND)
+  add_executable(jitstager-peer-adios2 peers/adios2_main.cpp)
+  target_link_libraries(jitstager-peer-adios2 PRIVATE adios2::cxx jitstager_measuring)
+  list(APPEND programs peer-adios2)
+endif()
+list(TRANSFORM programs PREPEND jitstager-)
+add_dependencies(jitstager-bench ${programs})
+install(TARGETS jitstager-bench ${programs} DESTINATION libexec)

@@ -1,0 +1,37 @@
+// Live LAMMPS for the benchmarks: a hot Lennard-Jones crystal, run by the real command.
+#pragma once
+
+#include "apps/bench/results.hpp"
+#include "apps/tools/mpi_job.hpp"
+#include "formats/files/step_summary.hpp"
+
+namespace jitstager::apps {
+
+class Melt {
+ public:
+  using Words = std::vector<std::string>;
+  static constexpr const char* columns = "id type x y z vx vy vz";
+
+  /// Warns if it is not.
+  static bool is_available();
+
+  /// It has 4 cells^3 atoms.
+  explicit Melt(int cells) : cells_(cells) {}
+
+  int atoms() const { return 4 * cells_ * cells_ * cells_; }
+  double side() const;
+  Path path(const Path& name) const { return scratch_.path() / name; }
+
+  /// `commands` follow those that make the crystal, which has no integrator yet.
+  void run(const std::string& commands, Words options);
+  /// The seconds in a section of LAMMPS's own timings, such as Output, for each `run` of the
+  /// script.
+  Times section(const std::string& name) const;
+  std::vector<files::StepSummary> steps(const std::string& stream = "atoms") const;
+
+ private:
+  int cells_;
+  ScratchDirectory scratch_;
+};
+
+}  // namespace jitstager::apps

@@ -1,0 +1,164 @@
+// The time for which a tap blocks, beside other ways to filter in the simulation's own thread.
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "apps/bench/peers/compiled.hpp"
+#include "apps/bench/peers/peer.hpp"
+#include "apps/bench/peers/peers.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+constexpr std::string_view arrays_script =
+#include <arrays.py.inc>
+    ;
+
+constexpr const char* costly_field = R"(
+static const double barrier[4] = {0.5, 0.7, 1.1, 1.6};
+FIELD double rate(record r) {
+  const double speed = sqrt(r.vx * r.vx + r.vy * r.vy + r.vz * r.vz);
+  return speed * exp((r.c_pe - barrier[r.type & 3]) / (1 + speed));
+}
+)";
+constexpr const char* before_field = R"(
+#include <math.h>
+#define FIELD static inline
+typedef struct { int type; double vx, vy, vz, c_pe; } record;
+)";
+constexpr const char* after_field = R"(
+void rates(long n, const int *type, const double *v, const double *pe, double *restrict out) {
+  for (long i = 0; i < n; i++) out[i] = rate((record){type[i], v[3 * i], v[3 * i + 1], v[3 * i + 2], pe[i]});
+}
+)";
+
+void add_summary(const std::string& layout, const std::vector<double>& ratios, Rows& rows) {
+  double logarithms = 0;
+  for (const double ratio : ratios) logarithms += std::log(ratio);
+  rows.push_back({layout + ", geometric mean",
+                  std::exp(logarithms / static_cast<double>(ratios.size())),
+                  "x hand-written C",
+                  {},
+                  0.85});
+}
+
+}  // namespace
+
+Rows beside_c(const Contest& contest) {
+  Atoms atoms(Contest::atoms);
+  const wire::Table kept = wire::Table::allocate(atoms.layout().columns, Contest::atoms);
+  const posix::Mapping copy(Contest::atoms * sizeof(Atom));
+  TappedRun run(Atoms::box_filter(), TappedRun::unsent(), contest.kernels);
+  Contenders contenders = {[&] { return run.blocked(atoms); },
+                           [&] { return time_of([&] { atoms.copy_to(copy.data()); }); }};
+  enter_by_hand(atoms, kept, contenders);
+  Rows rows;
+  ProgressLine progress;
+  for (const bool as_structs : {false, true}) {
+    const std::string layout = as_structs ? "structs" : "arrays";
+    std::vector<double> ratios;
+    for (const bool clustered : {false, true}) {
+      for (const int percent : {1, 10, 50, 90, 100}) {
+        std::string name =
+            fmt::format("{}, {}, {}%", layout, clustered ? "clustered" : "scattered", percent);
+        progress.update([&] { return name; });
+        atoms.place(percent / 100.0, clustered, as_structs);
+        const std::vector<Times> times = time_in_turns(contenders, contest.rounds);
+        rows.push_back(share_of(name, times[0], fastest(std::span(times).subspan(2)),
+                                "x hand-written C", 1.05));
+        ratios.push_back(rows.back().value);
+        if (!clustered && (percent == 10 || percent == 100))
+          rows.push_back(share_of(name, times[0], times[1], "x memcpy",
+                                  percent == 100 ? 1
+                                  : as_structs   ? 0.55
+                                                 : 0.5));
+      }
+    }
+    add_summary(layout, ratios, rows);
+  }
+  return rows;
+}
+
+Rows beside_python(const Contest& contest) {
+  if (time_python("import numba; print(1)", {}) == 0) {
+    warn("numpy and numba are left out: set JITSTAGER_PYTHON to a Python that has them");
+    return {};
+  }
+  Atoms atoms(Contest::atoms);
+  atoms.place(0.1, false);
+  const wire::Table kept = wire::Table::allocate(atoms.layout().columns, Contest::atoms);
+  const size_t expected = filters_by_hand()[0](atoms.arrays(), 0, 1, columns_of(kept));
+  const ScratchDirectory scratch;
+  std::vector<std::string> words{python_program(), "-c", std::string(arrays_script), ""};
+  for (const std::string_view array : atoms.memory()) {
+    words.push_back(scratch.path() / std::to_string(words.size()));
+    posix::publish_file(words.back(), {array}, posix::Durability::synced);
+  }
+  TappedRun run(Atoms::box_filter(), TappedRun::unsent(), contest.kernels);
+  Contenders contenders = {[&] { return run.blocked(atoms); }};
+  for (const char* tool : {"numpy", "numba"}) {
+    words[3] = tool;
+    contenders.emplace_back(
+        [expected, peer = std::make_shared<Peer>(posix::Command{.arguments = words})] {
+          const std::vector<double> answer = peer->take_turn();
+          require_same_count(answer.at(1), expected);
+          return answer[0];
+        });
+  }
+  const std::vector<Times> times = time_in_turns(contenders, 2 * contest.rounds);
+  return {speedup("arrays, scattered, 10%", times[0], times[1], "x the speed of numpy", 4),
+          speedup("arrays, scattered, 10%", times[0], times[2], "x the speed of numba", 1)};
+}
+
+Rows with_costly_field(const Contest& contest) {
+  const Atoms atoms(Contest::atoms);
+  std::vector<double> rates(Contest::atoms);
+  const wire::Operator op{.source = costly_field, .file = "rate.c", .fields = {"rate"}};
+  TappedRun run(op, TappedRun::unsent(), contest.kernels);
+  Contenders contenders = {[&] { return run.blocked(atoms); }};
+  using Rates = void(size_t, const int32_t*, const double*, const double*, double*);
+  for (void* compiled : compile_c(std::string(before_field) + costly_field + after_field,
+                                  {"-O3", "-fno-math-errno"}, {"rates"})) {
+    contenders.emplace_back([&, function = reinterpret_cast<Rates*>(compiled)] {
+      return time_of([&] {
+        function(rates.size(), atoms.type.data(), atoms.v.data(), atoms.pe.data(), rates.data());
+      });
+    });
+  }
+  const std::vector<Times> times = time_in_turns(contenders, 2 * contest.rounds);
+  return {speedup("a FIELD with sqrt, exp and a table", times[0],
+                  fastest(std::span(times).subspan(1)), "x the speed of generic C", 2)};
+}
+
+Rows with_small_steps(const Contest& contest) {
+  Atoms atoms(1000);
+  atoms.place(0.1, false);
+  TappedRun run(Atoms::box_filter(),
+                {.placement = wire::Placement::tap, .when_late = wire::WhenLate::wait},
+                contest.kernels);
+  for (int warming = 0; warming < 10; ++warming) run.blocked(atoms);
+  Times microseconds;
+  double allocations = 0;
+  for (int step = 0; step < 40 * contest.rounds; ++step) {
+    // As in a simulation, the atoms have just been moved, and are in the cache.
+    atoms.place(0.1, false);
+    microseconds.push_back(1e6 * run.blocked(atoms));
+    allocations += static_cast<double>(run.allocations());
+  }
+  return {{"a step of 1,000 records",
+           median(microseconds),
+           "us blocked",
+           {},
+           20,
+           false,
+           quartiles(microseconds)},
+          {"a step of 1,000 records",
+           allocations / static_cast<double>(microseconds.size()),
+           "allocations",
+           {},
+           0}};
+}
+
+}  // namespace jitstager::apps

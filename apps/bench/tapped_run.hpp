@@ -1,0 +1,53 @@
+// A tap in a run of its own, with one stager.
+#pragma once
+
+#include <smarttap.h>
+
+#include "apps/bench/atoms.hpp"
+#include "apps/tools/live_run.hpp"
+
+namespace jitstager::apps {
+
+/// In order.
+std::vector<files::StepSummary> journalled_steps(const Path& out, const std::string& stream);
+
+class TappedRun {
+ public:
+  /// The kernel runs into the tap's buffers, and no stager competes for the cores.
+  static wire::TapSettings unsent(wire::Strategy strategy = wire::Strategy::fused) {
+    return {.transport = wire::Transport::null,
+            .when_late = wire::WhenLate::wait,
+            .strategy = strategy};
+  }
+
+  /// The launch needs no directory.
+  TappedRun(stager::Launch launch, stager::KernelShelf& kernels);
+  TappedRun(const wire::Operator& op, const wire::TapSettings& settings,
+            stager::KernelShelf& kernels)
+      : TappedRun({.operators = {{"", op}}, .taps = settings}, kernels) {}
+  ~TappedRun();
+
+  std::string directory() const { return scratch_.path(); }
+  /// Gives the atoms to the tap, and returns the seconds from smarttap_begin to the end of
+  /// smarttap_end.
+  double step(const Atoms& atoms);
+  void flush() { check(smarttap_flush(tap_)); }
+  /// As step(), but it returns only once the step is stored.
+  double blocked(const Atoms& atoms);
+  /// By the simulation's thread, in the last step.
+  uint64_t allocations() const { return allocations_; }
+  std::vector<files::StepSummary> stored_steps() const {
+    return journalled_steps(directory(), "atoms");
+  }
+
+ private:
+  void check(int code) const;
+
+  ScratchDirectory scratch_;
+  LiveRun run_;
+  smarttap* tap_ = nullptr;
+  int64_t timestep_ = 0;
+  uint64_t allocations_ = 0;
+};
+
+}  // namespace jitstager::apps
