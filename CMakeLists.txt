@@ -1,4 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
+# The compiler that the project is tested with, unless the user names one. Under pip, $CXX is Python's.
+if(NOT CMAKE_CXX_COMPILER AND (DEFINED SKBUILD OR NOT DEFINED ENV{CXX}))
+  find_program(CMAKE_C_COMPILER NAMES clang-19 cc)
+  find_program(CMAKE_CXX_COMPILER NAMES clang++-19 c++)
+endif()
 project(JITStager VERSION 0.1.0 LANGUAGES C CXX)
 
 option(JITSTAGER_LAMMPS "Build the LAMMPS launcher when liblammps is found" ON)
@@ -17,16 +22,19 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-# Every binary sits one folder below the root of the build, and finds the others from its own
+# Every binary sits one folder below the root of its tree, and finds the others from its own
 # path (see installed_path in formats/posix/process.hpp).
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_C_COMPILER_LAUNCHER ${CCACHE})
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # With a base directory, all checkouts share the cache.
+  set(CMAKE_C_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_C_COMPILER_LAUNCHER})
 endif()
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
@@ -68,6 +76,13 @@ function(embed_text file)
   file(READ ${file} text)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${name}.inc
        CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+endfunction()
+
+# Puts a file at the same place in the build's tree and the installed one.
+function(publish file folder)
+  get_filename_component(name ${file} NAME)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/${folder}/${name} COPYONLY)
+  install(FILES ${file} DESTINATION ${folder})
 endfunction()
 
 # In order of dependence: a folder uses only those above it.

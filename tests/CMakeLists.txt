@@ -33,7 +33,19 @@ add_dependencies(jitstager_tests jitstager)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/source SYMBOLIC)
 gtest_discover_tests(jitstager_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
-add_test(NAME readers
-  COMMAND sh -c "exec \"\${JITSTAGER_PYTHON:-python3}\" -B -m pytest -q -p no:cacheprovider \"$0\""
-          ${CMAKE_CURRENT_SOURCE_DIR}/readers)
-set_tests_properties(readers PROPERTIES COST 100 ENVIRONMENT JITSTAGER_BUILD=${PROJECT_BINARY_DIR})
+# The tests build the examples as an outside project. These are for the linter.
+add_library(examples OBJECT ../apps/examples/taps/drift.cpp toolbox/wrapper.cpp)
+target_link_libraries(examples PRIVATE smarttap)
+if(TARGET smarttap_adios2)
+  find_package(ADIOS2 REQUIRED COMPONENTS CXX)
+  add_executable(drift_adios2 ../apps/examples/taps/drift_adios2.cpp)
+  target_link_libraries(drift_adios2 PRIVATE adios2::cxx)
+  target_link_options(drift_adios2 PRIVATE -Wl,--allow-shlib-undefined)
+endif()
+
+foreach(folder readers toolbox)
+  add_test(NAME ${folder}
+    COMMAND sh -c "exec \"\${JITSTAGER_PYTHON:-python3}\" -B -m pytest -q -rs -p no:cacheprovider \"$0\""
+            ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  set_tests_properties(${folder} PROPERTIES COST 100 ENVIRONMENT JITSTAGER_BUILD=${PROJECT_BINARY_DIR})
+endforeach()

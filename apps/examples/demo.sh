@@ -25,6 +25,7 @@ show swap out -e 'c_pe > global_quantile(c_pe, 0.99)' ||
 wait "$launcher"
 
 show ls out
-show report out
 show export out --to lammps -o defects.dump --overwrite
-echo "The steps are in $2/out, and $2/defects.dump opens in OVITO."
+show report out --html report.html
+echo
+echo "The steps are in $2/out. Open $2/report.html in a browser, and $2/defects.dump in OVITO."
