@@ -3,6 +3,7 @@
 
 #include "formats/posix/error.hpp"
 #include "formats/wire/block.hpp"
+#include "formats/wire/table_pool.hpp"
 #include "tests/formats/fuzz/bodies.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -88,6 +89,22 @@ TEST_F(Wire, AVersionBookedForLaterOutlivesOneMadeMeanwhile) {
   EXPECT_EQ(version_at(history, 20).number, 4);
   EXPECT_EQ(version_at(history, 100).number, 2);
   EXPECT_EQ(versions_from(history, 50), (wire::History{{2, 100}, {4, 20}}));
+}
+
+TEST_F(Wire, APoolLendsMemoryAgainOnlyWhenItsLastViewIsGone) {
+  const wire::Schema schema = {{"x", wire::Type::f64}};
+  auto pool = std::make_unique<wire::TablePool>();
+  wire::Table view = pool->take(schema, 100'000).slice(5, 1);
+  view.values<double>(0)[0] = 7;
+  const wire::Table meanwhile = pool->take(schema, 100'000);
+  EXPECT_EQ(meanwhile.values<double>(0)[5], 0);
+
+  view = {};
+  const wire::Table again = pool->take({{"renamed", wire::Type::f64}}, 110'000);
+  pool.reset();
+  EXPECT_EQ(again.values<double>(0)[5], 7);
+  EXPECT_EQ(again.schema[0].name, "renamed");
+  EXPECT_EQ(again.rows, 110'000);
 }
 
 TEST_F(Wire, EveryRankHasOneStagerInOrder) {
