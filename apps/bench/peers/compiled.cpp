@@ -8,9 +8,11 @@
 namespace jitstager::apps {
 namespace {
 
+constexpr const char* by_hand_header =
+#include <by_hand.h.inc>
+    ;
 constexpr const char* by_hand =
 #include <by_hand.c.inc>
-#include <by_hand.h.inc>
     ;
 
 }  // namespace
@@ -38,7 +40,8 @@ std::vector<void*> compile_c(const std::string& source, const std::vector<std::s
 const std::vector<BoxFilter*>& filters_by_hand() {
   static const std::vector<BoxFilter*> filters = [] {
     const std::vector<void*> found =
-        compile_c(by_hand, {"-O3", "-march=native"}, {"filter_with_branches", "filter_with_masks"});
+        compile_c(std::string(by_hand_header) + by_hand, {"-O3", "-march=native"},
+                  {"filter_with_branches", "filter_with_masks"});
     std::vector<BoxFilter*> typed(found.size());
     std::ranges::transform(found, typed.begin(),
                            [](void* one) { return reinterpret_cast<BoxFilter*>(one); });
