@@ -36,8 +36,8 @@ const std::vector<std::pair<std::string, void*>>& allowed_symbols() {
         add(maths.scalar_symbol(), libm, std::string(maths.name));
         continue;
       }
-      for (const auto& name :
-           {maths.scalar_symbol(), maths.vector_symbol(2), maths.vector_symbol(4)}) {
+      for (const auto& name : {maths.scalar_symbol(), maths.vector_symbol(2),
+                               maths.vector_symbol(4), maths.vector_symbol(8)}) {
         add(name, sleef, name);
       }
     }

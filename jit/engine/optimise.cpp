@@ -15,7 +15,8 @@ namespace {
 /// Tells the vectoriser which of SLEEF's functions do on a vector what each scalar one does.
 void offer_vector_maths(llvm::Module& module, const llvm::TargetMachine& target) {
   if (!target.getTargetTriple().isX86()) return;
-  const unsigned most_lanes = target.getMCSubtargetInfo()->checkFeatures("+avx") ? 4 : 2;
+  const llvm::MCSubtargetInfo& cpu = *target.getMCSubtargetInfo();
+  const unsigned most_lanes = cpu.checkFeatures("+avx512f") ? 8 : cpu.checkFeatures("+avx") ? 4 : 2;
   for (const MathsFunction& maths : maths_functions()) {
     llvm::Function* scalar = module.getFunction(maths.scalar_symbol());
     if (scalar == nullptr || maths.accuracy.empty()) continue;

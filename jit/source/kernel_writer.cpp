@@ -30,6 +30,7 @@ class KernelWriter {
       : plan_(plan), model_(model), roles_(roles), outputs_(outputs) {
     for (const wire::Access& access : plan.layout.access) strides_[access.array] = access.stride;
     for (const Output& output : outputs) {
+      widths_.push_back(width(output.column.type));
       if (output.value != nullptr && !output.value->input) note_read(*output.value);
     }
     for (const RecordModel::Value& value : model.values()) {
@@ -75,6 +76,8 @@ class KernelWriter {
     line("  ARRAYS = {}, OUTPUTS = {}, COPIES = {},", strides_.size(),
          outputs_.size() + roles_.features.needs.side_columns().size(),
          std::ranges::count_if(outputs_, is_copy));
+    line("  STORED = {}, WIDEST = {},", outputs_.size(),
+         widths_.empty() ? 0 : std::ranges::max(widths_));
     line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SURVEYS = {:d},",
          !roles_.filters.empty(), roles_.batch.has_value(), roles_.has_loops,
          !roles_.features.needs.is_empty());
@@ -98,17 +101,21 @@ class KernelWriter {
         tested.insert(plan_.layout.access[*value.input].array);
       }
     }
+    std::set<uint32_t> used = tested;
+    line("static const int widths[] = {{{}}};", fmt::join(widths_, ", "));
     line("static const struct copy copies[] = {{");
     for (size_t o = 0; o < outputs_.size(); ++o) {
       if (!is_copy(outputs_[o])) continue;
       const wire::Access& access = plan_.layout.access[*outputs_[o].value->input];
+      used.insert(access.array);
       line("  {{.output = {}, .array = {}, .offset = {}, .size = {}}}, /* {} */", o, access.array,
            access.offset, width(outputs_[o].column.type), outputs_[o].value->access);
     }
     line("}};");
     line("static const struct array arrays[] = {{");
     for (const auto& [array, stride] : strides_) {
-      line("  {{.stride = {}, .read = {:d}}},", stride, tested.contains(array));
+      line("  {{.stride = {}, .read = {:d}, .used = {:d}}},", stride, tested.contains(array),
+           used.contains(array));
     }
     line("}};");
   }
@@ -211,6 +218,7 @@ class KernelWriter {
   const RecordModel& model_;
   const Roles& roles_;
   const std::vector<Output>& outputs_;
+  std::vector<size_t> widths_;
   std::map<uint32_t, int64_t> strides_;
   std::set<std::string, std::less<>> members_read_;
   std::string text_;

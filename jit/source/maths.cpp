@@ -35,7 +35,10 @@ std::string MathsFunction::scalar_symbol() const {
 }
 
 std::string MathsFunction::vector_symbol(unsigned lanes) const {
-  return fmt::format("Sleef_cinz_{}d{}_{}{}", name, lanes, accuracy, lanes == 2 ? "sse2" : "avx");
+  return fmt::format("Sleef_cinz_{}d{}_{}{}", name, lanes, accuracy,
+                     lanes == 2   ? "sse2"
+                     : lanes == 4 ? "avx"
+                                  : "avx512fnofma");
 }
 
 std::span<const MathsFunction> maths_functions() { return functions; }

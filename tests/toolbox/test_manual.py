@@ -1,5 +1,6 @@
 """What the manual shows, run as it is shown."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -61,7 +62,7 @@ def test_a_pages_commands_run(jitstager, page, result):
     try:
         assert shell.wait(timeout=300) == 0
     finally:
-        if shell.returncode != 0:
+        with contextlib.suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGTERM)
     assert "operator 3 from step" in jitstager("ls", f"out-{result}/live")
     assert Path(f"out-{result}/live.html").exists()
@@ -121,7 +122,7 @@ def cascade(f, before, **_):
 
 
 def shock(f, before, **_):
-    front = before["x"][before["vx"] > 2.5].max()
+    front = before["x"][before["vx"] > 2].max()
     return (f["x"] > front - 3) & (f["x"] < front + 0.1)
 
 
@@ -147,7 +148,7 @@ RECIPES = {
     "crack": ("cut=-5 margin=2", crack),
     "cascade": ("factor=3", cascade),
     "solvent": ("every=3", lambda f, index, **_: (f["type"] == 3) | (index % 3 == 0)),
-    "shock": ("moving=2.5 behind=3 ahead=0.1", shock),
+    "shock": ("moving=2 behind=3 ahead=0.1", shock),
     "sputtered": ("height=8", lambda f, seen, **_: (f["z"] > 8) & (f["vz"] > 0) & ~seen),
     "molecules": ("", lambda f, **_: sample(f["mol"], 0.1)),
     "stress": ("level=0.9", stress),
@@ -204,7 +205,7 @@ def test_the_equivalents_of_dump_modify_keep_the_same_atoms(jitstager, tmp_path)
         if not theirs.startswith("thresh"):
             script += f"region r{r} {theirs} units box\n"
             theirs = f"region r{r}"
-        script += f"dump d{r} all custom 60 {r}.dump id x\ndump_modify d{r} {theirs}\n"
+        script += f"dump d{r} all custom 60 {r}.dump id x\ndump_modify d{r} {theirs} delay 60\n"
     run_lammps(tmp_path, script)
     assert len(rows) == 9
     for r, (theirs, ours) in enumerate(rows):

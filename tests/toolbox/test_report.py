@@ -81,7 +81,7 @@ def test_the_page_draws_what_the_journal_has(jitstager, eventful, show):
     halfway = (np.array(ranks["fastest rank"]) + ranks["slowest rank"]) / 2
     assert ranks["mean"] == pytest.approx(halfway) and ranks["mean"] < ranks["slowest rank"]
     assert drawn(page, "Bytes in")[0]["in"] == [1600] * 3
-    assert drawn(page, "global_mean(x)")[0]["global_mean(x)"] == [49.5, 49.5]
+    assert drawn(page, "global_mean(x)")[0]["global_mean(x)"] == [49.5, 49.5, None]
     assert drawn(page, "histograms/rest")[0]["0"][:2] == [[0, 10], [10, 20]]
     assert drawn(page, "Swaps") == [{"0": ["swap"], "1": [], "2": ["fault"], "3": ["gap"]}]
 
