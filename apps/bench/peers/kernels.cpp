@@ -138,27 +138,29 @@ Rows with_small_steps(const Contest& contest) {
   TappedRun run(Atoms::box_filter(),
                 {.placement = wire::Placement::tap, .when_late = wire::WhenLate::wait},
                 contest.kernels);
-  for (int warming = 0; warming < 10; ++warming) run.blocked(atoms);
-  Times microseconds;
-  double allocations = 0;
-  for (int step = 0; step < 40 * contest.rounds; ++step) {
-    // As in a simulation, the atoms have just been moved, and are in the cache.
-    atoms.place(0.1, false);
-    microseconds.push_back(1e6 * run.blocked(atoms));
-    allocations += static_cast<double>(run.allocations());
+  // Between lone steps the stager runs, the tap's code leaves the cache and its thread falls
+  // asleep.
+  Rows rows;
+  for (const int in_a_row : {16, 1}) {
+    const std::string name =
+        in_a_row == 1 ? "1,000 records, lone steps" : "1,000 records, 16 steps in a row";
+    constexpr int warming = 64;
+    Times microseconds;
+    double allocations = 0;
+    for (int step = 1; step <= warming + 48 * contest.rounds; ++step) {
+      // As in a simulation, the atoms have just been moved.
+      atoms.place(0.1, false);
+      const double seconds = step % in_a_row == 0 ? run.blocked(atoms) : run.step(atoms);
+      if (step <= warming) continue;
+      microseconds.push_back(1e6 * seconds);
+      allocations += static_cast<double>(run.allocations());
+    }
+    rows.push_back(
+        {name, median(microseconds), "us blocked", {}, 20, false, quartiles(microseconds)});
+    rows.push_back(
+        {name, allocations / static_cast<double>(microseconds.size()), "allocations", {}, 0});
   }
-  return {{"a step of 1,000 records",
-           median(microseconds),
-           "us blocked",
-           {},
-           20,
-           false,
-           quartiles(microseconds)},
-          {"a step of 1,000 records",
-           allocations / static_cast<double>(microseconds.size()),
-           "allocations",
-           {},
-           0}};
+  return rows;
 }
 
 }  // namespace jitstager::apps
