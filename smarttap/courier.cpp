@@ -85,6 +85,8 @@ void Courier::report_phases(const wire::Phases& phases) {
   {
     const std::scoped_lock lock(mutex_);
     phases_ = phases;
+    // They matter only while there is something to pull, and so can go with the next block.
+    if (unfinished_ == 0) return;
   }
   wake();
 }
@@ -300,13 +302,12 @@ void Courier::speak(bool closing) {
   when_full_ = backlog_.has_spilled() ? wire::WhenFull::spill : settings_.when_full;
   // First, so that a wait that is over does not hurry the blocks that follow it.
   link_->tell_waiting(kernels_.is_waiting() || waiting_since_ > 0);
-  const uint64_t end = std::min(backlog_.end(), backlog_.oldest() + BufferPool::max_in_flight);
-  for (; next_offer_ < end; ++next_offer_) link_->offer(backlog_.block(next_offer_), mapped_);
-
   std::unique_lock lock(mutex_);
   const std::optional<wire::Phases> phases = phases_;
   lock.unlock();
   if (phases) link_->tell_phases(*phases);
+  const uint64_t end = std::min(backlog_.end(), backlog_.oldest() + BufferPool::max_in_flight);
+  for (; next_offer_ < end; ++next_offer_) link_->offer(backlog_.block(next_offer_), mapped_);
   if (closing && next_offer_ >= backlog_.end()) link_->close();
 }
 

@@ -15,6 +15,9 @@ namespace {
 constexpr size_t receive_buffers = 32;
 /// Reads go in slices, so that packets to other peers get a turn in between.
 constexpr size_t slice_size = 4 << 20;
+/// After a whole slice has landed, the next is awaited this long without sleeping. Waking a reader
+/// for every packet cost a quarter of the rate over loopback, and a slow link is seldom polled.
+constexpr double eager_spell = 0.003;
 /// An idle provider that refuses a peer for this long is failing to connect to it again.
 constexpr double reconnect_patience = 1;
 
@@ -169,14 +172,17 @@ void Endpoint::complete(void* context, bool succeeded, size_t size,
   if (!succeeded) {
     peer->second.failed = true;
   } else if (operation.pull && --operation.pull->slices_left == 0) {
+    eager_until_ = 0;
     operation.pull->done();
+  } else if (operation.slice.size == slice_size) {
+    eager_until_ = posix::steady_time() + eager_spell;
   }
 }
 
 std::vector<std::string> Endpoint::poll(double seconds) {
   const int milliseconds = static_cast<int>(std::ceil(std::min(seconds, post_queued()) * 1000));
   std::array<fi_cq_msg_entry, 64> entries{};
-  const ssize_t count = milliseconds > 0
+  const ssize_t count = milliseconds > 0 && posix::steady_time() >= eager_until_
                             ? fi_cq_sread(domain_.completions(), entries.data(), entries.size(),
                                           nullptr, milliseconds)
                             : fi_cq_read(domain_.completions(), entries.data(), entries.size());

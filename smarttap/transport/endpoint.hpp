@@ -73,6 +73,7 @@ class Endpoint {
 
   Domain domain_;
   Peer last_peer_ = 0;
+  double eager_until_ = 0;
   std::map<Peer, PeerState> peers_;
   std::set<Peer> queued_;  ///< Those whose queues may hold something.
   std::vector<std::unique_ptr<Operation>> idle_receives_;

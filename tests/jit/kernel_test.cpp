@@ -51,9 +51,9 @@ Step cook(const wire::Operator& op, const wire::Table& table, const wire::StepIn
 /// Random columns, some in arrays of their own and some in packed or padded structs, forwards or
 /// backwards.
 struct RandomInput {
-  explicit RandomInput(std::mt19937_64& random)
-      : count(random() % 4 == 0 ? random() % 40 : random() % 3000) {
-    const size_t columns = 1 + random() % (random() % 4 == 0 ? 60 : 10);
+  RandomInput(std::mt19937_64& random, uint64_t least)
+      : count(least + (random() % 4 == 0 ? random() % 40 : random() % 3000)) {
+    const size_t columns = 1 + random() % (least == 0 && random() % 4 == 0 ? 60 : 10);
     for (uint32_t array = 0; layout.columns.size() < columns; ++array) {
       const size_t first = layout.columns.size();
       int64_t size = 0;
@@ -91,8 +91,9 @@ struct RandomInput {
 
 TEST(Kernel, MatchesAScalarReferenceOnRandomSchemasStridesAndCounts) {
   std::mt19937_64 random(5);
-  for (size_t trial = 0; trial < 36; ++trial) {
-    const RandomInput input(random);
+  for (size_t trial = 0; trial < 45; ++trial) {
+    // The last are large enough to be streamed past the cache.
+    const RandomInput input(random, trial < 36 ? 0 : 400'000);
     const wire::Table records = input.packed();
     const double cut =
         trial % 6 == 0 || input.count == 0 ? -HUGE_VAL : records.number(0, random() % input.count);
@@ -102,14 +103,22 @@ TEST(Kernel, MatchesAScalarReferenceOnRandomSchemasStridesAndCounts) {
         "t.c",
         false,
         {{"cut", fmt::to_string(cut)}}};
+    const std::array strategies = {Strategy::fused, Strategy::two_pass, Strategy::sparse,
+                                   Strategy::dense, Strategy::clustered};
     const jit::Kernel kernel =
-        compile({op, input.layout, trial % 4 == 3 ? Strategy::two_pass : Strategy::fused,
-                 cpus()[trial % cpus().size()]});
+        compile({op, input.layout, strategies.at(trial % 5), cpus()[trial % cpus().size()]});
     wire::Table actual = wire::Table::allocate(kernel.compilation().output, input.count);
     jit::Scratch scratch;
     jit::Progress progress;
-    ASSERT_TRUE(kernel.run({0, {}, jit::bind(kernel.compilation().parameters, op.parameters)},
-                           input.bases, input.count, actual.columns, INFINITY, scratch, progress));
+    // After a first chunk, the columns may go on from anywhere in a line of the cache.
+    const uint64_t first = trial % 4 == 1 ? std::min<uint64_t>(input.count, 21) : 0;
+    std::vector<const char*> rest = input.bases;
+    for (const auto [array, offset, stride] : input.layout.access)
+      rest[array] = input.bases[array] + static_cast<int64_t>(first) * stride;
+    const jit::Arguments arguments = jit::bind(kernel.compilation().parameters, op.parameters);
+    for (const auto& [bases, count] : {std::pair(input.bases, first), {rest, input.count - first}})
+      ASSERT_TRUE(kernel.run({0, {}, arguments}, bases, count, actual.columns, INFINITY, scratch,
+                             progress));
     actual.rows = progress.kept;
 
     wire::Table expected = wire::Table::allocate(actual.schema, input.count);

@@ -160,3 +160,15 @@ def test_the_installed_fix_builds_beside_lammps_own_headers(jitstager):
     jitstager("run", "-o", "out", "--", "./a.out", "-in", "in.site")
     for step, frame in zip(read_run("out"), read_dump("melt.dump"), strict=True):
         np.testing.assert_array_equal(step["c_pe"], frame["c_pe"])
+
+
+def test_the_fix_marks_the_phases_of_every_timestep(jitstager):
+    Path("spy.c").write_text(
+        "#include <stdio.h>\nint smarttap_phase(void *tap, int phase) {"
+        ' FILE *log = fopen("marks", "a"); fputc("FC"[phase], log); return fclose(log); }'
+    )
+    call("cc", "-shared", "-fPIC", "spy.c", "-o", "spy.so")
+    Path("in.site").write_text(MELT.replace("run 70", "fix atoms all smarttap 10 id\nrun 20"))
+    spied = ["env", "LD_PRELOAD=./spy.so", BUILD / "bin/jitstager", "lammps", "--attach"]
+    jitstager("run", "-o", "out", "--", *spied, "-o", "out", "--", "-in", "in.site")
+    assert Path("marks").read_text() == "FC" * 20
