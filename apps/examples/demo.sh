@@ -19,8 +19,8 @@ show lammps --taps 2 --every 250 --compute 'pe all pe/atom' --tap id,type,x,y,z,
   -f defects.c -o out -- -in in.crack -screen none &
 launcher=$!
 until [[ -e out/atoms_000006.h5 ]] || ! kill -0 "$launcher" 2>/dev/null; do sleep 0.05; done
-# From here on, keep the 1% of the whole crystal's atoms that have the highest energy.
-show swap out -e 'c_pe > global_quantile(c_pe, 0.99)' ||
+# From here on, keep the tenth of the whole crystal's atoms that have the highest energy.
+show swap out -e 'c_pe > global_quantile(c_pe, 0.9)' ||
   echo "The simulation ended before the swap."
 wait "$launcher"
 

@@ -41,8 +41,8 @@ const mean = (values) => values.reduce((a, b) => a + b) / values.length;
 const greatest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 
-/** From pale yellow through green to dark blue, for a share from 0 to 1. */
-const shade = (share) => `hsl(${50 + 200 * share} 70% ${72 - 50 * share}%)`;
+/** From yellow through green to dark blue, for a share from 0 to 1. */
+const shade = (share) => `hsl(${50 + 200 * share} 80% ${55 - 33 * share}%)`;
 
 // ---- Charts along the steps ----
 

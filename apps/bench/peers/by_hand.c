@@ -5,7 +5,8 @@ INLINE const double* position(struct AtomArrays in, int structs, size_t i) {
   return structs ? in.structs[i].x : in.x + 3 * i;
 }
 
-INLINE void copy_atom(struct AtomArrays in, int structs, size_t i, struct KeptColumns out, size_t k) {
+INLINE void copy_atom(struct AtomArrays in, int structs, size_t i, struct KeptColumns out,
+                      size_t k) {
   const double* x = position(in, structs, i);
   const double* v = structs ? in.structs[i].v : in.v + 3 * i;
   out.id[k] = structs ? in.structs[i].id : in.id[i];
@@ -19,7 +20,8 @@ INLINE void copy_atom(struct AtomArrays in, int structs, size_t i, struct KeptCo
   out.pe[k] = structs ? in.structs[i].pe : in.pe[i];
 }
 
-INLINE size_t with_branches(struct AtomArrays in, int structs, double lo, double hi, struct KeptColumns out) {
+INLINE size_t with_branches(struct AtomArrays in, int structs, double lo, double hi,
+                            struct KeptColumns out) {
   size_t kept = 0;
   for (size_t i = 0; i < in.count; i++) {
     const double* x = position(in, structs, i);
@@ -30,7 +32,8 @@ INLINE size_t with_branches(struct AtomArrays in, int structs, double lo, double
   return kept;
 }
 
-INLINE size_t with_masks(struct AtomArrays in, int structs, double lo, double hi, struct KeptColumns out) {
+INLINE size_t with_masks(struct AtomArrays in, int structs, double lo, double hi,
+                         struct KeptColumns out) {
   enum { block = 512 };
   size_t kept = 0;
   for (size_t first = 0; first < in.count; first += block) {
