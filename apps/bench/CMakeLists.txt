@@ -8,8 +8,8 @@ target_link_libraries(jitstager_measuring PUBLIC jitstager_jobs)
 
 add_executable(jitstager-bench
   allocations.cpp apply.cpp compactor.cpp faults.cpp feedback.cpp main.cpp marshal.cpp melt.cpp
-  metadata.cpp replay.cpp scale.cpp schedule.cpp swap.cpp tapped_run.cpp transforms.cpp ttd.cpp
-  peers/kernels.cpp peers/lammps.cpp peers/peer.cpp peers/peers.cpp peers/transports.cpp)
+  metadata.cpp programs.cpp replay.cpp scale.cpp schedule.cpp swap.cpp tapped_run.cpp transforms.cpp
+  ttd.cpp peers/kernels.cpp peers/lammps.cpp peers/peer.cpp peers/peers.cpp peers/transports.cpp)
 target_link_libraries(jitstager-bench PRIVATE jitstager_launcher jitstager_measuring)
 add_dependencies(jitstager jitstager-bench)
 

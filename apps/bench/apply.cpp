@@ -8,6 +8,7 @@
 #include <numeric>
 #include <random>
 
+#include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/tools/feeder.hpp"
 #include "apps/tools/live_run.hpp"

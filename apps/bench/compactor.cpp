@@ -6,6 +6,7 @@
 #include <random>
 #include <sstream>
 
+#include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/tools/mpi_job.hpp"
 #include "formats/grid/overlay.hpp"

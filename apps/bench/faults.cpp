@@ -10,6 +10,7 @@
 #include <random>
 #include <sstream>
 
+#include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/tools/mpi_job.hpp"
 #include "formats/files/step_source.hpp"

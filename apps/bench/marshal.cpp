@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "apps/bench/peers/compiled.hpp"
+#include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/bench/tapped_run.hpp"
 #include "formats/posix/console.hpp"
@@ -46,7 +47,7 @@ class Marshalling {
 
   void measure(size_t megabytes, Rows& rows) {
     Atoms atoms = atoms_of(megabytes);
-    const wire::Table kept = wire::Table::allocate(atoms.layout().columns, atoms.id.size());
+    const wire::Table kept = room_for(atoms);
     std::vector<char> copy(atoms.id.size() * Atoms::bytes_each);
     for (const bool clustered : {false, true}) {
       for (const int percent : {1, 10, 50, 90, 100}) {
@@ -81,7 +82,7 @@ Row measure_sandbox(int rounds) {
   Atoms atoms = atoms_of(40);
   atoms.place(0.1, false);
   const std::vector<const char*> bases = atoms.bases();
-  const wire::Table kept = wire::Table::allocate(atoms.layout().columns, atoms.id.size());
+  const wire::Table kept = room_for(atoms);
   const size_t expected = filters_by_hand()[0](atoms.arrays(), 0, 1, columns_of(kept));
   std::vector<std::function<double()>> contenders;
   for (const bool checked : {true, false}) {

@@ -4,8 +4,11 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <numeric>
 #include <regex>
+#include <sstream>
 
+#include "apps/bench/programs.hpp"
 #include "apps/bench/tapped_run.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -14,6 +17,15 @@ namespace jitstager::apps {
 namespace {
 
 constexpr double density = 0.8442;
+
+/// From a listing of the threads' schedstat files. The simulation's has used the most.
+Melt::CpuSeconds cpu_seconds(const Path& listing) {
+  std::istringstream lines(posix::read_file(listing));
+  Times seconds;
+  for (std::string line; std::getline(lines, line);) seconds.push_back(std::stod(line) / 1e9);
+  std::ranges::sort(seconds, std::greater());
+  return {seconds.at(0), std::reduce(seconds.begin() + 1, seconds.end())};
+}
 
 }  // namespace
 
@@ -24,6 +36,29 @@ bool Melt::is_available() {
 }
 
 double Melt::side() const { return cells_ * std::cbrt(4 / density); }
+
+Melt::Words Melt::options_for(const std::string& op) const {
+  const std::map<std::string, Words> operators = {
+      {"plain", {}},
+      {"box-filtered",
+       {"-f", "builtin:box", "--set", "xlo=0", "--set", fmt::format("xhi={}", side() / 10)}},
+      {"tagged", {"--tag", "x,y,z"}},
+      {"sampled", {"-f", "builtin:tails", "--set", "column=vx"}}};
+  return operators.at(op);
+}
+
+std::string Melt::metered(const std::string& commands) const {
+  const auto list_threads = [this](const char* name) {
+    return fmt::format("shell \"cat /proc/$PPID/task/*/schedstat > '{}'\"\n", path(name).string());
+  };
+  return list_threads("before") + commands + "\n" + list_threads("after");
+}
+
+Melt::CpuSeconds Melt::metered_seconds() const {
+  const CpuSeconds before = cpu_seconds(path("before"));
+  const CpuSeconds after = cpu_seconds(path("after"));
+  return {after.simulation - before.simulation, after.other_threads - before.other_threads};
+}
 
 void Melt::run(const std::string& commands, Words options) {
   const std::string script = fmt::format(

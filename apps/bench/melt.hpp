@@ -22,6 +22,18 @@ class Melt {
   double side() const;
   Path path(const Path& name) const { return scratch_.path() / name; }
 
+  /// The options for `plain`, `box-filtered` (keeping a tenth), `tagged` or `sampled` output.
+  Words options_for(const std::string& op) const;
+
+  /// Puts a script's `commands` between readings of the CPU time of each thread.
+  std::string metered(const std::string& commands) const;
+  struct CpuSeconds {
+    double simulation;
+    double other_threads;  ///< They all count as the tap's.
+  };
+  /// Of one rank, during those commands.
+  CpuSeconds metered_seconds() const;
+
   /// `commands` follow those that make the crystal, which has no integrator yet.
   void run(const std::string& commands, Words options);
   /// The seconds in a section of LAMMPS's own timings, such as Output, for each `run` of the

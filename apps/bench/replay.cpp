@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/bench/tapped_run.hpp"
 #include "formats/posix/console.hpp"

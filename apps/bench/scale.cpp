@@ -1,6 +1,7 @@
 // `bench scale`: one stager's cost as its taps multiply, and both sides' memory over a long run.
 #include <unistd.h>
 
+#include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/tools/feeder.hpp"
 #include "apps/tools/mpi_job.hpp"

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <future>
 
+#include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/bench/tapped_run.hpp"
 #include "formats/posix/console.hpp"

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "apps/bench/melt.hpp"
+#include "apps/bench/programs.hpp"
 #include "apps/tools/feeder.hpp"
 #include "apps/tools/live_run.hpp"
 #include "apps/tools/query.hpp"

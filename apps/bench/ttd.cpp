@@ -15,6 +15,7 @@ using Steps = std::vector<StepSummary>;
 using Words = Melt::Words;
 
 constexpr int outputs = 25;
+constexpr int metered_outputs = 20;
 constexpr double model_ranks = 100'000;
 constexpr double model_atoms = 32'000;  ///< On each rank.
 
@@ -66,7 +67,15 @@ class Experiments {
         return 100 * t.blocked / (t.since_interval - t.time_to_data);
       });
       rows.push_back(in_milliseconds(name, each(steps, &Timing::blocked), "blocked"));
-      rows.push_back({name, median(shares), "% overhead", {}, {}, false, quartiles(shares)});
+      rows.push_back({name,
+                      median(shares),
+                      "% blocked, with an output every 4 steps",
+                      {},
+                      {},
+                      false,
+                      quartiles(shares)});
+      rows.push_back(
+          {name, 1000 * in_threads_.at({name, "tap"}), "ms of CPU in the tap's threads"});
     }
     const double plain = sum(each(measured("plain", "tap"), residency));
     rows.push_back({"staging time of 25 outputs, box-filtered",
@@ -89,10 +98,12 @@ class Experiments {
         Times cpu = each(steps, &Timing::stager_cpu);
         for (size_t s = 0; placement == "post" && s < cpu.size(); ++s)
           cpu[s] += staged.at(s).timing->stager_cpu;
-        rows.insert(rows.end(),
-                    {in_milliseconds(name, each(staged, residency), "in the stagers"),
-                     in_milliseconds(name, each(steps, &Timing::time_to_data), "to data"),
-                     in_milliseconds(name, cpu, "of CPU outside the simulation")});
+        rows.insert(
+            rows.end(),
+            {in_milliseconds(name, each(staged, residency), "in the stagers"),
+             in_milliseconds(name, each(steps, &Timing::time_to_data), "to data"),
+             in_milliseconds(name, cpu, "of CPU outside the simulation"),
+             {name, 1000 * in_threads_.at({op, placement}), "ms of CPU in the tap's threads"}});
       }
     }
     return rows;
@@ -116,24 +127,30 @@ class Experiments {
   }
 
   /// Each stager is taken to have a core, a link and a disk like this host's to itself. The three
-  /// work at once, so the slowest sets the shortest interval between outputs.
+  /// work at once, so the slowest sets the shortest interval between outputs. Stager 0 also hears
+  /// from every other, which is taken to cost as much as a block.
   Rows model() {
     const Steps& plain = measured("plain", "tap");
+    const Steps& filtered = measured("box-filtered", "tap");
+    // The difference leaves out what a step costs whatever its size, such as the sync.
     const auto per_atom = [&](double Timing::* part) {
-      return median(each(plain, part)) / melt_.atoms();
+      return (median(each(plain, part)) - median(each(filtered, part))) /
+             static_cast<double>(plain.back().records_out - filtered.back().records_out);
     };
     const double per_block = cpu_per_block();
     Rows rows = {{"a stager's CPU time", 1000 * per_block, "ms for each block"}};
     for (const double kept : {1.0, 0.1, 0.01}) {
       for (const double taps : {256, 512}) {
+        const double stagers = std::ceil(model_ranks / taps);
         const double atoms = taps * model_atoms * kept;
-        const auto [seconds, bottleneck] =
-            std::max({std::pair(taps * per_block + atoms * per_atom(&Timing::stager_cpu), "CPU"),
-                      {atoms * per_atom(&Timing::pulled), "link"},
-                      {atoms * per_atom(&Timing::stored), "storage"}});
+        const auto [seconds, bottleneck] = std::max(
+            {std::pair((taps + stagers) * per_block + atoms * per_atom(&Timing::stager_cpu),
+                       "stager 0's CPU"),
+             {atoms * per_atom(&Timing::pulled), "a stager's link"},
+             {atoms * per_atom(&Timing::stored), "a stager's own disk"}});
         rows.push_back(
-            {fmt::format("MODEL: 100,000 ranks, {} stagers of {} taps, keeping {:g}%",
-                         std::ceil(model_ranks / taps), taps, 100 * kept),
+            {fmt::format("MODEL: 100,000 ranks, {} stagers of {} taps, keeping {:g}%", stagers,
+                         taps, 100 * kept),
              seconds, fmt::format("s between outputs at least; first bottleneck: {}", bottleneck)});
       }
     }
@@ -143,8 +160,9 @@ class Experiments {
  private:
   Steps run(Words options, const std::string& first = "", int every = 4) {
     options.insert(options.end(), {"--transport", "fabric", "--when-late", "wait"});
-    melt_.run(fmt::format("{}fix 1 all nve\nfix atoms all smarttap {} {}\nrun {}", first, every,
-                          Melt::columns, every * (outputs - 1)),
+    const std::string rest = melt_.metered(fmt::format("run {} pre no", every * metered_outputs));
+    melt_.run(fmt::format("{}fix 1 all nve\nfix atoms all smarttap {} {}\nrun {}\n{}", first, every,
+                          Melt::columns, every * (outputs - 1 - metered_outputs), rest),
               options);
     return melt_.steps();
   }
@@ -152,16 +170,11 @@ class Experiments {
   const Steps& measured(const std::string& op, const std::string& placement) {
     Steps& steps = measured_[{op, placement}];
     if (!steps.empty()) return steps;
-    const std::map<std::string, Words> operators = {
-        {"plain", {}},
-        {"box-filtered",
-         {"-f", "builtin:box", "--set", "xlo=0", "--set",
-          fmt::format("xhi={}", melt_.side() / 10)}},
-        {"tagged", {"--tag", "x,y,z"}},
-        {"sampled", {"-f", "builtin:tails", "--set", "column=vx"}}};
-    Words options = operators.at(op);
+    Words options = melt_.options_for(op);
     options.insert(options.end(), {"--placement", placement});
-    return steps = run(options);
+    steps = run(options);
+    in_threads_[{op, placement}] = melt_.metered_seconds().other_threads / metered_outputs;
+    return steps;
   }
 
   static double cpu_per_block() {
@@ -177,6 +190,8 @@ class Experiments {
 
   Melt melt_;
   std::map<std::pair<std::string, std::string>, Steps> measured_;
+  /// The CPU seconds of the tap's own threads, for each output of those runs.
+  std::map<std::pair<std::string, std::string>, double> in_threads_;
 };
 
 }  // namespace

@@ -69,7 +69,9 @@ Json sum_up(const std::vector<const StepSummary*>& steps, const StoredRun& run,
       {"steps", steps.size()},
       {"records_in", total(&StepSummary::records_in)},
       {"records_out", total(&StepSummary::records_out)},
-      {"bytes_in", total([](const StepSummary& step) { return step.bytes_in.value_or(0); })},
+      {"bytes_in", total([](const StepSummary& step) { return !step.bytes_in; }) > 0
+                       ? Json()
+                       : Json(total([](const StepSummary& step) { return *step.bytes_in; }))},
       {"bytes_moved", total(&StepSummary::bytes_moved)},
       {"bytes_stored", total(&StepSummary::bytes_stored)},
       {"faults", total([](const StepSummary& step) { return step.faults.count; })},

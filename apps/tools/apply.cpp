@@ -18,7 +18,6 @@
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/wire/catalogue.hpp"
-#include "stager/pipeline/ledger.hpp"
 #include "stager/pipeline/tenure.hpp"
 
 namespace jitstager::apps {

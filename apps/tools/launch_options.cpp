@@ -12,7 +12,6 @@
 #include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
 #include "stager/pipeline/cook_cells.hpp"
-#include "stager/pipeline/ledger.hpp"
 #include "stager/pipeline/proposal.hpp"
 #include "stager/pipeline/tenure.hpp"
 

@@ -7,22 +7,23 @@ namespace {
 
 /// Below this, malloc keeps the memory warm.
 constexpr uint64_t least_pooled_bytes = 256 * 1024;
+constexpr int most_idle_steps = 8;
 
 }  // namespace
 
 Table TablePool::reuse_or_allocate(const Schema& schema, uint64_t rows) {
-  std::list<Table> evicted;  // They are freed after the lock is.
+  std::list<Room> evicted;  // They are freed after the lock is.
   const std::scoped_lock lock(idle_->mutex);
-  std::list<Table>& idle = idle_->tables;
+  std::list<Room>& idle = idle_->tables;
   const auto found = std::ranges::find_if(idle, [&](const Table& table) {
     return rows <= table.rows && table.rows <= 2 * rows &&
            std::ranges::equal(schema, table.schema, {}, &Column::type, &Column::type);
   });
   if (found != idle.end()) {
     evicted.splice(evicted.end(), idle, found);
-    return evicted.back();
+    return static_cast<const Table&>(evicted.back());
   }
-  // What no longer fits makes way, so that the pool adds nothing to the peak of memory.
+  // What no longer fits makes way, so that the pool holds no more than was once in use.
   for (uint64_t freed = 0; freed < rows * record_width(schema) && !idle.empty();) {
     freed += idle.back().size_in_bytes();
     evicted.splice(evicted.end(), idle, std::prev(idle.end()));
@@ -36,10 +37,19 @@ Table TablePool::take(const Schema& schema, uint64_t rows) {
   const auto give_back = [room, pool = std::weak_ptr(idle_)](const void* /*values*/) {
     if (const auto idle = pool.lock()) {
       const std::scoped_lock lock(idle->mutex);
-      idle->tables.push_front(room);
+      idle->tables.push_front({room});
     }
   };
   return {schema, rows, room.columns, {room.columns[0], give_back}};
+}
+
+void TablePool::age() {
+  std::list<Room> evicted;
+  const std::scoped_lock lock(idle_->mutex);
+  std::list<Room>& idle = idle_->tables;
+  for (Room& room : idle) ++room.idle_steps;
+  const auto stale = std::ranges::find(idle, most_idle_steps, &Room::idle_steps);
+  evicted.splice(evicted.end(), idle, stale, idle.end());
 }
 
 Table TablePool::copy_of(const Schema& schema, const std::vector<Table>& tables) {

@@ -16,11 +16,16 @@ class TablePool {
   /// Unlike those of Table::allocate, the rows are not zeroed.
   Table take(const Schema& schema, uint64_t rows);
   Table copy_of(const Schema& schema, const std::vector<Table>& tables);
+  /// Says that a step has passed. Tables that have been idle for several are freed.
+  void age();
 
  private:
+  struct Room : Table {
+    int idle_steps = 0;
+  };
   struct Idle {
     std::mutex mutex;
-    std::list<Table> tables;  ///< The last to come back is first.
+    std::list<Room> tables;  ///< The last to come back is first.
   };
 
   Table reuse_or_allocate(const Schema& schema, uint64_t rows);

@@ -43,7 +43,7 @@ std::unique_ptr<llvm::TargetMachine> make_target(const std::string& cpu, std::st
       colon == std::string::npos ? llvm::sys::getProcessTriple() : cpu.substr(0, colon);
   const std::string name = cpu.empty() ? llvm::sys::getHostCPUName().str() : cpu.substr(colon + 1);
   std::string features = cpu.empty() ? host_features() : "";
-  // Gather instructions made a box filter over four times slower than scalar code.
+  // Gather instructions make a box filter over four times slower than scalar code.
   if (llvm::Triple(triple).isX86())
     features += ",+prefer-no-gather,+prefer-no-scatter,-fast-gather";
 

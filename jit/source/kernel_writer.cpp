@@ -23,6 +23,8 @@ constexpr std::string_view loops_text =
 #include <kernel_loops.c.in.inc>
     ;
 
+constexpr size_t narrow_columns = 32;
+
 class KernelWriter {
  public:
   KernelWriter(const KernelPlan& plan, const RecordModel& model, const Roles& roles,
@@ -81,7 +83,9 @@ class KernelWriter {
     line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SURVEYS = {:d},",
          !roles_.filters.empty(), roles_.batch.has_value(), roles_.has_loops,
          !roles_.features.needs.is_empty());
-    line("  HAS_PAIR = {:d},", roles_.pair.has_value());
+    // A wide record's tray would overflow the cache, and an array's cells come a few at a time.
+    line("  HAS_PAIR = {:d}, HAS_TRAY = {:d},", roles_.pair.has_value(),
+         outputs_.size() <= narrow_columns && plan_.op.array.empty());
     using enum wire::Strategy;
     line("  TWO_PASS = {:d}, SPARSE = {:d}, DENSE = {:d}, CLUSTERED = {:d},",
          plan_.strategy == two_pass, plan_.strategy == sparse, plan_.strategy == dense,
@@ -91,7 +95,7 @@ class KernelWriter {
     line("}};");
     // Wide records are walked by loops over the tables, or compiling would take minutes.
     line("#define EACH_COLUMN _Pragma(\"{}\")",
-         std::max(outputs_.size(), strides_.size()) <= 32 ? "unroll" : "nounroll");
+         std::max(outputs_.size(), strides_.size()) <= narrow_columns ? "unroll" : "nounroll");
   }
 
   void write_tables() {

@@ -16,7 +16,7 @@ constexpr size_t receive_buffers = 32;
 /// Reads go in slices, so that packets to other peers get a turn in between.
 constexpr size_t slice_size = 4 << 20;
 /// After a whole slice has landed, the next is awaited this long without sleeping. Waking a reader
-/// for every packet cost a quarter of the rate over loopback, and a slow link is seldom polled.
+/// for every packet costs a quarter of the rate over loopback, and a slow link is seldom polled.
 constexpr double eager_spell = 0.003;
 /// An idle provider that refuses a peer for this long is failing to connect to it again.
 constexpr double reconnect_patience = 1;

@@ -142,6 +142,7 @@ std::optional<Delivery> Subscription::fetch(const Sighting& sighting) {
   const files::Rows share = share_of(delivery.header);
   const Fetch request{wishes_.stream, next_, share.first, share.end, wishes_.op};
   std::vector<wire::Table> parts;
+  tables_.age();
   for (size_t stager = 0; stager < link_->stagers.size(); ++stager) {
     const bool has_rows = std::max(share.first, sighting.first_rows.at(stager)) <
                           std::min(share.end, sighting.first_rows.at(stager + 1));

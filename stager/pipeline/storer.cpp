@@ -109,6 +109,7 @@ std::vector<files::StepSummary> Storer::store(Team& team, const Holdings& holdin
       shown.tables = {shown_.copy_of(shown.header.schema, shown.tables)};
     show_(shown);
   }
+  shown_.age();
 
   std::vector<files::StepSummary> summaries = write_and_commit(team, products, holdings, charge);
   for (files::StepSummary& summary : summaries) {

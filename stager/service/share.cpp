@@ -295,6 +295,7 @@ Holdings Share::hand_over(uint64_t index) {
 
 void Share::settle(uint64_t step) {
   station_.scheduler.settle(session());
+  station_.landing.age();
   station_.write_queue.settle(stream(), step + 1);
   if (roster_.size() == 0) return;
   for (const auto& [rank, block] : steps_.at(step).cooked) {

@@ -75,8 +75,8 @@ TEST_F(Dump, OwnSamplesHaveTheirManifestsCounts) {
 }
 
 TEST_F(Dump, PublicSamplesHaveTheirManifestsCounts) {
-  const Path folder = source_path("../shared/dumps/public");
-  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "there are no public samples at " << folder;
+  const char* folder = std::getenv("JITSTAGER_PUBLIC_DUMPS");
+  if (folder == nullptr) GTEST_SKIP() << "JITSTAGER_PUBLIC_DUMPS names no folder of samples";
   expect_manifest(folder);
 }
 

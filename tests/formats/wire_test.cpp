@@ -107,6 +107,16 @@ TEST_F(Wire, APoolLendsMemoryAgainOnlyWhenItsLastViewIsGone) {
   EXPECT_EQ(again.rows, 110'000);
 }
 
+TEST_F(Wire, APoolFreesWhatHasBeenIdleForEightSteps) {
+  const wire::Schema schema = {{"x", wire::Type::f64}};
+  wire::TablePool pool;
+  for (const int steps : {7, 7, 8}) {
+    pool.take(schema, 100'000).values<double>(0)[0] = 1;
+    for (int step = 0; step < steps; ++step) pool.age();
+    EXPECT_EQ(pool.take(schema, 100'000).values<double>(0)[0], steps < 8 ? 1 : 0);
+  }
+}
+
 TEST_F(Wire, EveryRankHasOneStagerInOrder) {
   for (uint32_t ranks = 1; ranks < 20; ++ranks) {
     for (uint32_t stagers = 1; stagers < 8; ++stagers) {

@@ -21,7 +21,7 @@ class Contender {
       : filters_(role.find("filter") != std::string::npos),
         reads_(role.starts_with("receive")),
         atoms_(count),
-        kept_(wire::Table::allocate(atoms_.layout().columns, count)),
+        kept_(room_for(atoms_)),
         io_(adios_.DeclareIO("atoms")) {
     atoms_.place(0.1, false);
     if (filters_) choose_filter();

@@ -57,6 +57,10 @@ void enter_by_hand(const Atoms& atoms, const wire::Table& kept, Contenders& cont
   }
 }
 
+wire::Table room_for(const Atoms& atoms) {
+  return wire::Table::allocate(atoms.layout().columns, posix::round_up(atoms.id.size(), 1024) + 32);
+}
+
 KeptColumns columns_of(const wire::Table& table) {
   const auto real = [&table](size_t c) { return table.values<double>(c); };
   return {table.values<int64_t>(0),

@@ -20,6 +20,8 @@ const std::vector<BoxFilter*>& filters_by_hand();
 /// Adds each of them as a contender that fills `kept`.
 void enter_by_hand(const Atoms& atoms, const wire::Table& kept, Contenders& contenders);
 
+/// Its columns are staggered in the cache as a tap's are.
+wire::Table room_for(const Atoms& atoms);
 KeptColumns columns_of(const wire::Table& table);
 
 }  // namespace jitstager::apps

@@ -6,6 +6,7 @@
 #include "apps/bench/peers/compiled.hpp"
 #include "apps/bench/peers/peer.hpp"
 #include "apps/bench/peers/peers.hpp"
+#include "apps/bench/programs.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 
@@ -34,6 +35,15 @@ void rates(long n, const int *type, const double *v, const double *pe, double *r
 }
 )";
 
+/// The timed taps send nothing, so their result is checked in a run of its own.
+size_t kept_by_the_tap(const Atoms& atoms, const Contest& contest) {
+  TappedRun run(Atoms::box_filter(),
+                {.placement = wire::Placement::tap, .when_late = wire::WhenLate::wait},
+                contest.kernels);
+  run.blocked(atoms);
+  return run.stored_steps().at(0).records_out;
+}
+
 void add_summary(const std::string& layout, const std::vector<double>& ratios, Rows& rows) {
   double logarithms = 0;
   for (const double ratio : ratios) logarithms += std::log(ratio);
@@ -48,7 +58,12 @@ void add_summary(const std::string& layout, const std::vector<double>& ratios, R
 
 Rows beside_c(const Contest& contest) {
   Atoms atoms(Contest::atoms);
-  const wire::Table kept = wire::Table::allocate(atoms.layout().columns, Contest::atoms);
+  const wire::Table kept = room_for(atoms);
+  atoms.place(0.1, false, true);
+  const size_t expected = kept_by_the_tap(atoms, contest);
+  for (BoxFilter* filter : filters_by_hand())
+    require_same_count(static_cast<double>(filter(atoms.arrays(), 0, 1, columns_of(kept))),
+                       expected);
   const posix::Mapping copy(Contest::atoms * sizeof(Atom));
   TappedRun run(Atoms::box_filter(), TappedRun::unsent(), contest.kernels);
   Contenders contenders = {[&] { return run.blocked(atoms); },
@@ -88,8 +103,7 @@ Rows beside_python(const Contest& contest) {
   }
   Atoms atoms(Contest::atoms);
   atoms.place(0.1, false);
-  const wire::Table kept = wire::Table::allocate(atoms.layout().columns, Contest::atoms);
-  const size_t expected = filters_by_hand()[0](atoms.arrays(), 0, 1, columns_of(kept));
+  const size_t expected = kept_by_the_tap(atoms, contest);
   const ScratchDirectory scratch;
   std::vector<std::string> words{python_program(), "-c", std::string(arrays_script), ""};
   for (const std::string_view array : atoms.memory()) {

@@ -3,24 +3,11 @@
 #include <fmt/format.h>
 
 #include <numeric>
-#include <sstream>
 
 #include "apps/bench/melt.hpp"
 #include "apps/bench/peers/peers.hpp"
 
 namespace jitstager::apps {
-namespace {
-
-/// Of each thread, from a listing of their /proc schedstat files.
-Times cpu_seconds(const Path& listing) {
-  std::istringstream lines(posix::read_file(listing));
-  Times seconds;
-  for (std::string line; std::getline(lines, line);) seconds.push_back(std::stod(line) / 1e9);
-  std::ranges::sort(seconds, std::greater());
-  return seconds;
-}
-
-}  // namespace
 
 Rows beside_dumps(const Contest& contest) {
   if (!Melt::is_available()) return {};
@@ -53,36 +40,36 @@ Rows beside_dumps(const Contest& contest) {
 Rows over_whole_runs(const Contest& contest) {
   if (!Melt::is_available()) return {};
   Melt melt(20);
-  const auto list_threads = [&melt](const char* name) {
-    return fmt::format("shell \"cat /proc/$PPID/task/*/schedstat > '{}'\"",
-                       melt.path(name).string());
-  };
-  const std::string script =
-      fmt::format("fix atoms all smarttap 100 {}\nrun 200\n{}\nrun {} pre no\n{}", Melt::columns,
-                  list_threads("before"), 100 * contest.rounds, list_threads("after"));
-  struct Case {
-    const char* name;
-    Melt::Words options;
-    double target;
-  };
+  // The velocities are drawn anew for each output, so that a quantile has work to do.
+  std::string intervals;
+  for (int round = 1; round <= contest.rounds; ++round)
+    intervals += fmt::format("velocity all create 1.44 {}\nrun 100 pre no\n", round);
+  const std::string script = fmt::format("fix atoms all smarttap 100 {}\nrun 200\n{}",
+                                         Melt::columns, melt.metered(intervals));
+  const std::array<std::pair<const char*, double>, 3> cases = {
+      {{"plain", 0.5}, {"box-filtered", 0.5}, {"sampled", 1}}};
+  Contenders contenders;
+  for (const auto& [op, target] : cases) {
+    Melt::Words options = melt.options_for(op);
+    options.insert(options.end(), {"--placement", "tap", "--when-late", "wait"});
+    contenders.emplace_back([&melt, &script, options] {
+      melt.run(script, options);
+      const Times in_fixes = melt.section("Modify");
+      const double in_fix = std::reduce(in_fixes.begin() + 1, in_fixes.end());
+      const auto [simulation, other_threads] = melt.metered_seconds();
+      return 100 * (in_fix + other_threads) / (simulation - in_fix);
+    });
+  }
+  const std::vector<Times> shares = time_in_turns(contenders, (contest.rounds + 4) / 5, false);
   Rows rows;
-  for (const Case& one :
-       {Case{"plain", {}, 0.5},
-        {"box filter",
-         {"-f", "builtin:box", "--set", "xlo=0", "--set", fmt::format("xhi={}", melt.side() / 10)},
-         0.5},
-        {"tail sampling", {"-f", "builtin:tails", "--set", "column=vx"}, 1}}) {
-    melt.run(script, one.options);
-    // The simulation's thread has used the most, and every other counts as the tap's.
-    const Times before = cpu_seconds(melt.path("before"));
-    const Times after = cpu_seconds(melt.path("after"));
-    const double in_fix = melt.section("Modify").back();
-    const double in_threads =
-        std::reduce(after.begin() + 1, after.end()) - std::reduce(before.begin() + 1, before.end());
-    const double simulation = after.at(0) - before.at(0) - in_fix;
-    rows.push_back({fmt::format("LAMMPS, an output every 100 steps, {}", one.name),
-                    100 * (in_fix + in_threads) / simulation, "% of its CPU time",
-                    1000 * simulation, one.target});
+  for (size_t c = 0; c < cases.size(); ++c) {
+    rows.push_back({fmt::format("LAMMPS, an output every 100 steps, {}", cases[c].first),
+                    median(shares[c]),
+                    "% of its CPU time",
+                    {},
+                    cases[c].second,
+                    false,
+                    quartiles(shares[c])});
   }
   return rows;
 }
