@@ -32,6 +32,9 @@ ConfigFile::Entry read_entry(const std::string& path, std::string_view key,
     for (const toml::node& item : *items) entry.values.push_back(text_of(item, entry.place));
   } else if (const toml::table* members = node.as_table()) {
     for (const auto& [name, value] : *members) {
+      if (value.is_table())
+        throw UsageError(fmt::format("{}: there is no table [{}.{}]. Did you mean [stream.{}]?",
+                                     entry.place, key, name.str(), name.str()));
       entry.values.push_back(fmt::format("{}={}", name.str(), text_of(value, entry.place)));
     }
   } else {

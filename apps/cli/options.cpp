@@ -1,5 +1,7 @@
 #include "apps/cli/options.hpp"
 
+#include <fmt/format.h>
+
 #include "apps/cli/config_file.hpp"
 #include "apps/cli/declarations.hpp"
 #include "formats/posix/error.hpp"
@@ -100,6 +102,14 @@ std::optional<Options> parse_options(int count, char** arguments) {
   try {
     app.parse(std::vector<std::string>(std::make_reverse_iterator(dashes), words.rend()));
   } catch (const CLI::Success& request) {
+    // CLI11 takes -html for -h and more.
+    for (const std::string& word : words) {
+      if (word.starts_with("-h") && word != "-h" && word != "-help" &&
+          !options.command.starts_with('-'))
+        throw UsageError(
+            fmt::format("there is no option {}. {}", word,
+                        nearest("-" + word, flags_of(*app.get_subcommand(options.command)))));
+    }
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {

@@ -75,7 +75,7 @@ function stepAxis(stream) {
 }
 
 /** Axes of one width keep the steps of all charts in line. */
-const fixWidth = (axis) => { axis.width = 76; };
+const fixWidth = (axis) => { axis.width = Math.max(axis.width, 76); };
 
 /** Marks swaps with a line, and gaps with a band. */
 const marksOf = (stream) => ({
@@ -146,7 +146,14 @@ function stagerCpu(stream) {
 function traffic(stream) {
   const lines = [["in", INK], ["moved", COLOURS[1]], ["stored", COLOURS[4]]].map(([name, colour]) => (
     line(name, points(stream, stream.series[`bytes_${name}`].map((size) => size || null)), colour)));
-  return alongSteps(stream, lines, bytes, { type: "logarithmic", beginAtZero: false });
+  const afterDataLimits = (axis) => {
+    axis.min = 10 ** Math.floor(Math.log10(axis.min));
+    axis.max = 10 ** Math.ceil(Math.log10(axis.max));
+  };
+  const afterBuildTicks = (axis) => {
+    axis.ticks = axis.ticks.filter(({ value }) => Number.isInteger(Math.log10(value)));
+  };
+  return alongSteps(stream, lines, bytes, { type: "logarithmic", beginAtZero: false, afterDataLimits, afterBuildTicks });
 }
 
 function kept(stream) {
@@ -226,7 +233,7 @@ function picture(stream) {
   const snapshots = stream.snapshots.filter((snapshot) => snapshot.picture);
   if (!snapshots.length) return null;
   const axes = Object.keys(snapshots.at(-1).picture.axes);
-  const extents = Object.fromEntries(axes.map((axis) => [axis, extent(snapshots, axis)]));
+  const overall = Object.fromEntries(axes.map((axis) => [axis, extent(snapshots, axis)]));
   const planes = ["xy", "xz", "yz"].filter((plane) => [...plane].every((a) => axes.includes(a)));
   const choice = make("select", "", ...planes.map((plane) => make("option", "", plane)));
   const last = snapshots.length - 1;
@@ -245,6 +252,11 @@ function picture(stream) {
       data, borderWidth: 0, pointRadius: data.length > 500 ? 1.8 : 2.5,
       backgroundColor: lo < hi ? colour.values.map((v) => shade((v - lo) / (hi - lo))) : COLOURS[4],
     }];
+    // The view stands still, unless it has to follow a moving window.
+    const extents = Object.fromEntries(axes.map((axis) => {
+      const own = extent([snapshots[slider.value]], axis);
+      return [axis, 4 * own.length < overall[axis].length ? own : overall[axis]];
+    }));
     // Both axes get one scale, unless that would leave a sliver.
     const { width, height } = chart.chartArea;
     const units = [extents[across].length / width, extents[up].length / height];

@@ -15,15 +15,23 @@ namespace {
 constexpr std::array<std::string_view, 11> type_names = {"i8",  "u8",  "i16", "u16", "i32", "u32",
                                                          "i64", "u64", "f32", "f64", "text"};
 
+/// Two letters that have changed places count as one edit.
 size_t edit_distance(std::string_view a, std::string_view b) {
+  const auto same = [&](size_t i, size_t j) {
+    return std::tolower(a[i - 1]) == std::tolower(b[j - 1]);
+  };
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
+  std::vector<size_t> last = row;
+  std::vector<size_t> before_last = row;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    before_last.swap(last);
+    last.swap(row);
+    row[0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (std::tolower(letter) == std::tolower(b[j - 1]) ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+      row[j] = std::min({last[j - 1] + (same(i, j) ? 0 : 1), last[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j))
+        row[j] = std::min(row[j], before_last[j - 2] + 1);
     }
   }
   return row.back();

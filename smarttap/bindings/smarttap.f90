@@ -46,7 +46,8 @@ module smarttap
     ! A column from any array, section or expression. It is copied, since compilers pass some of
     ! those as temporaries.
     generic :: field => field_i32, field_i64, field_f32, field_f64
-    ! A column that is read in place, by `end`. The array needs the TARGET or POINTER attribute.
+    ! A column that is read in place, by `end`, from a pointer. INTENT(INOUT) makes the compiler
+    ! refuse a mere TARGET, since gfortran 12 would pass `particles%y` as the first component.
     generic :: view => view_i32, view_i64, view_f32, view_f64
     ! Cells of a global array of shape `extent`, from the indices `start` on, which count from 1.
     generic :: write => write_i32, write_i64, write_f32, write_f64
@@ -358,7 +359,7 @@ contains
     end if
   end function per_dimension
 
-  subroutine write_cells(tap, name, code, cells, counts, extent, start)
+  recursive subroutine write_cells(tap, name, code, cells, counts, extent, start)
     class(tap_t), intent(inout) :: tap
     character(*), intent(in) :: name
     integer(c_int), intent(in) :: code
@@ -367,6 +368,10 @@ contains
     integer, intent(in), optional :: extent(:), start(:)
     integer(c_int64_t), target :: whole(size(counts)), offset(size(counts)), own(size(counts))
     if (.not. tap%active()) return
+    if (size(counts) == 0) then
+      call write_cells(tap, name, code, cells, [1], extent, start)
+      return
+    end if
     own = counts
     whole = per_dimension(tap, name, counts, extent)
     offset = per_dimension(tap, name, 0*counts + 1, start) - 1
@@ -378,7 +383,7 @@ contains
                                    slab_t(size(own), c_loc(offset), c_loc(own)), cells))
   end subroutine write_cells
 
-  subroutine read_cells(tap, step, name, code, cells, counts, start)
+  recursive subroutine read_cells(tap, step, name, code, cells, counts, start)
     class(tap_t), intent(inout) :: tap
     integer, intent(in) :: step
     character(*), intent(in) :: name
@@ -387,6 +392,10 @@ contains
     integer, intent(in) :: counts(:)
     integer, intent(in), optional :: start(:)
     integer(c_int64_t), target :: offset(size(counts)), own(size(counts))
+    if (size(counts) == 0) then
+      call read_cells(tap, step, name, code, cells, [1], start)
+      return
+    end if
     own = counts
     offset = per_dimension(tap, name, 0*counts + 1, start) - 1
     call check(tap, smarttap_read(tap%handle, int(step, c_int64_t), to_c(name), code, &
@@ -409,7 +418,7 @@ contains
   subroutine view_i32(tap, name, values)
     class(tap_t), intent(inout) :: tap
     character(*), intent(in) :: name
-    integer(c_int32_t), pointer, intent(in) :: values(:)
+    integer(c_int32_t), pointer, intent(inout) :: values(:)
     integer(c_size_t) :: first, last
     first = lbound(values, 1, c_size_t)
     last = ubound(values, 1, c_size_t)
@@ -452,7 +461,7 @@ contains
   subroutine view_i64(tap, name, values)
     class(tap_t), intent(inout) :: tap
     character(*), intent(in) :: name
-    integer(c_int64_t), pointer, intent(in) :: values(:)
+    integer(c_int64_t), pointer, intent(inout) :: values(:)
     integer(c_size_t) :: first, last
     first = lbound(values, 1, c_size_t)
     last = ubound(values, 1, c_size_t)
@@ -495,7 +504,7 @@ contains
   subroutine view_f32(tap, name, values)
     class(tap_t), intent(inout) :: tap
     character(*), intent(in) :: name
-    real(c_float), pointer, intent(in) :: values(:)
+    real(c_float), pointer, intent(inout) :: values(:)
     integer(c_size_t) :: first, last
     first = lbound(values, 1, c_size_t)
     last = ubound(values, 1, c_size_t)
@@ -538,7 +547,7 @@ contains
   subroutine view_f64(tap, name, values)
     class(tap_t), intent(inout) :: tap
     character(*), intent(in) :: name
-    real(c_double), pointer, intent(in) :: values(:)
+    real(c_double), pointer, intent(inout) :: values(:)
     integer(c_size_t) :: first, last
     first = lbound(values, 1, c_size_t)
     last = ubound(values, 1, c_size_t)

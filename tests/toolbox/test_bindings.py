@@ -69,13 +69,25 @@ def test_mistakes_in_cpp_throw_and_leave_gaps(jitstager):
     assert jitstager("export", "out", "--to", "csv").split()[1:] == ["2,7,1", "2,7,2", "2,7,3"]
 
 
-def test_a_mistake_in_fortran_leaves_a_gap_and_stops_nothing(jitstager, built):
+def build_fortran(built, in_place_of_y):
     text = (TAPS / "drift.f90").read_text()
-    Path("wrong.f90").write_text(text.replace("particles%y)", "particles(1 + timestep/20:)%y)"))
+    Path("changed.f90").write_text(text.replace('view("y", y)', in_place_of_y))
     module = [f"-I{built}/jitstager_modules", f"-L{built}", "-ljitstager_fortran"]
-    call(
-        "gfortran", "wrong.f90", *module, f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lsmarttap"
-    )
+    links = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lsmarttap"]
+    call("gfortran", "changed.f90", *module, *links)
+
+
+def test_fortran_views_need_a_pointer_and_a_scalar_is_one_cell(jitstager, built):
+    with pytest.raises(subprocess.CalledProcessError):
+        build_fortran(built, 'view("y", particles%y)')
+    build_fortran(built, 'write("t", timestep)')
+    jitstager("run", "-o", "out", "--", "./a.out")
+    with h5py.File("out/atoms_000002.h5") as file:
+        assert file["data/2/meshes/t"][()].tolist() == [20]
+
+
+def test_a_mistake_in_fortran_leaves_a_gap_and_stops_nothing(jitstager, built):
+    build_fortran(built, 'field("y", particles(1 + timestep/20:)%y)')
     said = jitstager("run", "-o", "out", "--", "./a.out", status=1)
     assert "the column 'y' is not as long as the others" in said
     assert len(read_run("out")) == 2

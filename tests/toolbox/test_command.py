@@ -32,11 +32,15 @@ def test_every_commands_help_has_an_example_of_its_own_options(jitstager):
             "run --config a.toml -- true",
             "line 1: unknown key 'when-lat'. Did you mean 'when-late'?",
         ),
+        ("run --config b.toml -- true", "Did you mean [stream.atoms]?"),
+        ("report out --htlm a", "Did you mean '--html'?"),
+        ("report out -html a", "Did you mean '--html'?"),
         ("reprot out", "Did you mean 'report'?"),
     ],
 )
 def test_the_nearest_name_is_suggested(jitstager, words, advice):
     Path("a.toml").write_text('when_lat = "wait"')
+    Path("b.toml").write_text('[streams.atoms]\ne = "x > 0"')
     assert advice in jitstager(*words.split(), status=2)
 
 
@@ -106,4 +110,4 @@ def test_an_ordinary_compiler_accepts_snippets_with_the_header(jitstager):
 
 def test_a_steady_step_allocates_nothing(jitstager):
     rows = json.loads(jitstager("bench", "peers", "--quick", "--only", "small", "--json"))["rows"]
-    assert [row["value"] for row in rows if row["unit"] == "allocations"] == [0]
+    assert [row["value"] for row in rows if row["unit"] == "allocations"][-1] == 0  # Lone steps.

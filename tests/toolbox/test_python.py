@@ -130,6 +130,8 @@ def test_a_run_is_steered_and_followed():
         ({"x": np.ma.masked_array([1.0], [True])}, "masked"),
         ({"x": ["a" * 33]}, "over 32 bytes"),
         (np.zeros(3), "needs a name"),
+        ([1.0, 2.0], "needs a name"),
+        (pd.Series([1.0, 2.0], name="x"), "needs a name"),
     ],
 )
 def test_a_wrong_step_raises_and_becomes_a_gap(records, cause):
@@ -139,6 +141,28 @@ def test_a_wrong_step_raises_and_becomes_a_gap(records, cause):
         tap.put(1, {"x": [1.0]})
     run = js.open("out")
     assert ([gap["step"] for gap in run.gaps], [step.index for step in run]) == ([0], [1])
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"timestep": 0.0}, {"time": "a"}, {"box": [1, 2, 3]}, {"attributes": {"a": [1]}}]
+)
+def test_a_wrong_argument_on_one_rank_costs_only_its_step(wrong):
+    with pytest.raises(js.Error, match="cannot be stored"), js.launch("out"):
+        taps = [js.Tap(rank=rank, ranks=2) for rank in range(2)]
+        taps[0].put(0, {"x": [1.0]})
+        with pytest.raises(js.UsageError):
+            taps[1].put(**{"timestep": 0, "records": {"x": [1.0]}} | wrong)
+        for tap in taps:
+            tap.put(1, {"x": np.ones(1, ">f2")})
+    assert [(step.index, step["x"].tolist()) for step in js.open("out")] == [(1, [1, 1])]
+
+
+def test_a_step_without_columns_leaves_a_frames_ids_exact():
+    with js.launch("out"), js.Tap() as tap:
+        tap.put(0, {"id": [2**60 + 1]}, attributes={"a": np.nan})
+        tap.put(1, {})
+    assert js.open("out").to_pandas()["id"].tolist() == [2**60 + 1]
+    assert np.isnan(js.open("out")[0].attributes["a"])
 
 
 def test_a_launch_that_is_refused_raises_before_its_block():

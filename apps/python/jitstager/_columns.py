@@ -27,7 +27,7 @@ def as_values(name: str, given: Any) -> Array:
         return values.astype(TYPES[TEXT], order="C", copy=False)
     if values.dtype == np.bool_:
         return values.view(np.uint8)
-    kind = np.float32 if values.dtype == np.float16 else values.dtype.newbyteorder("=")
+    kind = np.float32 if values.dtype.type is np.float16 else values.dtype.newbyteorder("=")
     if kind not in TYPES:
         raise UsageError(f"'{name}' has the type {values.dtype}, which a tap does not take")
     return values.astype(kind, copy=False)
@@ -48,7 +48,9 @@ def _split(name: str, given: Any) -> Iterator[tuple[str, Array]]:
 
 def as_columns(records: Any) -> tuple[list[tuple[str, Array]], int]:
     """The columns and their length. A single value stands for a constant column."""
-    names = records.dtype.names if isinstance(records, np.ndarray) else records.keys()
+    # A list has no keys, and those of a pandas Series are its rows'.
+    is_table = hasattr(records, "keys") and getattr(records, "ndim", 2) == 2
+    names = records.keys() if is_table else getattr(getattr(records, "dtype", None), "names", None)
     if names is None:
         raise UsageError("an array without fields needs a name, as in {'x': array}")
     columns = [column for name in names for column in _split(str(name), records[name])]

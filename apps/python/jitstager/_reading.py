@@ -46,6 +46,11 @@ def _copy(column: Any, count: int) -> Array:
     return np.char.decode(values, "utf-8", "replace") if column.type == TEXT else values
 
 
+def _number(value: float | None) -> float:
+    """JSON has null for all that is not finite."""
+    return math.nan if value is None else value
+
+
 def _dataset(described: dict[str, Any]) -> Array:
     kind = np.float64 if described["type"] == "f64" else np.uint64
     return np.array(described["values"], kind).reshape(described["shape"])
@@ -68,7 +73,7 @@ class Step(Mapping[str, Array]):
         #: lo, hi, cell (the edge vectors) and boundary.
         self.box: dict[str, Any] | None = info["box"] if info["box"].pop("shape") else None
         self.attributes: dict[str, Any] = {
-            own["name"]: own["number"] if own["text"] is None else own["text"]
+            own["name"]: own["text"] if own["text"] is not None else _number(own["number"])
             for own in info["attributes"]
         }
         #: The step file's summary, and under "operator" the snippet that made it.
@@ -204,7 +209,8 @@ class Run:
         """All records, after the columns `step` and `timestep`."""
         import pandas
 
-        frames = {(step.index, step.timestep): step.to_pandas() for step in self}
+        # A step without columns would turn every other's integers into floats.
+        frames = {(step.index, step.timestep): step.to_pandas() for step in self if len(step) > 0}
         if not frames:
             return pandas.DataFrame(columns=["step", "timestep"])
         whole = pandas.concat(frames, names=["step", "timestep"])
@@ -240,6 +246,8 @@ def subscribe(
         raise UsageError("give only one of an expression, a snippet and a source")
     place = (0, 1) if comm is None else (comm.Get_rank(), comm.Get_size())
     subscription = _Subscription(out, stream, *place)
+    if str(snippet).startswith("builtin:"):
+        raise UsageError("a subscriber takes no builtin: name; give that operator's file")
     if snippet is not None:
         source = Path(snippet).read_text(encoding="utf-8-sig")
     names = fields if fields is None or isinstance(fields, str) else ",".join(fields)

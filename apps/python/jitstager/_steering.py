@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ._errors import error_for
 from ._tree import program
 
@@ -17,7 +19,7 @@ Out = str | os.PathLike[str]
 
 
 def as_text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
 
 
 def _flags(name: str, value: Any) -> list[str]:

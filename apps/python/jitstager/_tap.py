@@ -87,8 +87,14 @@ class Tap:
         "name[3]". A step that raises becomes a gap, so that the ranks stay in step.
         """
         with self._lock:
-            self._call("begin", operator.index(timestep), math.nan if time is None else time)
             try:
+                when = operator.index(timestep), math.nan if time is None else float(time)
+            except (TypeError, ValueError):
+                when = None
+            self._call("begin", *(when or (0, math.nan)))
+            try:
+                if when is None:
+                    raise UsageError("the timestep must be an integer, and the time a number")
                 self._describe(box, units, attributes or {})
                 for name, array in (arrays or {}).items():
                     self._write(name, array)
@@ -99,6 +105,8 @@ class Tap:
                     self._call("field", to_c(name), kind, values.ctypes.data, stride)
             except BaseException as error:
                 self._c.smarttap_abandon(self._handle, repr(error).encode(errors="replace"))
+                if isinstance(error, TypeError):
+                    raise UsageError(f"an argument has the wrong type: {error}") from error
                 raise
             self._call("end", count)
             self._pass_warning_on()
@@ -133,6 +141,8 @@ class Tap:
         self.close()
 
     def _describe(self, box: Any, units: str | None, attributes: Mapping[str, float | str]) -> None:
+        if isinstance(box, Mapping):
+            raise UsageError("give the box as Box(lo, hi, boundary, tilt), or as (lo, hi)")
         if box is not None:
             lo, hi, boundary, tilt = Box(*box)
             tilts = None if tilt is None else _triple(tilt)
