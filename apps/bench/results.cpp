@@ -40,6 +40,11 @@ Row speedup(std::string name, const Times& ours, const Times& theirs, std::strin
   return row;
 }
 
+Row in_milliseconds(const std::string& name, Times seconds, const std::string& what) {
+  for (double& value : seconds) value *= 1000;
+  return {name, median(seconds), "ms " + what, {}, {}, false, quartiles(seconds)};
+}
+
 Rows run_parts(const Options& options,
                const std::vector<std::pair<std::string, std::function<Rows()>>>& parts) {
   std::vector<std::string> names(parts.size());

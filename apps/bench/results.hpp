@@ -40,6 +40,7 @@ Row share_of(std::string name, const Times& ours, const Times& theirs, std::stri
              std::optional<double> target = {});
 Row speedup(std::string name, const Times& ours, const Times& theirs, std::string unit,
             std::optional<double> target = {});
+Row in_milliseconds(const std::string& name, Times seconds, const std::string& what);
 
 /// Those that --only names, or else all.
 Rows run_parts(const Options& options,

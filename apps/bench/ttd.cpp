@@ -31,11 +31,6 @@ Times each(const Steps& steps, const Figure& figure) {
 double sum(const Times& values) { return std::reduce(values.begin(), values.end()); }
 double residency(const Timing& timing) { return timing.pulled + timing.processed + timing.stored; }
 
-Row in_milliseconds(const std::string& name, Times seconds, const std::string& what) {
-  for (double& value : seconds) value *= 1000;
-  return {name, median(seconds), "ms " + what, {}, {}, false, quartiles(seconds)};
-}
-
 class Experiments {
  public:
   explicit Experiments(bool quick) : melt_(quick ? 25 : 40) {}

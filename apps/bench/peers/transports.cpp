@@ -134,10 +134,24 @@ Rows beside_sst(const Contest& contest) {
   time_in_turns(contenders, 4);
   const std::vector<Times> times = time_in_turns(contenders, 2 * contest.rounds);
   const std::string name = "time to data at a subscriber, 10%";
+  run.flush();
+  const std::vector<files::StepSummary> steps = run.stored_steps();
+  Times blocked;
+  Times staged;
+  Times fetched;
+  for (size_t round = 0; round < times[0].size(); ++round) {
+    const files::Timing timing = steps.at(steps.size() - times[0].size() + round).timing.value();
+    blocked.push_back(timing.blocked);
+    staged.push_back(timing.time_to_data - timing.blocked);
+    fetched.push_back(times[0][round] - timing.time_to_data);
+  }
   return {speedup(name, times[0], fastest(std::span(times).subspan(1, 2)),
                   "x sooner than SST, filtering at the reader", 8),
           speedup(name, times[0], fastest(std::span(times).subspan(3, 2)),
-                  "x sooner than SST, filtering at the writer", 1.5)};
+                  "x sooner than SST, filtering at the writer", 1.5),
+          in_milliseconds(name, blocked, "of it in the tap"),
+          in_milliseconds(name, staged, "of it in the stager"),
+          in_milliseconds(name, fetched, "of it in the subscriber's fetch")};
 }
 
 Rows beside_writers(const Contest& contest) {
