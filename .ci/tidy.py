@@ -33,7 +33,9 @@ def key_for(entry: dict[str, str], version: bytes) -> str:
         [*words, "-M"], cwd=entry["directory"], capture_output=True, text=True, check=True
     ).stdout
     key = hashlib.sha256(version + entry["command"].replace(str(ROOT), "").encode())
-    for path in [str(ROOT / ".clang-tidy"), *shlex.split(rule.replace("\\\n", " "))[1:]]:
+    settings = [folder / ".clang-tidy" for folder in Path(entry["file"]).parents]
+    includes = shlex.split(rule.replace("\\\n", " "))[1:]
+    for path in [*(str(file) for file in settings if file.exists()), *includes]:
         key.update(digest_of(os.path.join(entry["directory"], path)))
     return key.hexdigest()
 

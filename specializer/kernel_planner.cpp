@@ -31,7 +31,7 @@ double clustering(const Observation& step) {
 
 Strategy strategy_for(const Observation& step) {
   if (clustering(step) > 0.8) return Strategy::clustered;
-  if (kept_share(step) < 0.2) return Strategy::sparse;
+  if (kept_share(step) < 0.05) return Strategy::sparse;
   return kept_share(step) > 0.4 ? Strategy::dense : Strategy::fused;
 }
 

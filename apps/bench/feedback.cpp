@@ -135,7 +135,7 @@ void measure_strategies(stager::KernelShelf& kernels, int rounds, Rows& rows) {
   const wire::Table kept = wire::Table::allocate(atoms.layout().columns, atom_count);
   using enum wire::Strategy;
   for (const auto& [strategy, fraction] : {std::pair(sparse, 0.01),
-                                           {sparse, 0.15},
+                                           {sparse, 0.04},
                                            {dense, 0.5},
                                            {dense, 0.9},
                                            {clustered, 0.1},

@@ -139,7 +139,8 @@ TEST(KernelPlanner, ChoosesTheStrategyFromSelectivityAndClusteringUnlessItIsFixe
     planner.observe(step);
     return planner.variant().strategy;
   };
-  EXPECT_EQ(choice(true, 0.1, 150000), Strategy::sparse);
+  EXPECT_EQ(choice(true, 0.02, 50000), Strategy::sparse);
+  EXPECT_EQ(choice(true, 0.1, 150000), Strategy::fused);
   EXPECT_EQ(choice(true, 0.6, 187000), Strategy::dense);
   EXPECT_EQ(choice(true, 0.1, 100), Strategy::clustered);
   EXPECT_EQ(choice(false, 0.1, 100), Strategy::fused);

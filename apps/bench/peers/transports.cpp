@@ -34,6 +34,13 @@ std::shared_ptr<Peer> start_adios2(const std::string& role, const Path& name,
       .arguments = {adios2_program(), role, std::to_string(Contest::atoms), name, parameters}});
 }
 
+/// A virtual machine may give its free pages back to the host, and a file's pages would then cost
+/// many times a copy. Those that have just been freed are still there.
+void warm_free_pages() {
+  const posix::Mapping pages(4 * Contest::atoms * Atoms::bytes_each);
+  std::fill_n(pages.data(), pages.size(), 1);
+}
+
 /// One large block, read in slices as the stagers read it, while both ends poll.
 class BareRead {
  public:
@@ -166,6 +173,7 @@ Rows beside_writers(const Contest& contest) {
   Times synced;
   Contenders contenders = {[&] { return run.blocked(atoms); },
                            [&] {
+                             warm_free_pages();
                              const std::vector<double> answer = hdf5.take_turn();
                              synced.push_back(answer.at(1));
                              return answer[0];
@@ -176,6 +184,7 @@ Rows beside_writers(const Contest& contest) {
     const Path name = scratch.path() / fmt::format("{}.bp", contenders.size());
     contenders.emplace_back(
         [name, peer = start_adios2("bp5", name, parameters), bytes = size_t{0}]() mutable {
+          warm_free_pages();
           const std::vector<double> answer = peer->take_turn();
           // As for the others, the step is on the disk before the next turn.
           bytes += Contest::atoms * Atoms::bytes_each;
