@@ -34,6 +34,12 @@ void take_entry(const std::string& kind, const Json& entry, JournalContents& con
   if (kind == "gap") contents.gaps[entry.at("stream")][entry.at("step")] = entry;
 }
 
+bool ends_inside_a_line(const posix::File& file) {
+  char last = '\n';
+  if (file.size() > 0) file.read_at(file.size() - 1, &last, 1);
+  return last != '\n';
+}
+
 }  // namespace
 
 bool is_journal(const Path& path) {
@@ -104,8 +110,10 @@ void Journal::add_step(const StepSummary& step) {
 void Journal::append(const char* kind, const Json& entry, posix::Durability durability) {
   const std::string line = wire::journal_line(kind, entry) + "\n";
   const std::scoped_lock lock(mutex_);
-  // After a kill or a failed write, the file may end inside a line.
-  file_.write(std::exchange(ends_a_line_, false) ? line : "\n" + line);
+  // After a kill or a failed write, the file may end inside a line, which is then marked as such.
+  if (!std::exchange(ends_a_line_, false) && ends_inside_a_line(file_))
+    file_.write("\n" + wire::journal_line("torn", nullptr) + "\n");
+  file_.write(line);
   ends_a_line_ = true;
   if (durability == posix::Durability::synced) file_.sync();
 }

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <fstream>
+#include <utility>
 
 #include "formats/posix/error.hpp"
 
@@ -29,15 +30,19 @@ size_t read_journal_lines(
   const std::string start = only_kind.empty() ? "" : fmt::format("{{\"{}\":", only_kind);
   if (place != nullptr) file.seekg(static_cast<std::streamoff>(*place));
   size_t damaged = 0;
+  bool last_was_damaged = false;
   for (std::string line; std::getline(file, line);) {
     if (place != nullptr && !file.eof()) *place += line.size() + 1;
     const std::string_view json = std::string_view(line).substr(line.find(' ') + 1);
     if (line.empty() || !json.starts_with(start)) continue;
     if (line != line_for(json)) {
       if (!file.eof()) ++damaged;  // The last may be being written just now.
+      last_was_damaged = true;
       continue;
     }
     const Json entry = Json::parse(json);
+    // A line that its writer never finished is no damage to what was stored.
+    if (std::exchange(last_was_damaged, false) && entry.contains("torn")) --damaged;
     take(entry.begin().key(), entry.front());
   }
   return damaged;

@@ -23,9 +23,16 @@ bool is_same_snippet(wire::Operator a, const wire::Operator& b) {
   return a == b;
 }
 
+/// Readers take a journal without the directory for what is live as a run that is over. So that
+/// directory comes first, and is never replaced.
+Path announce(const wire::RunDirectory& run) {
+  if (!files::is_journal(run.journal())) fs::create_directory(run.live());
+  return run.journal();
+}
+
 }  // namespace
 
-Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()) {
+Ledger::Ledger(const Path& out) : directory_(out), journal_(announce(directory_)) {
   wait_for_writers(directory_.root());
   if (fs::exists(pack_of(directory_))) pack_.emplace(directory_);
   catalogue_.emplace(directory_, false);
@@ -57,7 +64,7 @@ Ledger::Ledger(const Path& out) : directory_(out), journal_(directory_.journal()
     next_steps_[stream] = std::max(next_steps_[stream], wire::after_last(gaps));
     for (const auto& [step, gap] : gaps) gaps_.emplace(stream, step);
   }
-  fs::remove_all(directory_.live());
+  for (const Path& stale : posix::list_directory(directory_.live())) fs::remove_all(stale);
   fs::create_directory(directory_.live());
 }
 

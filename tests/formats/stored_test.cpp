@@ -25,7 +25,27 @@ TEST_F(Stored, AJournalSurvivesATornLineAndHasOneWriter) {
   const files::JournalContents contents = files::read_journal(path("journal"));
   EXPECT_EQ(contents.gaps.at("atoms").at(1).reason, "first");
   EXPECT_EQ(contents.gaps.at("atoms").at(2).reason, "second");
-  EXPECT_EQ(contents.damaged_lines, 1);
+  EXPECT_EQ(contents.damaged_lines, 0);
+}
+
+TEST_F(Stored, AJournalCutAtAnyByteGoesOnUndamagedAndStillShowsAFlippedOne) {
+  files::Journal(path("whole")).add_gap({"atoms", 1, 10, "first"});
+  const std::string whole = posix::read_file(path("whole"));
+  const auto continued = [this](const std::string& text) {
+    posix::publish_file(path("journal"), {text}, posix::Durability::visible);
+    files::Journal(path("journal")).add_step({.stream = "atoms", .step = 2});
+    return files::read_journal(path("journal"));
+  };
+  for (size_t size = whole.find('\n'); size <= whole.size(); ++size) {
+    const files::JournalContents contents = continued(whole.substr(0, size));
+    EXPECT_EQ(contents.damaged_lines, 0) << size;
+    EXPECT_EQ(contents.gaps.size(), size + 1 >= whole.size()) << size;
+    EXPECT_TRUE(contents.steps.at("atoms").contains(2)) << size;
+  }
+  std::string flipped = whole;
+  flipped[whole.find("first")] ^= 1;
+  EXPECT_EQ(continued(flipped).damaged_lines, 1);
+  EXPECT_EQ(continued(flipped + "0123").damaged_lines, 1);
 }
 
 TEST_F(Stored, ChecksumsJoinAtAnySplit) {

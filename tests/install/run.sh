@@ -49,9 +49,10 @@ main_job() (
   read -ra flags < <(PKG_CONFIG_PATH="$2/lib/pkgconfig" pkg-config --cflags --libs smarttap)
   cc "$examples/taps/drift.c" "${flags[@]}" -o outside/drift_pkg
   "$3" "$examples/taps/drift.py" | grep '^0 49 75.0$'
+  "$1" export out --to csv >expected.csv
   for program in outside/drift_*; do
     "$1" run -e 'x > 50' -o theirs --overwrite -- "$program" >/dev/null
-    cmp <("$1" export out --to csv) <("$1" export theirs --to csv)
+    "$1" export theirs --to csv | cmp expected.csv
   done
 
   for library in smarttap smartsub; do

@@ -1,5 +1,6 @@
 // Subscribers and chained services, beside real stagers.
 #include <smartsub.h>
+#include <sys/inotify.h>
 
 #include <csignal>
 #include <numeric>
@@ -8,6 +9,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/wire/run_directory.hpp"
 #include "stager/live/subscription.hpp"
+#include "stager/pipeline/ledger.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -167,13 +169,42 @@ TEST_F(Subscribers, OnTheCommandLinePrintWhatExportWould) {
       2);
   Simulation simulation(2);
   for (int step = 0; step < 3; ++step) simulation.step();
-  EXPECT_EQ(dump->finish().out,
-            (simulation.flush(), output_of({"export", "out", "--to", "lammps", "--steps", "1"})));
+  simulation.flush();
+  const Outcome frame = dump->finish();
+  EXPECT_EQ(frame.out, output_of({"export", "out", "--to", "lammps", "--steps", "1"})) << frame.err;
   simulation.close();
   const std::string expected = output_of(
       {"export", "out", "--to", "csv", "--where", "id > 4", "--fields", "x,id", "--piece", "1"});
   EXPECT_THAT(expected, HasSubstr("2,200,2.5,5\n2,200,3.5,7\n"));
   EXPECT_EQ(csv->finish().out, expected);
+}
+
+TEST_F(Subscribers, NeverFindARunThatIsStartingLookingAsIfItWereOver) {
+  std::filesystem::create_directory(path("out"));
+  const posix::File watch(::inotify_init1(IN_NONBLOCK), "inotify");
+  ASSERT_GE(::inotify_add_watch(watch.descriptor(), path("out").c_str(), IN_CREATE | IN_DELETE), 0);
+  const auto changes = [&watch] {
+    alignas(inotify_event) std::array<char, 4096> events{};
+    const ssize_t size = ::read(watch.descriptor(), events.data(), events.size());
+    Words names;
+    for (ssize_t at = 0; at < size;) {
+      const auto* event = reinterpret_cast<const inotify_event*>(&events.at(at));
+      names.emplace_back(event->name);
+      at += static_cast<ssize_t>(sizeof(inotify_event) + event->len);
+    }
+    return names;
+  };
+  {
+    const stager::Ledger first(path("out"));
+    EXPECT_EQ(changes(), (Words{".live", "journal"}));
+  }
+  // As a kill leaves it.
+  std::filesystem::create_directory(path("out/.live"));
+  write("out/.live/contact", "");
+  changes();
+  const stager::Ledger restarted(path("out"));
+  EXPECT_EQ(changes(), Words{});
+  EXPECT_FALSE(std::filesystem::exists(path("out/.live/contact")));
 }
 
 TEST_F(Subscribers, OneRunFeedsTwoBranchesWhoseTimeToDataStartsInTheSimulation) {
