@@ -417,7 +417,7 @@ TEST_F(Faults, AFullDiskIsNamedAndHarmsNothingStored) {
     mkdir out && mount -t tmpfs -o size=1m tmpfs out
     $J run -o out --spill-dir elsewhere -- $TICKER 0 1 0 20 5000 0 5 && exit 98
     $J verify out
-    mount -o remount,size=20m out
+    mount --options-mode ignore -o remount,size=20m out
     $J recover out
     $J verify out
   )");
