@@ -31,12 +31,16 @@ add_library(jitstager_files STATIC
   files/step_header.cpp files/step_source.cpp files/step_summary.cpp files/storage.cpp files/units.cpp
   files/frame_address.cpp files/packed_step.cpp files/stored_step.cpp files/stripe_writer.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
-  files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_rows.cpp
+  files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_frames.cpp
+  files/dump/text_rows.cpp files/dump/xyz.cpp files/dump/xyz_comment.cpp
+  files/dump/yaml_document.cpp files/dump/yaml_dump.cpp
   files/export/csv.cpp files/export/dump.cpp files/export/h5md.cpp files/export/openpmd.cpp
   files/hdf5/compression.cpp files/hdf5/foreign_species.cpp files/hdf5/node.cpp
   files/hdf5/openpmd_reader.cpp files/hdf5/provenance.cpp files/hdf5/record_names.cpp
-  files/hdf5/meshes.cpp files/hdf5/step_writer.cpp)
+  files/hdf5/meshes.cpp files/hdf5/series_layout.cpp files/hdf5/step_writer.cpp
+  files/hdf5/write_driver.cpp)
 # The parallel build of HDF5 includes mpi.h, though no file is opened through MPI.
 target_link_libraries(jitstager_files
   PUBLIC jitstager_grid
-  PRIVATE PkgConfig::ARCHIVE PkgConfig::HDF5 PkgConfig::ZLIB PkgConfig::ZSTD MPI::MPI_CXX)
+  PRIVATE PkgConfig::ARCHIVE PkgConfig::HDF5 PkgConfig::YAML PkgConfig::ZLIB PkgConfig::ZSTD
+          MPI::MPI_CXX)

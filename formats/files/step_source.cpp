@@ -91,6 +91,7 @@ class DumpSeries : public StepSource {
                       " ranks' files, where the first frame had " +
                       std::to_string(series_.front().size()));
       }
+      options_.first_frame = steps_;
       current_ = files.size() == 1 ? open_dump(files[0], options_)
                                    : std::make_unique<JoinedRanks>(files, options_);
     }
@@ -170,6 +171,11 @@ std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
     if (!hdf5.empty()) stored->sources.push_back(open_openpmd(std::exchange(hdf5, {}), options));
   };
   for (RankFiles& files : expand_series(names)) {
+    if (std::filesystem::is_regular_file(files[0] / "md.idx")) {
+      throw UsageError(files[0].string() +
+                       " is in ADIOS2's BP format, and openPMD is read only from HDF5; "
+                       "`openpmd-pipe` converts it");
+    }
     if (std::filesystem::is_directory(files[0])) {
       end_hdf5();
       stored->sources.push_back(std::make_unique<StoredSteps>(files[0], options));

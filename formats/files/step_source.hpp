@@ -40,6 +40,7 @@ struct InputStep {
   bool may_be_cut = false;  ///< Only then can `load` give nothing.
   double began = 0;         ///< As in StepHeader, for our own steps.
   double interval_began = 0;
+  uint64_t rows_left_out = 0;  ///< For our own steps, the records that their operator did not keep.
 };
 
 /// Bad data throws Error, naming the file and the place. Earlier steps remain good.
@@ -54,6 +55,9 @@ struct ReadOptions {
   /// place of the usual ones.
   wire::Schema columns;
   size_t threads = 1;
+  /// How many frames of the series came before this file. Frames that have no timestep are numbered
+  /// on from there.
+  uint64_t first_frame = 0;
   /// At the end of the file, wait for more, until nothing has come for `idle_timeout` seconds.
   bool follow = false;
   double idle_timeout = 0;

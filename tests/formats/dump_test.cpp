@@ -276,17 +276,19 @@ TEST_F(Dump, ShortNumbersAreReadAsStrtodReadsThem) {
 
 TEST_F(Dump, MutationsAreReadOrRefusedButNeverCrash) {
   std::mt19937 random(2);
-  const std::string sound =
-      posix::read_file(source_path("tests/formats/dumps/lmp_thresh_empty.dump"));
-  int accepted = 0;
-  for (int trial = 0; trial < 3000; ++trial) {
-    std::string text = sound;
-    text.replace(random() % text.size(), random() % 4, random() % 3,
-                 "0 \n-e#\r.I\0"[random() % 10]);
-    accepted += try_dump(text) ? 1 : 0;
+  for (const std::string name :
+       {"dumps/lmp_thresh_empty.dump", "inputs/copper.yaml", "inputs/copper.extxyz"}) {
+    const std::string sound = posix::read_file(source_path("tests/formats/" + name));
+    int accepted = 0;
+    for (int trial = 0; trial < 3000; ++trial) {
+      std::string text = sound;
+      text.replace(random() % text.size(), random() % 4, random() % 3,
+                   "0 \n-e#\r.I\0[\"=:"[random() % 14]);
+      accepted += try_dump(text) ? 1 : 0;
+    }
+    EXPECT_GT(accepted, 100) << name;
+    EXPECT_LT(accepted, 2900) << name;
   }
-  EXPECT_GT(accepted, 100);
-  EXPECT_LT(accepted, 2900);
 }
 
 }  // namespace

@@ -3,9 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
+#include "formats/files/dump/text_rows.hpp"
+#include "formats/files/hdf5/record_names.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/text.hpp"
 
 namespace jitstager::files {
 namespace {
@@ -69,6 +73,24 @@ wire::Schema dump_schema(std::vector<std::string> names, size_t values,
     schema.push_back(column);
   }
   return schema;
+}
+
+void add_attribute(wire::StepInfo& info, std::string_view name, const std::string& value) {
+  constexpr size_t max_text_size = 16384;  // As for smarttap_text_attribute.
+  if (info.attributes.size() == wire::max_columns || name.size() > wire::max_name_size ||
+      value.size() > max_text_size) {
+    throw Error(
+        fmt::format("{} exceeds a limit: a frame may have {} attributes, with {} bytes in a name "
+                    "and {} in a value",
+                    excerpt(name), wire::max_columns, wire::max_name_size, max_text_size));
+  }
+  const std::string legal = to_record_name(name);
+  if (info.find_attribute(legal) != nullptr) return;
+  const std::optional<double> number = parse_real(value);
+  const bool would_round = number && std::abs(*number) >= 0x1p53 &&
+                           (to_number<int64_t>(value) || to_number<uint64_t>(value));
+  info.attributes.push_back(number && !would_round ? wire::Attribute{legal, *number}
+                                                   : wire::Attribute{legal, 0, value});
 }
 
 }  // namespace jitstager::files

@@ -1,4 +1,4 @@
-// What the headers of text and binary dumps have in common.
+// What the headers of all kinds of dump have in common.
 #pragma once
 
 #include <string_view>
@@ -18,5 +18,9 @@ wire::Box box_from_bounds(wire::Vector3 lo, wire::Vector3 hi,
 /// The columns of a frame whose header lists `names`. If it lists none, as in old versions, they
 /// are worked out from the count of `values` in a row. Throws Error if that is not possible.
 wire::Schema dump_schema(std::vector<std::string> names, size_t values, const ReadOptions& options);
+
+/// Gives the step a value that its header has under some name, unless it has that name already. It
+/// is text unless a double holds it. Throws Error if a step cannot have so many, or so long a one.
+void add_attribute(wire::StepInfo& info, std::string_view name, const std::string& value);
 
 }  // namespace jitstager::files

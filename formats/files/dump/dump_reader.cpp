@@ -1,8 +1,25 @@
 #include "formats/files/dump/dump_reader.hpp"
 
+#include "formats/files/dump/text_frames.hpp"
+#include "formats/files/dump/text_rows.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::files {
+namespace {
+
+/// The first line that has words. The search ends where a reader would refuse a line as too long.
+std::string_view first_line(ByteStream& bytes) {
+  for (size_t start = 0;;) {
+    const size_t end = bytes.view().find_first_of("\r\n", start);
+    const bool is_last = end == std::string_view::npos;
+    if (is_last && bytes.size() <= TextFrames::max_line_size && bytes.extend()) continue;
+    const std::string_view line = bytes.view().substr(start, end - start);
+    if (is_last || has_words(line)) return line;
+    start = end + 1;
+  }
+}
+
+}  // namespace
 
 std::unique_ptr<StepSource> open_dump(const Path& path, const ReadOptions& options) {
   return open_dump(std::make_unique<ByteStream>(path, options));
@@ -23,6 +40,9 @@ std::unique_ptr<StepSource> open_dump(std::unique_ptr<ByteStream> bytes) {
     return open_binary_dump(std::move(bytes));
   }
   if (start.starts_with("\xef\xbb\xbf")) bytes->consume(3);
+  const std::string_view line = first_line(*bytes);
+  if (starts_yaml_dump(line)) return open_yaml_dump(std::move(bytes));
+  if (is_xyz_count(line)) return open_xyz(std::move(bytes));
   return open_text_dump(std::move(bytes));
 }
 

@@ -1,4 +1,5 @@
-// Reads one LAMMPS dump of the atom, custom or local style, as text or binary.
+// Reads one file of frames, whose first bytes show its format: a LAMMPS dump as text, binary or
+// YAML, a SPARTA dump, or XYZ.
 #pragma once
 
 #include <memory>
@@ -12,5 +13,11 @@ std::unique_ptr<StepSource> open_dump(std::unique_ptr<ByteStream> bytes);
 
 std::unique_ptr<StepSource> open_text_dump(std::unique_ptr<ByteStream> bytes);
 std::unique_ptr<StepSource> open_binary_dump(std::unique_ptr<ByteStream> bytes);
+std::unique_ptr<StepSource> open_yaml_dump(std::unique_ptr<ByteStream> bytes);
+std::unique_ptr<StepSource> open_xyz(std::unique_ptr<ByteStream> bytes);
+
+/// Whether a file whose first line with words is this one has that format.
+bool starts_yaml_dump(std::string_view line);
+bool is_xyz_count(std::string_view line);
 
 }  // namespace jitstager::files

@@ -44,6 +44,9 @@ std::optional<Number> parse_any(std::string_view word) {
   if (word.starts_with('+')) word.remove_prefix(1);
   const char* end = word.data() + word.size();
   if (Number value{}; scan(std::to_address(word.begin()), end, value) != nullptr) return value;
+  if constexpr (std::is_same_v<Number, uint8_t>) {
+    if (const std::optional<bool> logical = parse_logical(word)) return *logical ? 1 : 0;
+  }
   if constexpr (std::is_integral_v<Number>) {
     const std::optional<double> real = parse_any<double>(word);
     if (real && *real == std::trunc(*real) && std::abs(*real) < 0x1p53 &&
@@ -150,6 +153,13 @@ std::vector<std::string_view> split_words(std::string_view line) {
 
 std::optional<double> parse_real(std::string_view word) { return parse_any<double>(word); }
 std::optional<int64_t> parse_integer(std::string_view word) { return parse_any<int64_t>(word); }
+
+std::optional<bool> parse_logical(std::string_view word) {
+  if (word == "T" || word == "True" || word == "true" || word == "TRUE" || word == "1") return true;
+  if (word == "F" || word == "False" || word == "false" || word == "FALSE" || word == "0")
+    return false;
+  return std::nullopt;
+}
 
 std::string excerpt(std::string_view text) {
   std::string shown = "'";

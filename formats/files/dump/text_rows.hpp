@@ -17,6 +17,8 @@ bool has_words(std::string_view line);
 
 std::optional<double> parse_real(std::string_view word);
 std::optional<int64_t> parse_integer(std::string_view word);
+/// Extended XYZ's T and F in their usual spellings, or 1 and 0.
+std::optional<bool> parse_logical(std::string_view word);
 
 /// `text` shortened and made safe to print.
 std::string excerpt(std::string_view text);

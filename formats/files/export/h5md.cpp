@@ -146,10 +146,12 @@ class H5mdWriter {
     for (const ExportStep& step : steps_) {
       const wire::StepInfo& info = step.header.info;
       timesteps.push_back(info.timestep);
-      times.push_back(info.time ? *info.time * conversion(style_.time, picosecond)
-                                : static_cast<double>(info.timestep));
+      // MDAnalysis demands the dataset and its unit, even if no time is known.
+      times.push_back(info.time.value_or(NAN) * conversion(style_.time, picosecond));
+      const double scale =
+          info.box.shape == wire::Box::Shape::none ? NAN : conversion(style_.length, angstrom);
       for (const wire::Vector3& edge : info.box.cell) {
-        for (const double part : edge) edges.push_back(part * conversion(style_.length, angstrom));
+        for (const double part : edge) edges.push_back(part * scale);
       }
     }
     const Node element = box.group("edges");

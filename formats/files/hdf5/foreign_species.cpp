@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/posix/error.hpp"
@@ -50,55 +51,86 @@ void read_component(const Node& component, wire::Type type, uint64_t rows, char*
   }
 }
 
+std::vector<double> read_numbers(const Node& component, uint64_t rows) {
+  std::vector<double> numbers(rows);
+  read_component(component, wire::Type::f64, rows, reinterpret_cast<char*>(numbers.data()));
+  return numbers;
+}
+
+void divide_by_weights(std::span<double> values, const std::vector<double>& weights, double power) {
+  for (size_t row = 0; power != 0 && row < values.size(); ++row)
+    values[row] /= power == 1 ? weights[row] : std::pow(weights[row], power);
+}
+
 }  // namespace
 
-ForeignSpecies::ForeignSpecies(const Node& species) {
-  const auto offset_for = [&](const std::string& axis) {
-    const bool exists = species.has("positionOffset") && species.has("positionOffset/" + axis);
-    return exists ? std::optional(species.open("positionOffset/" + axis)) : std::nullopt;
+ForeignSpecies::ForeignSpecies(const Node& species, bool is_beam_physics) {
+  const std::string suffix = "Offset";
+  const auto takes_offset = [&](const std::string& record) {
+    return (is_beam_physics || record == "position") && species.has(record) &&
+           species.has(record + suffix);
   };
+  if (species.has("weighting") && is_component(species.open("weighting")))
+    weighting_ = species.open("weighting");
   std::vector<std::string> records = species.children();
   std::ranges::sort(records, {}, [](const std::string& name) {
     return std::tuple(name != "id", name != "position", name);
   });
   for (const std::string& name : records) {
-    if (name == "particlePatches" || (name == "positionOffset" && species.has("position")))
-      continue;
-    const Node record = species.open(name);
-    if (is_component(record)) {
-      add_column(record, species.open(name), name, std::nullopt);
+    if (name == "particlePatches" ||
+        (name.ends_with(suffix) && takes_offset(name.substr(0, name.size() - suffix.size())))) {
       continue;
     }
-    for (const std::string& axis : record.children()) {
-      add_column(record, record.open(axis), fmt::format("{}/{}", name, axis),
-                 name == "position" ? offset_for(axis) : std::nullopt);
+    const Node record = species.open(name);
+    const std::string offset = name + suffix;
+    for (const std::string& axis :
+         is_component(record) ? std::vector<std::string>{""} : record.children()) {
+      Source source{open_component(species, name, axis)};
+      if (takes_offset(name) && (axis.empty() || species.open(offset).has(axis)))
+        source.offset = open_component(species, offset, axis);
+      add_column(record, RecordName{name, axis}.path(), std::move(source));
     }
   }
 }
 
-void ForeignSpecies::add_column(const Node& record, Node component, const std::string& path,
-                                std::optional<Node> offset) {
-  if (!is_component(component))
-    throw Error(component.path() + " is neither a dataset nor a constant");
+/// `axis` is empty for a scalar record.
+ForeignSpecies::Component ForeignSpecies::open_component(const Node& species,
+                                                         const std::string& record,
+                                                         const std::string& axis) {
+  Component component{species.open(RecordName{record, axis}.path())};
+  if (!is_component(component.values))
+    throw Error(component.values.path() + " is neither a dataset nor a constant");
+  note_length(component.values);
+  // Without a weighting, each record of the species is a single particle.
+  const Node described = species.open(record);
+  if (weighting_ && record != "weighting" && described.number_or("macroWeighted", 0) != 0)
+    component.weighting_power = described.number_or("weightingPower", 0);
+  return component;
+}
+
+void ForeignSpecies::add_column(const Node& record, const std::string& path, Source source) {
   if (schema_.size() == wire::max_columns) {
     throw Error(
         fmt::format("{}: a species may have at most {} columns", record.path(), wire::max_columns));
   }
-  note_length(component);
-  if (offset) note_length(*offset);
+  const Node& values = source.main.values;
   constexpr std::string_view position = "position/";
   wire::Column column{to_record_name(path.substr(path.starts_with(position) ? position.size() : 0)),
-                      stored_type(component), path, 1};
+                      stored_type(values), path, 1};
   while (find_column(schema_, column.name)) column.name += '_';
-  if (offset || (component.number_or("unitSI", 1) != 1 && column.type != wire::Type::text)) {
+  if (column.type == wire::Type::text) source.main.weighting_power = 0;
+  if (source.offset || source.main.weighting_power != 0 ||
+      (values.number_or("unitSI", 1) != 1 && column.type != wire::Type::text)) {
     column.type = wire::Type::f64;
   }
-  if (record.has_attribute("unitDimension")) {
-    record.get("unitDimension", H5T_NATIVE_DOUBLE, column.dimension.data(),
-               column.dimension.size());
+  // BeamPhysics has the dimension on each component.
+  if (const Node& described = record.has_attribute("unitDimension") ? record : values;
+      described.has_attribute("unitDimension")) {
+    described.get("unitDimension", H5T_NATIVE_DOUBLE, column.dimension.data(),
+                  column.dimension.size());
   }
   schema_.push_back(std::move(column));
-  sources_.push_back({std::move(component), std::move(offset)});
+  sources_.push_back(std::move(source));
 }
 
 void ForeignSpecies::note_length(const Node& component) {
@@ -128,14 +160,22 @@ void ForeignSpecies::note_length(const Node& component) {
 
 wire::Table ForeignSpecies::read() const {
   wire::Table table = wire::Table::allocate(schema_, rows());
+  const bool needs_weights = std::ranges::any_of(sources_, [](const Source& source) {
+    return source.main.weighting_power != 0 ||
+           (source.offset && source.offset->weighting_power != 0);
+  });
+  const std::vector<double> weights =
+      needs_weights ? read_numbers(*weighting_, table.rows) : std::vector<double>();
   for (size_t c = 0; c < schema_.size(); ++c) {
-    read_component(sources_[c].values, schema_[c].type, table.rows, table.columns[c]);
-    if (!sources_[c].offset) continue;
-    std::vector<double> offsets(table.rows);
-    read_component(*sources_[c].offset, wire::Type::f64, table.rows,
-                   reinterpret_cast<char*>(offsets.data()));
-    auto* positions = reinterpret_cast<double*>(table.columns[c]);
-    for (uint64_t row = 0; row < table.rows; ++row) positions[row] += offsets[row];
+    const auto& [main, offset] = sources_[c];
+    read_component(main.values, schema_[c].type, table.rows, table.columns[c]);
+    if (schema_[c].type != wire::Type::f64) continue;
+    const std::span values(table.values<double>(c), table.rows);
+    divide_by_weights(values, weights, main.weighting_power);
+    if (!offset) continue;
+    std::vector<double> offsets = read_numbers(offset->values, table.rows);
+    divide_by_weights(offsets, weights, offset->weighting_power);
+    std::ranges::transform(values, offsets, values.begin(), std::plus());
   }
   return table;
 }

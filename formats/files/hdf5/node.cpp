@@ -3,14 +3,15 @@
 #include <cstring>
 
 #include "formats/files/hdf5/compression.hpp"
+#include "formats/files/hdf5/write_driver.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::files::h5 {
 namespace {
 
-Id file_access() {
+Id file_access(bool writable) {
   static const bool started = [] {
-    H5dont_atexit();  // Its clean-up crashes on a file that failed to close, as on a full disk.
+    H5dont_atexit();  // Its clean-up would close files that another thread is still writing.
     H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
     register_zstd_filter();
     return true;
@@ -19,6 +20,7 @@ Id file_access() {
   Id access(H5Pcreate(H5P_FILE_ACCESS), "make a property list");
   // Our files never change once they have their names, and some file systems have no locks.
   H5Pset_file_locking(access, false, true);
+  if (writable) check(H5Pset_driver(access, write_driver(), nullptr), "choose a file driver");
   return access;
 }
 
@@ -30,8 +32,7 @@ herr_t collect_name(hid_t /*parent*/, const char* name, const Info* /*info*/, vo
 
 }  // namespace
 
-void check(int64_t result, const std::string& action) {
-  if (result >= 0) return;
+std::string last_cause() {
   std::string cause;
   H5Ewalk2(
       H5E_DEFAULT, H5E_WALK_UPWARD,
@@ -46,7 +47,12 @@ void check(int64_t result, const std::string& action) {
     cause.erase(0, start + marker.size());
     cause = cause.substr(0, cause.find('\''));
   }
-  throw Error("cannot " + action + ": " + cause);
+  return cause;
+}
+
+void check(int64_t result, const std::string& action) {
+  if (const std::optional<std::string> failure = failure_of_open_files()) throw Error(*failure);
+  if (result < 0) throw Error("cannot " + action + ": " + last_cause());
 }
 
 Id string_type(size_t size) {
@@ -75,20 +81,26 @@ Id dataset_properties() {
 }
 
 Node Node::create_file(const Path& path, bool aligns) {
-  const Id access = file_access();
+  const Id access = file_access(true);
   if (aligns) H5Pset_alignment(access, 65536, 4096);
   return {{H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), "create " + path.string()},
           path.string() + ":"};
 }
 
 Node Node::open_file(const Path& path, bool writable) {
-  const Id access = file_access();
+  const Id access = file_access(writable);
   return {{H5Fopen(path.c_str(), writable ? H5F_ACC_RDWR : H5F_ACC_RDONLY, access),
            "open " + path.string()},
           path.string() + ":"};
 }
 
-void Node::close_file() { check(H5Fclose(id_.release()), "write " + path_); }
+void Node::close_file() {
+  take_failure_of_closed_file();  // That of an earlier file, which was given up.
+  const herr_t result = H5Fclose(id_.release());
+  if (const std::optional<std::string> failure = take_failure_of_closed_file())
+    throw Error(*failure);
+  check(result, "write " + path_);
+}
 
 bool Node::has(const std::string& name) const {
   return H5Lexists(id_, name.c_str(), H5P_DEFAULT) > 0;

@@ -15,14 +15,19 @@
 
 namespace jitstager::files::h5 {
 
-/// Throws Error, with the cause from HDF5's error stack, if `result` is negative.
+/// Why HDF5's last call failed, from its error stack.
+std::string last_cause();
+
+/// Throws Error if `result` is negative, or if a write to a file that is open has failed.
 void check(int64_t result, const std::string& action);
 
 /// Owns any identifier.
 class Id {
  public:
   Id() = default;
-  Id(hid_t id, const std::string& action) : id_(id) { check(id, action); }
+  Id(hid_t id, const std::string& action) : id_(id) {
+    if (id < 0) check(id, action);
+  }
   Id(Id&& other) noexcept : id_(std::exchange(other.id_, H5I_INVALID_HID)) {}
   Id& operator=(Id&& other) noexcept {
     std::swap(id_, other.id_);

@@ -1,12 +1,13 @@
 #include "formats/files/hdf5/openpmd_reader.hpp"
 
 #include <algorithm>
-#include <charconv>
+#include <cmath>
 #include <map>
 
 #include "formats/files/hdf5/foreign_species.hpp"
 #include "formats/files/hdf5/provenance.hpp"
 #include "formats/files/hdf5/record_names.hpp"
+#include "formats/files/hdf5/series_layout.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::files {
@@ -14,27 +15,17 @@ namespace {
 
 using h5::Node;
 
-/// The numbers and names of a file's iterations. A name may have leading zeros.
-std::map<uint64_t, std::string> iterations_of(const Node& file) {
-  if (!file.has_attribute("openPMD")) throw Error(file.path() + " it is HDF5, but not openPMD");
-  std::map<uint64_t, std::string> iterations;
-  if (!file.has("data")) return iterations;
-  for (const std::string& name : file.open("data").children()) {
-    uint64_t number = 0;
-    if (std::from_chars(name.data(), name.data() + name.size(), number).ptr !=
-        name.data() + name.size()) {
-      throw Error(file.path() + "/data/" + name + " is no iteration; only file-based and " +
-                  "group-based series can be read");
-    }
-    iterations[number] = name;
-  }
-  return iterations;
+Node open_iteration(const Node& file, const std::string& path) {
+  std::optional<Node> iteration = follow(file, path);
+  if (!iteration)
+    throw Error(file.path() + " its basePath leads to " + path + ", which is not there");
+  return std::move(*iteration);
 }
 
-std::optional<Node> particles_of(const Node& file, const Node& iteration) {
-  std::string path = file.text("particlesPath").value_or("particles/");
-  if (path.ends_with('/')) path.pop_back();
-  return iteration.has(path) ? std::optional(iteration.open(path)) : std::nullopt;
+/// In seconds, if the iteration has that attribute.
+std::optional<double> time_of(const Node& iteration, const char* name) {
+  const double time = iteration.number_or(name, NAN) * iteration.number_or("timeUnitSI", 1);
+  return std::isfinite(time) ? std::optional(time) : std::nullopt;
 }
 
 class OpenPmdSeries : public StepSource {
@@ -45,13 +36,17 @@ class OpenPmdSeries : public StepSource {
   std::optional<InputStep> next() override {
     while (ready_.empty()) {
       if (iterations_.empty()) {
+        if (opened_ == files_.size() && !saw_iteration_)
+          throw Error(files_.front().string() +
+                      " is openPMD, but has no iteration under its basePath");
         if (opened_ == files_.size()) return std::nullopt;
         file_ = Node::open_file(files_[opened_++]);
-        iterations_ = iterations_of(*file_);
+        iterations_ = iterations_of(*file_, foreign_steps_);
+        saw_iteration_ |= !iterations_.empty();
         continue;
       }
       const auto entry = iterations_.extract(iterations_.begin());
-      const Node iteration = file_->open("data/" + entry.mapped());
+      const Node iteration = open_iteration(*file_, entry.mapped());
       if (file_->has_attribute(format_version_attribute)) {
         add_own_steps(iteration, entry.key());
       } else {
@@ -80,20 +75,17 @@ class OpenPmdSeries : public StepSource {
   void find_all_species() {
     for (const Path& path : files_) {
       const Node file = Node::open_file(path);
-      for (const auto& [number, name] : iterations_of(file)) {
-        const std::optional<Node> particles = particles_of(file, file.open("data/" + name));
-        for (const std::string& species :
-             particles ? particles->children() : std::vector<std::string>{}) {
-          note_species(species, *particles);
-        }
+      for (const auto& [number, place] : iterations_of(file, 0)) {
+        for (const auto& [name, group] : species_of(file, open_iteration(file, place)))
+          note_species(name, group, is_beam_physics(file));
       }
     }
     if (species_.empty()) throw Error(files_.front().string() + " holds no particles");
   }
 
-  void note_species(const std::string& name, const Node& particles) {
+  void note_species(const std::string& name, const Node& group, bool is_beam) {
     Species& species = species_[name];
-    if (species.schema.empty()) species.schema = ForeignSpecies(particles.open(name)).schema();
+    if (species.schema.empty()) species.schema = ForeignSpecies(group, is_beam).schema();
     if (!species.stream.empty()) return;
     std::string stream = to_record_name(name).substr(0, 100);
     while (std::ranges::any_of(species_,
@@ -105,16 +97,15 @@ class OpenPmdSeries : public StepSource {
 
   void add_foreign_steps(const Node& iteration, uint64_t number) {
     if (species_.empty()) find_all_species();
-    const double time_unit = iteration.number_or("timeUnitSI", 1);
-    const wire::StepInfo info{.timestep = static_cast<int64_t>(number),
-                              .time = iteration.number_or("time", 0) * time_unit,
-                              .units = "si",
-                              .attributes = {{"dt", iteration.number_or("dt", 1) * time_unit}}};
-    const std::optional<Node> particles = particles_of(*file_, iteration);
+    wire::StepInfo info{.timestep = static_cast<int64_t>(number),
+                        .time = time_of(iteration, "time"),
+                        .units = "si"};
+    if (const std::optional<double> dt = time_of(iteration, "dt")) info.attributes = {{"dt", *dt}};
+    const std::map<std::string, Node> groups = species_of(*file_, iteration);
     for (auto& [name, species] : species_) {
       std::shared_ptr<ForeignSpecies> present;
-      if (particles && particles->has(name))
-        present = std::make_shared<ForeignSpecies>(particles->open(name));
+      if (groups.contains(name))
+        present = std::make_shared<ForeignSpecies>(groups.at(name), is_beam_physics(*file_));
       if (present && present->rows() == 0) present.reset();
       if (present) species.schema = present->schema();
       ready_.push_back({species.stream, foreign_steps_, info, species.schema,
@@ -129,6 +120,7 @@ class OpenPmdSeries : public StepSource {
   std::vector<Path> files_;
   ReadOptions options_;
   size_t opened_ = 0;
+  bool saw_iteration_ = false;
   std::optional<Node> file_;
   std::map<uint64_t, std::string> iterations_;
   std::vector<InputStep> ready_;  ///< The next is last.
@@ -160,7 +152,8 @@ InputStep as_input(const wire::Location& location, const StepHeader& header,
           FrameAddress{location.path, location.offset},
           false,
           header.began,
-          header.interval_began};
+          header.interval_began,
+          summary.records_in - std::min(summary.records_in, summary.records_out)};
 }
 
 }  // namespace jitstager::files

@@ -1,4 +1,4 @@
-// Reads openPMD particle files, file-based or group-based, ours and other codes'.
+// Reads openPMD particle files, in any encoding of iterations, ours and other codes'.
 #pragma once
 
 #include <memory>

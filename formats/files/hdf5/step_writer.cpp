@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "formats/files/hdf5/meshes.hpp"
@@ -58,6 +59,7 @@ void write_patches(const Node& species, const StepHeader& header, const Unit& le
   std::vector<uint64_t> firsts{0, header.summary.records_out};
   const wire::Box& box = header.info.box;
   std::vector<double> lo(box.lo.begin(), box.lo.end());
+  if (box.shape == wire::Box::Shape::none) lo.assign(3, NAN);
   std::vector<double> hi = lo;
   for (const wire::Vector3& edge : box.cell) {
     for (size_t axis = 0; axis < 3; ++axis) (edge[axis] < 0 ? lo : hi)[axis] += edge[axis];
@@ -160,11 +162,11 @@ std::vector<Node> lay_out(const Node& file, const StepHeader& header) {
   const UnitStyle style = UnitStyle::named(header.info.units);
   const Node iteration = file.group("data").group(std::to_string(header.summary.step));
   if (!iteration.has_attribute("time")) {
-    // Without a time, the timestep stands in for it.
+    // openPMD demands these, and has no way to give a time without its unit.
     const wire::Attribute* dt = header.info.find_attribute("dt");
-    iteration.set("time", header.info.time.value_or(static_cast<double>(header.info.timestep)));
-    iteration.set("dt", dt != nullptr && !dt->text ? dt->number : 1.0);
-    iteration.set("timeUnitSI", header.info.time ? style.time : 1.0);
+    iteration.set("time", header.info.time.value_or(NAN));
+    iteration.set("dt", dt != nullptr && !dt->text ? dt->number : NAN);
+    iteration.set("timeUnitSI", style.time);
     iteration.set("timestep", H5T_NATIVE_INT64, {}, &header.info.timestep);
   }
   const Node species = iteration.group("particles").group(header.summary.stream);
