@@ -20,6 +20,27 @@ bool holds_pointer(clang::QualType type) {
           }));
 }
 
+/// Whether an expression whose value is thrown away could be there for a reason: it assigns, is a
+/// call, lends a variable to one, or is cast to void.
+bool could_have_effect(const clang::Expr& expression) {
+  if (isa<clang::CallExpr>(expression.IgnoreParenImpCasts())) return true;
+  return llvm::any_of(statements_under(&expression), [](const clang::Stmt* statement) {
+    if (const auto* call = dyn_cast<clang::CallExpr>(statement)) {
+      const bool lends = llvm::any_of(call->arguments(), [](const clang::Expr* argument) {
+        const clang::QualType target = argument->getType()->getPointeeType();
+        return !target.isNull() && !target.isConstQualified();
+      });
+      if (lends) return true;
+    }
+    const auto* part = dyn_cast<clang::Expr>(statement);
+    const auto* binary = dyn_cast<clang::BinaryOperator>(statement);
+    const auto* unary = dyn_cast<clang::UnaryOperator>(statement);
+    return (part != nullptr && part->getType()->isVoidType()) ||
+           (binary != nullptr && binary->isAssignmentOp()) ||
+           (unary != nullptr && unary->isIncrementDecrementOp());
+  });
+}
+
 class Rules {
  public:
   explicit Rules(clang::ASTContext& ast) : ast_(ast) {}
@@ -192,6 +213,11 @@ class Rules {
 
   void check_binary(const clang::BinaryOperator& binary) {
     if (binary.isAssignmentOp()) check_assigned(*binary.getLHS());
+    if (binary.isCommaOp() && !could_have_effect(*binary.getLHS())) {
+      fail(binary.getOperatorLoc(),
+           "C throws away what comes before this comma. Write numbers as 2.5 and 1000, and join "
+           "conditions with && or ||");
+    }
     if (binary.isLogicalOp()) {
       check_condition(binary.getLHS());
       check_condition(binary.getRHS());
