@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "formats/posix/error.hpp"
+#include "formats/wire/text.hpp"
 
 namespace jitstager::jit {
 namespace {
@@ -34,6 +35,15 @@ std::optional<Number> parse(std::string_view text) {
   return std::nullopt;
 }
 
+/// Whether the text is an integer of 64 bits that no double equals.
+bool is_beyond_double(std::string_view text) {
+  const auto is_rounded = [](auto integer) {
+    return integer &&
+           fmt::format("{:.0f}", static_cast<double>(*integer)) != fmt::to_string(*integer);
+  };
+  return is_rounded(to_number<int64_t>(text)) || is_rounded(to_number<uint64_t>(text));
+}
+
 std::optional<uint64_t> bits_of(const Parameter& parameter, const std::string& text) {
   if (parameter.is_bool) {
     if (text == "true" || text == "1") return 1;
@@ -53,6 +63,13 @@ std::optional<uint64_t> bits_of(const Parameter& parameter, const std::string& t
 }
 
 }  // namespace
+
+std::string_view type_in_expression(std::string_view value) {
+  constexpr int64_t limit = int64_t{1} << 53;
+  if (const auto integer = to_number<int64_t>(value))
+    return -limit < *integer && *integer < limit ? "double" : "long long";
+  return to_number<uint64_t>(value) ? "unsigned long long" : "double";
+}
 
 Arguments bind(const std::vector<Parameter>& declared,
                const std::map<std::string, std::string>& values) {
@@ -74,6 +91,12 @@ Arguments bind(const std::vector<Parameter>& declared,
       throw UsageError(fmt::format("PARAM {} is of type {} and cannot hold '{}'", name,
                                    parameter.is_bool ? "bool" : wire::type_name(parameter.type),
                                    text));
+    }
+    if (is_float(parameter.type) && is_beyond_double(text)) {
+      throw UsageError(
+          fmt::format("PARAM {} is of type {}, which would round {}; declare it as {}, or end the "
+                      "number with .0 to have it rounded",
+                      name, wire::type_name(parameter.type), text, type_in_expression(text)));
     }
     arguments[index] = *bits;
   }

@@ -12,6 +12,10 @@ namespace jitstager::jit {
 /// One word for each parameter, in the snippet's order.
 using Arguments = std::vector<uint64_t>;
 
+/// The C type of a PARAM that an expression gets from --set. It is a double, unless the value is an
+/// integer too large for one to tell from its neighbours.
+std::string_view type_in_expression(std::string_view value);
+
 /// Throws UsageError for a name that is not declared, or a value that its type cannot hold.
 Arguments bind(const std::vector<Parameter>& declared,
                const std::map<std::string, std::string>& values);

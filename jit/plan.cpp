@@ -1,6 +1,7 @@
 #include "jit/plan.hpp"
 
 #include "formats/wire/json.hpp"
+#include "jit/parameters.hpp"
 
 namespace jitstager::jit {
 
@@ -23,9 +24,10 @@ KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
 
 std::string identity(const KernelPlan& plan) {
   KernelPlan essence = plan;
-  // An expression has no PARAM lines, so the names given to --set are its declarations.
+  // An expression has no PARAM lines, so the names given to --set are its declarations,
+  // and the values choose their types.
   if (!plan.op.is_expression) essence.op.parameters.clear();
-  for (auto& [name, value] : essence.op.parameters) value.clear();
+  for (auto& [name, value] : essence.op.parameters) value = type_in_expression(value);
   essence.op.transforms.clear();
   essence.op.arrays.clear();
   essence.op.region.clear();

@@ -9,6 +9,7 @@
 #include "apps/cli/values.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/file.hpp"
+#include "formats/wire/text.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -59,14 +60,60 @@ ConfigFile::Entry read_entry(const std::string& path, std::string_view key,
   return entry;
 }
 
+/// TOML refuses a repeated key, but does not know that two spellings are one option.
+void add_entry(ConfigFile::Entry entry, std::vector<ConfigFile::Entry>& entries) {
+  const auto long_form = [](const std::string& key) {
+    return key == "e" ? "expression" : key == "f" ? "snippet" : key == "o" ? "output" : key;
+  };
+  for (const ConfigFile::Entry& other : entries) {
+    if (long_form(other.key) != long_form(entry.key) || other.values == entry.values) continue;
+    throw UsageError(fmt::format(
+        "{}: the option '{}' is given twice, here and in another spelling at {}; keep one",
+        entry.place, long_form(entry.key), other.place));
+  }
+  entries.push_back(std::move(entry));
+}
+
+/// TOML's integers end at 2^63 - 1, and WarpX's ids lie beyond. Options take their values as text,
+/// so this puts quotes round the digits that end where the parser stopped, if there are any.
+bool quote_integer(std::string& text, const toml::source_position& stop) {
+  size_t end = 0;
+  for (toml::source_position at{1, 1}; at < stop && end < text.size(); ++end) {
+    // A column is a character, which may have several bytes.
+    if ((text[end + 1] & 0xc0) != 0x80) ++at.column;
+    if (text[end] == '\n') at = {at.line + 1, 1};
+  }
+  const size_t start = text.find_last_not_of("+0123456789_", end - 1) + 1;
+  std::string digits = text.substr(start, end - start);
+  std::erase(digits, '_');
+  if (!to_number<uint64_t>(digits) || to_number<int64_t>(digits)) return false;
+  text.replace(start, end - start, '"' + digits + '"');
+  return true;
+}
+
+toml::table parse_toml(const std::string& path) {
+  std::string text = read_text_file(path, 1 << 20) + '\n';
+  while (true) {
+    try {
+      return toml::parse(text);
+    } catch (const toml::parse_error& error) {
+      const toml::source_position& stop = error.source().begin;
+      if (!error.description().ends_with("in 64 bits") || !quote_integer(text, stop))
+        throw UsageError(fmt::format("{}, line {}: {}", path, stop.line, error.description()));
+    }
+  }
+}
+
 OperatorOptions read_stream(const std::string& path, const toml::node& node) {
   if (!node.is_table()) {
     throw UsageError(fmt::format("{}, line {}: a stream's operator goes in a [stream.NAME] table",
                                  path, node.source().begin.line));
   }
+  std::vector<ConfigFile::Entry> entries;
+  for (const auto& [key, value] : *node.as_table())
+    add_entry(read_entry(path, key.str(), value), entries);
   OperatorOptions op;
-  for (const auto& [key, value] : *node.as_table()) {
-    const ConfigFile::Entry entry = read_entry(path, key.str(), value);
+  for (const ConfigFile::Entry& entry : entries) {
     if (is_source_key(entry.key)) {
       (is_snippet_key(entry.key) ? op.snippet : op.expression) = entry.values[0];
     } else if (entry.key == "set") {
@@ -98,20 +145,14 @@ bool is_source_key(const std::string& key) {
 }
 
 ConfigFile read_config_file(const std::string& path) {
-  toml::table table;
-  try {
-    table = toml::parse(read_text_file(path, 1 << 20));
-  } catch (const toml::parse_error& error) {
-    throw UsageError(
-        fmt::format("{}, line {}: {}", path, error.source().begin.line, error.description()));
-  }
+  const toml::table table = parse_toml(path);
   ConfigFile config;
   for (const auto& [key, node] : table) {
     if (key == "stream" && node.is_table()) {
       for (const auto& [name, stream] : *node.as_table())
         config.streams[std::string(name.str())] = read_stream(path, stream);
     } else {
-      config.entries.push_back(read_entry(path, key.str(), node));
+      add_entry(read_entry(path, key.str(), node), config.entries);
     }
   }
   return config;

@@ -2,6 +2,7 @@
 // messages.
 #include "apps/subscriber/smartsub.h"
 #include "formats/files/stored_step.hpp"
+#include "formats/wire/json_numbers.hpp"
 #include "formats/wire/text.hpp"
 #include "stager/live/subscription.hpp"
 
@@ -183,11 +184,12 @@ int smartsub_read(smartsub* sub, int64_t index, const smartsub_step** step) {
 const char* smartsub_description(smartsub* sub) {
   const int code = attempt(sub, [sub] {
     const jitstager::files::StepHeader& header = sub->delivery.header;
-    sub->description = jitstager::to_text({{"info", header.info},
-                                           {"summary", header.summary},
-                                           {"schema", header.schema},
-                                           {"version", header.version},
-                                           {"histograms", histograms_in(header)}});
+    sub->description = jitstager::to_text(
+        jitstager::with_infinities_as_text({{"info", header.info},
+                                            {"summary", header.summary},
+                                            {"schema", header.schema},
+                                            {"version", header.version},
+                                            {"histograms", histograms_in(header)}}));
     return SMARTSUB_OK;
   });
   return code == SMARTSUB_OK ? sub->description.c_str() : nullptr;

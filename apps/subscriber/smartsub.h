@@ -76,7 +76,8 @@ SMARTTAP_API int smartsub_next(smartsub* sub, double seconds, const smartsub_ste
 SMARTTAP_API int smartsub_read(smartsub* sub, int64_t index, const smartsub_step** step);
 
 /* All else that is known of the last step given, as JSON: its `info` (box, units and attributes),
- * `summary` and `schema`, and after smartsub_read its operator's `version` and its `histograms`. */
+ * `summary` and `schema`, and after smartsub_read its operator's `version` and its `histograms`.
+ * NaN is null, and an infinity is the text "inf" or "-inf". */
 SMARTTAP_API const char* smartsub_description(smartsub* sub);
 
 /* NULL unless the step has such a column. */

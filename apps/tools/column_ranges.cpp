@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "apps/cli/printing.hpp"
+#include "formats/wire/json_numbers.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -14,11 +15,6 @@ std::string cell(const Json& value) {
   if (value.is_null()) return "-";
   if (value.is_number_float()) return fmt::format("{:.8g}", value.get<double>());
   return value.is_string() ? value.get<std::string>() : to_text(value);
-}
-
-/// JSON has no infinity.
-Json for_json(const Json& value) {
-  return value.is_number_float() && std::isinf(value.get<double>()) ? Json(cell(value)) : value;
 }
 
 }  // namespace
@@ -60,11 +56,11 @@ Json ColumnRanges::as_json() const {
   for (const Range& range : ranges_) {
     columns.push_back({{"name", range.column.name},
                        {"type", range.column.type},
-                       {"min", for_json(range.least)},
-                       {"max", for_json(range.greatest)},
+                       {"min", range.least},
+                       {"max", range.greatest},
                        {"nan", range.nans}});
   }
-  return columns;
+  return with_infinities_as_text(columns);
 }
 
 std::string ColumnRanges::as_table(const std::string& heading) const {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "jit/parameters.hpp"
 #include "jit/source/words.hpp"
 
 namespace jitstager::jit {
@@ -27,7 +28,8 @@ SnippetText::SnippetText(const wire::Operator& op, const RecordModel& model) : o
   for (const auto& [name, value] : op.parameters) {
     const bool used = std::ranges::any_of(
         words, [&name = name](const Word& word) { return word.text == name && is_bare(word); });
-    if (used && model.find_member(name) == nullptr) insert(fmt::format("PARAM double {}; ", name));
+    if (used && model.find_member(name) == nullptr)
+      insert(fmt::format("PARAM {} {}; ", type_in_expression(value), name));
   }
   insert("FILTER bool expression(record r) { return ");
   size_t copied = 0;

@@ -17,6 +17,13 @@ def as_values(name: str, given: Any) -> Array:
     if np.ma.is_masked(given):
         raise UsageError(f"'{name}' has masked values, which a tap would take as they are")
     values = np.asarray(given)
+    if isinstance(given, list | tuple) and values.dtype.kind == "f" and values.size > 0:
+        # numpy makes floats of a list that has integers on both sides of 2**63.
+        items = np.asarray(given, object)
+        if all(isinstance(item, int | np.integer) for item in items.flat):
+            if values.min() < 0:
+                raise UsageError(f"no 64-bit type holds all the integers of '{name}'")
+            values = items.astype(np.uint64)
     if values.dtype.kind == "O" and all(isinstance(value, str) for value in values.flat):
         values = values.astype(str)
     if values.dtype.kind in "UT":

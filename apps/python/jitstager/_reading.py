@@ -46,9 +46,31 @@ def _copy(column: Any, count: int) -> Array:
     return np.char.decode(values, "utf-8", "replace") if column.type == TEXT else values
 
 
-def _number(value: float | None) -> float:
-    """JSON has null for all that is not finite."""
-    return math.nan if value is None else value
+def _number(value: float | str | None) -> float:
+    """The description has null for NaN, and text for an infinity."""
+    return math.nan if value is None else float(value)
+
+
+def _box(described: dict[str, Any]) -> dict[str, Any] | None:
+    if not described.pop("shape"):
+        return None
+    return described | {
+        key: np.array(described[key], float).tolist() for key in ("lo", "hi", "cell")
+    }
+
+
+def _keep_digits(frames: Sequence["pandas.DataFrame"]) -> None:
+    """Makes large integers nullable where some frames lack them, or joining would give floats."""
+    shared = frozenset.intersection(*(frozenset(frame.columns) for frame in frames))
+    large = {
+        name
+        for frame in frames
+        for name, values in frame.items()
+        if name not in shared and values.dtype.kind in "iu" and (values.abs() >= 2**53).any()
+    }
+    for frame in frames:
+        for name in large.intersection(frame.columns):
+            frame[name] = frame[name].convert_dtypes()
 
 
 def _dataset(described: dict[str, Any]) -> Array:
@@ -56,13 +78,16 @@ def _dataset(described: dict[str, Any]) -> Array:
     return np.array(described["values"], kind).reshape(described["shape"])
 
 
-class Step(Mapping[str, Array]):
-    """Columns by name. `count` is the number of records."""
+class Step(dict[str, Array]):
+    """Columns by name. `count` is the number of records.
+
+    It is a dict because pandas takes any other mapping for a list of its keys.
+    """
 
     def __init__(self, out: Path, given: CStep, description: dict[str, Any]) -> None:
         self._out = out
         columns = given.columns[: given.column_count]
-        self._columns = {from_c(column.name): _copy(column, given.count) for column in columns}
+        super().__init__({from_c(column.name): _copy(column, given.count) for column in columns})
         info = description["info"]
         self.stream: str = description["summary"]["stream"]
         self.index: int = given.index
@@ -71,7 +96,7 @@ class Step(Mapping[str, Array]):
         self.count: int = given.count
         self.units: str = info["units"]
         #: lo, hi, cell (the edge vectors) and boundary.
-        self.box: dict[str, Any] | None = info["box"] if info["box"].pop("shape") else None
+        self.box: dict[str, Any] | None = _box(info["box"])
         self.attributes: dict[str, Any] = {
             own["name"]: own["text"] if own["text"] is not None else _number(own["number"])
             for own in info["attributes"]
@@ -87,16 +112,8 @@ class Step(Mapping[str, Array]):
         self.faults: int = given.faults
         self.missed: int = given.missed
 
-    def __getitem__(self, name: str) -> Array:
-        if name not in self._columns:
-            raise KeyError(f"there is no column {name!r}, only {', '.join(self)}")
-        return self._columns[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
-
-    def __len__(self) -> int:
-        return len(self._columns)
+    def __missing__(self, name: str) -> Array:
+        raise KeyError(f"there is no column {name!r}, only {', '.join(self)}")
 
     def __repr__(self) -> str:
         return f"<step {self.index} of {self.stream}: {self.count} records of {', '.join(self)}>"
@@ -104,7 +121,7 @@ class Step(Mapping[str, Array]):
     def to_pandas(self) -> "pandas.DataFrame":
         import pandas
 
-        return pandas.DataFrame(self._columns)
+        return pandas.DataFrame(self)
 
     def array(self, name: str) -> Array:
         """One of the step's arrays, whole."""
@@ -213,6 +230,7 @@ class Run:
         frames = {(step.index, step.timestep): step.to_pandas() for step in self if len(step) > 0}
         if not frames:
             return pandas.DataFrame(columns=["step", "timestep"])
+        _keep_digits(list(frames.values()))
         whole = pandas.concat(frames, names=["step", "timestep"])
         return whole.reset_index(level=[0, 1], allow_duplicates=True).reset_index(drop=True)
 

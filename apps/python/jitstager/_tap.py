@@ -152,8 +152,12 @@ class Tap:
         for name, value in attributes.items():
             if isinstance(value, str):
                 self._call("text_attribute", to_c(name), to_c(value))
-            else:
-                self._call("attribute", to_c(name), float(value))
+                continue
+            self._call("attribute", to_c(name), float(value))
+            if isinstance(value, int | np.integer) and int(value) != float(value):
+                advice = "give it as a str to keep every digit"
+                message = f"the attribute '{name}' is a double, which rounds {value}; {advice}"
+                warnings.warn(message, TapWarning, stacklevel=3)
 
     def _write(self, name: str, array: Slab | ArrayLike) -> None:
         cells = np.atleast_1d(as_values(name, array.cells if isinstance(array, Slab) else array))
