@@ -58,6 +58,9 @@ KernelCall call_for(const Scene& scene, const std::vector<double>& attributes, d
     call.periodic[axis] = box.periodic(axis) ? 1 : 0;
     std::ranges::copy(box.cell[axis], call.cell[axis]);
     std::ranges::copy(inverse[axis], call.inverse_cell[axis]);
+    // Without a box there are no bounds and no lengths. Nothing is tilted or periodic either.
+    if (box.shape == wire::Box::Shape::none)
+      call.lo[axis] = call.hi[axis] = call.cell[axis][axis] = NAN;
   }
   call.attributes = attributes.data();
   call.arguments = scene.arguments.data();

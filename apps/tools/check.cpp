@@ -11,6 +11,8 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/json_numbers.hpp"
+#include "jit/source/absent_values.hpp"
 #include "jit/source/editor_header.hpp"
 #include "stager/pipeline/proposal.hpp"
 #include "stager/pipeline/whole_step.hpp"
@@ -22,6 +24,7 @@ namespace {
 struct Trial {
   uint64_t steps = 0;
   uint64_t records = 0;
+  uint64_t left_out = 0;  ///< The records that the input, if it is a stored run, has not kept.
   ColumnRanges columns;
   uint64_t fitted_steps = 0;
   jit::Progress progress;
@@ -97,6 +100,15 @@ class Checker {
                       wire::suggest(options_.stream, {streams_.begin(), streams_.end()})));
     }
     if (trials_.empty() && status == 0) throw Error(options_.inputs[0] + " holds no whole frame");
+    for (const auto& [stream, trial] : trials_) {
+      if (trial.left_out == 0) continue;
+      const uint64_t all = trial.records + trial.left_out;
+      warn(fmt::format(
+          "'{}' is already filtered: its run stored {} of {} records ({}), and only those are "
+          "judged "
+          "here. To judge them all, check on the run's own input or on unfiltered steps",
+          stream, trial.records, all, format_share(trial.records, all)));
+    }
     print(options_.json ? to_text(as_json(), 2) + "\n" : as_text());
     return status;
   }
@@ -141,8 +153,13 @@ class Checker {
     Trial& trial = trials_[step.stream];
     ++trial.steps;
     trial.records += table.rows;
+    trial.left_out += step.rows_left_out;
     trial.columns.add(table, column_names(table.schema));
     const wire::Version version{.op = launch_.operator_for(step.stream)};
+    for (const std::string& absent : jit::absent_values(version.op, step.info, table.schema)) {
+      if (table.rows > 0 && warned_.insert(step.stream + absent).second)
+        warn(fmt::format("step {} of '{}' {}", step.index, step.stream, absent));
+    }
     if (version.op.is_empty()) return;
     const wire::Block block{{.stream = step.stream,
                              .step = trial.steps - 1,
@@ -198,6 +215,7 @@ class Checker {
       Json entry = {{"stream", stream},
                     {"steps", trial.steps},
                     {"records_in", trial.records},
+                    {"records_already_left_out", trial.left_out},
                     {"columns", trial.columns.as_json()}};
       if (trial.fitted_steps > 0) {
         entry.update(
@@ -207,7 +225,7 @@ class Checker {
              {"new_columns", trial.new_columns.as_json()},
              {"output", trial.output},
              {"parameters", trial.parameters},
-             {"features", trial.features},
+             {"features", with_infinities_as_text(trial.features)},
              {"nanoseconds_per_record", nanoseconds_per_record(trial)}});
       }
       streams.push_back(std::move(entry));
@@ -226,6 +244,13 @@ class Checker {
                           progress.kept, progress.records_in,
                           format_share(progress.kept, progress.records_in),
                           nanoseconds_per_record(trial));
+      if (trial.left_out > 0) {
+        const uint64_t all = trial.records + trial.left_out;
+        text += fmt::format(
+            "That is {} of the {} records that the run was given, {} of which its filter did not "
+            "store.\n",
+            format_share(progress.kept, all), all, trial.left_out);
+      }
       if (progress.faults.count > 0) {
         text += fmt::format("It faults on {} of them; the first at line {}: {}.\n",
                             progress.faults.count, progress.faults.line,

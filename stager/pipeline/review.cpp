@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "formats/posix/console.hpp"
+#include "jit/source/absent_values.hpp"
 #include "stager/pipeline/annex.hpp"
 
 namespace jitstager::stager {
@@ -106,6 +107,9 @@ std::string Review::judge(const Tally& tally, const Findings& findings,
               fmt::format("after {}: STEER faulted, and changed nothing; {} line {}: {}", step,
                           version.op.file, findings.steer_faults.line,
                           describe(findings.steer_faults.kind)));
+  }
+  for (const std::string& absent : jit::absent_values(version.op, tally.info, tally.input)) {
+    if (summary.records_in > 0) warn_once(topic + absent, fmt::format("{} {}", step, absent));
   }
   if (!tally.remark.empty()) warn_once(topic + "remark", step + ": " + tally.remark);
   for (const auto& [name, error] : launch_.storage.precision) {
