@@ -22,7 +22,7 @@ add_library(jitstager_pipeline STATIC
   pipeline/deliberation.cpp pipeline/errand.cpp pipeline/kernel_shelf.cpp pipeline/ledger.cpp
   pipeline/pack_space.cpp pipeline/pair_kernel.cpp pipeline/proposal.cpp pipeline/recover.cpp
   pipeline/review.cpp pipeline/sieve.cpp pipeline/step_sink.cpp pipeline/storer.cpp
-  pipeline/tally.cpp pipeline/tenure.cpp pipeline/whole_step.cpp)
+  pipeline/tally.cpp pipeline/tenure.cpp pipeline/weights.cpp pipeline/whole_step.cpp)
 target_link_libraries(jitstager_pipeline PUBLIC
   jitstager_compactor jitstager_scheduler)
 

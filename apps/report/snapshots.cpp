@@ -82,6 +82,7 @@ Json histograms_of(const files::StepHeader& header) {
     const files::Dataset* counted = header.find(name + "/counts");
     if (counted == nullptr || counted == &dataset || counted->shape.size() != 1) continue;
     const auto edges = dataset.values<double>();
+    if (std::isnan(edges.at(0))) continue;  // The step had no values to give a range.
     const auto counts = counted->values<uint64_t>();
     const size_t group = (counts.size() + max_bins - 1) / max_bins;
     Json& bins = all[name] = Json::array();

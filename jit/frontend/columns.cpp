@@ -79,16 +79,19 @@ const RecordModel::Member* column_of(const clang::Stmt* expression, const Record
   return model.find_member(field->getName());
 }
 
-void inspect_pair(const clang::FunctionDecl& function, const SnippetContext& context) {
+std::set<std::string> members_reached(const clang::FunctionDecl& function,
+                                      const RecordModel& model) {
+  std::set<std::string> members;
   for (const clang::ValueDecl* reached : Reach(function).declarations) {
     for (const clang::Stmt* statement : statements_under(reached->getBody())) {
-      const bool reads_all = reaches_whole_record(statement, context.model);
-      const RecordModel::Member* named = column_of(statement, context.model);
-      for (const RecordModel::Member& member : context.model.members()) {
-        if (reads_all || &member == named) context.roles.members_paired.insert(member.name);
+      const bool reads_all = reaches_whole_record(statement, model);
+      const RecordModel::Member* named = column_of(statement, model);
+      for (const RecordModel::Member& member : model.members()) {
+        if (reads_all || &member == named) members.insert(member.name);
       }
     }
   }
+  return members;
 }
 
 void inspect_columns(clang::FunctionDecl& function, const SnippetContext& context) {

@@ -49,8 +49,9 @@ void enforce_rules(const clang::Decl& declaration);
 /// columns.cpp: notes which columns are read, and checks or guards the indices of array columns.
 void inspect_columns(clang::FunctionDecl& function, const SnippetContext& context);
 
-/// columns.cpp: notes the columns that a PAIR function, and all that it calls, can read.
-void inspect_pair(const clang::FunctionDecl& function, const SnippetContext& context);
+/// columns.cpp: the members of `record` that a function, and all that it calls, can read.
+std::set<std::string> members_reached(const clang::FunctionDecl& function,
+                                      const RecordModel& model);
 /// columns.cpp: the member of `record` that an expression names, if it names one.
 const RecordModel::Member* column_of(const clang::Stmt* expression, const RecordModel& model);
 

@@ -2,6 +2,8 @@
 
 #include "jit/frontend/ast.hpp"
 #include "jit/frontend/inspection.hpp"
+#include "jit/frontend/reach.hpp"
+#include "jit/source/only_weight.hpp"
 
 namespace jitstager::jit {
 namespace {
@@ -58,6 +60,7 @@ class Inspector : public clang::ASTConsumer {
         context_.roles.condition = find_condition(*function, context_.model);
       }
       if (has_role(*function, "PAIR")) pair_ = function;
+      if (has_role(*function, "WEIGHT")) weight_ = function;
       define_constant_arithmetic(*function);
       fault_at_closing_brace(*function);
     }
@@ -65,16 +68,31 @@ class Inspector : public clang::ASTConsumer {
   }
 
   void HandleTranslationUnit(clang::ASTContext& ast) override {
-    if (context_.has_cohort_words && !ast.getDiagnostics().hasErrorOccurred()) {
-      collect_features(ast, context_, generator_);
-      if (pair_ != nullptr) inspect_pair(*pair_, context_);
-    }
+    if (ast.getDiagnostics().hasErrorOccurred()) return;
+    if (context_.report.snippet().fields() == std::vector<std::string>{only_weight})
+      return keep_only_weight(ast);
+    if (!context_.has_cohort_words) return;
+    collect_features(ast, context_, generator_);
+    if (pair_ != nullptr) context_.roles.members_paired = members_reached(*pair_, context_.model);
   }
 
  private:
+  void keep_only_weight(clang::ASTContext& ast) const {
+    Roles kept{.parameters = context_.roles.parameters};
+    if (weight_ != nullptr) {
+      if (const Reach reach(*weight_); !reach.words.empty())
+        refuse(ast.getDiagnostics(), reach.words[0]->getBeginLoc(),
+               "a WEIGHT cannot use a feature");
+      kept.fields = {context_.roles.weight.value()};
+      kept.members_read = members_reached(*weight_, context_.model);
+    }
+    context_.roles = std::move(kept);
+  }
+
   const SnippetContext& context_;
   clang::CodeGenerator& generator_;
   const clang::FunctionDecl* pair_ = nullptr;
+  const clang::FunctionDecl* weight_ = nullptr;
 };
 
 }  // namespace

@@ -5,11 +5,17 @@
 #include <algorithm>
 
 #include "formats/posix/error.hpp"
+#include "jit/source/only_weight.hpp"
 
 namespace jitstager::jit {
 
 std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
                                    const std::vector<std::string>& wanted) {
+  if (wanted == std::vector<std::string>{only_weight}) {
+    if (roles.fields.empty()) return {};
+    const RoleFunction& weight = roles.fields[0];
+    return {{.column = {weight.name, weight.type}, .field = &weight}};
+  }
   std::vector<Output> offered;
   std::vector<Output> aliases;
   for (const RecordModel::Value& value : model.values()) {

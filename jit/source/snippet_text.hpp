@@ -17,6 +17,7 @@ class SnippetText {
 
   const std::string& c() const { return c_; }
   bool is_expression() const { return op_.is_expression; }
+  const std::vector<std::string>& fields() const { return op_.fields; }
 
   /// The offset in c() of a line and column, both counted from 1.
   size_t offset_of(unsigned line, unsigned column) const;

@@ -9,6 +9,7 @@
 #include "stager/pipeline/annex.hpp"
 #include "stager/pipeline/pair_kernel.hpp"
 #include "stager/pipeline/tenure.hpp"
+#include "stager/pipeline/weights.hpp"
 #include "stager/transform/chain.hpp"
 
 namespace jitstager::stager {
@@ -143,6 +144,8 @@ void Storer::transform_step(Team& team, const wire::Schema& input, std::vector<P
     if (std::ranges::count(team.all_gather(fits), false) > 0)
       workshop.require_memory("transforming, at the least,", 3 * static_cast<double>(bytes));
     table.schema = header.schema;
+    if (!transforms.binnings.empty())
+      workshop.weights = weigh(team, header, input, table, launch_, kernels_);
     const Transformed result = transform(workshop, std::move(table), transforms, judge);
 
     std::optional<Product> bonds;

@@ -7,14 +7,15 @@ namespace jitstager::stager {
 namespace {
 
 using files::Dataset;
+using Sums = std::vector<features::ExactSum>;
 
 constexpr uint32_t outside = UINT32_MAX;
 
-/// As numpy's.
+/// As numpy's, except that they are NaN if neither the option nor any value gives a range.
 std::vector<double> edges_of(Team& team, const Binning::Axis& axis,
                              std::span<const double> values) {
   auto [lo, hi] = axis.range ? *axis.range : global_range(team, values);
-  if (lo > hi) std::tie(lo, hi) = std::pair(0.0, 1.0);
+  if (lo > hi) std::tie(lo, hi) = std::pair(NAN, NAN);
   if (lo == hi) std::tie(lo, hi) = std::pair(lo - 0.5, hi + 0.5);
   std::vector<double> edges(axis.bins + 1, hi);
   const double width = (hi - lo) / static_cast<double>(axis.bins);
@@ -31,27 +32,47 @@ uint32_t bin_of(double value, const std::vector<double>& edges) {
   return std::upper_bound(edges.begin() + 1, edges.end() - 1, value) - edges.begin() - 1;
 }
 
-/// Sums are exact, so the means do not depend on how the rows were split.
-std::vector<double> means_of(Team& team, const std::vector<uint32_t>& bins, size_t size,
+/// As in features, a weight that is not a finite number above 0 leaves its record out.
+double weight_of(const Workshop& workshop, size_t row) {
+  const double weight = workshop.weights ? (*workshop.weights)[row] : 1;
+  return weight > 0 && std::isfinite(weight) ? weight : 0;
+}
+
+/// Sums are exact, so they do not depend on how the rows were split. Only the leader's are whole.
+Sums total(Team& team, Sums own) {
+  return team.reduce(std::move(own), [](Sums& ours, const Sums& theirs) {
+    for (size_t bin = 0; bin < ours.size(); ++bin) ours[bin].add(theirs[bin]);
+  });
+}
+
+/// Those of the bins, and then that of the records outside them.
+std::vector<double> weights_of(Workshop& workshop, const std::vector<uint32_t>& bins, size_t size) {
+  Sums sums(size + 1);
+  for (size_t row = 0; row < bins.size(); ++row)
+    sums[std::min<size_t>(bins[row], size)].add(weight_of(workshop, row));
+  std::vector<double> weights(size + 1);
+  std::ranges::transform(total(workshop.team, std::move(sums)), weights.begin(),
+                         specializer::rounded);
+  return weights;
+}
+
+std::vector<double> means_of(Workshop& workshop, const std::vector<uint32_t>& bins, size_t size,
                              const std::vector<double>& values) {
-  using Sum = std::pair<features::ExactSum, uint64_t>;
-  std::vector<Sum> sums(size);
+  Sums products(size);
+  Sums weights(size);
   for (size_t row = 0; row < values.size(); ++row) {
     if (bins[row] == outside || !std::isfinite(values[row])) continue;
-    sums[bins[row]].first.add(values[row]);
-    ++sums[bins[row]].second;
+    const features::Dyadic value(values[row]);
+    const features::Dyadic weight(weight_of(workshop, row));
+    products[bins[row]].add(__int128{value.mantissa} * weight.mantissa,
+                            value.exponent + weight.exponent);
+    weights[bins[row]].add(weight.mantissa, weight.exponent);
   }
-  const auto all = team.gather(std::move(sums));
-  std::vector<double> means(team.leads() ? size : 0);
-  for (size_t bin = 0; bin < means.size(); ++bin) {
-    features::ExactSum sum;
-    features::ExactSum count;
-    for (const std::vector<Sum>& theirs : all) {
-      sum.add(theirs[bin].first);
-      count.add(theirs[bin].second, 0);
-    }
-    means[bin] = specializer::share(sum, count);
-  }
+  products = total(workshop.team, std::move(products));
+  weights = total(workshop.team, std::move(weights));
+  std::vector<double> means(workshop.team.leads() ? size : 0);
+  for (size_t bin = 0; bin < means.size(); ++bin)
+    means[bin] = specializer::share(products[bin], weights[bin]);
   return means;
 }
 
@@ -73,10 +94,12 @@ void add_binning(Workshop& workshop, const wire::Table& table, const Binning& bi
     size *= axis.bins;
   }
   path = unused(workshop, path, "/counts");
-  const size_t bytes_per_bin = (binning.means.empty() ? 32 : 256) * workshop.team.size();
+  const size_t bytes_per_bin =
+      (binning.means.empty() && !workshop.weights ? 32 : 256) * workshop.team.size();
   workshop.require_memory(
       binning.means.empty() ? "--histogram" : "--binned-mean",
-      static_cast<double>(table.size_in_bytes() + 12 * table.rows + size * bytes_per_bin));
+      static_cast<double>(table.size_in_bytes() + (workshop.weights ? 20 : 12) * table.rows +
+                          size * bytes_per_bin));
 
   std::vector<uint32_t> bins(table.rows);
   for (size_t a = 0; a < shape.size(); ++a) {
@@ -96,9 +119,14 @@ void add_binning(Workshop& workshop, const wire::Table& table, const Binning& bi
   const std::span<const uint64_t> all(counts);
   workshop.annex.emplace_back(Dataset::of(path + "/counts", all.first(size))).shape = shape;
   workshop.annex.emplace_back(Dataset::of(path + "/outside", all.last(1))).shape = {};
+  if (workshop.weights) {
+    const std::vector<double> sums = weights_of(workshop, bins, size);
+    const std::span weights(sums);
+    workshop.annex.emplace_back(Dataset::of(path + "/weights", weights.first(size))).shape = shape;
+    workshop.annex.emplace_back(Dataset::of(path + "/outside_weights", weights.last(1))).shape = {};
+  }
   for (const std::string& column : binning.means) {
-    const std::vector<double> means =
-        means_of(workshop.team, bins, size, numbers_of(table, column));
+    const std::vector<double> means = means_of(workshop, bins, size, numbers_of(table, column));
     const std::string name = unused(workshop, path + "/mean_" + files::to_record_name(column), "");
     workshop.annex.emplace_back(Dataset::of<double>(name, means)).shape = shape;
   }

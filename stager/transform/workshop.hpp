@@ -14,6 +14,8 @@ struct Workshop {
   wire::Box box;
   uint64_t stager_memory = UINT64_MAX;
   std::vector<files::Dataset> annex;  ///< Only the leader's is filled.
+  /// Of the rows as they came, if the snippet has a WEIGHT and there are bins to fill.
+  std::optional<std::vector<double>> weights;
 
   /// The other half is for the blocks of later steps.
   double memory() const { return static_cast<double>(stager_memory) / 2; }

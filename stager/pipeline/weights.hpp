@@ -1,0 +1,18 @@
+// Runs a snippet's WEIGHT at the stagers, on the stored records, for the transforms that bin them.
+#pragma once
+
+#include "formats/files/step_header.hpp"
+#include "stager/control/launch.hpp"
+#include "stager/pipeline/kernel_shelf.hpp"
+#include "stager/transform/team.hpp"
+
+namespace jitstager::stager {
+
+/// The weight of each of this stager's `stored` rows, or nothing if the snippet has no WEIGHT.
+/// `input` has the columns that the snippet was given. The whole team calls it, and all throw
+/// UsageError if the stored columns do not determine the weights.
+std::optional<std::vector<double>> weigh(Team& team, const files::StepHeader& header,
+                                         const wire::Schema& input, const wire::Table& stored,
+                                         const Launch& launch, KernelShelf& kernels);
+
+}  // namespace jitstager::stager
