@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from conftest import BUILD, EXAMPLES, ROOT
@@ -218,10 +219,15 @@ def test_the_equivalents_of_dump_modify_keep_the_same_atoms(jitstager, tmp_path)
 def test_the_equivalents_of_warpx_options(jitstager, electrons):
     expected = [
         sample(electrons["id"], 0.1),
-        electrons["id"] % 10 == 0,
         (electrons["x"] > 0) * (electrons["momentum_z"] / MC < 10),
         electrons["id"] >= 0,
     ]
-    for r, ((_, ours), kept) in enumerate(zip(rows_under("## From WarpX"), expected, strict=True)):
+    rows = dict(rows_under("## From WarpX"))
+    inputs = ROOT / "tests/formats/inputs"
+    jitstager("replay", inputs / "warpx_all.h5", *rows.pop("uniform_stride = 10"), "-o", "stride")
+    with h5py.File(inputs / "warpx_stride10.h5") as file:
+        strided = file["data/0/particles/electrons/id"][()].tolist()
+    assert read_run("stride", "electrons")[0]["id"].tolist() == strided != []
+    for r, (ours, kept) in enumerate(zip(rows.values(), expected, strict=True)):
         jitstager("replay", "electrons.dump", *ours, "-o", r)
         assert read_run(str(r))[0]["x"].tolist() == electrons["x"][kept].tolist()
