@@ -1,4 +1,5 @@
-add_library(jitstager_posix STATIC posix/console.cpp posix/file.cpp posix/process.cpp posix/socket.cpp)
+add_library(jitstager_posix STATIC posix/console.cpp posix/file.cpp posix/process.cpp posix/socket.cpp
+  posix/stack.cpp)
 target_link_libraries(jitstager_posix PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 find_program(FLATC flatc REQUIRED)
@@ -10,7 +11,7 @@ add_custom_command(
   DEPENDS wire/wire.fbs)
 add_library(jitstager_wire STATIC
   ${wire_header} wire/block.cpp wire/catalogue.cpp wire/decode.cpp wire/encode.cpp
-  wire/journal_lines.cpp wire/json.cpp wire/operator.cpp wire/pack.cpp
+  wire/journal_lines.cpp wire/json.cpp wire/lost_steps.cpp wire/operator.cpp wire/pack.cpp
   wire/run_directory.cpp wire/schema.cpp wire/spill_owner.cpp wire/step.cpp wire/table.cpp
   wire/table_pool.cpp)
 target_link_libraries(jitstager_wire PUBLIC

@@ -24,11 +24,16 @@ std::string digest(std::string_view bytes) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
+/// It covers the entry's name, so an entry that has come to lie under another is made again.
+std::string checksum(const Path& path, std::string_view body) {
+  return digest(path.filename().string() + digest(body));
+}
+
 std::optional<Compilation> read_entry(const Path& path) {
   try {
     const std::string bytes = posix::read_file(path);
     const std::string_view body = std::string_view(bytes).substr(digest_size);
-    if (!bytes.starts_with(digest(body))) return std::nullopt;
+    if (!bytes.starts_with(checksum(path, body))) return std::nullopt;
     ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // Eviction goes by last use.
     return decode_compilation(body);
   } catch (const std::exception&) {
@@ -75,9 +80,10 @@ Compilation ObjectCache::get(const std::string& key,
   if (auto entry = read_entry(path)) return *entry;
 
   Compilation compilation = compile();
+  if (!compilation.is_final()) return compilation;
   const std::string body = encode(compilation);
   try {
-    posix::publish_file(path, {digest(body), body}, posix::Durability::visible, 0600);
+    posix::publish_file(path, {checksum(path, body), body}, posix::Durability::visible, 0600);
     evict();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next rank compiles again
   }

@@ -75,10 +75,12 @@ wire::Faults faults_of(uint64_t count, int first) {
 
 }  // namespace
 
-Kernel::Kernel(Compilation compilation, wire::Strategy strategy)
+Kernel::Kernel(Compilation compilation, const KernelPlan& plan)
     : compilation_(std::move(compilation)),
-      needs_marks_(compilation_.has_batch || strategy == wire::Strategy::two_pass),
-      code_(provider().link(compilation_.object)) {}
+      needs_marks_(compilation_.has_batch || plan.strategy == wire::Strategy::two_pass) {
+  compilation_.require_made_for(plan);
+  code_ = provider().link(compilation_.object);
+}
 
 uint64_t Kernel::rows_in(size_t column, const Progress& progress) const {
   const size_t first_side = compilation_.output.size();

@@ -51,8 +51,8 @@ struct Scratch {
 
 class Kernel {
  public:
-  /// Links the code of a successful compilation of a plan with this strategy.
-  Kernel(Compilation compilation, wire::Strategy strategy);
+  /// Links the code of a successful compilation. Throws Error if that was made for another plan.
+  Kernel(Compilation compilation, const KernelPlan& plan);
 
   const Compilation& compilation() const { return compilation_; }
 

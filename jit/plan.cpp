@@ -1,5 +1,9 @@
 #include "jit/plan.hpp"
 
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include "formats/posix/error.hpp"
 #include "formats/wire/json.hpp"
 #include "jit/parameters.hpp"
 
@@ -15,7 +19,7 @@ JITSTAGER_DEFINE_JSON(Condition, column, lo, hi, terms, needs_all)
 JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns,
                       columns_read, has_filter, has_batch, has_schedule, pair_columns, condition,
                       needs, arguments, attributes, buffers, source, source_hash, object, listing,
-                      seconds)
+                      seconds, plan_hash)
 
 KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
                     const wire::Variant& variant) {
@@ -32,6 +36,17 @@ std::string identity(const KernelPlan& plan) {
   essence.op.arrays.clear();
   essence.op.region.clear();
   return encode(essence);
+}
+
+std::string hash_of(const KernelPlan& plan) {
+  const std::string bytes = identity(plan);
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+void Compilation::require_made_for(const KernelPlan& plan) const {
+  if (plan_hash != hash_of(plan))
+    throw Error("the compiler gave a kernel for another snippet or layout than " + plan.op.file);
 }
 
 Compilation Compilation::refusal(std::string diagnostics) {

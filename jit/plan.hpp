@@ -33,6 +33,8 @@ KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
 
 /// A text that is equal for two plans exactly when one kernel serves both.
 std::string identity(const KernelPlan& plan);
+/// A hash of the identity.
+std::string hash_of(const KernelPlan& plan);
 
 struct Parameter {
   std::string name;
@@ -56,7 +58,8 @@ struct Compilation {
     compiled,
     mismatch,  ///< The operator needs a column or attribute that the layout lacks.
     refused,
-    gave_up  ///< It crashed or ran out of time or memory, which a busy host can cause.
+    crashed,   ///< Or ran out of memory. Neither this nor the next is ever cached.
+    timed_out  ///< It used up its CPU time.
   };
 
   Outcome outcome = Outcome::refused;
@@ -80,9 +83,14 @@ struct Compilation {
   std::string source_hash;
   std::string object;
   std::string listing;
-  double seconds = 0;  ///< What compiling took, even if this came from the cache.
+  double seconds = 0;     ///< What compiling took, even if this came from the cache.
+  std::string plan_hash;  ///< Of the plan that was compiled.
 
   bool ok() const { return outcome == Outcome::compiled; }
+  /// Whether compiling the plan again would give the same outcome.
+  bool is_final() const { return outcome != Outcome::crashed && outcome != Outcome::timed_out; }
+  /// Throws Error if this is the compilation of some other plan.
+  void require_made_for(const KernelPlan& plan) const;
   static Compilation refusal(std::string diagnostics);
 };
 

@@ -1,11 +1,14 @@
 // The C interface: checks arguments, and turns exceptions into codes and messages.
+#include <pthread.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cmath>
 #include <cstdlib>
 #include <set>
 
 #include "smarttap/handle.hpp"
+#include "smarttap/transport/channel.hpp"
 
 using namespace jitstager;
 using namespace jitstager::tap;
@@ -39,7 +42,15 @@ class OpenTaps {
   }
 
  private:
-  OpenTaps() { std::atexit(close_all); }
+  OpenTaps() {
+    std::atexit(close_all);
+    // A forked child has none of the threads of its parent's taps, but may open taps of its own.
+    ::pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                     [] {
+                       instance().taps_.clear();
+                       instance().mutex_.unlock();
+                     });
+  }
 
   /// This may be one rank's exit on an error, so the others are not waited for long.
   static void close_all() {
@@ -47,7 +58,6 @@ class OpenTaps {
   }
 
   void for_each(void (*action)(Tap&)) {
-    if (::getpid() != process_) return;  // A forked child has none of our threads.
     const std::scoped_lock lock(mutex_);
     try {
       for (Tap* tap : taps_) action(*tap);
@@ -55,7 +65,6 @@ class OpenTaps {
     }
   }
 
-  const pid_t process_ = ::getpid();
   std::mutex mutex_;
   std::set<Tap*> taps_;
 };
@@ -66,6 +75,13 @@ wire::Vector3 vector3(const double* values, const char* what) {
 
 }  // namespace
 
+int jitstager::tap::fork_count() {
+  static std::atomic<int> forks = 0;
+  [[maybe_unused]] static const int registered =
+      ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
+
 int smarttap_open(smarttap** tap, const char* stream, int rank, int ranks) {
   if (tap == nullptr) return attempt(nullptr, [] {});
   *tap = new (std::nothrow) smarttap;
@@ -74,14 +90,18 @@ int smarttap_open(smarttap** tap, const char* stream, int rank, int ranks) {
     if (out == nullptr || *out == '\0') return;
     wire::check_stream_name(given(stream, "the stream's name"));
     if (rank < 0 || rank >= ranks) throw UsageError("the rank must be from 0 to ranks - 1");
-    (*tap)->tap = std::make_unique<Tap>(
-        out, Identity{stream, static_cast<uint32_t>(rank), static_cast<uint32_t>(ranks)});
+    posix::reserve_standard_descriptors();
+    (*tap)->tap =
+        std::make_unique<Tap>(out, Identity{stream, static_cast<uint32_t>(rank),
+                                            static_cast<uint32_t>(ranks), transport::random_id()});
     (*tap)->reader = std::make_unique<ArrayReader>(wire::RunDirectory(out), stream);
     OpenTaps::instance().add((*tap)->tap.get());
   });
 }
 
-int smarttap_active(const smarttap* tap) { return tap != nullptr && tap->tap ? 1 : 0; }
+int smarttap_active(const smarttap* tap) {
+  return tap != nullptr && tap->tap && !tap->is_inherited() ? 1 : 0;
+}
 
 int smarttap_begin(smarttap* tap, int64_t timestep, double time) {
   return with_tap(tap, [&](Tap& open) { open.begin(timestep, time); });
@@ -179,6 +199,8 @@ int smarttap_flush(smarttap* tap) {
 }
 
 int smarttap_close(smarttap* tap) {
+  // As from an exit handler. The stream is the parent's, and its memory is shared with the parent.
+  if (tap != nullptr && tap->is_inherited()) return SMARTTAP_OK;
   if (tap != nullptr && tap->reader) {
     tap->reader->cancel();
     for (auto& [request, read] : tap->reads) read.thread.join();

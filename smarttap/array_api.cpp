@@ -143,6 +143,7 @@ int smarttap_open_reader(smarttap** tap, const char* out, const char* stream) {
   *tap = new (std::nothrow) smarttap;
   return attempt(*tap, [&] {
     wire::check_stream_name(given(stream, "the stream's name"));
+    posix::reserve_standard_descriptors();
     (*tap)->reader = std::make_unique<ArrayReader>(
         wire::RunDirectory(given(out, "the run's directory")), stream);
   });

@@ -4,8 +4,9 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/lost_steps.hpp"
 #include "formats/wire/spill_owner.hpp"
 #include "smarttap/parcel.hpp"
 
@@ -14,47 +15,60 @@ namespace jitstager::tap {
 /// Steps are counted here from the tap's first.
 class Backlog {
  public:
-  /// `free_parcel` is called when a parcel leaves memory, with the reason if its block is lost.
+  /// Called when a parcel leaves memory, with the reason if its block is lost.
   using Free = std::function<void(Parcel&, const std::string& loss)>;
+  /// Runs work that waits for a disk, and passes on what it throws.
+  using UseDisk = std::function<void(const std::function<void()>&)>;
 
-  Backlog(const Identity& identity, Free free_parcel)
-      : identity_(identity), free_(std::move(free_parcel)) {}
+  Backlog(const wire::RunDirectory& run, const Identity& identity, Free free_parcel, UseDisk use_disk)
+      : run_(run),
+        identity_(identity),
+        free_(std::move(free_parcel)),
+        use_disk_(std::move(use_disk)),
+        lost_{identity.stream} {}
 
   /// The stream's index of the tap's first step. Spilling and offering need it.
   std::optional<uint64_t> first_step;
-  bool opens_alone = false;  ///< The tap chose that itself, having met no launch.
-  double clock_offset = 0;   ///< From this host's wall clock to the run's.
+  bool opens_alone = false;    ///< The tap chose that itself, having met no launch.
+  bool records_losses = true;  ///< In the run's directory, which is wrong once another run has it.
+  double clock_offset = 0;     ///< From this host's wall clock to the run's.
 
-  void add(Parcel parcel);
+  /// If it throws, the parcel is as it was.
+  void add(Parcel&& parcel);
   bool empty() const { return parcels_.empty() && spilled_.empty(); }
   bool has_spilled() const { return !spilled_.empty(); }
   /// The oldest step that is not settled, and the step after the newest.
   uint64_t oldest() const { return oldest_; }
   uint64_t end() const { return end_; }
 
-  /// Moves the chosen parcels from `first` on to files.
-  void spill(const Path& directory, uint64_t first,
-             const std::function<bool(const Parcel&)>& chosen);
-
+  /// Moves the chosen parcels to files.
+  void spill(const Path& directory, const std::function<bool(const Parcel&)>& chosen);
+  /// Gives up a parcel that cannot be spilled, and leaves a record of that.
+  void drop(Parcel& parcel, const std::string& cause);
+  void drop_all(const std::string& cause);
   /// A view, valid until the step is spilled or settled. A block that is gone is marked as dropped.
   wire::Block block(uint64_t step);
-
-  /// Lets go of the steps before `end`. Their files are removed if `is_safe` says so of the
-  /// stream's step, and otherwise left for `recover`.
-  void settle(uint64_t end, const std::function<bool(uint64_t)>& is_safe);
+  /// Frees the blocks of steps that the stagers have stored, and removes their files.
+  void forget_stored(wire::StepRange steps);
+  /// Lets go of the steps before `end`. The files that they still have are left for `recover`.
+  void settle(uint64_t end);
 
  private:
   void write(const Path& directory, const Parcel& parcel);
   wire::Block view(const Parcel& parcel) const;
+  void free_parcels(wire::StepRange steps);
 
+  const wire::RunDirectory& run_;
   const Identity& identity_;
   Free free_;
+  UseDisk use_disk_;
   uint64_t oldest_ = 0;
   uint64_t end_ = 0;
   std::map<uint64_t, Parcel> parcels_;
   std::map<uint64_t, Path> spilled_;
   std::map<Path, wire::SpillOwner> owners_;  ///< By directory; a new launch may name another.
   std::map<uint64_t, wire::Block> mapped_;   ///< The spilled blocks that have been offered.
+  wire::LostSteps lost_;
 };
 
 }  // namespace jitstager::tap

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <future>
 
 #include "formats/features/probe.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/process.hpp"
+#include "formats/wire/catalogue.hpp"
 #include "smarttap/transport/fabric_library.hpp"
 
 namespace jitstager::tap {
@@ -47,8 +49,8 @@ Courier::Courier(wire::RunDirectory run, Identity identity, BufferPool& pool)
     : run_(std::move(run)),
       identity_(std::move(identity)),
       pool_(pool),
-      backlog_(identity_,
-               [this](Parcel& parcel, const std::string& loss) { free_parcel(parcel, loss); }),
+      backlog_(run_, identity_, std::bind_front(&Courier::free_parcel, this),
+               std::bind_front(&Courier::use_disk, this)),
       kernels_(identity_.rank, [this] { wake(); }) {
   const std::optional<wire::Contact> contact = run_.read_contact();
   if (contact) adopt(*contact);
@@ -177,11 +179,12 @@ void Courier::sleep(double seconds) {
 }
 
 void Courier::run() {
-  for (bool going = true; going;) {
+  for (bool going = true, has_failed = false; going;) {
     try {
       going = turn();
+      has_failed = false;
     } catch (const std::exception& error) {
-      give_up(error.what());
+      going = survive(error.what(), std::exchange(has_failed, true));
     }
   }
   const std::scoped_lock lock(mutex_);
@@ -190,19 +193,39 @@ void Courier::run() {
   changed_.notify_all();
 }
 
+/// Follows a turn that has thrown, and returns whether to go on. The first failure makes the tap
+/// spill. If the next turn fails too, the blocks are dropped, so that the simulation goes on.
+bool Courier::survive(const char* cause, bool has_failed_before) {
+  try {
+    give_up(cause);
+    if (!has_failed_before) return true;
+    backlog_.drop_all(cause);
+    for (; ended_taken_ < ended_.size(); ++ended_taken_) backlog_.drop(ended_[ended_taken_], cause);
+  } catch (
+      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is tried again after a pause
+  }
+  sleep(slow_search_period);
+  const std::scoped_lock lock(mutex_);
+  return !closing_ || unfinished_ > 0;
+}
+
 bool Courier::turn() {
+  // The simulation may close these at any time, and libfabric opens sockets as it is polled.
+  posix::reserve_standard_descriptors();
   std::unique_lock lock(mutex_);
   woken_ = false;
-  ended_.clear();
-  ended_.reserve(inbox_.capacity());
-  ended_.swap(inbox_);
-  const bool closing = closing_;
-  lock.unlock();
-  for (Parcel& parcel : ended_) {
-    parcel.summarise(identity_.rank);
-    backlog_.add(std::move(parcel));
+  if (ended_taken_ == ended_.size()) {
+    ended_.clear();
+    ended_taken_ = 0;
+    ended_.swap(inbox_);
+    inbox_.reserve(ended_.capacity());
   }
-
+  const bool closing = closing_ && inbox_.empty();
+  lock.unlock();
+  for (; ended_taken_ < ended_.size(); ++ended_taken_) {
+    ended_[ended_taken_].summarise(identity_.rank);
+    backlog_.add(std::move(ended_[ended_taken_]));
+  }
   if (mode_ == Mode::spilling) spill_all();
   if (has_no_stagers_) return turn_without_stagers(closing);
   if (mode_ == Mode::connected) {
@@ -222,7 +245,7 @@ bool Courier::turn() {
 bool Courier::turn_without_stagers(bool closing) {
   for (const wire::VetRequest& request : kernels_.take_vet_requests())
     kernels_.accept({request.ticket, true});
-  backlog_.settle(backlog_.end(), [](uint64_t) { return false; });
+  backlog_.settle(backlog_.end());
   if (closing) return false;
   pool_.maintain();
   sleep(60);
@@ -272,12 +295,21 @@ void Courier::search(bool closing) {
   if (!run_id_.empty() && read_run_id() != run_id_) return leave_replaced_run();
   adopt(*contact);
   if (!has_stagers(*contact)) return;
-  std::optional<uint64_t> resume_step;
   if (mode_ == Mode::spilling) number_steps_alone();
-  if (backlog_.first_step) resume_step = *backlog_.first_step + backlog_.oldest();
-  auto link = std::make_unique<StagerLink>(*contact, identity_, pool_.memory_file().get(),
-                                           resume_step, backlog_.opens_alone && run_id_.empty());
+  wire::Hello hello{.stream = identity_.stream,
+                    .rank = identity_.rank,
+                    .ranks = identity_.ranks,
+                    .opens_alone = backlog_.opens_alone && run_id_.empty(),
+                    .tap = identity_.tap,
+                    .local_step = backlog_.oldest()};
+  if (backlog_.first_step) hello.resume_step = *backlog_.first_step + backlog_.oldest();
+  if (const auto memory = pool_.memory_file()) {
+    hello.memory_path = memory->path();
+    hello.memory_name = memory->name();
+  }
+  auto link = std::make_unique<StagerLink>(*contact, std::move(hello));
   failed_key_ = failed_before;
+  received_.clear();
   const std::scoped_lock lock(mutex_);
   link_.swap(link);
 }
@@ -287,6 +319,7 @@ void Courier::leave_replaced_run() {
   next_search_ = HUGE_VAL;
   settings_.spill_directory = run_.spill(settings_.spill_directory) / "replaced";
   reason_for_spilling_ = "another run has overwritten this tap's";
+  backlog_.records_losses = false;
 }
 
 bool Courier::is_stuck(double since) const { return posix::steady_time() - since > timeout(); }
@@ -295,9 +328,12 @@ void Courier::speak(bool closing) {
   for (const wire::VetRequest& request : kernels_.take_vet_requests()) link_->send(request);
   // The stager maps only the pool's present memory file.
   const auto memory = pool_.memory_file();
-  backlog_.spill(run_.spill(settings_.spill_directory), next_offer_, [&](const Parcel& parcel) {
-    return parcel.overflows || !parcel.lies_in(memory.get());
+  backlog_.spill(run_.spill(settings_.spill_directory), [&](const Parcel& parcel) {
+    const bool is_passed_over = parcel.step < backlog_.oldest();
+    return is_passed_over ||
+           (parcel.step >= next_offer_ && (parcel.overflows || !parcel.lies_in(memory.get())));
   });
+  backlog_.settle(backlog_.oldest());
   // A backlog on disk is no reason to hold the simulation up.
   when_full_ = backlog_.has_spilled() ? wire::WhenFull::spill : settings_.when_full;
   // First, so that a wait that is over does not hurry the blocks that follow it.
@@ -311,43 +347,59 @@ void Courier::speak(bool closing) {
   if (closing && next_offer_ >= backlog_.end()) link_->close();
 }
 
+/// While the disk is slow the stager must still hear our heartbeats, and be able to read our
+/// memory.
+void Courier::use_disk(const std::function<void()>& work) {
+  if (!link_) return work();
+  // If no thread can be started, the work is deferred, and get() does it here.
+  std::future<void> done = std::async(std::launch::async | std::launch::deferred, work);
+  while (done.wait_for(std::chrono::milliseconds(5)) == std::future_status::timeout) {
+    try {
+      std::ranges::move(link_->poll(0), std::back_inserter(received_));
+    } catch (const std::exception& error) {
+      received_.emplace_back(wire::Dismiss{error.what()});
+      break;
+    }
+  }
+  done.get();
+}
+
 void Courier::listen() {
   if (link_) {
-    std::vector<wire::Message> messages = link_->poll(0);
-    if (messages.empty()) {
+    std::ranges::move(link_->poll(0), std::back_inserter(received_));
+    if (received_.empty()) {
       pool_.maintain();
-      messages = link_->poll(mode_ == Mode::connected ? 1 : search_period);
+      std::ranges::move(link_->poll(mode_ == Mode::connected ? 1 : search_period),
+                        std::back_inserter(received_));
     }
     backlog_.clock_offset = link_->clock_offset().value_or(backlog_.clock_offset);
-    for (size_t m = 0; m < messages.size() && link_; ++m) handle(messages[m]);
+    while (link_ && !received_.empty()) {
+      wire::Message message = std::move(received_.front());
+      received_.pop_front();
+      handle(message);
+    }
   } else {
     pool_.maintain();
     sleep(mode_ == Mode::searching ? search_period : slow_search_period);
   }
+  check_deadlines();
+}
 
+void Courier::check_deadlines() {
   const double since = waiting_since_;
   const bool has_waited_too_long = since > 0 && is_stuck(std::max<double>(since, last_progress_));
   if (link_ && mode_ != Mode::searching && link_->has_failed()) {
-    give_up("the connection to " + link_->name() + " broke");
+    give_up("the connection to " + link_->name() + " broke" + link_->fabric_error());
   } else if (link_ && mode_ != Mode::searching && is_stuck(link_->last_heard())) {
-    give_up(fmt::format("{} has been silent for {:g} s", link_->name(), timeout()));
+    give_up(fmt::format("{} has been silent for {:g} s{}", link_->name(), timeout(),
+                        link_->fabric_error()));
   } else if (has_waited_too_long && mode_ == Mode::connected) {
-    give_up(
-        fmt::format("the stagers have made no progress for {:g} s; another rank may not have "
-                    "opened the stream or ended the step",
-                    timeout()));
+    give_up(fmt::format("the stagers have made no progress for {:g} s{}{}", timeout(),
+                        waiting_for_.empty() ? "" : ", as they wait for ", waiting_for_));
   } else if (has_waited_too_long && (mode_ == Mode::searching || link_)) {
     give_up(
         fmt::format("no stagers answered at {} within {:g} s", run_.root().string(), timeout()));
   }
-}
-
-/// A step that has become a gap keeps its spill file, in case `recover` can do better.
-void Courier::settle(uint64_t end) {
-  backlog_.settle(end - *backlog_.first_step, [this](uint64_t step) {
-    if (!catalogue_) catalogue_.emplace(run_, false);
-    return catalogue_->find(identity_.stream, step).has_value();
-  });
 }
 
 /// The journal's first line, which is random and lasts until the run is overwritten.
@@ -356,15 +408,28 @@ std::string Courier::read_run_id() const {
   return start.substr(0, start.find('\n'));
 }
 
-void Courier::connect(wire::Orders& orders) {
-  const uint64_t first = backlog_.first_step.value_or(orders.first_step);
-  if (orders.first_step < first)
-    throw Error("the stagers expect steps from before this tap's first");
-  backlog_.first_step = first;
-  if (mode_ == Mode::spilling) spill_all();
-  settle(orders.first_step);
+void Courier::connect(const wire::Orders& orders) {
   run_id_ = read_run_id();
-  next_offer_ = orders.first_step - first;
+  // This changes only for a tap that has been alone, and so has cooked nothing.
+  backlog_.first_step = orders.first_step - orders.first_local_step;
+  uint64_t passed_over = std::max(orders.first_local_step, backlog_.oldest()) - backlog_.oldest();
+  for (const auto& [first, end] : orders.stored) {
+    backlog_.forget_stored({first, end});
+    passed_over -= std::max(end, backlog_.oldest()) - std::max(first, backlog_.oldest());
+  }
+  const Path directory = run_.spill(settings_.spill_directory);
+  if (passed_over > 0) {
+    warn(fmt::format(
+        "stream '{}' has gone on without {} steps of this simulation, as happens when "
+        "another has continued it. They are spilled to {}, for `jitstager recover` to store",
+        identity_.stream, passed_over, directory.string()));
+  }
+  if (mode_ == Mode::spilling) spill_all();
+  backlog_.spill(directory,
+                 [&orders](const Parcel& parcel) { return parcel.step < orders.first_local_step; });
+  backlog_.settle(orders.first_local_step);
+  next_offer_ = orders.first_local_step;
+  waiting_for_.clear();
   mapped_ = orders.mapped;
   mode_ = Mode::connected;
   last_progress_ = posix::steady_time();
@@ -374,7 +439,6 @@ void Courier::connect(wire::Orders& orders) {
 void Courier::handle(wire::Message& message) {
   if (auto* orders = std::get_if<wire::Orders>(&message)) {
     if (mode_ != Mode::connected) connect(*orders);
-    orders->first_step = *backlog_.first_step;
     if (const auto fence = kernels_.follow(std::move(*orders))) link_->send(*fence);
   } else if (const auto* verdict = std::get_if<wire::Verdict>(&message)) {
     kernels_.accept(*verdict);
@@ -388,11 +452,15 @@ void Courier::handle(wire::Message& message) {
                             to_binary(features::answer(from_binary(question->probes), subjects))});
   } else if (const auto* release = std::get_if<wire::Release>(&message)) {
     link_->withdraw(release->step);
-    settle(release->step + 1);
+    const uint64_t step = release->step - *backlog_.first_step;
+    // A step that has become a gap keeps its spill file, in case `recover` can do better.
+    if (release->is_stored) backlog_.forget_stored({step, step + 1});
+    backlog_.settle(step + 1);
     last_progress_ = posix::steady_time();
     failures_ = 0;
   } else if (const auto* heartbeat = std::get_if<wire::Heartbeat>(&message)) {
-    if (heartbeat->working) last_progress_ = posix::steady_time();
+    last_progress_ = std::max<double>(last_progress_, posix::steady_time() - heartbeat->idle);
+    waiting_for_ = heartbeat->waiting_for;
   } else if (const auto* dismissal = std::get_if<wire::Dismiss>(&message)) {
     give_up(dismissal->reason);
   }
@@ -414,17 +482,34 @@ void Courier::give_up(const std::string& reason) {
   kernels_.stop_waiting();
 }
 
-/// An earlier simulation's ranks may have spilled up to different steps, and ours must all start
-/// after the last. It is asked at the opening, before any rank of ours has spilled.
+/// An earlier simulation's ranks may have spilled up to different steps, and ours should all start
+/// after the last. It is asked at the opening, before any rank of ours has spilled. A rank that
+/// sees no earlier files may still choose a lower number than the others, which stagers and
+/// `recover` correct.
 uint64_t Courier::count_earlier_steps() const {
   const Path spill = run_.spill(settings_.spill_directory);
-  if (wire::spill_files_of(spill, identity_.stream, identity_.rank).empty()) return 0;
+  const auto had_other_ranks = [&] {
+    const auto files = wire::spill_files_of(spill, identity_.stream, 0);
+    try {
+      return !files.empty() &&
+             wire::read_spill_frame(files.rbegin()->second).ranks != identity_.ranks;
+    } catch (const Error&) {
+      return false;  // The file has just been recovered, or `recover` will report it.
+    }
+  };
+  if (wire::spill_files_of(spill, identity_.stream, identity_.rank).empty() && !had_other_ranks())
+    return 0;
   return wire::SpillOwner::find(spill, identity_.stream)
       .value_or(wire::after_last(wire::spill_files(spill)[identity_.stream]));
 }
 
 uint64_t Courier::first_unused_step() const {
-  return std::max({earlier_steps_,
+  uint64_t after_lost = 0;
+  for (const wire::LostSteps& lost : wire::LostSteps::find(run_)) {
+    if (lost.stream == identity_.stream)
+      after_lost = std::max(after_lost, lost.first_step + lost.count);
+  }
+  return std::max({earlier_steps_, after_lost,
                    wire::after_last(wire::Catalogue(run_, false).steps()[identity_.stream]),
                    wire::after_last(wire::spill_files_of(run_.spill(settings_.spill_directory),
                                                          identity_.stream, identity_.rank))});
@@ -441,7 +526,7 @@ void Courier::spill_all() {
   number_steps_alone();
   const Path directory = run_.spill(settings_.spill_directory);
   // The warning must be there by the time that a flush returns.
-  backlog_.spill(directory, 0, [&](const Parcel& parcel) {
+  backlog_.spill(directory, [&](const Parcel& parcel) {
     if (reason_for_spilling_.empty()) return true;
     warn(
         fmt::format("{}. From timestep {} on, stream '{}' is spilled to {}, for new stagers or "

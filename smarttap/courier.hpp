@@ -5,10 +5,10 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <thread>
 
-#include "formats/wire/catalogue.hpp"
 #include "smarttap/backlog.hpp"
 #include "smarttap/buffer_pool.hpp"
 #include "smarttap/kernel_supply.hpp"
@@ -54,14 +54,16 @@ class Courier {
   void run();
   bool turn();
   bool turn_without_stagers(bool closing);
+  bool survive(const char* cause, bool has_failed_before);
   void adopt(const wire::Contact& contact);
   void search(bool closing);
   void speak(bool closing);
   void listen();
   void handle(wire::Message& message);
-  void connect(wire::Orders& orders);
+  void connect(const wire::Orders& orders);
+  void check_deadlines();
+  void use_disk(const std::function<void()>& work);
   void give_up(const std::string& reason);
-  void settle(uint64_t end);
   std::string read_run_id() const;
   void leave_replaced_run();
   uint64_t count_earlier_steps() const;
@@ -103,8 +105,10 @@ class Courier {
   Mode mode_ = Mode::searching;
   wire::TapSettings settings_;
   std::vector<Parcel> ended_;  ///< It trades places with the inbox, so that both keep their room.
+  size_t ended_taken_ = 0;     ///< How many of those have moved on to the backlog.
   Backlog backlog_;
-  std::optional<wire::Catalogue> catalogue_;  ///< Only once a spilled step has been settled.
+  std::deque<wire::Message> received_;  ///< From the present link, and not handled yet.
+  std::string waiting_for_;             ///< Who holds the stagers up, by their last heartbeat.
   uint64_t earlier_steps_ = 0;
   std::string run_id_;  ///< Of the run that it has been connected to.
   uint64_t next_offer_ = 0;

@@ -4,9 +4,15 @@
 #include <future>
 
 #include "formats/posix/error.hpp"
+#include "formats/posix/stack.hpp"
 #include "smarttap/array_reader.hpp"
 #include "smarttap/smarttap.h"
 #include "smarttap/tap.hpp"
+
+namespace jitstager::tap {
+/// Differs between a process and a child that it forks, and costs no system call.
+int fork_count();
+}  // namespace jitstager::tap
 
 struct smarttap {
   /// A read on a thread of its own.
@@ -21,26 +27,43 @@ struct smarttap {
   int64_t last_read = 0;
   std::string error;
   std::string warning;
+  int forks_when_opened = jitstager::tap::fork_count();
+
+  /// Whether this is a forked child's copy of a handle that has threads, which a fork leaves
+  /// behind.
+  bool is_inherited() const {
+    return (tap || !reads.empty()) && forks_when_opened != jitstager::tap::fork_count();
+  }
 };
 
 namespace jitstager::tap {
 
 inline thread_local std::string thread_error;
 
+inline void note_error(smarttap* handle, const char* message) {
+  try {
+    thread_error = message;
+    if (handle != nullptr) handle->error = message;
+  } catch (const std::bad_alloc&) {
+    note_error(handle, "out of memory");  // Short enough to need none.
+  }
+}
+
 template <class Action>
 int attempt(smarttap* handle, const Action& action) {
   int code = SMARTTAP_FAILED;
   try {
     if (handle == nullptr) throw UsageError("the tap is NULL");
-    action();
+    if (handle->is_inherited())
+      throw UsageError("the tap belongs to the process that opened it, and not to a forked child");
+    posix::with_stack_room(action);
     return SMARTTAP_OK;
   } catch (const UsageError& error) {
     code = SMARTTAP_INVALID;
-    thread_error = error.what();
+    note_error(handle, error.what());
   } catch (const std::exception& error) {
-    thread_error = error.what();
+    note_error(handle, error.what());
   }
-  if (handle != nullptr) handle->error = thread_error;
   return code;
 }
 

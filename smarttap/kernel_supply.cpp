@@ -1,16 +1,44 @@
 #include "smarttap/kernel_supply.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 
+#include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/process.hpp"
 #include "jit/cache.hpp"
+#include "jit/vetter.hpp"
 
 namespace jitstager::tap {
 namespace {
 
 constexpr size_t kept_kernels = 8;
+/// The seconds after which a stager whose compiler has failed is asked again.
+constexpr double retry_period = 10;
+/// All that a vetted compilation may take, and half as much again for LLVM's libraries and stack.
+constexpr uint64_t compiler_bytes = jit::vet_bytes * 3 / 2;
+
+/// Throws Error where running LLVM could end or hang the simulation. The block then goes raw.
+std::shared_ptr<const jit::Kernel> compile_here(const jit::KernelPlan& plan) {
+  if (posix::room_under_memory_limits() < compiler_bytes) {
+    throw Error(
+        "the compiler needs 1.5 GiB of room under the simulation's `ulimit -v` and `ulimit -d`");
+  }
+  static std::atomic<pid_t> process = 0;
+  static std::atomic<int> under_way = 0;
+  // A fork copies the locks that a compiling thread holds, but not the thread.
+  if (under_way > 0 && process != ::getpid())
+    throw Error("the process was forked while its parent was compiling, so it cannot compile");
+  process = ::getpid();
+  ++under_way;
+  const std::shared_ptr<void> counted(nullptr, [](void*) { --under_way; });
+  jit::Compilation compilation = jit::compile_cached(plan);
+  if (!compilation.is_final()) throw Error("the compiler ran out of memory");
+  if (!compilation.ok()) return nullptr;
+  return std::make_shared<jit::Kernel>(std::move(compilation), plan);
+}
 
 }  // namespace
 
@@ -42,7 +70,8 @@ bool KernelSupply::awaits_briefing(uint64_t step) const {
 
 /// Whether waiting could change nothing. It also asks for the step's kernel.
 bool KernelSupply::is_settled(uint64_t step) {
-  if (stopping_ || tuning_.placement != wire::Placement::tap) return true;
+  if (stopping_ || tuning_.placement != wire::Placement::tap || follower_.is_passed_over(step))
+    return true;
   const wire::Version* version = follower_.version_for(step);
   if (version == nullptr) return !expecting_answers_;
   if (!entry_ || version_ != version->number) {
@@ -125,7 +154,10 @@ CellOrders KernelSupply::orders_for(uint64_t step, const grid::Array& array,
         !wait_until(lock, is_over))
       expecting_answers_ = false;
   };
-  wait_if_told([&] { return follower_.version_for(step) != nullptr || !expecting_answers_; });
+  wait_if_told([&] {
+    return follower_.version_for(step) != nullptr || follower_.is_passed_over(step) ||
+           !expecting_answers_;
+  });
   const wire::Version* version = follower_.version_for(step);
   const wire::Operator* known = version != nullptr ? version->op.for_array(array.name) : nullptr;
   if (known == nullptr || (known->source.empty() && known->region.empty()))
@@ -240,6 +272,7 @@ std::vector<wire::VetRequest> KernelSupply::take_vet_requests() {
   const std::scoped_lock lock(mutex_);
   std::vector<wire::VetRequest> requests;
   size_t place = 0;
+  const double now = posix::steady_time();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++place) {
     if (place >= kept_kernels + array_operators_ && *entry != entry_ && *entry != specialized_) {
       evicted.push_back(std::move(*entry));
@@ -247,7 +280,8 @@ std::vector<wire::VetRequest> KernelSupply::take_vet_requests() {
       continue;
     }
     Entry& kept = **entry++;
-    if (kept.state != Entry::State::unasked) continue;
+    if (kept.state != Entry::State::unasked && kept.ask_again_at > now) continue;
+    kept.ask_again_at = HUGE_VAL;
     kept.state = Entry::State::asked;
     requests.push_back(
         {kept.ticket, kept.plan.op, kept.plan.layout, {kept.plan.strategy, kept.plan.folded}});
@@ -260,6 +294,7 @@ void KernelSupply::accept(const wire::Verdict& verdict) {
   const auto entry = std::ranges::find(entries_, verdict.ticket, &Entry::ticket);
   if (entry == entries_.end()) return;
   (*entry)->state = verdict.accepted ? Entry::State::vetted : Entry::State::done;
+  if (verdict.ask_again) (*entry)->ask_again_at = posix::steady_time() + retry_period;
   changed_.notify_all();
 }
 
@@ -291,10 +326,9 @@ void KernelSupply::compile_loop() {
     std::shared_ptr<const jit::Kernel> kernel;
     std::string problem;
     try {
-      jit::Compilation compilation = jit::compile_cached(entry->plan);
-      if (compilation.ok()) {
-        kernel = std::make_shared<jit::Kernel>(std::move(compilation), entry->plan.strategy);
-      }
+      kernel = compile_here(entry->plan);
+    } catch (const std::bad_alloc&) {
+      problem = "out of memory";  // Short enough to need none.
     } catch (const std::exception& error) {
       problem = error.what();
     }

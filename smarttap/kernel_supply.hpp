@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cmath>
 #include <condition_variable>
 #include <functional>
 #include <list>
@@ -84,6 +85,7 @@ class KernelSupply {
     State state = State::unasked;
     std::shared_ptr<const jit::Kernel> kernel;  ///< Null when done, if the operator does not fit.
     std::string problem;
+    double ask_again_at = HUGE_VAL;  ///< Set if the stager's compiler has failed.
   };
   using EntryPointer = std::shared_ptr<Entry>;
 

@@ -96,7 +96,9 @@ wire::Block Parcel::as_block(const Identity& identity, uint64_t first_step) cons
                      .remark = remark,
                      .dropped = dropped,
                      .effort = effort,
-                     .slabs = slabs}};
+                     .slabs = slabs,
+                     .tap = identity.tap,
+                     .local_step = step}};
   if (cooked.schema) add_cooked(*this, block);
   if (raw.schema)
     add_section(block, Kind::raw_records, raw, columns_of(raw, 0, raw.schema->size(), raw.rows));

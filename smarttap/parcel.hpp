@@ -14,6 +14,7 @@ struct Identity {
   std::string stream;
   uint32_t rank = 0;
   uint32_t ranks = 1;
+  uint64_t tap = 0;  ///< As in wire::Frame.
 };
 
 struct Parcel {

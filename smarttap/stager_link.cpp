@@ -14,20 +14,17 @@ constexpr double reading_period = 60;
 
 }  // namespace
 
-StagerLink::StagerLink(const wire::Contact& contact, const Identity& identity,
-                       const transport::MemoryFile* memory, std::optional<uint64_t> resume_step,
-                       bool opens_alone)
+StagerLink::StagerLink(const wire::Contact& contact, wire::Hello hello)
     : key_(contact.key),
       heartbeat_period_(contact.settings.heartbeat_period()),
       endpoint_(contact.provider, posix::address_towards(contact.host)),
       channel_(contact.key, transport::random_id(), transport::Channel::Side::caller),
       last_heard_(posix::steady_time()) {
-  const uint32_t stager = wire::stager_of(identity.rank, identity.ranks, contact.addresses.size());
+  const uint32_t stager = wire::stager_of(hello.rank, hello.ranks, contact.addresses.size());
   name_ = "stager " + std::to_string(stager);
   peer_ = endpoint_.add_peer(contact.addresses.at(stager));
-  send(wire::Hello{identity.stream, identity.rank, identity.ranks, endpoint_.domain().address(),
-                   memory != nullptr ? memory->path() : "", memory != nullptr ? memory->name() : "",
-                   resume_step, opens_alone});
+  hello.address = endpoint_.domain().address();
+  send(hello);
   read_clock();
 }
 

@@ -13,10 +13,8 @@ namespace jitstager::tap {
 
 class StagerLink {
  public:
-  /// Opens an endpoint and says hello. `memory` may be null.
-  StagerLink(const wire::Contact& contact, const Identity& identity,
-             const transport::MemoryFile* memory, std::optional<uint64_t> resume_step,
-             bool opens_alone);
+  /// Opens an endpoint and says hello, to which it adds the endpoint's address.
+  StagerLink(const wire::Contact& contact, wire::Hello hello);
 
   const std::string& key() const { return key_; }
   /// "stager 3", for messages.
@@ -36,6 +34,8 @@ class StagerLink {
   void wake() { endpoint_.wake(); }
 
   bool has_failed() const { return endpoint_.has_failed(peer_); }
+  /// The fabric's last error, as a clause to append to a message; empty if there has been none.
+  std::string fabric_error() const { return endpoint_.last_error(); }
   /// Or else when the link was made.
   double last_heard() const { return last_heard_; }
   /// From this host's wall clock to the run's, once it is known.

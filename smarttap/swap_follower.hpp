@@ -25,9 +25,12 @@ class SwapFollower {
     return wire::Fence{orders_->swap, index_of(*fence_)};
   }
 
+  /// Whether the stagers have gone on without this step, so that its block can only be spilled raw.
+  bool is_passed_over(uint64_t step) const { return orders_ && step < orders_->first_local_step; }
+
   /// The version to cook `step` with; null while that is not known. Valid until the next orders.
   const wire::Version* version_for(uint64_t step) const {
-    if (!orders_ || (fence_ && step >= *fence_)) return nullptr;
+    if (!orders_ || is_passed_over(step) || (fence_ && step >= *fence_)) return nullptr;
     return &version_at(orders_->versions, index_of(step));
   }
 
@@ -38,7 +41,9 @@ class SwapFollower {
 
   bool has_orders() const { return orders_.has_value(); }
   /// The stream's index of a step. It needs orders.
-  uint64_t index_of(uint64_t step) const { return orders_->first_step + step; }
+  uint64_t index_of(uint64_t step) const {
+    return orders_->first_step - orders_->first_local_step + step;
+  }
 
  private:
   std::optional<wire::Orders> orders_;

@@ -19,6 +19,33 @@ double values_wanted(uint64_t count) {
 
 }  // namespace
 
+std::optional<double> level_if_far_off(double value, double level, uint32_t subject,
+                                       const features::Moments& whole,
+                                       const features::Answers& answers) {
+  const features::Key key = key_of(value);
+  const auto answer = std::ranges::find_if(answers, [&](const features::Answer& one) {
+    return one.probe.subject == subject && one.probe.lo <= key && key <= one.probe.hi;
+  });
+  if (answer == answers.end() || whole.count == 0 || std::isnan(value)) return std::nullopt;
+  const auto count = static_cast<double>(whole.count);
+  const auto share_of = [&](const features::Mass& mass) {
+    return answer->probe.weight ? share(mass.weight, whole.weight)
+                                : static_cast<double>(mass.count) / count;
+  };
+  // Values that equal it, or share its cell, could be on either side.
+  features::Mass under = answer->below;
+  features::Mass up_to = answer->below;
+  for (const features::Cell& cell : answer->in_order()) {
+    if (cell.hi < key) under.add(cell.mass);
+    if (cell.lo <= key) up_to.add(cell.mass);
+  }
+  const double found = std::clamp(level, share_of(under), share_of(up_to));
+  const auto is_far = [](double a, double b) { return a > 3 * b || b > 3 * a; };
+  const double by_chance = std::max(4 * std::sqrt(count * level * (1 - level)), 10.0);
+  if (std::abs(found - level) * count <= by_chance) return std::nullopt;
+  return is_far(found, level) || is_far(1 - found, 1 - level) ? std::optional(found) : std::nullopt;
+}
+
 QuantileSearch::QuantileSearch(uint32_t subject, std::optional<uint32_t> weight,
                                const features::Moments& whole, double level)
     : range_{subject, weight, whole.least, whole.most, most_listed},

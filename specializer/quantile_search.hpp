@@ -5,6 +5,13 @@
 
 namespace jitstager::specializer {
 
+/// `value` is an earlier step's quantile at `level`. Returns its level among this step's values, if
+/// the share on either side of it is more than three times too large or too small, and chance
+/// cannot explain that. `answers` are those of the step's summary, one of which covers the value.
+std::optional<double> level_if_far_off(double value, double level, uint32_t subject,
+                                       const features::Moments& whole,
+                                       const features::Answers& answers);
+
 class QuantileSearch {
  public:
   /// `whole` is of the subject's values in the whole step.

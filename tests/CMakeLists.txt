@@ -22,12 +22,12 @@ add_executable(jitstager_tests
   smarttap/tap_test.cpp
   specializer/planner_test.cpp specializer/quantile_test.cpp
   stager/arrays_test.cpp stager/control_test.cpp stager/custody_test.cpp
-  stager/faults_test.cpp stager/feedback_test.cpp stager/protocol_test.cpp
+  stager/faults_test.cpp stager/feedback_test.cpp stager/progress_test.cpp stager/protocol_test.cpp
   stager/scheduler_test.cpp stager/subscribe_test.cpp stager/swap_test.cpp stager/transform_test.cpp
   apps/apply_test.cpp apps/lammps_test.cpp apps/launch_test.cpp apps/replay_test.cpp)
 target_compile_options(jitstager_tests PRIVATE -O0)
 target_link_libraries(jitstager_tests PRIVATE
-  fuzz_bodies jitstager_cli jitstager_live jitstager_tap smartsub smarttap GTest::gmock_main)
+  fuzz_bodies jitstager_cli jitstager_cohort jitstager_live jitstager_tap smartsub smarttap GTest::gmock_main)
 add_dependencies(jitstager_tests jitstager)
 # Tests find their data through this link, which keeps the checkout's path out of the binaries.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/source SYMBOLIC)
@@ -43,9 +43,12 @@ if(TARGET smarttap_adios2)
   target_link_options(drift_adios2 PRIVATE -Wl,--allow-shlib-undefined)
 endif()
 
-foreach(folder readers toolbox)
-  add_test(NAME ${folder}
+# Each file of `runs` is a test of its own, as they mostly wait for deadlines and can do so side by side.
+foreach(path readers toolbox runs/test_compiler.py runs/test_deadlines.py runs/test_guest.py
+             runs/test_identity.py runs/test_options.py runs/test_warnings.py)
+  string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${path})
+  add_test(NAME ${name}
     COMMAND sh -c "exec \"\${JITSTAGER_PYTHON:-python3}\" -B -m pytest -q -rs -p no:cacheprovider \"$0\""
-            ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
-  set_tests_properties(${folder} PROPERTIES COST 100 ENVIRONMENT JITSTAGER_BUILD=${PROJECT_BINARY_DIR})
+            ${CMAKE_CURRENT_SOURCE_DIR}/${path})
+  set_tests_properties(${name} PROPERTIES COST 100 ENVIRONMENT JITSTAGER_BUILD=${PROJECT_BINARY_DIR})
 endforeach()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from dumps import read_dump, run_melt
+from processes import Cluster
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "apps" / "examples"
@@ -39,3 +40,37 @@ def melt(tmp_path_factory):
     """The path of a dump that LAMMPS has written, and its frames."""
     path = run_melt(tmp_path_factory.mktemp("melt"))
     return path, read_dump(path)
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory):
+    """A directory with the stand-in simulation, and the library that injects faults."""
+    folder = tmp_path_factory.mktemp("programs")
+    sources = ROOT / "tests" / "runs"
+    compiler = ["cc", "-O1", "-Wall", "-Wextra", "-Werror"]
+    tap = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lsmarttap"]
+    for words in (
+        [sources / "simulation.c", "-o", "simulation", "-pthread", *tap],
+        [sources / "fault.c", "-o", "fault.so", "-shared", "-fPIC"],
+    ):
+        subprocess.run([*compiler, *words], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def cluster(jitstager, programs, tmp_path, monkeypatch):
+    monkeypatch.delenv("JITSTAGER_OUT", raising=False)
+    for name, value in {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "self,vader",
+        "OMPI_MCA_ess_singleton_isolated": "1",
+        # What killed jobs leave behind then goes with the test's directory.
+        "OMPI_MCA_btl_vader_backing_directory": str(tmp_path),
+        "OMPI_MCA_orte_tmpdir_base": str(tmp_path),
+    }.items():
+        monkeypatch.setenv(name, value)
+    cluster = Cluster(BUILD / "bin" / "jitstager", programs)
+    yield cluster
+    cluster.end()

@@ -1,7 +1,5 @@
 #include "apps/apply/job.hpp"
 
-#include <unistd.h>
-
 #include "formats/wire/run_directory.hpp"
 
 namespace jitstager::files {
@@ -15,13 +13,6 @@ JITSTAGER_DEFINE_JSON(Task, frame, input, step, version, needs_briefing, pieces,
 
 Path piece_file(const stager::Launch& launch, const Task& task, uint32_t piece) {
   return wire::spill_file(pieces_directory(launch), task.input.stream, piece, task.step);
-}
-
-std::vector<stager::Cohort::Letter> await_letters(stager::Cohort& cohort) {
-  for (useconds_t pause = 50;; pause = std::min(pause + pause / 4, 2000U)) {
-    if (auto letters = cohort.poll(); !letters.empty()) return letters;
-    if (!cohort.is_sending()) ::usleep(pause);
-  }
 }
 
 }  // namespace jitstager::apps

@@ -41,9 +41,6 @@ JITSTAGER_DECLARE_JSON(Task);
 inline Path pieces_directory(const stager::Launch& launch) { return Path(launch.out) / ".pieces"; }
 Path piece_file(const stager::Launch& launch, const Task& task, uint32_t piece);
 
-/// Waits for letters without spinning, as MPI's own waits would.
-std::vector<stager::Cohort::Letter> await_letters(stager::Cohort& cohort);
-
 /// Each returns the exit status.
 int be_master(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort);
 int be_worker(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort);

@@ -4,6 +4,7 @@
 #include "apps/apply/job.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "stager/service/watchdog.hpp"
 
 int main(int count, char** arguments) {
   using namespace jitstager;
@@ -11,8 +12,10 @@ int main(int count, char** arguments) {
     if (count != 2) throw UsageError("this program is started by `jitstager apply`");
     const stager::Launch launch = from_binary(posix::read_file(arguments[1]));
     std::signal(SIGXFSZ, SIG_IGN);
+    stager::Watchdog watchdog("rank", launch.taps.timeout, arguments[1]);
     stager::KernelShelf kernels;
     const std::unique_ptr<stager::Cohort> cohort = stager::make_mpi_cohort();
+    const stager::Watchdog::Membership membership(watchdog, *cohort);
     if (cohort->size() < 2)
       throw UsageError("MPI has joined no other ranks; under srun, try --mpi=pmix");
     return (cohort->rank() == 0 ? apps::be_master : apps::be_worker)(launch, kernels, *cohort);

@@ -114,7 +114,7 @@ class Master {
     while (workers_left_ > 0) {
       const bool reads_on =
           status_ == 0 && !queue_->has_read_all() && queue_->size() < cohort_.size();
-      for (const auto& letter : reads_on ? cohort_.poll() : await_letters(cohort_))
+      for (const auto& letter : reads_on ? cohort_.poll() : cohort_.await())
         hear(letter.from, from_binary(letter.bytes));
       attempt([this] { brief(); });
       deal();

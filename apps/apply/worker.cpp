@@ -42,7 +42,7 @@ class Worker : public stager::Registry {
  private:
   Json ask(const char* request, const Json& body) {
     cohort_.send(stager::Cohort::Kind::note, 0, to_binary(Json::array({request, body})));
-    return from_binary(await_letters(cohort_).front().bytes);
+    return from_binary(cohort_.await().front().bytes);
   }
 
   Json demand(const char* request, const Json& body) {

@@ -122,7 +122,7 @@ class Server {
     }
   }
 
-  Answer answer(const std::string& name, const Json& request) {
+  Answer answer(const std::string& name, const Json& request, const KeepAlive& /*keep_alive*/) {
     ::usleep(static_cast<useconds_t>(2e6 * delay_));
     if (name == "alone") work_alone(request);
     if (name == "stop") stopped_ = true;

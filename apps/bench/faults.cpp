@@ -1,11 +1,12 @@
-// `bench faults`: kills stagers and taps at random moments, and counts the steps that were safe and
-// are not there afterwards.
+// `bench faults`: kills and freezes stagers, and kills taps, at random moments. It counts the steps
+// that were safe and are not there afterwards.
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
+#include <fstream>
 #include <mutex>
 #include <random>
 #include <sstream>
@@ -35,10 +36,27 @@ FIELD long before(record r) { return global_quantile(t, 0.5); }
 
 struct Count {
   std::atomic<double> kills = 0;
+  std::atomic<double> kills_of_one = 0;
+  std::atomic<double> freezes_of_one = 0;
+  std::atomic<double> hangs = 0;
   std::atomic<double> safe = 0;
   std::atomic<double> lost = 0;
   std::atomic<double> wrong = 0;
 };
+
+std::vector<pid_t> children_of(pid_t parent) {
+  std::vector<pid_t> children;
+  for (const Path& process : posix::list_directory("/proc")) {
+    std::string line;
+    std::getline(std::ifstream(process / "stat"), line);
+    // The state and the parent's id follow the name, which is in brackets.
+    std::istringstream fields(line.substr(line.rfind(')') + 1));
+    char state = 0;
+    pid_t theirs = 0;
+    if (fields >> state >> theirs && theirs == parent) children.push_back(std::stoi(line));
+  }
+  return children;
+}
 
 /// One run, from its start until it is killed for good and recovered.
 class Ordeal {
@@ -58,17 +76,17 @@ class Ordeal {
     for (int kill = 0; kill < stager_kills_in_a_run; ++kill) {
       pause();
       const std::string key = current_key();
-      // Some are frozen first, and some of their successors are killed while they start.
-      if (random_() % 4 == 0) stager_->signal(SIGSTOP), pause();
-      end(stager_);
+      break_stagers();
       count_.kills += 1;
       start_stager();
+      // Some of their successors are killed while they start.
       if (random_() % 4 != 0) wait_for_new_stager(key);
     }
     pause();
     const bool one_tap_first = random_() % 2 == 0;
     if (one_tap_first) end(taps_[random_() % ranks]), pause();
     for (auto& tap : taps_) end(tap);
+    if (stagers_ > 1) kill_job(*stager_);
     end(stager_);
     count_.kills += one_tap_first ? 2 : 1;
     audit();
@@ -85,9 +103,32 @@ class Ordeal {
     std::exchange(process, nullptr)->wait();
   }
 
+  /// A lone stager is killed, and sometimes frozen first. Of several, one is killed or frozen, and
+  /// the others must then end by themselves.
+  void break_stagers() {
+    const bool freezes = random_() % (stagers_ > 1 ? 2 : 4) == 0;
+    if (stagers_ == 1 && freezes) {
+      stager_->signal(SIGSTOP);
+      pause();
+    }
+    std::vector<pid_t> pids;
+    while (stagers_ > 1 && pids.size() < stagers_ && !stager_->wait_for(0.01))
+      pids = children_of(stager_->pid());
+    if (pids.size() == stagers_) {
+      ::kill(pids[random_() % pids.size()], freezes ? SIGSTOP : SIGKILL);
+      (freezes ? count_.freezes_of_one : count_.kills_of_one) += 1;
+      if (!stager_->wait_for(60)) {
+        count_.hangs += 1;
+        kill_job(*stager_);
+      }
+    }
+    end(stager_);
+  }
+
   void start_stager() {
+    stagers_ = 1 + random_() % 3;
     posix::Command command =
-        local_mpi_job(1,
+        local_mpi_job(stagers_,
                       {posix::installed_path("bin/jitstager"), "stage", "-o", run_.root(),
                        "--append", "-f", scratch_.path() / "third.c", "--connect-timeout", "3",
                        "--transport", random_() % 2 == 0 ? "auto" : "fabric", "--when-full",
@@ -170,7 +211,8 @@ class Ordeal {
   ScratchDirectory scratch_;
   wire::RunDirectory run_;
   posix::File log_;
-  Process stager_;
+  uint32_t stagers_ = 1;
+  Process stager_;  ///< The lone stager, or mpirun.
   std::vector<Process> taps_;
 };
 
@@ -189,6 +231,9 @@ Rows bench_faults(const Options& options) {
     }
   });
   return {{"kills", count.kills, "", {}, 200, true},
+          {"of those, one of several stagers killed", count.kills_of_one, ""},
+          {"of those, one of several stagers frozen", count.freezes_of_one, ""},
+          {"jobs that then did not end by themselves", count.hangs, "", {}, 0},
           {"steps acknowledged as stored or spilled", count.safe, "steps"},
           {"of those, lost", count.lost, "steps", {}, 0},
           {"steps stored twice or with wrong values", count.wrong, "steps", {}, 0}};

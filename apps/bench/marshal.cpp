@@ -88,7 +88,7 @@ Row measure_sandbox(int rounds) {
   for (const bool checked : {true, false}) {
     const jit::KernelPlan plan{
         .op = Atoms::box_filter(), .layout = atoms.layout(), .checked = checked};
-    const auto kernel = std::make_shared<jit::Kernel>(jit::provider().compile(plan), plan.strategy);
+    const auto kernel = std::make_shared<jit::Kernel>(jit::provider().compile(plan), plan);
     contenders.emplace_back(
         [&, kernel, arguments = jit::bind(kernel->compilation().parameters, {})] {
           jit::Scratch scratch;

@@ -1,7 +1,24 @@
 #include "apps/cli/declarations.hpp"
 
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "apps/cli/values.hpp"
+
 namespace jitstager::apps {
 namespace {
+
+/// CLI11's own Range lets NaN through.
+CLI::Validator within(double least, double most) {
+  return CLI::Validator(
+      [=](const std::string& text) {
+        double value = NAN;
+        const bool fits = CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
+        return fits ? "" : fmt::format("{} is not a number from {} to {}", text, least, most);
+      },
+      "");
+}
 
 class Declarations {
  public:
@@ -37,7 +54,7 @@ class Declarations {
     taps();
     reading();
     c_->add_option("--interval", o_.interval, "Seconds from one step to the next")
-        ->check(CLI::Range(0.0, 1e6));
+        ->check(within(0, 1e6));
     c_->add_option("--loop", o_.loop, "Times to go through the input")
         ->check(CLI::Range(1, 1000000000));
     c_->add_flag("--follow", o_.follow,
@@ -74,8 +91,10 @@ class Declarations {
     workers();
     c_->add_option("--piece-rows", o_.piece_rows,
                    "Larger frames are shared out in pieces (default: 1048576)")
-        ->check(CLI::Range(1.0, 1e15).description(""));
+        ->check(within(1, 1e15));
     choice("--layout", o_.layout, {"steps", "packed"}, "How steps are stored");
+    seconds("--connect-timeout", o_.connect_timeout,
+            "How long a silent worker is waited for (default: 60)");
     config();
 
     command("stage", "Be a stager, under mpirun or srun",
@@ -103,6 +122,7 @@ class Declarations {
     command("ls", "List a run's steps, operators and gaps", "ls out");
     stored_run();
     c_->add_option("--kernel", o_.kernel_of, "Print the C kernel that made this step")
+        ->check(within(0, 1e18))
         ->type_name("STEP");
     json();
 
@@ -163,7 +183,8 @@ class Declarations {
     at_step();
     placement();
     schedule();
-    c_->add_option("--to-version", o_.to_version, "Go back to this version");
+    c_->add_option("--to-version", o_.to_version, "Go back to this version")
+        ->check(within(0, UINT32_MAX));
     c_->add_option("--ranks", o_.ranks, "Give the snippet to these ranks alone, as in 0-3,8");
     c_->add_flag("--watch", o_.watch, "Swap again each time the snippet is saved, until Ctrl-C");
     json();
@@ -203,13 +224,16 @@ class Declarations {
   }
   template <class Value>
   void seconds(const std::string& name, Value& value, const std::string& help) {
-    c_->add_option(name, value, help)
-        ->check(CLI::Range(0.001, 1e7).description(""))
-        ->type_name("SECONDS");
+    c_->add_option(name, value, help)->check(within(0.001, 1e7))->type_name("SECONDS");
   }
   void bytes(const std::string& name, uint64_t& value, const std::string& help) {
     c_->add_option(name, value, help)
-        ->transform(CLI::AsSizeValue(false).description(""))
+        ->transform([](const std::string& text) {
+          const std::optional<uint64_t> size = parse_size(text);
+          if (!size)
+            throw CLI::ValidationError(text + " is not a size such as 4096, 500MB or 2GiB");
+          return std::to_string(*size);
+        })
         ->type_name("SIZE");
   }
 
@@ -232,7 +256,7 @@ class Declarations {
   }
   void features() {
     choice("--features", o_.features, {"previous", "same-step"},
-           "The step whose global features a step uses");
+           "The step whose global features a step uses (default: previous)");
   }
   void workers() {
     c_->add_option("--workers", o_.workers, "Processes that apply the operator afterwards")
@@ -245,7 +269,7 @@ class Declarations {
         ->transform([](const std::string& text) {
           return text.ends_with('%') ? text.substr(0, text.size() - 1) : text;
         })
-        ->check(CLI::Range(0.0, 1e6).description(""))
+        ->check(within(0, 1e6))
         ->type_name("PERCENT");
   }
   void fabric() {
@@ -257,8 +281,7 @@ class Declarations {
     choice("--compress", o_.compress, {"none", "deflate", "zstd"}, "Store compressed");
   }
   void at_step() {
-    c_->add_option("--at-step", o_.at_step, "The first step to change")
-        ->check(CLI::Range(0.0, 1e18).description(""));
+    c_->add_option("--at-step", o_.at_step, "The first step to change")->check(within(0, 1e18));
   }
   void run_directory() { c_->add_option("out", o_.out, "The run's directory")->required(); }
   CLI::Option* format(const std::string& help) {
@@ -340,10 +363,9 @@ class Declarations {
   void launch() {
     output();
     arrays();
-    repeated("--compactor", o_.compactor,
-             "The parts to use, of buffering, morphing and stealing; or none (default: all)")
+    repeated("--compactor", o_.compactor, "The parts of the compactor to use (default: all)")
         ->delimiter(',')
-        ->check(CLI::IsMember({"buffering", "morphing", "stealing", "none"}).description(""));
+        ->check(CLI::IsMember({"buffering", "morphing", "stealing", "none"}));
     c_->add_flag("--no-store", o_.no_store, "Write no step files; steps only go to subscribers");
     c_->add_flag("--append", o_.append, "Add to the run that is there");
     c_->add_flag("--rewind", o_.rewind,
@@ -361,7 +383,7 @@ class Declarations {
     c_->add_option("--part-dir", o_.part_directory,
                    "Where each stager writes its parts (default: OUT/parts)");
     c_->add_option("--keep-last", o_.keep_last, "Remove all but this many steps of each stream")
-        ->check(CLI::Range(1.0, 1e15).description(""));
+        ->check(within(1, 1e15));
     bytes("--tap-memory", o_.tap_memory, "Each tap's budget (default: 1GiB)");
     c_->add_option("--spill-dir", o_.spill_directory, "Where taps spill (default: OUT/spill)");
     seconds("--connect-timeout", o_.connect_timeout,

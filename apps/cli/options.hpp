@@ -59,7 +59,7 @@ struct Options {
   double kernel_time_limit = wire::TapSettings{}.kernel_time_limit;
   std::string placement;
   std::optional<double> max_overhead;
-  std::string features = "previous";
+  std::string features;
   std::string when_late;
   std::string when_full = "wait";
   std::string on_tap_loss = "end";

@@ -41,13 +41,7 @@ void parse_layer(const std::string& name, const std::optional<std::string>& valu
   } else if (name == "bandwidth") {
     layer.kind = bandwidth;
     if (number.ends_with("/s")) number.resize(number.size() - 2);
-    try {
-      const CLI::AsSizeValue to_bytes(false);
-      to_bytes(number);
-      layer.number = std::stod(number);
-    } catch (const CLI::ValidationError&) {
-      layer.number = 0;
-    }
+    layer.number = static_cast<double>(parse_size(number).value_or(0));
     if (layer.number == 0)
       throw UsageError("bandwidth takes the bytes a second of each stager, as in bandwidth=500MB");
   } else {
@@ -75,6 +69,18 @@ std::string read_text_file(const std::string& path, size_t limit) {
     if (bytes[i] != '\r' || bytes[i + 1] != '\n') text += bytes[i] == '\r' ? '\n' : bytes[i];
   }
   return text;
+}
+
+std::optional<uint64_t> parse_size(std::string text) {
+  // CLI11 would wrap a negative number round to a huge one.
+  if (text.find('-') != std::string::npos) return std::nullopt;
+  try {
+    const CLI::AsSizeValue to_bytes(false);
+    to_bytes(text);
+  } catch (const CLI::ValidationError&) {
+    return std::nullopt;
+  }
+  return to_number<uint64_t>(text);
 }
 
 std::map<std::string, std::string> parse_assignments(const std::vector<std::string>& assignments) {

@@ -15,6 +15,9 @@ namespace jitstager::apps {
 /// A UTF-8 file without its byte-order mark, and with every kind of line end made a line feed.
 std::string read_text_file(const std::string& path, size_t limit);
 
+/// Bytes, as in "4096", "500MB" or "2GiB"; nothing for any other text.
+std::optional<uint64_t> parse_size(std::string text);
+
 /// Of several values for one name, the last holds.
 std::map<std::string, std::string> parse_assignments(const std::vector<std::string>& assignments);
 

@@ -35,17 +35,22 @@ std::string render(const Json& status) {
       operators += fmt::format("{}: operator {} from step {}: {}\n", name, version.number,
                                version.first_step, describe(version));
     }
+    if (stream["waiting_for"].is_string())
+      operators += fmt::format("{}: waiting for {}\n", name, cell("waiting_for"));
     if (stream["mismatch"].is_string())
       operators += name + ": the operator did not fit the last step\n";
     if (stream["untransformed"].is_string())
       operators += fmt::format("{}: the transforms refused the last step: {}\n", name,
                                printable(cell("untransformed")));
   }
-  return fmt::format(
-      "stagers: {}, over {}, pulling by {}; stager 0 holds {}\n\n{}", to_text(status["stagers"]),
-      status["provider"].get<std::string>(), printable(status["schedule"].get<std::string>()),
-      format_bytes(status["memory_in_use"]),
-      rows.size() == 1 ? "No stream has opened yet.\n" : format_table(rows) + "\n" + operators);
+  const std::string silence =
+      status["silence"].is_string() ? status["silence"].get<std::string>() + "\n" : "";
+  return silence + fmt::format("stagers: {}, over {}, pulling by {}; stager 0 holds {}\n\n{}",
+                               to_text(status["stagers"]), status["provider"].get<std::string>(),
+                               printable(status["schedule"].get<std::string>()),
+                               format_bytes(status["memory_in_use"]),
+                               rows.size() == 1 ? "No stream has opened yet.\n"
+                                                : format_table(rows) + "\n" + operators);
 }
 
 std::string explain(const Json& stream) {

@@ -18,6 +18,7 @@
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/wire/catalogue.hpp"
+#include "stager/control/deadlines.hpp"
 #include "stager/pipeline/tenure.hpp"
 
 namespace jitstager::apps {
@@ -146,9 +147,8 @@ int run_job(const Options& options, const std::optional<Operators>& post) {
   posix::Child ranks(
       local_mpi_job(1 + options.workers.value_or(std::max(std::thread::hardware_concurrency(), 1U)),
                     program, scratch));
-  while (!ranks.wait_for(0.005) && !interrupted()) {
-  }
-  if (!ranks.wait_for(0)) ranks.signal(SIGTERM);
+  file.wait_for(ranks, stager::mpi_limit(launch.taps.timeout), interrupted);
+  kill_job(ranks);
   const int status = ranks.wait();
   if (status > 2 || interrupted()) {
     throw Error(is_post ? fmt::format("the raw steps are stored, but not all applied; `jitstager "

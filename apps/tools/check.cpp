@@ -142,7 +142,7 @@ class Checker {
     plan.listing = options_.emit == "c"    ? jit::Listing::c
                    : options_.emit == "ir" ? jit::Listing::ir
                                            : jit::Listing::assembly;
-    const auto compilation = kernels_.compile(plan);
+    const auto compilation = kernels_.vet(plan);
     if (!compilation->ok()) throw UsageError(compilation->diagnostics);
     print(compilation->listing);
     return 0;

@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmath>
 
 #include "apps/cli/values.hpp"
+#include "apps/tools/mpi_job.hpp"
 #include "formats/files/dump/text_rows.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -118,6 +120,7 @@ stager::Launch launch_for(const Options& options) {
   }
   launch.waits_for_lost_taps = options.on_tap_loss == "wait";
   launch.rewinds = options.rewind;
+  launch.features_were_chosen = !options.features.empty();
   launch.chooses_strategy = options.strategy == "auto";
   launch.max_overhead = options.max_overhead.value_or(launch.max_overhead);
   if (options.connect_timeout)
@@ -151,6 +154,22 @@ LaunchFile::LaunchFile(const stager::Launch& launch)
     : file(::memfd_create("jitstager-launch", 0), "the launch file"),
       path(fmt::format("/proc/{}/fd/{}", ::getpid(), file.descriptor())) {
   file.write(to_binary(launch));
+}
+
+void LaunchFile::wait_for(posix::Child& job, double patience,
+                          const std::function<bool()>& is_over) const {
+  constexpr double pause = 0.005;
+  long last_touch = 0;
+  // Pauses are counted and not timed, so that a spell in which we were frozen too does not count.
+  for (double silence = 0; !is_over() && !job.wait_for(pause); silence += pause) {
+    struct stat status{};
+    ::fstat(file.descriptor(), &status);
+    if (std::exchange(last_touch, status.st_mtim.tv_nsec) != status.st_mtim.tv_nsec) silence = 0;
+    if (silence < patience) continue;
+    warn(fmt::format("the MPI job has shown no sign of life for {:g} s, and is being killed",
+                     patience));
+    kill_job(job);
+  }
 }
 
 }  // namespace jitstager::apps

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apps/cli/options.hpp"
+#include "formats/posix/process.hpp"
 #include "stager/control/launch.hpp"
 #include "stager/pipeline/kernel_shelf.hpp"
 
@@ -18,6 +19,13 @@ void prove_operators(const stager::Launch& launch, stager::KernelShelf& kernels)
 /// A file that other processes of this host can open by its path while the result lives.
 struct LaunchFile {
   explicit LaunchFile(const stager::Launch& launch);
+
+  /// Waits for the MPI job that was given this file to end, or until `is_over`. The job's watchdogs
+  /// end it if it makes no progress, and touch this file to show that they run. If they stop doing
+  /// so for `patience` seconds, the job is frozen as a whole, and is killed.
+  void wait_for(
+      posix::Child& job, double patience,
+      const std::function<bool()>& is_over = [] { return false; }) const;
 
   posix::File file;
   std::string path;

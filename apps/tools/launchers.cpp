@@ -9,6 +9,7 @@
 #include "apps/cli/values.hpp"
 #include "apps/tools/live_run.hpp"
 #include "apps/tools/tools.hpp"
+#include "formats/files/journal.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/pipeline/proposal.hpp"
@@ -30,6 +31,43 @@ std::optional<std::string> find_script(const std::vector<std::string>& arguments
   if (::access(flag[1].c_str(), R_OK) != 0)
     throw UsageError(fmt::format("cannot read {}: {}", flag[1], std::strerror(errno)));
   return flag[1];
+}
+
+/// Whether the script itself may define a tap. One that comes on standard input cannot be read
+/// here.
+bool mentions_tap(const std::optional<std::string>& script) {
+  return script && std::filesystem::is_regular_file(*script) &&
+         posix::read_file(*script).find("smarttap") != std::string::npos;
+}
+
+using TapOptions = decltype(stager::Launch::lammps_options);
+
+TapOptions tap_options_of(const Options& options) {
+  if (options.every.empty()) return {};
+  return {{"every", {options.every}},
+          {"tap", options.tap},
+          {"compute", options.computes},
+          {"elements", options.elements}};
+}
+
+/// Under --append without --every, the tap is that of the last launch which added one. What is
+/// given again takes the place of what is remembered.
+Options with_remembered_tap(Options options, const std::optional<std::string>& script) {
+  if (!options.append || options.attach || options.out.empty() || !options.every.empty() ||
+      mentions_tap(script))
+    return options;
+  const Path journal = wire::RunDirectory(options.out).journal();
+  if (!files::is_journal(journal)) return options;
+  TapOptions last;
+  for (const stager::Launch launch : files::read_journal(journal).launches) {
+    if (!launch.lammps_options.empty()) last = launch.lammps_options;
+  }
+  if (last.empty()) return options;
+  options.every = last.at("every").at(0);
+  if (options.tap.empty()) options.tap = last["tap"];
+  if (options.computes.empty()) options.computes = last["compute"];
+  if (options.elements.empty()) options.elements = last["elements"];
+  return options;
 }
 
 /// jitstager-lammps and its arguments. The words are passed as they are, and never go through
@@ -75,8 +113,7 @@ void prove_on_tapped_columns(const Options& options, const std::optional<std::st
   if (options.every.empty() || !launch.operator_for("atoms").is_given() ||
       std::ranges::any_of(columns,
                           [](const auto& name) { return name.find('*') != std::string::npos; }) ||
-      (script && std::filesystem::is_regular_file(*script) &&
-       posix::read_file(*script).find("smarttap") != std::string::npos)) {
+      mentions_tap(script)) {
     return;
   }
   stager::prove(launch.operator_for("atoms"), wire::packed_layout(parse_columns(columns), {"dt"}),
@@ -101,11 +138,12 @@ int run_program(const Options& options) {
                    options.after_dashes[0]);
 }
 
-int run_lammps(const Options& options) {
-  if (options.after_dashes.empty())
+int run_lammps(const Options& given) {
+  if (given.after_dashes.empty())
     throw UsageError("give LAMMPS's own arguments after --, as in: -- -in in.crack");
+  const std::optional<std::string> script = find_script(given.after_dashes);
+  const Options options = with_remembered_tap(given, script);
   const std::vector<std::string> program = lammps_program(options);
-  const std::optional<std::string> script = find_script(options.after_dashes);
   if (options.attach) {
     if (options.out.empty()) throw UsageError("name the run to attach to with -o");
     if (options.op.is_given() && options.config.empty())
@@ -113,7 +151,14 @@ int run_lammps(const Options& options) {
     ::setenv("JITSTAGER_OUT", wire::RunDirectory(options.out).root().c_str(), 1);
     posix::become(program);
   }
-  const stager::Launch launch = launch_for(options);
+  stager::Launch launch = launch_for(options);
+  launch.lammps_options = tap_options_of(options);
+  if (options.every.empty() && script && std::filesystem::is_regular_file(*script) &&
+      !mentions_tap(script)) {
+    warn(*script +
+         " has no `fix smarttap` and there is no --every, so nothing will be stored unless a file "
+         "that it includes has the fix");
+  }
   stager::KernelShelf kernels;
   prove_on_tapped_columns(options, script, launch, kernels);
   prove_operators(launch, kernels);

@@ -11,6 +11,7 @@
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/control/commands.hpp"
+#include "stager/control/deadlines.hpp"
 #include "stager/pipeline/recover.hpp"
 
 namespace jitstager::apps {
@@ -66,19 +67,21 @@ void LiveRun::write_standing_orders() const {
 }
 
 int LiveRun::wait_until_ready() {
-  // No deadline is needed while the stagers live: with --append they first store the backlog.
-  while (stagers_) {
-    if (const std::string key = key_in(directory_); !key.empty() && key != stale_key_) break;
-    if (const auto status = stagers_->wait_for(0.005)) {
-      if (*status != 2)
-        print_error(fmt::format("the stagers could not start (status {})", *status));
-      return *status == 2 ? 2 : 1;
-    }
-    if (interrupted()) {
-      stagers_->signal(SIGTERM);
-      stagers_->wait_for(grace);
-      throw Error("interrupted");
-    }
+  if (!stagers_) return 0;
+  const auto is_ready = [this] {
+    const std::string key = key_in(directory_);
+    return !key.empty() && key != stale_key_;
+  };
+  // With --append they first store the backlog, which may take any time.
+  launch_file_->wait_for(*stagers_, stager::mpi_limit(launch_.taps.timeout),
+                         [&] { return is_ready() || interrupted(); });
+  if (const auto status = stagers_->wait_for(0); status && !is_ready()) {
+    if (*status != 2) print_error(fmt::format("the stagers could not start (status {})", *status));
+    return *status == 2 ? 2 : 1;
+  }
+  if (!is_ready() && interrupted()) {
+    kill_job(*stagers_);
+    throw Error("interrupted");
   }
   return 0;
 }
@@ -93,28 +96,48 @@ void LiveRun::stop_stagers() {
     // They may have been ending already. If they are frozen, what the taps spilled is all there is.
     if (!stagers_->wait_for(launch_.taps.timeout)) {
       warn(std::string("the stagers do not answer, and are being killed: ") + error.what());
-      stagers_->signal(SIGTERM);
-      if (!stagers_->wait_for(grace)) stagers_->signal(SIGKILL);
+      kill_job(*stagers_);
     }
   }
-  stagers_->wait();
+  launch_file_->wait_for(*stagers_, stager::idle_limit(launch_.taps.timeout));
+}
+
+bool LiveRun::take_over_directory() {
+  // What is left of stagers that were killed may hold the lock for a moment longer.
+  for (const double deadline = posix::steady_time() + 3; !ledger_; ::usleep(20000)) {
+    try {
+      ledger_ = std::make_unique<stager::Ledger>(launch_.out);
+      break;
+    } catch (const UsageError& error) {
+      if (posix::steady_time() < deadline) continue;
+      warn(fmt::format(
+          "{}, so whatever the taps have spilled is left for that, or for `jitstager recover`",
+          error.what()));
+      return false;
+    }
+  }
+  return true;
 }
 
 int LiveRun::finish() {
   stop_stagers();
   int status = stagers_ ? stagers_->wait() : 0;
   if (status > 2) print_error(fmt::format("the stagers died (status {})", status));
-  if (!ledger_) ledger_ = std::make_unique<stager::Ledger>(launch_.out);
+  if (!take_over_directory()) return status > 2 ? 1 : status;
   directory_.remove_contact();
   ledger_->sweep_parts();
   const stager::Recovery recovery = stager::recover(*ledger_, kernels_);
   if (stagers_ && recovery.stored > 0)
     warn(fmt::format("{} steps were spilled, and are now stored", recovery.stored));
   if (!stagers_) status = ledger_->verdict();
-  if (recovery.incomplete + recovery.unusable > 0) status = 1;
+  if (recovery.waiting > 0) {
+    warn(fmt::format("{} spilled steps are left for `jitstager recover`, as taps are still running",
+                     recovery.waiting));
+  }
+  if (recovery.incomplete + recovery.unusable + recovery.lost > 0) status = 1;
   if (status == 0 && !interrupted() && launch_.stores &&
-      launch_.taps.transport != wire::Transport::null && ledger_->stored_steps().empty()) {
-    warn("no step was stored");
+      launch_.taps.transport != wire::Transport::null && ledger_->steps_stored() == 0) {
+    warn("no step was stored by this launch");
   }
   ledger_.reset();
   return status > 2 ? 1 : status;

@@ -29,6 +29,8 @@ class LiveRun {
 
  private:
   void write_standing_orders() const;
+  /// Returns false if another process has the run, such as new stagers or `recover`.
+  bool take_over_directory();
 
   stager::Launch launch_;
   wire::RunDirectory directory_;

@@ -51,4 +51,12 @@ posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& pro
   return command;
 }
 
+void kill_job(posix::Child& job) {
+  job.signal(SIGTERM);
+  // A frozen mpirun could not end its ranks, which are in process groups of their own.
+  job.signal(SIGCONT);
+  if (!job.wait_for(5)) job.signal(SIGKILL);
+  job.wait();
+}
+
 }  // namespace jitstager::apps

@@ -28,4 +28,7 @@ posix::Environment environment_for_mpirun();
 posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& program,
                              const ScratchDirectory& scratch);
 
+/// Ends such a job, frozen or not. mpirun first gets a few seconds to end its ranks.
+void kill_job(posix::Child& job);
+
 }  // namespace jitstager::apps

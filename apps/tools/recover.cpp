@@ -5,6 +5,7 @@
 
 #include "apps/cli/printing.hpp"
 #include "apps/tools/tools.hpp"
+#include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::apps {
@@ -26,6 +27,9 @@ int recover_run(const Options& options) {
   const stager::Recovery result = stager::recover(ledger, kernels, {more});
   print(fmt::format("stored {} steps; {} are incomplete and {} unusable\n", result.stored,
                     result.incomplete, result.unusable));
+  if (result.waiting > 0)
+    warn(fmt::format("{} steps are left for later, as the simulation's taps are still running",
+                     result.waiting));
   return result.unusable > 0 ? 1 : 0;
 }
 

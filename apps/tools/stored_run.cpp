@@ -7,6 +7,7 @@
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/lost_steps.hpp"
 #include "stager/control/launch.hpp"
 
 namespace jitstager::apps {
@@ -22,8 +23,9 @@ void StoredRun::find_spilled(const files::JournalContents& journal) {
     }
     spilled_steps += displaced.size();
     for (const auto& [stream, spilled] : wire::spill_files(place)) {
-      spilled_steps += spilled.size();
       for (const auto& [step, ranks] : spilled) {
+        // Several simulations may have spilled a step with this number.
+        spilled_steps += ranks.count(ranks.begin()->first);
         for (const auto& [rank, path] : ranks) spill_files.push_back(path);
       }
     }
@@ -32,6 +34,8 @@ void StoredRun::find_spilled(const files::JournalContents& journal) {
 
 StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.inputs.at(0)) {
   const Selection selection(options);
+  // `recover` moves these into the journal, so they are looked for before that is read.
+  const std::vector<wire::LostSteps> lost_steps = wire::LostSteps::find(directory);
   // The journal is read first, so that in a live run each of its steps has a file by now.
   files::JournalContents journal = files::read_journal(directory.journal());
   locations = wire::Catalogue(directory).steps();
@@ -39,6 +43,13 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
   // What has gone since was journalled first.
   if (std::filesystem::exists(directory.live()))
     journal.removed = files::read_journal(directory.journal()).removed;
+  for (const wire::LostSteps& lost : lost_steps) {
+    for (uint64_t i = 0; i < lost.count; ++i) {
+      const uint64_t step = lost.first_step + i;
+      journal.gaps[lost.stream][step] = {lost.stream, step, lost.timestep(i),
+                                         wire::LostSteps::reason};
+    }
+  }
   kernels = std::move(journal.kernels);
   superseded = std::move(journal.superseded);
   find_spilled(journal);
@@ -51,6 +62,7 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
   }
   for (const auto& [stream, history] : journal.histories) paths[stream];
   for (const auto& [stream, known] : journal.steps) paths[stream];
+  for (const auto& [stream, gaps] : journal.gaps) paths[stream];
   if (!options.stream.empty() && !paths.contains(options.stream)) {
     std::vector<std::string> names;
     names.reserve(paths.size());

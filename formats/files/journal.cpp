@@ -1,6 +1,7 @@
 #include "formats/files/journal.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -22,7 +23,13 @@ void take_entry(const std::string& kind, const Json& entry, JournalContents& con
   if (kind == "launch") {
     contents.launches.push_back(entry);
     contents.rewound.clear();
+    contents.steps_of_last_launch = 0;
   }
+  if (kind == "simulation") {
+    std::vector<uint64_t>& taps = contents.simulations[entry.at("id")] = {};
+    for (const std::string tap : entry.at("taps")) taps.push_back(std::stoull(tap, nullptr, 16));
+  }
+  if (kind == "step") ++contents.steps_of_last_launch;
   if (kind == "rewind") {
     contents.superseded[entry.at("stream")].merge(entry.at("superseded").get<std::set<uint64_t>>());
     contents.rewound.insert(entry.at("stream"));
@@ -102,20 +109,32 @@ void Journal::add_removal(const std::vector<StepSummary>& steps) {
   append("removal", entry, posix::Durability::synced);
 }
 
-void Journal::add_gap(const Gap& gap) { append("gap", gap, posix::Durability::synced); }
+void Journal::add_gap(const Gap& gap, posix::Durability durability) {
+  append("gap", gap, durability);
+}
+
+void Journal::add_simulation(const std::string& id, const std::string& stream,
+                             const std::vector<uint64_t>& taps) {
+  // As text, since many readers of JSON keep only 53 bits of a number.
+  Json ids = Json::array();
+  for (const uint64_t tap : taps) ids.push_back(fmt::format("{:016x}", tap));
+  append("simulation", {{"id", id}, {"stream", stream}, {"taps", ids}}, posix::Durability::synced);
+}
 void Journal::add_step(const StepSummary& step) {
   append("step", step, posix::Durability::visible);
 }
 
 void Journal::append(const char* kind, const Json& entry, posix::Durability durability) {
   const std::string line = wire::journal_line(kind, entry) + "\n";
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   // After a kill or a failed write, the file may end inside a line, which is then marked as such.
   if (!std::exchange(ends_a_line_, false) && ends_inside_a_line(file_))
     file_.write("\n" + wire::journal_line("torn", nullptr) + "\n");
   file_.write(line);
   ends_a_line_ = true;
-  if (durability == posix::Durability::synced) file_.sync();
+  // The thread that sends heartbeats also appends, and must not wait for another's sync.
+  lock.unlock();
+  if (durability == posix::Durability::synced) sync();
 }
 
 }  // namespace jitstager::files

@@ -15,7 +15,7 @@
 
 namespace jitstager::files {
 
-constexpr int journal_format_version = 3;
+constexpr int journal_format_version = 4;
 
 struct JournalContents {
   std::vector<Json> launches;
@@ -27,6 +27,8 @@ struct JournalContents {
   std::map<std::string, std::set<uint64_t>> superseded;
   std::set<std::string> rewound;  ///< The streams that the last launch has rewound.
   wire::ByStep<int64_t> removed;  ///< Their timesteps. One whose file is still there has not gone.
+  std::map<std::string, std::vector<uint64_t>> simulations;  ///< By id, their taps in rank order.
+  uint64_t steps_of_last_launch = 0;
   int format_version = 0;
   size_t damaged_lines = 0;
 };
@@ -49,7 +51,10 @@ class Journal {
   void add_launch(const Json& launch);
   void add_version(const std::string& stream, const wire::Version& version,
                    posix::Durability durability);
-  void add_gap(const Gap& gap);
+  void add_gap(const Gap& gap, posix::Durability durability = posix::Durability::synced);
+  /// Before its first step is stored.
+  void add_simulation(const std::string& id, const std::string& stream,
+                      const std::vector<uint64_t>& taps);
   /// Before the steps go.
   void add_removal(const std::vector<StepSummary>& steps);
   void add_rewind(const std::string& stream, int64_t timestep,
@@ -59,6 +64,8 @@ class Journal {
   void add_kernel(const std::string& hash, const std::string& source);
   /// Not synced: the step file is the record that counts.
   void add_step(const StepSummary& step);
+  /// Makes all that has been added durable.
+  void sync() const { file_.sync(); }
 
  private:
   void append(const char* kind, const Json& entry, posix::Durability durability);

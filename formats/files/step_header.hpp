@@ -9,7 +9,7 @@
 
 namespace jitstager::files {
 
-constexpr uint32_t step_format_version = 3;
+constexpr uint32_t step_format_version = 4;
 
 /// A small array that is stored beside a step's records.
 struct Dataset {

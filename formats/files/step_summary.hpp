@@ -68,6 +68,9 @@ struct StepSummary {
   std::vector<Part> parts;
   std::string part_directory;           ///< Absolute, or else within the run's.
   std::optional<uint64_t> pack_offset;  ///< Only in the journal.
+  /// The id of the simulation that made it. It is empty under `apply`, and before format version 4.
+  std::string simulation;
+  uint64_t local_step = 0;  ///< How many steps that simulation had made before.
 };
 
 /// Absolute, or else from the run's directory.

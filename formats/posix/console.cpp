@@ -9,6 +9,7 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/file.hpp"
 
 namespace jitstager {
 namespace {
@@ -39,6 +40,7 @@ void warn(std::string_view message) { say("jitstager: warning: ", message); }
 void print_error(std::string_view message) { say("jitstager: ", message); }
 
 int exit_status_of(const std::function<int()>& body) {
+  posix::reserve_standard_descriptors();
   try {
     return body();
   } catch (const UsageError& error) {

@@ -1,6 +1,7 @@
 #include "formats/posix/file.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -130,6 +131,17 @@ Mapping map_scratch(const Path& directory, size_t size) {
   errno = ::posix_fallocate(file.descriptor(), 0, static_cast<off_t>(size));
   if (errno != 0) throw_errno("cannot make room in " + file.name());
   return {file, 0, size, true};
+}
+
+void reserve_standard_descriptors() {
+  std::array<pollfd, 3> standard{{{STDIN_FILENO}, {STDOUT_FILENO}, {STDERR_FILENO}}};
+  if (::poll(standard.data(), standard.size(), 0) <= 0) return;
+  for (const pollfd& one : standard) {
+    if ((one.revents & POLLNVAL) == 0) continue;
+    const int opened =
+        ::open("/dev/null", (one.fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+    if (opened > STDERR_FILENO) ::close(opened);  // Another thread has filled the place meanwhile.
+  }
 }
 
 std::string read_file(const Path& path, size_t limit) {

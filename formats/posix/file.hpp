@@ -74,6 +74,10 @@ class Mapping {
 /// claimed now, so a full disk is an Error here and never a SIGBUS later.
 Mapping map_scratch(const Path& directory, size_t size);
 
+/// If descriptor 0, 1 or 2 is closed, fills its place with one on which reads and writes fail just
+/// as before. Otherwise the next file that we open would take it, and receive what is printed.
+void reserve_standard_descriptors();
+
 std::string read_file(const Path& path, size_t limit = SIZE_MAX);
 
 enum class Durability { visible, synced };

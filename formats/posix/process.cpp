@@ -15,6 +15,7 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/stack.hpp"
 
 namespace jitstager::posix {
 namespace {
@@ -136,6 +137,21 @@ void raise_open_file_limit() {
   }
 }
 
+uint64_t room_under_memory_limits() {
+  uint64_t room = UINT64_MAX;
+  // Each limit comes with the column of /proc/self/statm that counts the pages used.
+  for (const auto& [resource, column] : {std::pair(RLIMIT_AS, 0), std::pair(RLIMIT_DATA, 5)}) {
+    rlimit limit{};
+    if (::getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    std::istringstream columns(read_file("/proc/self/statm"));
+    uint64_t pages = 0;
+    for (int c = 0; c <= column; ++c) columns >> pages;
+    const uint64_t used = std::min<uint64_t>(pages * ::getpagesize(), limit.rlim_cur);
+    room = std::min<uint64_t>(room, limit.rlim_cur - used);
+  }
+  return room;
+}
+
 void become(std::vector<std::string> arguments) {
   ::execv(arguments.at(0).c_str(), null_terminated(arguments).data());
   throw_errno("cannot start " + arguments[0]);
@@ -170,7 +186,16 @@ std::thread start_quiet_thread(std::function<void()> body) {
   return std::thread([body = std::move(body)] {
     std::fesetenv(FE_DFL_ENV);
     yield_to_others();
-    body();
+    bool has_begun = false;
+    try {
+      with_stack_room([&] {
+        has_begun = true;
+        body();
+      });
+    } catch (const std::exception&) {
+      if (has_begun) throw;
+      body();  // There is no memory for a larger stack, and the thread's own may well do.
+    }
   });
 }
 

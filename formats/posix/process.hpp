@@ -55,6 +55,9 @@ class Child {
 /// Raises the soft limit on open descriptors to the hard one.
 void raise_open_file_limit();
 
+/// The bytes that this process may still map before it meets `ulimit -v` or `ulimit -d`.
+uint64_t room_under_memory_limits();
+
 /// Replaces this program with the one at the path `arguments[0]`.
 [[noreturn]] void become(std::vector<std::string> arguments);
 
@@ -68,8 +71,8 @@ Path installed_path(const Path& relative);
 /// running thread aside on waking. Where cores are shared, that thread would be the simulation's.
 void yield_to_others();
 
-/// Starts a thread that yields to others, takes no signals and has the default floating-point
-/// environment, whatever the host program has set up for its own threads.
+/// Starts a thread that yields to others, takes no signals, has room on its stack and has the
+/// default floating-point environment, whatever the host program has set up for its own threads.
 std::thread start_quiet_thread(std::function<void()> body);
 
 }  // namespace jitstager::posix

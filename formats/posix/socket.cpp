@@ -61,8 +61,8 @@ File tcp_socket(const std::string& name) {
 void wait_for_bytes(const File& socket, double deadline) {
   for (pollfd waiting{socket.descriptor(), POLLIN, 0}; waiting.revents == 0;) {
     const double left = deadline - steady_time();
-    if (left <= 0) throw Error(socket.name() + " did not answer in time");
-    ::poll(&waiting, 1, static_cast<int>(std::ceil(std::min(left, 60.0) * 1000)));
+    ::poll(&waiting, 1, static_cast<int>(std::ceil(std::clamp(left, 0.0, 60.0) * 1000)));
+    if (left <= 0 && waiting.revents == 0) throw Error(socket.name() + " did not answer in time");
   }
 }
 
@@ -141,6 +141,8 @@ void receive_exactly(const File& socket, char* into, size_t size, double patienc
 }
 
 void send_message(const File& socket, std::string_view bytes) {
+  if (bytes.size() > UINT32_MAX)
+    throw Error("a message to " + socket.name() + " exceeds the limit of 4 GiB");
   const uint32_t size = htonl(static_cast<uint32_t>(bytes.size()));
   send_exactly(socket, std::string(reinterpret_cast<const char*>(&size), 4).append(bytes));
 }

@@ -23,6 +23,27 @@ std::string_view padding_after(size_t size) {
   return {zeros.data(), posix::round_up(size, 8) - size};
 }
 
+/// Takes the preamble off the front of a spill file's bytes.
+Preamble take_preamble(std::string_view& bytes) {
+  Preamble preamble;
+  if (bytes.size() < sizeof preamble) throw Error("it is too short to be a spill file");
+  std::memcpy(&preamble, bytes.data(), sizeof preamble);
+  bytes.remove_prefix(sizeof preamble);
+  if (preamble.magic != spill_magic) throw Error("it is not a spill file");
+  if (preamble.version > spill_format_version) {
+    throw Error(fmt::format("its format version, {}, needs a newer JITStager", preamble.version));
+  }
+  return preamble;
+}
+
+Frame decode_frame(const Preamble& preamble, std::string_view bytes) {
+  Message message = decode_message(bytes.substr(0, preamble.frame_size));
+  if (!std::holds_alternative<Frame>(message)) throw Error("it holds no frame");
+  Frame frame = std::get<Frame>(std::move(message));
+  if (frame.tap == 0) frame.tap = preamble.checksum & ~uint64_t{1};
+  return frame;
+}
+
 }  // namespace
 
 Table view_section(const Section& section, char* base, std::shared_ptr<const void> owner) {
@@ -62,24 +83,26 @@ void write_spill_file(const Path& path, const Block& block) {
   posix::publish_file(path, pieces, posix::Durability::synced);
 }
 
-Block decode_spill(std::string_view bytes, const std::shared_ptr<const void>& owner) {
-  Preamble preamble;
-  if (bytes.size() < sizeof preamble) throw Error("it is too short to be a spill file");
-  std::memcpy(&preamble, bytes.data(), sizeof preamble);
-  bytes.remove_prefix(sizeof preamble);
-  if (preamble.magic != spill_magic) throw Error("it is not a spill file");
-  if (preamble.version > spill_format_version) {
-    throw Error(fmt::format("its format version, {}, needs a newer JITStager", preamble.version));
+Frame read_spill_frame(const Path& path) {
+  const posix::File file(path, O_RDONLY);
+  const posix::Mapping mapping(file, 0, file.size(), false);
+  try {
+    std::string_view bytes = mapping.bytes();
+    const Preamble preamble = take_preamble(bytes);
+    return decode_frame(preamble, bytes);
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot use {}: {}", path.string(), error.what()));
   }
+}
+
+Block decode_spill(std::string_view bytes, const std::shared_ptr<const void>& owner) {
+  const Preamble preamble = take_preamble(bytes);
   if (preamble.frame_size > bytes.size() ||
       preamble.checksum != XXH3_64bits(bytes.data(), bytes.size())) {
     throw Error("it is damaged: its checksum does not match");
   }
-  Message message = decode_message(bytes.substr(0, preamble.frame_size));
-  if (!std::holds_alternative<Frame>(message)) throw Error("it holds no frame");
+  Block block{decode_frame(preamble, bytes)};
   bytes.remove_prefix(preamble.frame_size);
-
-  Block block{std::get<Frame>(std::move(message))};
   for (const Section& section : block.frame.sections) {
     const Region& region = section.region;
     if (region.file_offset > bytes.size() || region.size > bytes.size() - region.file_offset) {

@@ -11,7 +11,7 @@
 
 namespace jitstager::wire {
 
-constexpr uint32_t spill_format_version = 3;
+constexpr uint32_t spill_format_version = 4;
 
 struct Block {
   Frame frame;
@@ -25,6 +25,8 @@ Table view_section(const Section& section, char* base, std::shared_ptr<const voi
 void write_spill_file(const Path& path, const Block& block);
 /// The frame then names the file, and its regions are the whole of that, so that it can be offered.
 Block read_spill_file(const Path& path);
+/// Reads only the frame, so it does not notice damage to the values.
+Frame read_spill_frame(const Path& path);
 
 /// Checks and decodes a spill file's bytes, which the block then points into.
 Block decode_spill(std::string_view bytes, const std::shared_ptr<const void>& owner);

@@ -150,7 +150,8 @@ struct Decoder {
                 get(f->summary()),    get(f->effort()),
                 get(f->kernel()),     get(f->kernel_source()),
                 get(f->spill_path()), f->opens_alone(),
-                get(f->slabs())};
+                get(f->slabs()),      f->tap(),
+                f->local_step()};
     check_stream_name(frame.stream);
     require(frame.rank < frame.ranks, "the rank is out of range");
     return frame;
@@ -163,13 +164,17 @@ struct Decoder {
                 get(h->memory_path()),
                 get(h->memory_name()),
                 h->resume_step(),
-                h->opens_alone()};
+                h->opens_alone(),
+                h->tap(),
+                h->local_step()};
     check_stream_name(hello.stream);
     require(hello.rank < hello.ranks, "the rank is out of range");
     return hello;
   }
+  static StepRange get(const fb::StepRange* r) { return {r->first(), r->end()}; }
   static Orders get(const fb::Orders* o) {
-    return {o->first_step(), list(o->versions()), o->swap(), o->mapped()};
+    return {o->first_step(), list(o->versions()),   o->swap(),
+            o->mapped(),     o->first_local_step(), list(o->stored())};
   }
   static Message get(const fb::Message* m) {
     if (const auto* hello = m->body_as_Hello()) return get(hello);
@@ -179,10 +184,11 @@ struct Decoder {
     if (const auto* v = m->body_as_VetRequest()) {
       return VetRequest{v->ticket(), get(v->op()), get(v->layout()), get(v->variant())};
     }
-    if (const auto* v = m->body_as_Verdict()) return Verdict{v->ticket(), v->accepted()};
-    if (const auto* r = m->body_as_Release()) return Release{r->step()};
+    if (const auto* v = m->body_as_Verdict())
+      return Verdict{v->ticket(), v->accepted(), v->ask_again()};
+    if (const auto* r = m->body_as_Release()) return Release{r->step(), r->is_stored()};
     if (const auto* d = m->body_as_Dismiss()) return Dismiss{get(d->reason())};
-    if (const auto* h = m->body_as_Heartbeat()) return Heartbeat{h->working()};
+    if (const auto* h = m->body_as_Heartbeat()) return Heartbeat{h->idle(), get(h->waiting_for())};
     if (const auto* b = m->body_as_Brief()) return Brief{get(b->briefing())};
     if (const auto* q = m->body_as_Question()) return Question{q->step(), get(q->probes())};
     if (const auto* r = m->body_as_Reply()) return Reply{r->step(), get(r->answers())};
@@ -199,7 +205,7 @@ struct Decoder {
     return {up_to(Transport::null, s->transport()),
             up_to(Placement::automatic, s->placement()),
             up_to(WhenLate::wait, s->when_late()),
-            up_to(Strategy::two_pass, s->strategy()),
+            up_to(Strategy::clustered, s->strategy()),
             s->memory(),
             s->timeout(),
             s->kernel_time_limit(),

@@ -1,6 +1,7 @@
 // From the values of messages.hpp to FlatBuffers. decode.cpp is the way back.
 #include <wire_generated.h>
 
+#include "formats/posix/error.hpp"
 #include "formats/wire/messages.hpp"
 
 namespace jitstager::wire {
@@ -35,7 +36,13 @@ class Encoder {
     return b_.CreateVector(values.data(), values.size());
   }
 
-  auto put(const std::string& text) { return b_.CreateString(text); }
+  auto put(const std::string& text) {
+    // The builder would abort. Only texts can be this large, and the margin is for all the rest.
+    constexpr size_t max_size = FLATBUFFERS_MAX_BUFFER_SIZE - (64 << 20);
+    if (b_.GetSize() + text.size() > max_size)
+      throw Error("a message between a tap and its stager exceeds the limit of 2 GiB");
+    return b_.CreateString(text);
+  }
   auto put(const Column& c) {
     return fb::CreateColumn(b_, put(c.name), code(c.type), put(c.openpmd_name), c.unit_si,
                             numbers(c.dimension), c.implied);
@@ -91,24 +98,26 @@ class Encoder {
                            list(f.sections), f.interval_began, f.began, f.blocked, put(f.remark),
                            f.dropped, list(f.parameters), list(f.input), put(f.summary),
                            put(f.effort), put(f.kernel), put(f.kernel_source), put(f.spill_path),
-                           f.opens_alone, put(f.slabs));
+                           f.opens_alone, put(f.slabs), f.tap, f.local_step);
   }
   auto put(const Hello& h) {
     return fb::CreateHello(b_, put(h.stream), h.rank, h.ranks, put(h.address), put(h.memory_path),
-                           put(h.memory_name), h.resume_step, h.opens_alone);
+                           put(h.memory_name), h.resume_step, h.opens_alone, h.tap, h.local_step);
   }
+  auto put(const StepRange& r) { return fb::CreateStepRange(b_, r.first, r.end); }
   auto put(const Orders& o) {
-    return fb::CreateOrders(b_, o.first_step, list(o.versions), o.swap, o.mapped);
+    return fb::CreateOrders(b_, o.first_step, list(o.versions), o.swap, o.mapped,
+                            o.first_local_step, list(o.stored));
   }
   auto put(const Fence& f) { return fb::CreateFence(b_, f.swap, f.step); }
   auto put(const VetRequest& v) {
     return fb::CreateVetRequest(b_, v.ticket, put(v.op), put(v.layout), put(v.variant));
   }
-  auto put(const Verdict& v) { return fb::CreateVerdict(b_, v.ticket, v.accepted); }
-  auto put(const Release& r) { return fb::CreateRelease(b_, r.step); }
+  auto put(const Verdict& v) { return fb::CreateVerdict(b_, v.ticket, v.accepted, v.ask_again); }
+  auto put(const Release& r) { return fb::CreateRelease(b_, r.step, r.is_stored); }
   auto put(const Close& /*close*/) { return fb::CreateClose(b_); }
   auto put(const Dismiss& d) { return fb::CreateDismiss(b_, put(d.reason)); }
-  auto put(const Heartbeat& h) { return fb::CreateHeartbeat(b_, h.working); }
+  auto put(const Heartbeat& h) { return fb::CreateHeartbeat(b_, h.idle, put(h.waiting_for)); }
   auto put(const Brief& b) { return fb::CreateBrief(b_, put(b.briefing)); }
   auto put(const Question& q) { return fb::CreateQuestion(b_, q.step, put(q.probes)); }
   auto put(const Reply& r) { return fb::CreateReply(b_, r.step, put(r.answers)); }

@@ -102,6 +102,12 @@ struct Frame {
   /// It is the first step of a tap that had met no launch, and so numbered its steps itself.
   bool opens_alone = false;
   std::string slabs;  ///< An encoded grid::Manifest, if the block has arrays.
+  /// These two identify the block: a random id that the tap drew when it was opened, and how many
+  /// steps it had ended before. `step` does not, since another simulation may use the same number.
+  /// The id is odd. A spill file from before format version 4 has none, and is read with an even
+  /// one made of its checksum.
+  uint64_t tap = 0;
+  uint64_t local_step = 0;
 
   bool operator==(const Frame&) const = default;
 };
@@ -119,7 +125,16 @@ struct Hello {
   std::string memory_name;  ///< Random, so that the path on another host cannot be mistaken for it.
   /// Set by a tap that has lost earlier stagers: the oldest step that it has not seen settled.
   std::optional<uint64_t> resume_step;
-  bool opens_alone = false;  ///< As in the frame of that step.
+  /// The tap chose its steps' numbers itself, having met no stagers, and will take others.
+  bool opens_alone = false;
+  uint64_t tap = 0;         ///< As in its frames.
+  uint64_t local_step = 0;  ///< That of `resume_step`.
+};
+
+/// The steps from `first` up to, but not including, `end`.
+struct StepRange {
+  uint64_t first = 0;
+  uint64_t end = 0;
 };
 
 /// Tells a tap which operators to run. A non-zero `swap` also asks for a Fence.
@@ -128,6 +143,10 @@ struct Orders {
   History versions;
   uint64_t swap = 0;
   bool mapped = false;  ///< The stager maps the tap's memory and needs no keys for fi_read.
+  /// The tap's own count for `first_step`. The stagers will not take its earlier steps.
+  uint64_t first_local_step = 0;
+  /// Those of the earlier steps that are stored, in the tap's own count. It must spill the others.
+  std::vector<StepRange> stored;
 };
 
 /// A tap's promise to cook nothing from `step` on until it gets new Orders.
@@ -147,11 +166,13 @@ struct VetRequest {
 struct Verdict {
   uint64_t ticket = 0;
   bool accepted = false;
+  bool ask_again = false;  ///< The compiler failed, which says nothing about the snippet.
 };
 
 /// The step is stored, or journalled as a gap: its buffers are the tap's again.
 struct Release {
   uint64_t step = 0;
+  bool is_stored = false;  ///< Only then may the tap remove a spill file of it.
 };
 
 /// The tap has sent its last frame.
@@ -163,7 +184,9 @@ struct Dismiss {
 };
 
 struct Heartbeat {
-  bool working = false;  ///< The stagers are pulling, cooking or storing.
+  /// From a stager: the seconds since the stagers last made progress that can help this stream.
+  double idle = 0;
+  std::string waiting_for;  ///< Who holds the stream up, if that is known.
 };
 
 /// What the stagers know before a step, as an encoded features::Briefing.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "formats/posix/error.hpp"
@@ -71,36 +72,35 @@ std::optional<Contact> RunDirectory::read_contact() const {
 
 void RunDirectory::remove_contact() const { ::unlink(contact().c_str()); }
 
-Path spill_file(const Path& spill, const std::string& stream, uint32_t rank, uint64_t step) {
-  return spill / fmt::format("{}_{:06}.rank/step_{:06}.frame", stream, rank, step);
+Path spill_file(const Path& spill, const std::string& stream, uint32_t rank, uint64_t step,
+                uint64_t tap) {
+  return spill / fmt::format("{}_{:06}.rank/step_{:06}{}.frame", stream, rank, step,
+                             tap != 0 ? fmt::format(".{:016x}", tap) : "");
 }
 
-std::map<uint64_t, Path> spill_files_of(const Path& spill, const std::string& stream,
-                                        uint32_t rank) {
-  std::map<uint64_t, Path> files;
+std::multimap<uint64_t, Path> spill_files_of(const Path& spill, const std::string& stream,
+                                             uint32_t rank) {
+  std::multimap<uint64_t, Path> files;
   for (const Path& path : posix::list_directory(spill_file(spill, stream, rank, 0).parent_path())) {
-    if (const auto name = numbered(path, ".frame")) files[name->second] = path;
+    if (path.extension() != ".frame") continue;
+    const std::string name = path.filename();
+    if (const auto step = numbered(name.substr(0, name.find('.')), ""))
+      files.emplace(step->second, path);
   }
   return files;
 }
 
-ByStep<std::map<uint32_t, Path>> spill_files(const Path& spill) {
-  ByStep<std::map<uint32_t, Path>> files;
+ByStep<std::multimap<uint32_t, Path>> spill_files(const Path& spill) {
+  ByStep<std::multimap<uint32_t, Path>> files;
   for (const Path& directory : posix::list_directory(spill)) {
     const auto name = numbered(directory, ".rank");
     if (!name) continue;
     const auto rank = static_cast<uint32_t>(name->second);
     for (const auto& [step, path] : spill_files_of(spill, name->first, rank)) {
-      files[name->first][step][rank] = path;
+      files[name->first][step].emplace(rank, path);
     }
   }
   return files;
-}
-
-void displace_spill_file(const Path& path) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) return;
-  std::filesystem::rename(path, fmt::format("{}.{}.displaced", path.string(), status.st_ino));
 }
 
 std::vector<Path> displaced_spill_files(const Path& spill) {
@@ -117,8 +117,10 @@ std::vector<Path> displaced_spill_files(const Path& spill) {
 void tidy_spill_directory(const Path& spill) {
   for (const Path& directory : posix::list_directory(spill)) {
     if (!numbered(directory, ".rank")) continue;
-    for (const Path& path : posix::list_directory(directory)) {
-      if (path.extension() == ".part" || SpillOwner::is_abandoned(path)) ::unlink(path.c_str());
+    const std::vector<Path> paths = posix::list_directory(directory);
+    if (std::ranges::any_of(paths, SpillOwner::is_live)) continue;
+    for (const Path& path : paths) {
+      if (path.extension() == ".part" || SpillOwner::is_owner_file(path)) ::unlink(path.c_str());
     }
     ::rmdir(directory.c_str());
   }

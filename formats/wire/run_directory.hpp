@@ -53,17 +53,18 @@ class RunDirectory {
   Path root_;
 };
 
-/// Each rank spills into a directory of its own, so that it can list its files cheaply.
-Path spill_file(const Path& spill, const std::string& stream, uint32_t rank, uint64_t step);
-std::map<uint64_t, Path> spill_files_of(const Path& spill, const std::string& stream,
-                                        uint32_t rank);
+/// Each rank spills into a directory of its own, so that it can list its files cheaply. The tap's
+/// id is in the name, so that simulations which use the same step numbers keep apart.
+Path spill_file(const Path& spill, const std::string& stream, uint32_t rank, uint64_t step,
+                uint64_t tap = 0);
+/// By step.
+std::multimap<uint64_t, Path> spill_files_of(const Path& spill, const std::string& stream,
+                                             uint32_t rank);
 /// All spill files, innermost by rank.
-ByStep<std::map<uint32_t, Path>> spill_files(const Path& spill);
-/// Renames an earlier simulation's spill file, if there is one at `path`, since its step's number
-/// has been given out again.
-void displace_spill_file(const Path& path);
+ByStep<std::multimap<uint32_t, Path>> spill_files(const Path& spill);
+/// Before format version 4, a spill file was renamed when a later simulation needed its name.
 std::vector<Path> displaced_spill_files(const Path& spill);
-/// Removes the files that killed taps left half written, and the directories that are then empty.
+/// Removes what taps that have ended left half written, and the directories that are then empty.
 void tidy_spill_directory(const Path& spill);
 
 }  // namespace jitstager::wire

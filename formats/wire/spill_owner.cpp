@@ -1,25 +1,14 @@
 #include "formats/wire/spill_owner.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 namespace jitstager::wire {
-namespace {
 
-constexpr const char* extension = ".owner";
-
-bool is_locked(const Path& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return false;
-  const posix::File file(descriptor, path.string());
-  return ::flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-}
-
-}  // namespace
-
-SpillOwner::SpillOwner(const Path& rank_directory, uint64_t first_step)
-    : path_(rank_directory / (std::to_string(first_step) + extension)),
+SpillOwner::SpillOwner(const Path& rank_directory, uint64_t first_step, uint64_t tap)
+    : path_(rank_directory / fmt::format("{}.{:016x}.owner", first_step, tap)),
       file_(path_, O_RDWR | O_CREAT) {
   ::flock(file_.descriptor(), LOCK_EX | LOCK_NB);
 }
@@ -29,20 +18,35 @@ SpillOwner::~SpillOwner() {
   ::rmdir(path_.parent_path().c_str());
 }
 
-std::optional<uint64_t> SpillOwner::find(const Path& spill, const std::string& stream) {
+std::map<uint64_t, uint64_t> SpillOwner::live_taps(const Path& spill, const std::string& stream) {
+  std::map<uint64_t, uint64_t> first_steps;
   for (const Path& directory : posix::list_directory(spill)) {
     const std::string name = directory.filename();
     if (name.substr(0, name.rfind('_')) != stream) continue;
     for (const Path& path : posix::list_directory(directory)) {
-      if (path.extension() == extension && is_locked(path))
-        return std::strtoull(path.stem().c_str(), nullptr, 10);
+      if (!is_live(path)) continue;
+      const std::string numbers = path.stem();
+      first_steps[std::strtoull(numbers.c_str() + numbers.find('.') + 1, nullptr, 16)] =
+          std::strtoull(numbers.c_str(), nullptr, 10);
     }
   }
-  return std::nullopt;
+  return first_steps;
 }
 
-bool SpillOwner::is_abandoned(const Path& path) {
-  return path.extension() == extension && !is_locked(path);
+std::optional<uint64_t> SpillOwner::find(const Path& spill, const std::string& stream) {
+  std::optional<uint64_t> latest;
+  for (const auto& [tap, first_step] : live_taps(spill, stream))
+    latest = std::max(latest.value_or(0), first_step);
+  return latest;
+}
+
+bool SpillOwner::is_owner_file(const Path& path) { return path.extension() == ".owner"; }
+
+bool SpillOwner::is_live(const Path& path) {
+  const int descriptor = is_owner_file(path) ? ::open(path.c_str(), O_RDONLY | O_CLOEXEC) : -1;
+  if (descriptor < 0) return false;
+  const posix::File file(descriptor, path.string());
+  return ::flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 }  // namespace jitstager::wire

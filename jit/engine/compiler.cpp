@@ -160,12 +160,15 @@ class LlvmProvider : public Provider {
     llvm::thread(std::optional(stack_size), [&] {
       try {
         result = compile_plan(plan);
+      } catch (const std::bad_alloc&) {
+        result.outcome = Compilation::Outcome::crashed;
       } catch (const std::exception& error) {
         result =
             Compilation::refusal(std::string("error: compiling failed: ") + error.what() + "\n");
       }
     }).join();
     result.seconds = posix::steady_time() - start;
+    result.plan_hash = hash_of(plan);
     return result;
   }
 

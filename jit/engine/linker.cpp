@@ -6,6 +6,7 @@
 #include <sleef.h>
 
 #include "formats/posix/error.hpp"
+#include "formats/posix/stack.hpp"
 #include "jit/source/kernel_writer.hpp"
 #include "jit/source/maths.hpp"
 
@@ -69,10 +70,14 @@ class LinkedCode : public Code {
     entry_ = entry->getAddress().toPtr<void (*)(KernelCall*)>();
   }
 
-  // UBSan would look for a signature before the entry, where there may be no page.
-  [[clang::no_sanitize("function")]] void call(KernelCall& call) const override { entry_(&call); }
+  void call(KernelCall& call) const override {
+    posix::with_stack_room([&] { enter(call); });
+  }
 
  private:
+  // UBSan would look for a signature before the entry, where there may be no page.
+  [[clang::no_sanitize("function")]] void enter(KernelCall& call) const { entry_(&call); }
+
   void check(llvm::Error error) {
     if (error) throw Error("cannot link the kernel: " + errors_ + " " + toString(std::move(error)));
   }

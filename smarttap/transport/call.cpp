@@ -44,7 +44,10 @@ Call::Call(const Address& address, const std::string& key, const std::string& na
         channel->seal(to_binary({{"command", name}, {"arguments", arguments}}), max_command_size);
     if (packets.size() > 1) throw UsageError("the command is longer than the limit of 1 MiB");
     posix::send_message(socket_, packets.front());
-    packet = posix::receive_message(socket_, max_answer_size, posix::steady_time() + timeout);
+    // Empty messages say that the stagers are still working on it.
+    do {
+      packet = posix::receive_message(socket_, max_answer_size, posix::steady_time() + timeout);
+    } while (packet && packet->empty());
     if (!packet) throw Error("it ended before it answered");
   });
   if (!channel->expects(*packet))

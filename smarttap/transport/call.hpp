@@ -26,7 +26,8 @@ class Unreachable : public Error {
 
 class Call {
  public:
-  /// Waits for the answer. A refusal is thrown as it was at the stager, as Error or UsageError.
+  /// Waits for the answer, unless the stager is silent for `timeout` seconds. A refusal is thrown
+  /// as it was at the stager, as Error or UsageError.
   Call(const Address& address, const std::string& key, const std::string& name,
        const Json& arguments, double timeout);
 

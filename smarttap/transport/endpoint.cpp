@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "formats/posix/clock.hpp"
+#include "smarttap/transport/fabric_library.hpp"
 
 namespace jitstager::transport {
 namespace {
@@ -20,6 +21,8 @@ constexpr size_t slice_size = 4 << 20;
 constexpr double eager_spell = 0.003;
 /// An idle provider that refuses a peer for this long is failing to connect to it again.
 constexpr double reconnect_patience = 1;
+/// What providers return from a read of the completion queue that timed out or was woken.
+constexpr std::array empty_reads = {FI_EAGAIN, FI_ETIMEDOUT, FI_EINTR, FI_ECANCELED};
 
 }  // namespace
 
@@ -129,8 +132,10 @@ ssize_t Endpoint::post(std::unique_ptr<Operation>& operation, fi_addr_t address)
 }
 
 double Endpoint::post_queued() {
-  while (!idle_receives_.empty() && post(idle_receives_.back(), FI_ADDR_UNSPEC) == 0) {
-    idle_receives_.pop_back();
+  for (; !idle_receives_.empty(); idle_receives_.pop_back()) {
+    const ssize_t result = post(idle_receives_.back(), FI_ADDR_UNSPEC);
+    if (result == -FI_EAGAIN) break;
+    check_fabric(result, "fi_recv");
   }
   double retry = INFINITY;
   for (auto id = queued_.begin(); id != queued_.end();) {
@@ -149,6 +154,7 @@ double Endpoint::post_queued() {
       peer.refused_since = 0;
       peer.was_connected = true;
       peer.failed = result != 0;
+      if (peer.failed) note_error(static_cast<int>(-result));
       peer.queue.pop_front();
     }
     if (peer.failed) peer.queue.clear();
@@ -169,6 +175,7 @@ void Endpoint::complete(void* context, bool succeeded, size_t size,
   }
   const auto peer = peers_.find(operation.peer);
   if (peer == peers_.end()) return;
+  if (succeeded) bytes_read_ += operation.slice.size;
   if (!succeeded) {
     peer->second.failed = true;
   } else if (operation.pull && --operation.pull->slices_left == 0) {
@@ -177,6 +184,10 @@ void Endpoint::complete(void* context, bool succeeded, size_t size,
   } else if (operation.slice.size == slice_size) {
     eager_until_ = posix::steady_time() + eager_spell;
   }
+}
+
+void Endpoint::note_error(int code) {
+  last_error_ = std::string("; libfabric's last error was: ") + fabric_library().strerror(code);
 }
 
 std::vector<std::string> Endpoint::poll(double seconds) {
@@ -189,9 +200,15 @@ std::vector<std::string> Endpoint::poll(double seconds) {
   std::vector<std::string> packets;
   for (ssize_t i = 0; i < count; ++i)
     complete(entries[i].op_context, true, entries[i].len, packets);
-  if (fi_cq_err_entry error{};
-      count == -FI_EAVAIL && fi_cq_readerr(domain_.completions(), &error, 0) > 0) {
-    complete(error.op_context, false, 0, packets);
+  if (count == -FI_EAVAIL) {
+    fi_cq_err_entry error{};
+    const ssize_t found = fi_cq_readerr(domain_.completions(), &error, 0);
+    if (found <= 0) check_fabric(found == -FI_EAGAIN ? 0 : found, "fi_cq_readerr");
+    // Operations are cancelled whenever a peer closes its endpoint.
+    if (found > 0 && error.err != FI_ECANCELED) note_error(error.err);
+    if (found > 0) complete(error.op_context, false, 0, packets);
+  } else if (std::ranges::count(empty_reads, -count) == 0) {
+    check_fabric(count, "fi_cq_read");
   }
   return packets;
 }

@@ -4,6 +4,7 @@
 // to make progress. No provider reports that an idle peer has died, so owners use heartbeats.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <map>
@@ -40,6 +41,11 @@ class Endpoint {
   void remove_peer(Peer peer);
   /// Whether an operation with the peer has failed. Nothing more is then sent to it.
   bool has_failed(Peer peer) const;
+  /// The last error of any operation, as a clause to append to a message; empty if there has been
+  /// none. A receive that fails has no known peer, and shows only as that peer's silence.
+  const std::string& last_error() const { return last_error_; }
+  /// Grows as reads make progress.
+  uint64_t bytes_read() const { return bytes_read_; }
   bool is_idle() const;
 
   void send(Peer peer, std::string packet);
@@ -48,7 +54,8 @@ class Endpoint {
   /// `done` is kept until the fabric has let go of the memory, so it can be that memory's owner.
   void read(Peer peer, const std::vector<RemoteRange>& ranges, std::function<void()> done);
 
-  /// Waits up to `seconds` for something to happen, and returns the packets that came.
+  /// Waits up to `seconds` for something to happen, and returns the packets that came. Throws Error
+  /// if the endpoint as a whole has failed.
   std::vector<std::string> poll(double seconds);
   /// Makes a poll() return early. Any thread may call this.
   void wake();
@@ -70,10 +77,13 @@ class Endpoint {
   /// Returns the seconds after which to try again.
   double post_queued();
   void complete(void* context, bool succeeded, size_t size, std::vector<std::string>& packets);
+  void note_error(int code);
 
   Domain domain_;
   Peer last_peer_ = 0;
   double eager_until_ = 0;
+  std::string last_error_;
+  std::atomic<uint64_t> bytes_read_ = 0;
   std::map<Peer, PeerState> peers_;
   std::set<Peer> queued_;  ///< Those whose queues may hold something.
   std::vector<std::unique_ptr<Operation>> idle_receives_;

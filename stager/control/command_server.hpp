@@ -18,10 +18,15 @@ struct Answer {
   std::vector<wire::Table> values;  ///< Their columns' bytes follow the JSON.
 };
 
+using KeepAlive = std::function<void()>;
+
 class CommandServer {
  public:
   /// Gets each authentic command, on the connection's thread. What it throws becomes the client's.
-  using Handler = std::function<Answer(const std::string& name, const Json& arguments)>;
+  /// One that takes long calls `keep_alive` now and then, which throws Error if the client has
+  /// gone.
+  using Handler = std::function<Answer(const std::string& name, const Json& arguments,
+                                       const KeepAlive& keep_alive)>;
 
   CommandServer(const std::string& host, std::string key, Handler handler);
   /// Waits for the handlers, so let them return first. Clients that do not read are cut off.
@@ -37,7 +42,7 @@ class CommandServer {
 
   void accept_loop();
   void serve(const posix::File& socket) const;
-  Answer reply_to(const std::string& request) const;
+  Answer reply_to(const std::string& request, const KeepAlive& keep_alive) const;
 
   std::string key_;
   Handler handler_;

@@ -7,8 +7,8 @@
 namespace jitstager::stager {
 namespace {
 
-/// Enough for several changes ahead of ours, each with the longest compilation.
-constexpr double answer_timeout = 300;
+/// Stager 0 sends a sign of life several times a second, for as long as it works on a command.
+constexpr double least_timeout = 5;
 
 }  // namespace
 
@@ -27,7 +27,7 @@ Json send_command(const std::string& out, const std::string& name, const Json& a
   }
   try {
     return transport::Call({contact->host, contact->port}, contact->key, name, arguments,
-                           answer_timeout)
+                           std::max(contact->settings.timeout, least_timeout))
         .answer();
   } catch (const transport::Unreachable& error) {
     throw Error("no run answers at " + out + " (" + error.what() + "). Its contact file is stale " +

@@ -8,7 +8,8 @@ JITSTAGER_DEFINE_JSON(Launch, out, existing, operators, histories, skip_on_misma
                       chooses_strategy, max_overhead, storage, layout, part_directory, writing,
                       keep_last, application, stager_memory, schedule, stores, upstream,
                       upstream_stream, compactor_without, waits_for_lost_taps, rewinds, first_steps,
-                      interface, provider, first_tap_timeout, cook_time_limit, launcher_pid)
+                      interface, provider, first_tap_timeout, cook_time_limit, launcher_pid,
+                      features_were_chosen, lammps_options)
 
 const wire::Operator& Launch::operator_for(const std::string& stream) const {
   static const wire::Operator keep_all;

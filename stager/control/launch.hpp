@@ -53,6 +53,10 @@ struct Launch {
 
   /// Set when a launcher starts the stagers, which then end when it says so or is gone.
   int launcher_pid = 0;
+  bool features_were_chosen = false;  ///< --features was given.
+  /// Under `lammps --every`: that option and those that go with it, by name, for --append to
+  /// repeat.
+  std::map<std::string, std::vector<std::string>> lammps_options;
 
   const wire::Operator& operator_for(const std::string& stream) const;
   bool has_operator() const;

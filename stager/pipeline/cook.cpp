@@ -17,7 +17,8 @@ Tally open_tally(const wire::Frame& frame, const wire::Version& version) {
                           .step = frame.step,
                           .timestep = frame.info.timestep,
                           .version = version.number,
-                          .parameters = frame.parameters},
+                          .parameters = frame.parameters,
+                          .local_step = frame.local_step},
               .info = frame.info,
               .rank = frame.rank,
               .input = frame.input,
@@ -27,6 +28,7 @@ Tally open_tally(const wire::Frame& frame, const wire::Version& version) {
               .effort = frame.effort,
               .interval_began = frame.interval_began,
               .began = frame.began};
+  if (frame.tap != 0) tally.taps = {frame.tap};
   if (frame.dropped) {
     tally.problem = fmt::format("rank {} dropped its block: {}", frame.rank, frame.remark);
     tally.is_shed = frame.remark == wire::shed_remark;

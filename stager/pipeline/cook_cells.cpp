@@ -133,6 +133,8 @@ QueuedWrites cook_cells(const wire::Frame& frame, const wire::Table& bytes,
   std::optional<CellCook> cook;
   try {
     cook.emplace(frame, bytes, launch, tally).choose_recipes(version, kernels);
+  } catch (const jit::CompilerFailure&) {
+    throw;
   } catch (const std::exception& error) {
     tally.problem = fmt::format("rank {}'s arrays cannot be used: {}", frame.rank, error.what());
     return {};
@@ -145,7 +147,7 @@ void prove_for_cells(const wire::Operator& op, const grid::Array* array, const w
   if (array != nullptr) return static_cast<void>(recipe_for(op, *array, info, kernels));
   static_cast<void>(grid::Region(op.region));
   if (op.source.empty()) return;
-  const auto compilation = kernels.compile({.op = op, .guess_columns = true});
+  const auto compilation = kernels.vet({.op = op, .guess_columns = true});
   if (!compilation->ok())
     throw UsageError(
         fmt::format("the snippet for '{}' is refused:\n{}", op.array, compilation->diagnostics));

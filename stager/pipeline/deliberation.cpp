@@ -1,5 +1,7 @@
 #include "stager/pipeline/deliberation.hpp"
 
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "specializer/statistics.hpp"
@@ -31,7 +33,8 @@ bool was_cooked(const Tally& tally) {
 
 }  // namespace
 
-JITSTAGER_DEFINE_JSON(Findings, briefing, features, rounds, bytes_moved, steer_faults)
+JITSTAGER_DEFINE_JSON(Findings, briefing, features, rounds, bytes_moved, steer_faults,
+                      stale_quantile)
 
 Deliberation::Deliberation(Tally tally, wire::Version version, features::KnowledgePointer known,
                            const Launch& launch, KernelShelf& kernels)
@@ -82,7 +85,10 @@ void Deliberation::open() {
       plan_for_packed(version_.op, tally_.input, tally_.info, launch_.taps.strategy));
   arguments_ = jit::bind(kernel_->compilation().parameters, tally_.summary.parameters);
   agenda_ = jit::Agenda(*kernel_, {tally_.summary.step, tally_.info, arguments_});
-  for (const jit::Agenda::Item& item : agenda_.items) take_up(item);
+  for (const jit::Agenda::Item& item : agenda_.items) {
+    take_up(item);
+    if (item.feature.kind == Kind::quantile && !tally_.is_surveyed) check_used_quantile(item);
+  }
   for (size_t s = 0; s < agenda_.site_keys.size(); ++s) {
     findings_.briefing.sites[agenda_.site_keys[s]] = tally_.survey->sites.at(s);
   }
@@ -102,6 +108,23 @@ void Deliberation::take_up(const jit::Agenda::Item& item) {
   for (const features::Answer& answer : tally_.survey->answers) {
     if (entry->second.probe()) entry->second.learn(answer);
   }
+}
+
+void Deliberation::check_used_quantile(const jit::Agenda::Item& item) {
+  const features::Summary& survey = *tally_.survey;
+  const jit::Compilation& compilation = kernel_->compilation();
+  if (!survey.used.contains(item.label) || survey.used_step == tally_.summary.step ||
+      !(compilation.has_filter || compilation.has_batch)) {
+    return;
+  }
+  const double used = survey.used.at(item.label);
+  const std::optional<double> level =
+      specializer::level_if_far_off(used, item.level, item.feature.subject,
+                                    survey.subjects.at(item.feature.subject), survey.answers);
+  if (!level) return;
+  findings_.stale_quantile = fmt::format(
+      "{} was {} in the step before, and {:.3g}% of this step's values lie above that, not {:.3g}%",
+      item.label, used, 100 * (1 - *level), 100 * (1 - item.level));
 }
 
 features::Probes Deliberation::open_questions() {

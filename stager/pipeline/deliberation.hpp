@@ -19,6 +19,9 @@ struct Findings {
   uint32_t rounds = 0;                     ///< Of questions.
   uint64_t bytes_moved = 0;                ///< In their answers.
   wire::Faults steer_faults;
+  /// Set if the step was filtered with an earlier quantile that is far from its own, and says how
+  /// far.
+  std::string stale_quantile;
 };
 
 JITSTAGER_DECLARE_JSON(Findings);
@@ -39,6 +42,7 @@ class Deliberation {
  private:
   void open();
   void take_up(const jit::Agenda::Item& item);
+  void check_used_quantile(const jit::Agenda::Item& item);
   features::Probes open_questions();
   void steer();
   void note_ids();

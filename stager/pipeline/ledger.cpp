@@ -8,6 +8,7 @@
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/lost_steps.hpp"
 #include "stager/control/transforms.hpp"
 #include "stager/pipeline/annex.hpp"
 #include "stager/pipeline/custody.hpp"
@@ -64,8 +65,31 @@ Ledger::Ledger(const Path& out) : directory_(out), journal_(announce(directory_)
     next_steps_[stream] = std::max(next_steps_[stream], wire::after_last(gaps));
     for (const auto& [step, gap] : gaps) gaps_.emplace(stream, step);
   }
+  index_simulations(past);
+  steps_stored_ = past.steps_of_last_launch;
   for (const Path& stale : posix::list_directory(directory_.live())) fs::remove_all(stale);
   fs::create_directory(directory_.live());
+}
+
+void Ledger::index_simulations(const files::JournalContents& past) {
+  for (const auto& [id, taps] : past.simulations) simulations_.add(id, taps);
+  for (const auto& [stream, steps] : past.steps) {
+    for (const auto& [step, summary] : steps) simulations_.note_stored(summary);
+    last_timesteps_[stream] = steps.rbegin()->second.timestep;
+  }
+  if (simulations_.empty()) return;
+  // A kill can come between a step's file and its line in the journal.
+  for (const auto& [stream, steps] : stored_steps()) {
+    for (const auto& [step, location] : steps) {
+      if (past.steps.contains(stream) && past.steps.at(stream).contains(step)) continue;
+      try {
+        simulations_.note_stored(
+            files::read_step_header(location, stream, step, files::no_annex).summary);
+      } catch (const Error& error) {
+        warn(error.what());
+      }
+    }
+  }
 }
 
 Ledger::~Ledger() {
@@ -92,6 +116,7 @@ void Ledger::start(Launch launch) {
   for (const char* passing : {"out", "existing", "cook_time_limit", "launcher_pid"})
     entry.erase(passing);
   journal_.add_launch(entry);
+  steps_stored_ = 0;
   resume_operators(previous);
   review_.start_over();
 }
@@ -111,6 +136,8 @@ void Ledger::erase_run() {
   superseded_.clear();
   after_stored_.clear();
   removed_.clear();
+  simulations_ = {};
+  last_timesteps_.clear();
   launched_before_ = false;
 }
 
@@ -131,6 +158,8 @@ void Ledger::erase_the_rest() {
     for (const Path& own : posix::list_directory(directory_.root() / parts)) ::rmdir(own.c_str());
     ::rmdir((directory_.root() / parts).c_str());
   }
+  for (const wire::LostSteps& lost : wire::LostSteps::find(directory_))
+    fs::remove(lost.path(directory_));
   for (const Path& spill : spill_directories()) {
     for (const auto& [stream, steps] : wire::spill_files(spill)) {
       for (const auto& [step, ranks] : steps) {
@@ -243,12 +272,37 @@ void Ledger::reinstate_operators(const std::string& stream) {
   for (size_t added = inherited.mapped().size(); added < now.size(); ++added) {
     wire::Version old = version_at(inherited.mapped(), now[added].first_step);
     old.first_step = now[added].first_step;
-    add_version(stream, old);
+    record_version(stream, old);
     warn(
         fmt::format("the taps of '{}' have been running operator {}, so that stays; `jitstager "
                     "swap --to-version {}` changes it",
                     stream, old.number, now[added].number));
   }
+}
+
+std::string Ledger::simulation_of(uint64_t tap) const {
+  const std::scoped_lock lock(mutex_);
+  return simulations_.simulation_of(tap);
+}
+
+std::optional<uint64_t> Ledger::stored_as(uint64_t tap, uint64_t local_step) const {
+  const std::scoped_lock lock(mutex_);
+  return simulations_.stored_as(tap, local_step);
+}
+
+KnownSimulation Ledger::describe_simulation(uint64_t tap) const {
+  const std::scoped_lock lock(mutex_);
+  return simulations_.describe(tap);
+}
+
+bool Ledger::is_taken(const std::string& stream, uint64_t step) const {
+  const std::scoped_lock lock(mutex_);
+  return locate(stream, step) || (removed_.contains(stream) && removed_.at(stream).contains(step));
+}
+
+uint64_t Ledger::steps_stored() const {
+  const std::scoped_lock lock(mutex_);
+  return steps_stored_;
 }
 
 std::map<uint64_t, wire::Location> Ledger::standing_steps(const std::string& stream,
@@ -322,10 +376,11 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
   lock.unlock();
 
   if (!gap.empty()) {
-    note_gap({summary.stream, summary.step, summary.timestep, gap});
+    note_gaps({{summary.stream, summary.step, summary.timestep, gap}});
     return std::nullopt;
   }
   files::StepHeader header = header_for(tally, findings, version, launch_);
+  if (!tally.taps.empty()) identify(tally, header.summary);
   if (has_tapped_bonds && version.op.transforms.contains("bonds")) {
     header.summary.untransformed = fmt::format(
         "--bonds would make a stream '{}', and the run has one; `stage --from` takes a stored "
@@ -335,9 +390,29 @@ std::optional<files::StepHeader> Ledger::review(const Tally& tally, const Findin
   return header;
 }
 
+void Ledger::identify(const Tally& tally, files::StepSummary& summary) {
+  summary.simulation = simulation_id(tally.taps);
+  std::unique_lock lock(mutex_);
+  if (simulations_.contains(summary.simulation)) return;
+  if (!rewinds_ && !summary.spilled_as && summary.step >= after_last_stored(summary.stream) &&
+      last_timesteps_.contains(summary.stream)) {
+    review_.note_restart(summary, last_timesteps_[summary.stream]);
+  }
+  lock.unlock();
+  journal_.add_simulation(summary.simulation, summary.stream, tally.taps);
+  lock.lock();
+  simulations_.add(summary.simulation, tally.taps);
+}
+
 uint64_t Ledger::claim_room(uint64_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  if (!pack_) pack_.emplace(directory_);
+  std::unique_lock lock(mutex_);
+  if (!pack_) {
+    // Opening a pack syncs it, and the thread that sends heartbeats must not wait for that.
+    lock.unlock();
+    PackSpace opened(directory_);
+    lock.lock();
+    pack_.emplace(std::move(opened));
+  }
   return pack_->claim(bytes);
 }
 
@@ -381,19 +456,25 @@ void Ledger::note_stored(const files::StepSummary& summary) {
     summary.derived_from.empty()
         ? review_.note_transforms(summary, version_at(history_of(summary.stream), summary.step))
         : review_.note_bonds(summary);
+    simulations_.note_stored(summary);
+    ++steps_stored_;
+    if (summary.step >= after_last_stored(summary.stream))
+      last_timesteps_[summary.stream] = summary.timestep;
     for (auto* ends : {&next_steps_, &after_stored_})
       (*ends)[summary.stream] = std::max((*ends)[summary.stream], summary.step + 1);
   }
   journal_.add_step(summary);
 }
 
-void Ledger::note_gap(const files::Gap& gap) {
-  {
+void Ledger::note_gaps(const std::vector<files::Gap>& gaps) {
+  for (const files::Gap& gap : gaps) {
     const std::scoped_lock lock(mutex_);
     next_steps_[gap.stream] = std::max(next_steps_[gap.stream], gap.step + 1);
-    if (!gaps_.emplace(gap.stream, gap.step).second) return;
+    if (gaps_.contains({gap.stream, gap.step})) continue;
+    journal_.add_gap(gap, posix::Durability::visible);
+    gaps_.emplace(gap.stream, gap.step);
   }
-  journal_.add_gap(gap);
+  if (!gaps.empty()) journal_.sync();
 }
 
 int Ledger::verdict() const {

@@ -11,6 +11,7 @@
 #include "stager/control/launch.hpp"
 #include "stager/pipeline/pack_space.hpp"
 #include "stager/pipeline/review.hpp"
+#include "stager/pipeline/simulation_index.hpp"
 
 namespace jitstager::stager {
 
@@ -42,8 +43,18 @@ class Ledger : public Registry {
   void add_version(const std::string& stream, const wire::Version& version);
 
   /// For taps that come back from an earlier launch. They have gone on cooking with its operators,
-  /// so those replace any that were added since.
+  /// so those replace any that were added since. Call sync() afterwards, on a thread that may wait.
   void reinstate_operators(const std::string& stream);
+  void sync() const { journal_.sync(); }
+
+  // These three are SimulationIndex's.
+  std::string simulation_of(uint64_t tap) const;
+  std::optional<uint64_t> stored_as(uint64_t tap, uint64_t local_step) const;
+  KnownSimulation describe_simulation(uint64_t tap) const;
+  /// Whether a step with this number is stored, or was until it was removed.
+  bool is_taken(const std::string& stream, uint64_t step) const;
+  /// Since the run's last launch began.
+  uint64_t steps_stored() const;
 
   /// Before start(): simulations that have met no launch belong to the coming one, which rewinds or
   /// not.
@@ -73,14 +84,17 @@ class Ledger : public Registry {
   /// All that the run has written but its step files and journal.
   void erase_the_rest();
 
-  /// Journals the gap, unless it already is.
-  void note_gap(const files::Gap& gap);
+  /// Journals those that are not in the journal yet.
+  void note_gaps(const std::vector<files::Gap>& gaps);
 
   void note_failure() { review_.note_failure(); }
   /// For the end of a launch: says what went wrong overall, and gives the exit status.
   int verdict() const;
 
  private:
+  void index_simulations(const files::JournalContents& past);
+  /// Gives the header its simulation, which is in the journal for good before the step is stored.
+  void identify(const Tally& tally, files::StepSummary& summary);
   void erase_run();
   void resume_operators(const Launch& previous);
   void record_version(const std::string& stream, const wire::Version& version);
@@ -106,6 +120,9 @@ class Ledger : public Registry {
   std::map<std::string, uint64_t> next_steps_;
   std::set<std::pair<std::string, uint64_t>> gaps_;
   std::set<std::string> kernels_;
+  SimulationIndex simulations_;
+  std::map<std::string, int64_t> last_timesteps_;  ///< Of each stream's last stored step.
+  uint64_t steps_stored_ = 0;
   bool launched_before_ = false;
   bool rewinds_ = false;
 };

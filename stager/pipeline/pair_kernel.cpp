@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "formats/posix/error.hpp"
+#include "stager/pipeline/agree.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -10,19 +11,6 @@ namespace {
 std::optional<size_t> stored_as(const wire::Column& column, const wire::Schema& stored) {
   const std::optional<size_t> found = find_column(stored, column.name);
   return found && stored[*found].type == column.type ? found : std::nullopt;
-}
-
-/// What fails on one stager must be refused by all.
-void agree(Team& team, const std::function<void()>& work) {
-  std::string failure;
-  try {
-    work();
-  } catch (const Error& error) {
-    failure = error.what();
-  }
-  for (const std::string& theirs : team.all_gather(failure)) {
-    if (!theirs.empty()) throw UsageError(theirs);
-  }
 }
 
 /// The rest of the snippet must still compile, so the record keeps the columns that are not stored,

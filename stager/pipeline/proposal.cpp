@@ -116,7 +116,7 @@ std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
                              .layout = layout.value_or(wire::Layout{}),
                              .strategy = strategy,
                              .guess_columns = !layout};
-  auto compilation = kernels.compile(plan);
+  auto compilation = kernels.vet(plan);
   if (!compilation->ok()) throw UsageError("the operator is refused:\n" + compilation->diagnostics);
   const jit::Arguments arguments = jit::bind(compilation->parameters, op.parameters);
   const Transforms transforms(op.transforms);

@@ -1,20 +1,21 @@
 #include "stager/pipeline/recover.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include "formats/files/stored_step.hpp"
-#include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/lost_steps.hpp"
+#include "formats/wire/spill_owner.hpp"
 #include "stager/pipeline/errand.hpp"
+#include "stager/pipeline/spilled_steps.hpp"
 #include "stager/pipeline/storer.hpp"
 #include "stager/pipeline/tenure.hpp"
 #include "stager/pipeline/whole_step.hpp"
 
 namespace jitstager::stager {
 namespace {
-
-using RankFiles = std::map<uint32_t, Path>;
 
 Launch for_recovery(Launch launch) {
   // What taps have spilled has reached no subscriber, so it is stored even under --no-store.
@@ -24,150 +25,227 @@ Launch for_recovery(Launch launch) {
   return launch;
 }
 
+void remove_files(const SpilledStep& step) {
+  for (const auto& [rank, block] : step.blocks) std::filesystem::remove(block.path);
+}
+
 class Recoverer {
  public:
-  Recoverer(Ledger& ledger, KernelShelf& kernels)
+  Recoverer(Ledger& ledger, KernelShelf& kernels, const RecoveryScope& scope)
       : ledger_(ledger),
         kernels_(kernels),
+        scope_(scope),
+        directories_(ledger.spill_directories()),
         launch_(for_recovery(ledger.launch())),
-        storer_(launch_, kernels, &ledger) {}
-
-  const Recovery& result() const { return result_; }
-
-  void recover_stream(const std::string& stream, const std::map<uint64_t, RankFiles>& steps,
-                      bool stops_at_a_hole) {
-    uint64_t expected = ledger_.after_last_stored(stream);
-    for (const auto& entry : steps) {
-      const auto& [step, files] = entry;
-      progress_.update([&] { return fmt::format("recovering step {}", entry.first); });
-      if (stops_at_a_hole && step > expected) return;
-      for (; expected < step; ++expected)
-        ledger_.note_gap({stream, expected, 0,
-                          "no rank spilled it; it was in the taps' memory when they ended"});
-      if (!recover_step(stream, step, files, stops_at_a_hole && step == expected)) return;
-      expected = std::max(expected, step + 1);
-    }
+        storer_(launch_, kernels, &ledger) {
+    directories_.insert(scope.more.begin(), scope.more.end());
   }
 
-  void keep_last() {
-    Team alone;
-    for (const std::string& stream :
-         launch_.keep_last > 0 ? stored_streams_ : std::set<std::string>()) {
-      try {
-        run_errand(alone, {Errand::Kind::trim, {{stream, {}}}}, launch_, &ledger_);
-      } catch (const Error& error) {
-        warn(std::string("--keep-last: ") + error.what());
-      }
+  Recovery run() {
+    journal_lost_steps();
+    for (const auto& [stream, blocks] : find_blocks()) {
+      recover_stream(stream,
+                     sort_into_steps(blocks, std::bind_front(&Ledger::simulation_of, &ledger_)));
     }
-  }
-
-  /// Stores, after the stream's last step, those whose numbers later simulations have taken.
-  void recover_displaced(std::vector<Path> paths, const std::string& only_stream) {
-    std::ranges::move(displaced_, std::back_inserter(paths));
-    std::map<std::tuple<std::string, uint64_t, int64_t>, RankFiles> steps;
-    for (const Path& path : paths) {
-      try {
-        const wire::Frame frame = wire::read_spill_file(path).frame;
-        if (only_stream.empty() || frame.stream == only_stream)
-          steps[{frame.stream, frame.step, frame.info.timestep}][frame.rank] = path;
-      } catch (const Error& error) {
-        warn(error.what());
-        ++result_.unusable;
-      }
-    }
-    for (const auto& [key, files] : steps) renumber(files);
+    keep_last();
+    for (const Path& directory : directories_) wire::tidy_spill_directory(directory);
+    return result_;
   }
 
  private:
-  void renumber(const RankFiles& files) {
-    std::vector<wire::Block> blocks;
-    for (const auto& [rank, path] : files) blocks.push_back(wire::read_spill_file(path));
-    const wire::Frame first = blocks.front().frame;
-    if (!is_whole(files, first)) return;
-    const uint64_t step = ledger_.next_step(first.stream);
-    // A kill may have come between storing it and removing its files.
-    if (const auto last = summary_of(first.stream, step - 1);
-        last && last->spilled_as == first.step && last->timestep == first.info.timestep) {
-      return remove(files);
+  bool is_in_scope(const std::string& stream) const {
+    return scope_.stream.empty() || stream == scope_.stream;
+  }
+
+  void journal_lost_steps() {
+    for (const wire::LostSteps& lost : wire::LostSteps::find(ledger_.directory())) {
+      std::vector<files::Gap> gaps;
+      for (uint64_t i = 0; i < lost.count; ++i) {
+        if (!ledger_.is_taken(lost.stream, lost.first_step + i))
+          gaps.push_back(
+              {lost.stream, lost.first_step + i, lost.timestep(i), wire::LostSteps::reason});
+      }
+      result_.lost += gaps.size();
+      if (!gaps.empty()) {
+        warn(
+            fmt::format("{} steps of '{}' are lost, from timestep {} to {}: a tap could neither "
+                        "send nor spill them",
+                        gaps.size(), lost.stream, gaps.front().timestep, gaps.back().timestep));
+      }
+      ledger_.note_gaps(gaps);
+      std::filesystem::remove(lost.path(ledger_.directory()));
     }
+  }
+
+  /// By stream.
+  std::map<std::string, std::vector<SpilledBlock>> find_blocks() {
+    std::map<std::string, std::vector<SpilledBlock>> blocks;
+    const auto add = [&](const Path& path, const files::Gap& gap_if_damaged) {
+      try {
+        const wire::Frame frame = wire::read_spill_frame(path);
+        if (!is_in_scope(frame.stream)) return;
+        blocks[frame.stream].push_back({path, frame.rank, frame.ranks, frame.step, frame.tap,
+                                        frame.local_step, frame.info.timestep, frame.began});
+      } catch (const Error& error) {
+        // A tap that has reached its stagers removes its files as their steps are stored.
+        if (std::filesystem::exists(path)) note_unusable(gap_if_damaged, error);
+      }
+    };
+    for (const Path& directory : directories_) {
+      for (const auto& [stream, steps] : wire::spill_files(directory)) {
+        for (const auto& [step, ranks] : steps) {
+          if (!is_in_scope(stream) || step >= scope_.end) break;
+          for (const auto& [rank, path] : ranks) add(path, {stream, step});
+        }
+      }
+      for (const Path& path : wire::displaced_spill_files(directory)) add(path, {});
+    }
+    return blocks;
+  }
+
+  void note_unusable(files::Gap gap, const Error& error) {
+    warn(error.what());
+    ++result_.unusable;
+    gap.reason = error.what();
+    if (!gap.stream.empty()) ledger_.note_gaps({gap});
+  }
+
+  void recover_stream(const std::string& stream, const std::vector<SpilledStep>& steps) {
+    std::map<uint64_t, uint64_t> live_taps;
+    for (const Path& directory : directories_)
+      live_taps.merge(wire::SpillOwner::live_taps(directory, stream));
+    const auto is_live = [&](const auto& block) { return live_taps.contains(block.second.tap); };
+    const bool has_stagers = scope_.end != UINT64_MAX;
+    // Live taps may yet bring a missing block, which the features of later steps depend on.
+    const bool stops_at_a_hole = scope_.stops_at_a_hole || (!live_taps.empty() && !has_stagers);
+    uint64_t expected = ledger_.after_last_stored(stream);
+    std::vector<const SpilledStep*> displaced;
+    for (const SpilledStep& step : steps) {
+      progress_.update([&] { return fmt::format("recovering step {}", step.step); });
+      if (is_stored(stream, step)) {
+        // A tap spills a step that is stored if it lost the stagers before it heard so.
+        remove_files(step);
+      } else if (ledger_.is_taken(stream, step.step)) {
+        displaced.push_back(&step);
+      } else if ((stops_at_a_hole && step.step > expected) || step.step >= scope_.end ||
+                 (!step.is_whole() && ((stops_at_a_hole && step.step == expected) ||
+                                       std::ranges::any_of(step.blocks, is_live)))) {
+        ++result_.waiting;
+      } else {
+        std::vector<files::Gap> holes;
+        for (; expected < step.step; ++expected)
+          holes.push_back({stream, expected, 0,
+                           "no rank spilled it; it was in the taps' memory when they ended"});
+        ledger_.note_gaps(holes);
+        recover_step(stream, step, step.step);
+        expected = std::max(expected, step.step + 1);
+      }
+    }
+    // Live taps count on the numbers after the last step.
+    if (stops_at_a_hole || has_stagers) {
+      result_.waiting += displaced.size();
+      return;
+    }
+    std::ranges::sort(displaced, {}, [](const SpilledStep* step) {
+      return std::pair(step->simulation, step->first().local_step);
+    });
+    for (const SpilledStep* step : displaced)
+      recover_step(stream, *step, ledger_.next_step(stream));
+  }
+
+  /// Whether these very blocks have been stored, or stored and then removed by the user.
+  bool is_stored(const std::string& stream, const SpilledStep& step) {
+    const SpilledBlock& block = step.first();
+    if (const std::optional<uint64_t> number = ledger_.stored_as(block.tap, block.local_step))
+      return ledger_.is_taken(stream, *number);
+    if (block.names_its_tap()) return false;
+    // An old file names no tap. It is part of a step of its own release if it has that step's
+    // timestep, and was begun while that step was under way.
+    const std::optional<wire::Location> location = ledger_.locate(stream, step.step);
+    if (!location) return ledger_.was_removed(stream, step.step, block.timestep);
+    try {
+      const files::StepHeader header =
+          files::read_step_header(*location, stream, step.step, files::no_annex);
+      struct stat file{};
+      ::stat(location->path.c_str(), &file);
+      return header.summary.simulation.empty() && header.info.timestep == block.timestep &&
+             header.began <= block.began && block.began < static_cast<double>(file.st_mtime + 1);
+    } catch (const Error&) {
+      return false;  // The stored step is damaged, so these blocks are worth storing.
+    }
+  }
+
+  /// Stores the step under `number`, which differs from its own if another simulation has taken
+  /// that.
+  void recover_step(const std::string& stream, const SpilledStep& step, uint64_t number) {
+    const files::Gap gap{stream, step.step, step.first().timestep};
+    if (!step.is_whole()) return note_incomplete(gap, step);
+    std::vector<wire::Block> blocks;
+    try {
+      for (const Path& path : step.paths())
+        blocks.emplace_back(wire::read_spill_file(path)).frame.step = step.step;
+    } catch (const Error& error) {
+      return note_unusable(gap, error);
+    }
+    CookedStep cooked = number == step.step ? cook_in_place(blocks) : cook_displaced(step, blocks);
+    if (number != step.step) {
+      cooked.tally.summary.spilled_as = std::exchange(cooked.tally.summary.step, number);
+      warn(
+          fmt::format("timestep {} of '{}' was spilled as step {}, which another simulation has "
+                      "taken, so it becomes step {}",
+                      gap.timestep, stream, step.step, number));
+    }
+    if (store(cooked)) remove_files(step);
+  }
+
+  void note_incomplete(files::Gap gap, const SpilledStep& step) {
+    uint32_t missing = 0;
+    while (step.blocks.contains(missing)) ++missing;
+    gap.reason = fmt::format("only {} of {} ranks spilled it, and rank {} did not",
+                             step.paths().size(), step.first().ranks, missing);
+    if (result_.incomplete++ == 0)
+      warn(fmt::format("step {} of '{}' is incomplete: {}", gap.step, gap.stream, gap.reason));
+    ledger_.note_gaps({gap});
+  }
+
+  CookedStep cook_in_place(const std::vector<wire::Block>& blocks) {
+    const wire::Frame& first = blocks.front().frame;
+    if (std::ranges::any_of(blocks,
+                            [](const wire::Block& block) { return block.frame.opens_alone; }))
+      ledger_.expect_restart(first.stream, first.step);
+    features::KnowledgePointer& known = known_[first.stream];
+    if (!known || known->briefing.step != first.step ||
+        ledger_.awaits_rewind(first.stream, first.step)) {
+      ledger_.rewind(first.stream, first.step, first.info.timestep);
+      known = std::make_shared<features::Knowledge>(ledger_.recall(first.stream, first.step));
+    }
+    CookedStep cooked = cook_step(blocks, version_at(ledger_.history(first.stream), first.step),
+                                  known, launch_, kernels_);
+    known = cooked.next;
+    return cooked;
+  }
+
+  /// With the operator that the taps had, and the features of their own simulation's step before.
+  CookedStep cook_displaced(const SpilledStep& step, const std::vector<wire::Block>& blocks) {
+    const wire::Frame& first = blocks.front().frame;
     const wire::History history = ledger_.history(first.stream);
     wire::Version version = version_at(history, first.step);
     for (const wire::Block& block : blocks) {
       const auto used = std::ranges::find(history, block.frame.version, &wire::Version::number);
       if (used != history.end()) version = *used;
     }
-    // The features that a later simulation left for this number are not its own.
-    const auto known =
-        std::make_shared<features::Knowledge>(features::Briefing{.step = first.step});
+    features::KnowledgePointer& known = known_of_displaced_[{first.stream, step.simulation}];
+    if (!known || known->briefing.step != first.step) {
+      const bool follows_own_step =
+          first.local_step > 0 &&
+          ledger_.stored_as(first.tap, first.local_step - 1) == first.step - 1;
+      known = std::make_shared<features::Knowledge>(follows_own_step
+                                                        ? ledger_.recall(first.stream, first.step)
+                                                        : features::Briefing{.step = first.step});
+    }
     CookedStep cooked = cook_step(blocks, version, known, launch_, kernels_);
-    cooked.tally.summary.spilled_as = std::exchange(cooked.tally.summary.step, step);
-    warn(
-        fmt::format("timestep {} of '{}' was spilled as step {}, which a later simulation has "
-                    "taken, so it becomes step {}",
-                    first.info.timestep, first.stream, first.step, step));
-    if (store(cooked)) remove(files);
-  }
-
-  /// Returns false, having done nothing, if the step is not whole and `may_wait`.
-  bool recover_step(const std::string& stream, uint64_t step, const RankFiles& files,
-                    bool may_wait) {
-    std::vector<wire::Block> blocks;
-    try {
-      for (const auto& [rank, path] : files) blocks.push_back(wire::read_spill_file(path));
-      if (const auto stored = summary_of(stream, step)) {
-        // A tap spills a step that is stored if it lost the stagers before it heard so.
-        auto block = blocks.begin();
-        for (const auto& [rank, path] : files) {
-          stored->timestep == block++->frame.info.timestep ? void(std::filesystem::remove(path))
-                                                           : displaced_.push_back(path);
-        }
-        return true;
-      }
-    } catch (const Error& error) {
-      warn(error.what());
-      ++result_.unusable;
-      ledger_.note_gap({stream, step, 0, error.what()});
-      return true;
-    }
-    const wire::Frame& first = blocks.front().frame;
-    if (ledger_.was_removed(stream, step, first.info.timestep)) {
-      remove(files);
-      return true;
-    }
-    if (may_wait && files.size() != first.ranks) return false;
-    if (!is_whole(files, first)) return true;
-    if (std::ranges::any_of(blocks,
-                            [](const wire::Block& block) { return block.frame.opens_alone; }))
-      ledger_.expect_restart(stream, step);
-    features::KnowledgePointer& known = known_[stream];
-    if (!known || known->briefing.step != step || ledger_.awaits_rewind(stream, step)) {
-      ledger_.rewind(stream, step, first.info.timestep);
-      known = std::make_shared<features::Knowledge>(ledger_.recall(stream, step));
-    }
-    CookedStep cooked =
-        cook_step(blocks, version_at(ledger_.history(stream), step), known, launch_, kernels_);
     known = cooked.next;
-    if (store(cooked)) remove(files);
-    return true;
-  }
-
-  /// Otherwise it says so, and journals a gap.
-  bool is_whole(const RankFiles& files, const wire::Frame& first) {
-    if (files.size() == first.ranks && files.rbegin()->first + 1 == first.ranks) return true;
-    uint32_t missing = 0;
-    while (files.contains(missing)) ++missing;
-    const std::string reason = fmt::format("only {} of {} ranks spilled it, and rank {} did not",
-                                           files.size(), first.ranks, missing);
-    if (result_.incomplete++ == 0)
-      warn(fmt::format("step {} of '{}' is incomplete: {}", first.step, first.stream, reason));
-    ledger_.note_gap({first.stream, first.step, first.info.timestep, reason});
-    return false;
-  }
-
-  std::optional<files::StepSummary> summary_of(const std::string& stream, uint64_t step) const {
-    const std::optional<wire::Location> location = ledger_.locate(stream, step);
-    if (!location) return std::nullopt;
-    return files::read_step_header(*location, stream, step, files::no_annex).summary;
+    return cooked;
   }
 
   /// Returns whether its spill files may go.
@@ -190,16 +268,27 @@ class Recoverer {
     return is_meant;
   }
 
-  static void remove(const RankFiles& files) {
-    for (const auto& [rank, path] : files) std::filesystem::remove(path);
+  void keep_last() {
+    if (launch_.keep_last == 0) return;
+    Team alone;
+    for (const std::string& stream : stored_streams_) {
+      try {
+        run_errand(alone, {Errand::Kind::trim, {{stream, {}}}}, launch_, &ledger_);
+      } catch (const Error& error) {
+        warn(std::string("--keep-last: ") + error.what());
+      }
+    }
   }
 
   Ledger& ledger_;
   KernelShelf& kernels_;
+  const RecoveryScope& scope_;
+  std::set<Path> directories_;
   Launch launch_;
   Storer storer_;
-  std::vector<Path> displaced_;  ///< Spill files under a number that another step is stored with.
   std::map<std::string, features::KnowledgePointer> known_;  ///< By stream.
+  /// By stream and simulation.
+  std::map<std::pair<std::string, size_t>, features::KnowledgePointer> known_of_displaced_;
   ProgressLine progress_;
   std::set<std::string> stored_streams_;
   Recovery result_;
@@ -208,30 +297,7 @@ class Recoverer {
 }  // namespace
 
 Recovery recover(Ledger& ledger, KernelShelf& kernels, const RecoveryScope& scope) {
-  std::set<Path> directories = ledger.spill_directories();
-  directories.insert(scope.more.begin(), scope.more.end());
-  wire::ByStep<RankFiles> spilled;
-  for (const Path& directory : directories) {
-    for (auto& [stream, steps] : wire::spill_files(directory)) {
-      steps.erase(steps.lower_bound(scope.end), steps.end());
-      for (auto& [step, ranks] : steps) spilled[stream][step].merge(ranks);
-    }
-  }
-  Recoverer recoverer(ledger, kernels);
-  for (const auto& [stream, steps] : spilled) {
-    if (scope.stream.empty() || stream == scope.stream)
-      recoverer.recover_stream(stream, steps, scope.stops_at_a_hole);
-  }
-  // Live taps count on the numbers after the last step.
-  if (!scope.stops_at_a_hole && scope.end == UINT64_MAX) {
-    std::vector<Path> displaced;
-    for (const Path& directory : directories)
-      std::ranges::move(wire::displaced_spill_files(directory), std::back_inserter(displaced));
-    recoverer.recover_displaced(std::move(displaced), scope.stream);
-  }
-  recoverer.keep_last();
-  for (const Path& directory : directories) wire::tidy_spill_directory(directory);
-  return recoverer.result();
+  return Recoverer(ledger, kernels, scope).run();
 }
 
 std::unique_ptr<Ledger> claim_run(const Launch& launch, KernelShelf& kernels) {

@@ -10,6 +10,8 @@ struct Recovery {
   uint64_t stored = 0;
   uint64_t incomplete = 0;  ///< Some rank's block is missing.
   uint64_t unusable = 0;    ///< A file is damaged, or the blocks do not belong together.
+  uint64_t waiting = 0;     ///< They are left for later, since taps may still be running.
+  uint64_t lost = 0;        ///< A tap has left word that it could not spill them.
 };
 
 struct RecoveryScope {
@@ -20,8 +22,8 @@ struct RecoveryScope {
   uint64_t end = UINT64_MAX;  ///< Steps from here on belong to live taps.
 };
 
-/// A spill file is removed only once its step is stored; the others stay, in case the missing
-/// blocks turn up.
+/// A spill file is removed only once that very block is stored; the others stay, in case the
+/// missing blocks turn up.
 Recovery recover(Ledger& ledger, KernelShelf& kernels, const RecoveryScope& scope = {});
 
 /// Takes the launch's directory, and starts the launch in it. Before appending, it stores what the

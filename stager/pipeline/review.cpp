@@ -65,6 +65,31 @@ void Review::warn_of_arrays(const Tally& tally, const wire::Version& version,
   }
 }
 
+void Review::warn_of_features(const Findings& findings, const std::string& topic,
+                              const std::string& step) {
+  if (!findings.stale_quantile.empty()) {
+    warn_once(topic + "quantile",
+              fmt::format("{} keeps far more or fewer records than its quantile implies: {}. "
+                          "`--features same-step` gives each step its own quantiles",
+                          step, findings.stale_quantile));
+  }
+  if (!findings.briefing.sites.empty() && !launch_.features_were_chosen &&
+      !launch_.taps.same_step) {
+    warn_once("near",
+              "near() looks for the sites of the step before, so it misses those that are new or "
+              "have moved. Give `--features same-step`, or `--features previous` if that is meant");
+  }
+}
+
+void Review::note_restart(const files::StepSummary& summary, int64_t last_timestep) {
+  if (summary.timestep > last_timestep) return;
+  warn(
+      fmt::format("'{}' begins again at timestep {}, but is already stored up to timestep {}, so "
+                  "timesteps may be there twice. After a restart from a checkpoint, --rewind "
+                  "supersedes the earlier steps",
+                  summary.stream, summary.timestep, last_timestep));
+}
+
 std::string Review::judge(const Tally& tally, const Findings& findings,
                           const wire::Version& version) {
   const files::StepSummary& summary = tally.summary;
@@ -111,6 +136,7 @@ std::string Review::judge(const Tally& tally, const Findings& findings,
   for (const std::string& absent : jit::absent_values(version.op, tally.info, tally.input)) {
     if (summary.records_in > 0) warn_once(topic + absent, fmt::format("{} {}", step, absent));
   }
+  warn_of_features(findings, topic, step);
   if (!tally.remark.empty()) warn_once(topic + "remark", step + ": " + tally.remark);
   for (const auto& [name, error] : launch_.storage.precision) {
     const auto column = find_column(tally.schema, name);

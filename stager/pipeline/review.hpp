@@ -22,6 +22,8 @@ class Review {
   void start_over();
   /// Why the step must become a gap; empty if it can be stored.
   std::string judge(const Tally& tally, const Findings& findings, const wire::Version& version);
+  /// For the first step of a simulation that continues a stream without --rewind.
+  static void note_restart(const files::StepSummary& summary, int64_t last_timestep);
   /// These two are for steps that have been stored.
   void note_transforms(const files::StepSummary& summary, const wire::Version& version);
   void note_bonds(const files::StepSummary& summary);
@@ -30,6 +32,8 @@ class Review {
 
  private:
   void warn_of_arrays(const Tally& tally, const wire::Version& version, const std::string& step);
+  void warn_of_features(const Findings& findings, const std::string& topic,
+                        const std::string& step);
   void warn_once(const std::string& topic, const std::string& message);
 
   const Launch& launch_;

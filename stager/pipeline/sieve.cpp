@@ -10,7 +10,7 @@ namespace jitstager::stager {
 Sieve::Sieve(const wire::Operator& op, const files::StepHeader& header, KernelShelf& kernels)
     : step_(header.summary.step), info_(header.info) {
   const jit::KernelPlan plan = plan_for_packed(op, header.schema, info_, wire::Strategy::fused);
-  if (const auto compiled = kernels.compile(plan); !compiled->ok()) {
+  if (const auto compiled = kernels.vet(plan); !compiled->ok()) {
     throw UsageError(fmt::format("the filter does not fit step {} of '{}':\n{}", step_,
                                  header.summary.stream, compiled->diagnostics));
   }

@@ -29,7 +29,7 @@ JITSTAGER_DEFINE_JSON(Tally::Declared, array, stored, rank)
 JITSTAGER_DEFINE_JSON(Tally, summary, info, rank, schema, checksums, problem, is_shed, remark,
                       input, survey, is_surveyed, kernels, timing, effort, effort_records,
                       cook_seconds, interval_began, began, ready, arrays, array_mismatch,
-                      cell_faults, blocks, least_blocked, total_blocked)
+                      cell_faults, blocks, least_blocked, total_blocked, taps)
 
 void Tally::append(const Tally& later) {
   const files::StepSummary& more = later.summary;
@@ -97,6 +97,7 @@ void Tally::append(const Tally& later) {
     timing.*part = std::max(timing.*part, later.timing.*part);
   }
   blocks += later.blocks;
+  taps.insert(taps.end(), later.taps.begin(), later.taps.end());
   least_blocked = std::min(least_blocked, later.least_blocked);
   total_blocked += later.total_blocked;
   timing.stager_cpu += later.timing.stager_cpu;

@@ -46,6 +46,7 @@ struct Tally {
   std::map<std::string, Declared> arrays;
   std::string array_mismatch;  ///< Why some array is kept as it came.
   wire::Faults cell_faults;
+  std::vector<uint64_t> taps;  ///< The ids of the blocks' taps. Empty if the blocks come from none.
 
   void append(const Tally& later);
   /// The timing of a step that is stored at the wall time `now`.

@@ -4,6 +4,7 @@
 
 #include "formats/posix/error.hpp"
 #include "jit/source/only_weight.hpp"
+#include "stager/pipeline/agree.hpp"
 #include "stager/pipeline/cook.hpp"
 #include "stager/transform/workshop.hpp"
 
@@ -81,15 +82,7 @@ std::optional<std::vector<double>> weigh(Team& team, const files::StepHeader& he
                                          const Launch& launch, KernelShelf& kernels) {
   if (header.version.op.source.find("WEIGHT") == std::string::npos) return std::nullopt;
   std::optional<std::vector<double>> weights;
-  std::string failure;
-  try {
-    weights = own_weights(header, input, stored, launch, kernels);
-  } catch (const Error& error) {
-    failure = error.what();
-  }
-  for (const std::string& theirs : team.all_gather(failure)) {
-    if (!theirs.empty()) throw UsageError(theirs);
-  }
+  agree(team, [&] { weights = own_weights(header, input, stored, launch, kernels); });
   return weights;
 }
 

@@ -1,20 +1,21 @@
 // The stagers of one run, as one of them sees them. It hides MPI.
 //
-// After start-up they exchange only point-to-point letters: notes to or from stager 0, and what a
-// team sends as it stores a step.
+// After start-up they exchange only point-to-point letters: notes to or from stager 0, what a team
+// sends as it stores a step, and the watchdogs' reports. No call here has a deadline of its own;
+// the Watchdog has one for all of them.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
 namespace jitstager::stager {
 
-/// One thread uses it.
+/// The main thread and the watchdog's may use it at once.
 class Cohort {
  public:
-  enum class Kind : uint8_t { note, team };
-
+  enum class Kind : uint8_t { note, team, report };
   struct Letter {
     Kind kind;
     uint32_t from;
@@ -25,18 +26,27 @@ class Cohort {
 
   virtual uint32_t rank() const = 0;
   virtual uint32_t size() const = 0;
-  /// Collective, and it spins: for start-up only.
+  /// Collective. It is for the small values of start-up.
   virtual std::vector<std::string> all_gather(const std::string& ours) = 0;
-  /// Does not wait. Letters from one stager to another arrive in order.
+  /// Collective. Letters that come meanwhile are kept.
+  virtual void wait_for_all() = 0;
+  /// Does not wait. Letters from one stager to another arrive in order, and may have any size.
   virtual void send(Kind kind, uint32_t to, std::string bytes) = 0;
   /// Whether a letter is on its way, which a large one is only while both ends poll.
-  virtual bool is_sending() const = 0;
+  virtual bool is_transferring() const = 0;
+  /// The letters that have come, other than reports.
   virtual std::vector<Letter> poll() = 0;
+  /// Waits for some of those without spinning, as MPI's own waits would.
+  virtual std::vector<Letter> await() = 0;
+  virtual std::vector<Letter> poll_reports() = 0;
+  /// Whether a thread is in one of the calls that wait.
+  virtual bool is_waiting() const = 0;
   /// Ends all the stagers at once.
   virtual void abort(int status) = 0;
 };
 
-/// Initialises MPI, and finalises it when destroyed.
-std::unique_ptr<Cohort> make_mpi_cohort();
+/// Initialises MPI, and finalises it when destroyed. MPI counts bytes in an int, so a letter goes
+/// in parts of at most `max_part` bytes.
+std::unique_ptr<Cohort> make_mpi_cohort(size_t max_part = 1 << 30);
 
 }  // namespace jitstager::stager

@@ -46,23 +46,36 @@ void Coordinator::open(const note::Join& join) {
     const auto first = resume_step ? std::nullopt : wire::SpillOwner::find(spill, join.stream);
     if (first >= after_stored) resume_step = first;
   }
-  if (resume_step && !join.opens_alone && last_ended_[join.stream] == 0)
+  if (resume_step && !join.opens_alone && last_ended_[join.stream] == 0) {
     ledger_.reinstate_operators(join.stream);
-  // Taps let go of no step before it is settled, so they still have all from there on.
-  const uint64_t first_step = resume_step ? std::max(*resume_step, after_stored) : next_step;
+    write_later([&ledger = ledger_] { ledger.sync(); });
+  }
+  KnownSimulation simulation = ledger_.describe_simulation(join.tap);
+  // Taps let go of no step before it is settled, so they still have all from `resume_step` on.
+  uint64_t first_step = resume_step ? std::max(*resume_step, after_stored) : next_step;
+  uint64_t first_local_step = 0;
+  if (join.opens_alone) {
+    // Such taps take whatever numbers they are given, so they go on after their last recovered
+    // step.
+    if (!simulation.stored.empty()) first_local_step = simulation.stored.back().end;
+    first_step = std::max(*resume_step + first_local_step, after_stored);
+  } else if (join.resume_step) {
+    first_local_step = join.local_step + (first_step - *join.resume_step);
+  }
   Session& session =
       sessions_[++last_session_] = {.stream = join.stream,
                                     .ranks = join.ranks,
                                     .stagers = std::min(join.ranks, station_.cohort.size()),
                                     .first_step = first_step,
+                                    .first_local_step = first_local_step,
                                     .next_step = first_step,
                                     .is_resumed = resume_step.has_value()};
   cut_off_.erase(join.stream);
-  const bool is_new = !resume_step || (join.opens_alone && first_step == *resume_step);
+  const bool is_new = !resume_step || (join.opens_alone && first_local_step == 0);
   if ((awaited_.erase(join.stream) > 0 || resume_step) && is_new)
     ledger_.expect_restart(join.stream, first_step);
   station_.showcase.note_settled(join.stream, first_step);
-  send_orders(join.stream, 0);
+  send_orders(join.stream, 0, std::move(simulation));
   session.council = std::make_shared<Council>(station_, ledger_, last_session_, join.stream,
                                               wish_for(join.stream));
   session.council->open(first_step, session.is_resumed, is_new);
@@ -104,13 +117,15 @@ uint32_t Coordinator::ranks_of(const std::string& stream) const {
   return id ? sessions_.at(*id).ranks : 0;
 }
 
-void Coordinator::send_orders(const std::string& stream, uint64_t swap) {
+void Coordinator::send_orders(const std::string& stream, uint64_t swap,
+                              KnownSimulation simulation) {
   const std::optional<uint64_t> id = session_of(stream);
   if (!id) return;
   const Session& session = sessions_[*id];
   station_.tell_all(note::Orders{*id, stream, session.ranks, session.first_step,
                                  ledger_.versions_from(stream, session.next_step), swap,
-                                 session.is_resumed});
+                                 session.is_resumed, session.first_local_step,
+                                 std::move(simulation)});
 }
 
 void Coordinator::leave(uint64_t id, Session& session, uint32_t from, const note::Leave& leave) {
@@ -260,11 +275,12 @@ void Coordinator::store(uint64_t id, Session& session, Charge charge) {
   station_.join_team(note::Store{id, session.next_step, ++station_.last_job}, part,
                      [this, id, &session](auto summaries) {
                        try {
-                         for (const files::StepSummary& summary : summaries.get()) {
+                         const std::vector<files::StepSummary> stored = summaries.get();
+                         for (const files::StepSummary& summary : stored) {
                            last_stored_[summary.stream] = summary;
                            station_.showcase.note_settled(summary.stream, summary.step + 1);
                          }
-                         settle(id, session);
+                         settle(id, session, !stored.empty());
                          if (station_.launch.keep_last > 0) trim(session.stream);
                        } catch (const std::exception& error) {
                          fail(session, error.what());
@@ -284,8 +300,8 @@ void Coordinator::trim(const std::string& stream) {
                       });
 }
 
-void Coordinator::settle(uint64_t id, Session& session) {
-  station_.tell_all(note::Settled{id, session.next_step});
+void Coordinator::settle(uint64_t id, Session& session, bool is_stored) {
+  station_.tell_all(note::Settled{id, session.next_step, is_stored});
   session.tallies.erase(session.next_step++);
   session.storing = false;
   station_.showcase.note_settled(session.stream, session.next_step);
@@ -314,20 +330,22 @@ void Coordinator::close(uint64_t id, const Session& session) {
     if (!tallies.empty()) unstored[step] = tallies.begin()->second.summary.timestep;
   }
   station_.tell_all(note::End{id, reason, !unstored.empty()});
-  station_.storing.run(
-      [this, stream = session.stream, unstored, reason] {
-        for (const auto& [step, timestep] : unstored) {
-          ledger_.note_gap(
-              {stream, step, timestep, "it was not whole when the stream ended: " + reason});
-        }
-      },
-      [](std::future<void> journalled) {
-        try {
-          journalled.get();
-        } catch (const std::exception& error) {
-          print_error(error.what());
-        }
-      });
+  std::vector<files::Gap> gaps;
+  gaps.reserve(unstored.size());
+  for (const auto& [step, timestep] : unstored)
+    gaps.push_back(
+        {session.stream, step, timestep, "it was not whole when the stream ended: " + reason});
+  write_later([&ledger = ledger_, gaps] { ledger.note_gaps(gaps); });
+}
+
+void Coordinator::write_later(std::function<void()> work) {
+  station_.storing.run(std::move(work), [](std::future<void> journalled) {
+    try {
+      journalled.get();
+    } catch (const std::exception& error) {
+      print_error(error.what());
+    }
+  });
 }
 
 Json Coordinator::status() const {

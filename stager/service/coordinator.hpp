@@ -43,7 +43,7 @@ class Coordinator {
   bool has_lost_taps(const std::string& stream) const { return cut_off_.contains(stream); }
   uint32_t ranks_of(const std::string& stream) const;
   /// Sends the stream's versions to its taps, and with a non-zero `swap` asks for their fences.
-  void send_orders(const std::string& stream, uint64_t swap);
+  void send_orders(const std::string& stream, uint64_t swap, KnownSimulation simulation = {});
 
  private:
   struct Session {
@@ -51,6 +51,7 @@ class Coordinator {
     uint32_t ranks = 0;
     size_t stagers = 0;  ///< Those that have taps of it.
     uint64_t first_step = 0;
+    uint64_t first_local_step = 0;
     uint64_t next_step = 0;  ///< The oldest that is not settled.
     uint64_t end = UINT64_MAX;
     std::map<uint64_t, int64_t> beyond;
@@ -74,7 +75,9 @@ class Coordinator {
   wire::Version version_for(const Session& session, uint64_t step) const;
   PlacementWish& wish_for(const std::string& stream);
   void trim(const std::string& stream);
-  void settle(uint64_t id, Session& session);
+  void settle(uint64_t id, Session& session, bool is_stored);
+  /// Runs work on the journal that the main thread must not wait for, and reports its failure.
+  void write_later(std::function<void()> work);
   void fail(Session& session, const std::string& cause);
   void close(uint64_t id, const Session& session);
 

@@ -36,7 +36,9 @@ int stage(const Path& launch_file) {
   std::signal(SIGXFSZ, SIG_IGN);  // Then a write past `ulimit -f` is an error like any other.
   std::signal(SIGPIPE, SIG_IGN);
   posix::yield_to_others();
-  KernelShelf kernels;
+  Watchdog watchdog("stager", launch.taps.timeout, launch_file);
+  // A simulation may be waiting, so a compilation gets less time here than in `recover`.
+  KernelShelf kernels(6 * jit::vet_seconds);
   // Like the compiler's process it must start before MPI does, so it is told its rank later.
   std::unique_ptr<posix::Child> relay;
   auto [to_relay, relay_input] = posix::socket_pair("the relay");
@@ -48,6 +50,7 @@ int stage(const Path& launch_file) {
   }
   transport::fabric_library();
   const std::unique_ptr<Cohort> cohort = make_mpi_cohort();
+  const Watchdog::Membership membership(watchdog, *cohort);
   catch_interrupts();
 
   // Every stager must learn whether every other could start, or those that could would hang.
@@ -82,7 +85,7 @@ int stage(const Path& launch_file) {
     if (relay)
       posix::send_message(to_relay,
                           to_binary(Json::array({launch, cohort->rank(), cohort->size()})));
-    const int status = Service(station, contact, relay.get()).run();
+    const int status = Service(station, watchdog, contact, relay.get()).run();
     flush(*endpoint);
     return status;
   } catch (const std::exception& error) {

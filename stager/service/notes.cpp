@@ -1,10 +1,16 @@
 #include "stager/service/notes.hpp"
 
+namespace jitstager::wire {
+JITSTAGER_DEFINE_JSON(StepRange, first, end)
+}  // namespace jitstager::wire
+
 namespace jitstager::stager {
+
+JITSTAGER_DEFINE_JSON(KnownSimulation, taps, stored)
 
 namespace note {
 
-JITSTAGER_DEFINE_JSON(Join, stream, ranks, last_session, resume_step, opens_alone)
+JITSTAGER_DEFINE_JSON(Join, stream, ranks, last_session, resume_step, opens_alone, tap, local_step)
 JITSTAGER_DEFINE_JSON(Began, session, timestep)
 JITSTAGER_DEFINE_JSON(Rescheduled, schedule)
 JITSTAGER_DEFINE_JSON(Hurry, session, end, is_final, is_passed_on)
@@ -19,9 +25,11 @@ JITSTAGER_DEFINE_JSON(Store, session, step, job)
 JITSTAGER_DEFINE_JSON(RunErrand, job, kind)
 JITSTAGER_DEFINE_JSON(Halt, has_failed)
 JITSTAGER_DEFINE_JSON(Leave, session, end, beyond, failure, lost_a_tap)
-JITSTAGER_DEFINE_JSON(Orders, session, stream, ranks, first_step, versions, swap, is_resumed)
+JITSTAGER_DEFINE_JSON(Orders, session, stream, ranks, first_step, versions, swap, is_resumed,
+                      first_local_step, simulation)
+JITSTAGER_DEFINE_JSON(Overdue, by_session)
 JITSTAGER_DEFINE_JSON(Place, session, step, reservation, first_row)
-JITSTAGER_DEFINE_JSON(Settled, session, step)
+JITSTAGER_DEFINE_JSON(Settled, session, step, is_stored)
 JITSTAGER_DEFINE_JSON(End, session, reason, is_cut_short)
 JITSTAGER_DEFINE_JSON(Exit, status)
 
@@ -33,19 +41,14 @@ Note decode_kind(size_t kind, const Json& body) {
     if (kind != Index) return decode_kind<Index + 1>(kind, body);
   }
   std::variant_alternative_t<Index, Note> value;
-  if constexpr (!std::is_empty_v<decltype(value)>) body.get_to(value);
+  body.get_to(value);
   return value;
 }
 
 }  // namespace
 
 std::string encode(const Note& note) {
-  Json body;
-  std::visit(
-      [&body]<class Kind>(const Kind& value) {
-        if constexpr (!std::is_empty_v<Kind>) body = value;
-      },
-      note);
+  Json body = std::visit([](const auto& value) { return Json(value); }, note);
   return to_binary(Json::array({note.index(), std::move(body)}));
 }
 

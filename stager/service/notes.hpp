@@ -9,6 +9,7 @@
 #include "formats/features/briefing.hpp"
 #include "stager/control/schedule.hpp"
 #include "stager/pipeline/errand.hpp"
+#include "stager/pipeline/simulation_index.hpp"
 #include "stager/pipeline/step_sink.hpp"
 #include "stager/pipeline/tally.hpp"
 
@@ -21,8 +22,11 @@ struct Join {
   std::string stream;
   uint32_t ranks = 0;
   uint64_t last_session = 0;  ///< The stream's last that the sender saw end.
+  // These four are as in the tap's hello.
   std::optional<uint64_t> resume_step;
   bool opens_alone = false;
+  uint64_t tap = 0;
+  uint64_t local_step = 0;
 };
 
 /// The session's first step has reached a stager.
@@ -75,7 +79,9 @@ struct Orders {
   uint64_t first_step = 0;
   wire::History versions;
   uint64_t swap = 0;
-  bool is_resumed = false;  ///< Its taps have had other stagers, or an earlier session.
+  bool is_resumed = false;        ///< Its taps have had other stagers, or an earlier session.
+  uint64_t first_local_step = 0;  ///< The taps' own count for `first_step`.
+  KnownSimulation simulation;     ///< Only in the orders that open the session.
 };
 
 struct Rescheduled {
@@ -123,6 +129,7 @@ struct RunErrand {
 struct Settled {
   uint64_t session = 0;
   uint64_t step = 0;
+  bool is_stored = false;
 };
 
 struct End {
@@ -150,12 +157,15 @@ struct Hurry {
 struct Halt {
   bool has_failed = false;
 };
-/// Some stager is busy, so taps should keep waiting.
-struct Pulse {};
+/// The ranks that hold sessions up. Each stager tells stager 0 of its own, and stager 0 tells all
+/// of everyone's, whenever that changes.
+struct Overdue {
+  std::map<uint64_t, std::string> by_session;  ///< Such as "rank 3 to end step 7".
+};
 
 using Note = std::variant<Join, Began, Fenced, Counted, Tallied, Answered, Leave, Orders,
                           Rescheduled, Briefed, Asked, Tuned, Place, Store, RunErrand, Settled, End,
-                          Exit, Hurry, Halt, Pulse>;
+                          Exit, Hurry, Halt, Overdue>;
 
 std::string encode(const Note& note);
 Note decode(std::string_view bytes);

@@ -11,6 +11,7 @@ namespace jitstager::stager {
 Roster::Roster(Station& station, const note::Orders& orders)
     : station_(station),
       orders_(orders),
+      simulation_(orders.simulation),
       first_rank_(wire::first_rank_of(station.cohort.rank(), orders.ranks, station.cohort.size())),
       size_(wire::first_rank_of(station.cohort.rank() + 1, orders.ranks, station.cohort.size()) -
             first_rank_) {}
@@ -29,10 +30,16 @@ std::string Roster::objection_to(const wire::Hello& hello) const {
   }
   if (seats_.contains(hello.rank))
     return fmt::format("'{}' was opened twice as rank {}", stream, hello.rank);
-  if (!orders_.is_resumed && hello.resume_step.value_or(orders_.first_step) != orders_.first_step) {
-    return fmt::format(
-        "rank {} would resume '{}' at step {}, but other taps have begun it anew at step {}",
-        hello.rank, stream, *hello.resume_step, orders_.first_step);
+  // A tap that has met stagers before has cooked with its steps' numbers, and so must keep them.
+  const bool has_other_numbers =
+      hello.resume_step && !hello.opens_alone &&
+      (*hello.resume_step - hello.local_step != orders_.first_step - orders_.first_local_step ||
+       (!orders_.is_resumed && hello.local_step > 0));
+  const bool is_stranger =
+      !simulation_.taps.empty() && simulation_.taps.at(hello.rank) != hello.tap;
+  if (has_other_numbers || is_stranger) {
+    return fmt::format("rank {} cannot join '{}', as another simulation is writing it", hello.rank,
+                       stream);
   }
   return "";
 }
@@ -44,7 +51,7 @@ bool Roster::seat(TapId tap, const wire::Hello& hello,
     station_.taps.dismiss(tap, objection);
     return false;
   }
-  Seat& seat = seats_[hello.rank] = {.tap = tap, .next_step = orders_.first_step};
+  Seat& seat = seats_[hello.rank] = {.tap = tap, .next_step = orders_.first_step, .id = hello.tap};
   if (station_.launch.taps.transport != wire::Transport::fabric) {
     seat.memory = transport::MemoryFile::open(hello.memory_path, hello.memory_name);
   }
@@ -55,7 +62,8 @@ bool Roster::seat(TapId tap, const wire::Hello& hello,
 
 void Roster::send_orders(const Seat& seat) {
   station_.taps.send(seat.tap, wire::Orders{orders_.first_step, orders_.versions, orders_.swap,
-                                            seat.memory.has_value()});
+                                            seat.memory.has_value(), orders_.first_local_step,
+                                            simulation_.stored});
 }
 
 void Roster::tell_all(const wire::Message& message) {

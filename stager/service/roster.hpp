@@ -14,6 +14,7 @@ class Roster {
     std::optional<posix::File> memory;  ///< If the stager can map it.
     uint64_t next_step = 0;
     bool is_lost = false;
+    uint64_t id = 0;  ///< The tap's own, which it keeps from one connection to the next.
   };
 
   Roster(Station& station, const note::Orders& orders);
@@ -42,6 +43,7 @@ class Roster {
 
   Station& station_;
   note::Orders orders_;
+  const KnownSimulation simulation_;
   uint32_t first_rank_;
   uint32_t size_;
   std::map<uint32_t, Seat> seats_;

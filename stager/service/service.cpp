@@ -7,6 +7,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "stager/control/deadlines.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -22,15 +23,16 @@ constexpr double busy_spell = 0.25;
 constexpr double linger = 1.5;
 /// Without files, how long they stay for subscribers to take the last steps.
 constexpr double laggard_wait = 10;
-/// How long they wait for a stream that has lost a tap, if told to.
+/// How long they wait for a stream that has lost a tap, if told to, and then for a frozen stager
+/// too.
 constexpr double lost_tap_wait = 3600;
 /// Once halting, a silent tap is taken to be dead after this many heartbeats.
 constexpr double halting_beats = 3;
 
 }  // namespace
 
-Service::Service(Station& station, wire::Contact contact, posix::Child* relay)
-    : station_(station), provider_(contact.provider), relay_(relay) {
+Service::Service(Station& station, Watchdog& watchdog, wire::Contact contact, posix::Child* relay)
+    : station_(station), watchdog_(watchdog), provider_(contact.provider), relay_(relay) {
   commands_ = std::make_unique<CommandServer>(contact.host, contact.key,
                                               std::bind_front(&Service::answer, this));
   contact.port = commands_->port();
@@ -47,12 +49,15 @@ Service::Service(Station& station, wire::Contact contact, posix::Child* relay)
 }
 
 Service::~Service() {
+  watchdog_.set_limits(watchdog_.strict_limits());
+  watchdog_.set_meter(nullptr);
   station_.inbox.close();
   station_.showcase.close();
   station_.mailbox.close();
 }
 
-Answer Service::answer(const std::string& name, const Json& arguments) {
+Answer Service::answer(const std::string& name, const Json& arguments,
+                       const KeepAlive& keep_alive) {
   if (name == "fetch") return station_.showcase.answer(arguments.get<Fetch>());
   if (name == "steal") return station_.write_queue.answer(arguments);
   if (station_.ledger == nullptr) throw UsageError("only stager 0 takes that command");
@@ -67,7 +72,23 @@ Answer Service::answer(const std::string& name, const Json& arguments) {
   auto command = std::make_shared<Command>(Command{name, arguments});
   std::future<Json> answer = command->answer.get_future();
   station_.inbox.post([this, command = std::move(command)] { obey(command); });
-  return {answer.get()};
+  return {await_answer(std::move(answer), keep_alive)};
+}
+
+Json Service::await_answer(std::future<Json> answer, const KeepAlive& keep_alive) const {
+  const double asked = posix::steady_time();
+  const double limit = idle_limit(station_.launch.taps.timeout);
+  while (answer.wait_for(std::chrono::milliseconds(250)) != std::future_status::ready) {
+    if (std::min(watchdog_.idle(), posix::steady_time() - asked) > limit) {
+      const std::string silence = watchdog_.silence();
+      throw Error((silence.empty()
+                       ? fmt::format("the stagers have made no progress for {:g} s", limit)
+                       : silence) +
+                  ". The command will still be carried out if they go on");
+    }
+    keep_alive();
+  }
+  return answer.get();
 }
 
 void Service::watch_relay() {
@@ -79,6 +100,7 @@ void Service::watch_relay() {
 }
 
 int Service::run() {
+  watchdog_.set_meter([&station = station_] { return station.progress(); });
   double last_event = 0;
   while (!status_) {
     const double now = posix::steady_time();
@@ -87,7 +109,9 @@ int Service::run() {
     if (station_.scheduler.is_delaying() ||
         (station_.storing.is_busy() && station_.cohort.size() > 1))
       wait = busy_poll;
-    if (!station_.own_notes.empty() || station_.cohort.is_sending()) wait = 0;
+    if (!station_.own_notes.empty() || station_.cohort.is_transferring()) wait = 0;
+    // Letters to a frozen stager stay on their way for as long as it is frozen.
+    if (station_.own_notes.empty() && !silence_.empty()) wait = idle_poll;
     if (turn(std::min(wait, station_.launch.taps.heartbeat_period()))) last_event = now;
   }
   return *status_;
@@ -148,8 +172,8 @@ void Service::seat_waiting_taps() {
 
 /// Returns false if the tap must wait.
 bool Service::try_to_seat(TapId tap, const wire::Hello& hello) {
-  if (halting_) {
-    station_.taps.dismiss(tap, "the stagers were told to stop");
+  if (halting_ || !silence_.empty()) {
+    station_.taps.dismiss(tap, halting_ ? "the stagers were told to stop" : silence_);
     return true;
   }
   for (const auto& [session, share] : shares_) {
@@ -160,7 +184,7 @@ bool Service::try_to_seat(TapId tap, const wire::Hello& hello) {
   }
   if (joining_.insert(hello.stream).second) {
     station_.tell(0, note::Join{hello.stream, hello.ranks, last_ended_[hello.stream],
-                                hello.resume_step, hello.opens_alone});
+                                hello.resume_step, hello.opens_alone, hello.tap, hello.local_step});
   }
   return false;
 }
@@ -186,13 +210,13 @@ void Service::hear_stager(uint32_t from, note::Note note) {
   } else if (const auto* errand = std::get_if<note::RunErrand>(&note)) {
     station_.run_errand(errand->job, {errand->kind}, [](const std::future<Json>& /*result*/) {});
   } else if (const auto* settled = std::get_if<note::Settled>(&note)) {
-    shares_.at(settled->session)->settle(settled->step);
+    shares_.at(settled->session)->settle(*settled);
   } else if (const auto* end = std::get_if<note::End>(&note)) {
     end_session(*end);
   } else if (const auto* exit = std::get_if<note::Exit>(&note)) {
     status_ = exit->status;
-  } else if (std::holds_alternative<note::Pulse>(note)) {
-    last_pulse_ = posix::steady_time();
+  } else if (const auto* overdue = std::get_if<note::Overdue>(&note)) {
+    overdue_[from] = *overdue;
   } else if (const auto* halt = std::get_if<note::Halt>(&note)) {
     if (halt->has_failed) leader_->ledger.note_failure();
     if (leader_ && !leader_->coordinator.is_halting()) return leader_->coordinator.halt();
@@ -234,14 +258,69 @@ void Service::end_session(const note::End& end) {
 }
 
 void Service::beat() {
-  const double period = station_.launch.taps.heartbeat_period();
-  next_beat_ = posix::steady_time() + period;
-  const bool working = station_.is_busy() || posix::steady_time() - last_pulse_ < 1.5 * period;
-  station_.taps.beat(working);
-  if (!leader_ && station_.is_busy()) station_.tell(0, note::Pulse{});
-  for (uint32_t stager = 1; leader_ && working && stager < station_.cohort.size(); ++stager) {
-    station_.tell(stager, note::Pulse{});
+  next_beat_ = posix::steady_time() + station_.launch.taps.heartbeat_period();
+  watchdog_.set_limits(limits());
+  silence_ = watchdog_.silence();
+  // No step can be stored without every stager, so the taps had better spill.
+  if (!silence_.empty()) {
+    for (const auto& [session, share] : shares_) share->lose_all(silence_);
   }
+  share_overdue();
+  const double idle = watchdog_.idle();
+  station_.taps.beat([&](TapId tap) {
+    const std::string overdue = seated_.contains(tap) ? overdue_in(seated_[tap].session) : "";
+    // Progress on other streams, or on later steps, is no help while a rank holds this one up.
+    return wire::Heartbeat{overdue.empty() ? idle : INFINITY, overdue};
+  });
+}
+
+void Service::share_overdue() {
+  note::Overdue& own = overdue_[station_.cohort.rank()] = {};
+  note::Overdue known;
+  for (const auto& [session, share] : shares_) {
+    if (std::string who = share->overdue(); !who.empty()) own.by_session[session] = std::move(who);
+    if (std::string who = overdue_in(session); !who.empty())
+      known.by_session[session] = std::move(who);
+  }
+  const note::Overdue& news = leader_ ? known : own;
+  if (news.by_session == std::exchange(overdue_told_, news).by_session) return;
+  if (!leader_) return station_.tell(0, news);
+  for (uint32_t stager = 1; stager < station_.cohort.size(); ++stager) station_.tell(stager, news);
+}
+
+std::string Service::overdue_in(uint64_t session) const {
+  for (const auto& [stager, overdue] : overdue_) {
+    if (overdue.by_session.contains(session)) return overdue.by_session.at(session);
+  }
+  return "";
+}
+
+Watchdog::Limits Service::limits() const {
+  Watchdog::Limits limits = watchdog_.strict_limits();
+  if (halting_) return limits;
+  // Stagers that would stay for their taps to come back also stay for one another.
+  const bool stays = station_.launch.launcher_pid != 0 || station_.launch.waits_for_lost_taps;
+  if (stays) limits.silence = std::max(limits.silence, lost_tap_wait);
+  const bool is_ending = !stays && std::ranges::any_of(shares_, [](const auto& entry) {
+    return entry.second->has_lost_a_tap();
+  });
+  // With nothing to do, they wait for the simulation's next step however long that takes.
+  if (!is_ending)
+    limits.idle = station_.is_busy() ? std::max(limits.idle, lost_tap_wait) : INFINITY;
+  return limits;
+}
+
+Json Service::status() const {
+  Json status = leader_->coordinator.status();
+  status["provider"] = provider_;
+  status["schedule"] = station_.scheduler.schedule().text();
+  status["silence"] = silence_.empty() ? Json() : Json(silence_);
+  for (Json& stream : status["streams"]) {
+    const std::optional<uint64_t> session = leader_->coordinator.session_of(stream["stream"]);
+    const std::string overdue = session ? overdue_in(*session) : "";
+    stream["waiting_for"] = overdue.empty() ? Json() : Json(overdue);
+  }
+  return status;
 }
 
 void Service::adjust(const std::shared_ptr<Command>& command) {
@@ -286,10 +365,10 @@ void Service::obey(const std::shared_ptr<Command>& command) {
   } else if (command->name == "adjust") {
     adjust(command);
   } else if (command->name == "status") {
-    Json status = leader_->coordinator.status();
-    status["provider"] = provider_;
-    status["schedule"] = station_.scheduler.schedule().text();
-    command->answer.set_value(status);
+    command->answer.set_value(status());
+  } else if (!silence_.empty() && command->name == "errand") {
+    command->answer.set_exception(
+        std::make_exception_ptr(Error(silence_ + ", so nothing has changed")));
   } else if (command->name == "errand") {
     if (leader_->said_exit) return;  // The broken promise tells the client that the run has ended.
     station_.run_errand(++station_.last_job, command->arguments,

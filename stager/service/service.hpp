@@ -3,6 +3,7 @@
 
 #include "smarttap/transport/call.hpp"
 #include "stager/service/swap_desk.hpp"
+#include "stager/service/watchdog.hpp"
 
 namespace jitstager::stager {
 
@@ -10,7 +11,7 @@ class Service {
  public:
   /// `contact` is what stager 0 publishes, less the port.
   /// `relay` is the process that feeds this stager from another run, if there is one.
-  Service(Station& station, wire::Contact contact, posix::Child* relay);
+  Service(Station& station, Watchdog& watchdog, wire::Contact contact, posix::Child* relay);
   ~Service();
 
   /// Returns the exit status.
@@ -44,7 +45,8 @@ class Service {
   void end_session(const note::End& end);
   void seat_waiting_taps();
   /// On a connection's thread.
-  Answer answer(const std::string& name, const Json& arguments);
+  Answer answer(const std::string& name, const Json& arguments, const KeepAlive& keep_alive);
+  Json await_answer(std::future<Json> answer, const KeepAlive& keep_alive) const;
   void watch_relay();
   void obey(const std::shared_ptr<Command>& command);
   void adjust(const std::shared_ptr<Command>& command);
@@ -52,9 +54,15 @@ class Service {
   bool try_to_seat(TapId tap, const wire::Hello& hello);
   void pull();
   void beat();
+  void share_overdue();
+  /// Who holds the session up; empty if it waits for no rank.
+  std::string overdue_in(uint64_t session) const;
+  Watchdog::Limits limits() const;
+  Json status() const;
   void lead();
 
   Station& station_;
+  Watchdog& watchdog_;
   std::string provider_;
   posix::Child* relay_;
   std::mutex sockets_mutex_;
@@ -67,7 +75,9 @@ class Service {
   std::set<std::string> joining_;
   std::map<std::string, uint64_t> last_ended_;
   double next_beat_ = 0;
-  double last_pulse_ = 0;
+  std::map<uint32_t, note::Overdue> overdue_;  ///< By the stager that said so, this one included.
+  note::Overdue overdue_told_;
+  std::string silence_;  ///< As from the watchdog, at the last heartbeat.
   bool halting_ = false;
   bool asked_to_halt_ = false;
   std::optional<int> status_;

@@ -10,7 +10,7 @@
 namespace jitstager::stager {
 
 Share::Share(Station& station, const note::Orders& orders)
-    : station_(station), roster_(station, orders) {
+    : station_(station), roster_(station, orders), oldest_(orders.first_step) {
   station_.scheduler.open(session(), orders.first_step, roster_.first_rank(), roster_.size());
   station_.write_queue.settle(stream(), orders.first_step);
 }
@@ -23,10 +23,11 @@ Share::~Share() {
 Share::Seating Share::seat(TapId tap, const wire::Hello& hello) {
   // A tap seated during a swap could cook a step that the swap has already claimed.
   if (roster_.orders().swap != 0) return Seating::later;
-  if (hello.resume_step && roster_.seats().contains(hello.rank)) {
-    if (!roster_.at(hello.rank).is_lost)
+  if (roster_.seats().contains(hello.rank)) {
+    const Roster::Seat& seat = roster_.at(hello.rank);
+    if (seat.id == hello.tap && !seat.is_lost)
       lose(hello.rank, "it had given the stagers up, and is now back");
-    return Seating::later;
+    if (seat.is_lost) return Seating::later;
   }
   std::vector<wire::Message> greetings;
   if (tuning_) greetings.emplace_back(*tuning_);
@@ -103,15 +104,15 @@ void Share::vet(TapId tap, const wire::VetRequest& request) {
   Station& station = station_;
   station.vetting.run(
       [&station, plan = jit::plan_for(request.op, request.layout, request.variant)] {
-        try {
-          return station.kernels.compile(plan)->ok();
-        } catch (const std::exception& error) {
-          warn(error.what());
-          return false;
-        }
+        return station.kernels.compile(plan)->ok();
       },
       [&station, tap, ticket = request.ticket](std::future<bool> accepted) {
-        station.taps.send(tap, wire::Verdict{ticket, accepted.get()});
+        try {
+          station.taps.send(tap, wire::Verdict{ticket, accepted.get()});
+        } catch (const std::exception& error) {
+          warn(error.what());
+          station.taps.send(tap, wire::Verdict{.ticket = ticket, .ask_again = true});
+        }
       });
 }
 
@@ -293,7 +294,9 @@ Holdings Share::hand_over(uint64_t index) {
   return holdings;
 }
 
-void Share::settle(uint64_t step) {
+void Share::settle(const note::Settled& settled) {
+  const uint64_t step = settled.step;
+  oldest_ = step + 1;
   station_.scheduler.settle(session());
   station_.landing.age();
   station_.write_queue.settle(stream(), step + 1);
@@ -305,12 +308,12 @@ void Share::settle(uint64_t step) {
   }
   inquiry_.reset();
   steps_.erase(step);
-  roster_.tell_all(wire::Release{step});
+  roster_.tell_all(wire::Release{step, settled.is_stored});
 }
 
 void Share::lose(uint32_t rank, const std::string& reason) {
   Roster::Seat& seat = roster_.at(rank);
-  seat.is_lost = true;
+  seat.is_lost = has_lost_a_tap_ = true;
   station_.taps.dismiss(seat.tap, reason);
   // Memory that we can map outlives its tap; what was to come over the fabric does not.
   uint64_t end = seat.next_step;
@@ -319,6 +322,21 @@ void Share::lose(uint32_t rank, const std::string& reason) {
   }
   leave(end, fmt::format("rank {} of '{}' is lost: {}", rank, stream(), reason), true);
   stand_in_for(rank);
+}
+
+void Share::lose_all(const std::string& reason) {
+  for (const auto& [rank, seat] : roster_.seats()) {
+    if (!seat.is_lost) lose(rank, reason);
+  }
+}
+
+std::string Share::overdue() const {
+  if (const auto absent = roster_.first_absent())
+    return fmt::format("rank {} to open the stream", *absent);
+  for (const auto& [rank, seat] : roster_.seats()) {
+    if (seat.next_step <= oldest_) return fmt::format("rank {} to end step {}", rank, oldest_);
+  }
+  return "";
 }
 
 void Share::halt() {

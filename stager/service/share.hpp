@@ -22,6 +22,10 @@ class Share : public std::enable_shared_from_this<Share> {
   void hear(uint32_t rank, wire::Message message);
   void lose(uint32_t rank, const std::string& reason);
 
+  void lose_all(const std::string& reason);
+  bool has_lost_a_tap() const { return has_lost_a_tap_; }
+  /// Who among this stager's taps holds the oldest step up, as in "rank 3 to end step 7"; or empty.
+  std::string overdue() const;
   void follow(const note::Orders& orders) { roster_.follow(orders); }
   void brief(const features::Briefing& briefing);
   void ask(const note::Asked& asked);
@@ -30,7 +34,7 @@ class Share : public std::enable_shared_from_this<Share> {
   void place(const note::Place& place);
   /// For the team that stores the step, which may be over already if it was a gap.
   Holdings hand_over(uint64_t index);
-  void settle(uint64_t step);
+  void settle(const note::Settled& settled);
   void halt();
   void hurry(const note::Hurry& hurry);
   void end(const note::End& end);
@@ -81,6 +85,8 @@ class Share : public std::enable_shared_from_this<Share> {
   std::shared_ptr<Inquiry> inquiry_;
   std::set<std::string> kernels_told_;
   std::set<uint32_t> waiting_;
+  uint64_t oldest_;  ///< The first step that is not settled.
+  bool has_lost_a_tap_ = false;
   uint64_t hurry_told_ = 0;
   uint64_t end_reported_ = UINT64_MAX;
 };

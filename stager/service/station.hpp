@@ -76,9 +76,13 @@ struct Station {
 
   /// How long a tap may take to answer a swap.
   double fence_timeout() const { return std::min(launch.taps.timeout, 5.0); }
-  bool is_busy() const {
-    return cooking.is_busy() || storing.is_busy() || deliberating.is_busy() || taps.is_reading() ||
-           scheduler.is_delaying();
+  bool is_busy() const { return cooking.is_busy() || storing.is_busy() || deliberating.is_busy(); }
+  /// A number that changes whenever this stager makes progress. Any thread may ask.
+  double progress() const {
+    double sum = 1e-6 * static_cast<double>(taps.bytes_read());
+    for (const Worker* worker : {&cooking, &storing, &vetting, &deliberating, &journalling})
+      sum += worker->cpu_time();
+    return sum;
   }
   /// The run's wall time, which is stager 0's.
   double clock() const { return posix::wall_time() + clock_offset; }

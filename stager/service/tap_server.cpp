@@ -50,20 +50,21 @@ void TapServer::receive(const std::string& packet) {
   }
 }
 
-void TapServer::beat(bool working) {
+void TapServer::beat(const std::function<wire::Heartbeat(TapId)>& heartbeat_for) {
   for (auto entry = conversations_.begin(); entry != conversations_.end();) {
     const auto& [tap, conversation] = *entry;
     const double silence = posix::steady_time() - conversation.last_heard;
     const bool broken = conversation.peer && endpoint_.has_failed(*conversation.peer);
     if (!broken && silence <= timeout_) {
-      send(tap, wire::Heartbeat{working});
+      send(tap, heartbeat_for(tap));
       ++entry;
       continue;
     }
     if (conversation.peer) endpoint_.remove_peer(*conversation.peer);
     if (!conversation.dismissed) {
-      events_.push_back({tap, Lost{broken ? "its connection broke"
-                                          : fmt::format("it was silent for {:.0f} s", silence)}});
+      const std::string reason =
+          broken ? "its connection broke" : fmt::format("it was silent for {:.0f} s", silence);
+      events_.push_back({tap, Lost{reason + endpoint_.last_error()}});
     }
     finished_.insert(tap);
     entry = conversations_.erase(entry);
@@ -89,11 +90,7 @@ void TapServer::send(TapId tap, const wire::Message& message) {
 void TapServer::read(TapId tap, const std::vector<transport::RemoteRange>& ranges,
                      std::function<void()> done) {
   const Conversation* conversation = active(tap);
-  if (conversation == nullptr) return;
-  // The count falls when the endpoint lets go of the callback, whether or not it was called.
-  ++*reads_;
-  const std::shared_ptr<void> counted(nullptr, [reads = reads_](void*) { --*reads; });
-  endpoint_.read(*conversation->peer, ranges, [counted, done = std::move(done)] { done(); });
+  if (conversation != nullptr) endpoint_.read(*conversation->peer, ranges, std::move(done));
 }
 
 void TapServer::dismiss(TapId tap, const std::string& reason) {

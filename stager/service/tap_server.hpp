@@ -32,7 +32,7 @@ class TapServer {
 
   std::vector<Event> poll(double seconds);
   /// Sends heartbeats, and adds to the next poll the taps that have gone silent.
-  void beat(bool working);
+  void beat(const std::function<wire::Heartbeat(TapId)>& heartbeat_for);
   void shorten_timeout(double seconds) { timeout_ = std::min(timeout_, seconds); }
 
   /// These do nothing for a tap that is lost or dismissed.
@@ -41,7 +41,8 @@ class TapServer {
             std::function<void()> done);
   void dismiss(TapId tap, const std::string& reason);
 
-  bool is_reading() const { return *reads_ > 0; }
+  /// Any thread may ask.
+  uint64_t bytes_read() const { return endpoint_.bytes_read(); }
 
  private:
   struct Conversation {
@@ -61,7 +62,6 @@ class TapServer {
   std::map<TapId, Conversation> conversations_;
   std::set<TapId> finished_;  ///< So that a recorded hello cannot start one again.
   std::vector<Event> events_;
-  std::shared_ptr<size_t> reads_ = std::make_shared<size_t>(0);
 };
 
 }  // namespace jitstager::stager

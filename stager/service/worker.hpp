@@ -12,6 +12,7 @@
 #include <thread>
 #include <utility>
 
+#include "formats/posix/clock.hpp"
 #include "formats/posix/process.hpp"
 
 namespace jitstager::stager {
@@ -62,7 +63,9 @@ auto while_alive(Owner& owner, Done done) {
 class Worker {
  public:
   explicit Worker(Inbox& inbox)
-      : inbox_(inbox), thread_(posix::start_quiet_thread([this] { loop(); })) {}
+      : inbox_(inbox), thread_(posix::start_quiet_thread([this] { loop(); })) {
+    ::pthread_getcpuclockid(thread_.native_handle(), &cpu_clock_);
+  }
 
   /// Finishes the job under way, and drops the rest.
   ~Worker() {
@@ -92,6 +95,8 @@ class Worker {
   }
 
   bool is_busy() const { return unfinished_ > 0; }
+  /// Any thread may ask.
+  double cpu_time() const { return posix::read_clock(cpu_clock_); }
 
  private:
   void loop() {
@@ -113,6 +118,7 @@ class Worker {
   std::condition_variable changed_;
   std::deque<std::function<void()>> jobs_;
   bool stopping_ = false;
+  clockid_t cpu_clock_{};
   std::thread thread_;
 };
 

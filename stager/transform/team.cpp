@@ -7,12 +7,9 @@
 namespace jitstager::stager {
 namespace {
 
-/// MPI counts bytes in an int.
-constexpr size_t max_letter = 1 << 30;
-
 /// It ends a letter, where it can be cut off without a copy.
 struct Stamp {
-  enum Kind : uint64_t { last, more, failure };
+  enum Kind : uint64_t { data, failure };
 
   uint64_t job;
   Kind kind;
@@ -44,9 +41,7 @@ void Mailbox::deliver(uint32_t from, std::string letter) {
   if (stamp.kind == Stamp::failure) {
     job.failure = job.failure.value_or(letter);
   } else {
-    std::string& partial = job.partial[from];
-    partial = partial.empty() ? std::move(letter) : std::move(partial) + letter;
-    if (stamp.kind == Stamp::last) job.whole[from].push_back(std::exchange(partial, {}));
+    job.letters[from].push_back(std::move(letter));
   }
   changed_.notify_all();
 }
@@ -54,7 +49,7 @@ void Mailbox::deliver(uint32_t from, std::string letter) {
 std::string Mailbox::await(uint64_t job, uint32_t from) {
   std::unique_lock lock(mutex_);
   Job& own = jobs_[job];
-  std::deque<std::string>& letters = own.whole[from];
+  std::deque<std::string>& letters = own.letters[from];
   changed_.wait(lock, [&] { return closed_ || own.failure || !letters.empty(); });
   if (letters.empty()) throw Error(own.failure.value_or("the stagers are ending"));
   std::string letter = std::move(letters.front());
@@ -96,11 +91,7 @@ void Team::run(const std::function<void()>& part) {
 }
 
 void Team::send(uint32_t to, std::string bytes) {
-  size_t sent = 0;
-  for (; bytes.size() - sent > max_letter; sent += max_letter)
-    post_(to, stamped(bytes.substr(sent, max_letter), {job_, Stamp::more}));
-  bytes.erase(0, sent);
-  post_(to, stamped(std::move(bytes), {job_, Stamp::last}));
+  post_(to, stamped(std::move(bytes), {job_, Stamp::data}));
 }
 
 std::vector<std::string> Team::exchange(std::vector<std::string> outgoing) {

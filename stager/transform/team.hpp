@@ -25,8 +25,7 @@ class Mailbox {
 
  private:
   struct Job {
-    std::map<uint32_t, std::string> partial;
-    std::map<uint32_t, std::deque<std::string>> whole;
+    std::map<uint32_t, std::deque<std::string>> letters;
     std::optional<std::string> failure;
   };
 

@@ -28,7 +28,7 @@ Words cpus() {
 jit::Kernel compile(const jit::KernelPlan& plan) {
   jit::Compilation compilation = jit::provider().compile(plan);
   if (!compilation.ok()) throw Error(compilation.diagnostics);
-  return {std::move(compilation), plan.strategy};
+  return {std::move(compilation), plan};
 }
 
 wire::Table table_of(const Words& names, const std::vector<std::vector<double>>& columns) {

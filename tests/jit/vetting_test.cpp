@@ -8,6 +8,7 @@
 #include "jit/cache.hpp"
 #include "jit/parameters.hpp"
 #include "jit/vetter.hpp"
+#include "stager/pipeline/kernel_shelf.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -29,12 +30,30 @@ TEST_F(Vetting, WhatCrashesOrExhaustsClangIsRefusedAndTheVetterLivesOn) {
        {"FILTER bool f(record r) { return " + std::string(200000, '!') + "r.x; }",
         macros + "FILTER bool f(record r) { return A12 1; }"}) {
     const jit::Compilation result = vetter.compile(plan_for(source));
-    EXPECT_EQ(result.outcome, jit::Compilation::Outcome::gave_up);
+    EXPECT_FALSE(result.is_final());
     EXPECT_THAT(result.diagnostics, HasSubstr("a.c: error: the compiler "));
   }
   EXPECT_THAT(vetter.compile(plan_for(std::string(300000, ' '))).diagnostics,
               HasSubstr("at most 256 KiB"));
   EXPECT_TRUE(vetter.compile(plan_for("FILTER bool f(record r) { return r.x > 0; }")).ok());
+}
+
+TEST_F(Vetting, ACompilationOfAnotherPlanIsNeverLinked) {
+  const jit::KernelPlan plan = plan_for("FILTER bool f(record r) { return r.x < 5; }");
+  const jit::Compilation compilation = jit::Vetter().compile(plan);
+  EXPECT_NO_THROW(jit::Kernel(compilation, plan));
+  EXPECT_THROW(jit::Kernel(compilation, plan_for("FILTER bool f(record r) { return r.x > 15; }")),
+               Error);
+}
+
+TEST_F(Vetting, AnOperatorInForceThatRunsOutOfTimeIsAFailureAndNoMismatch) {
+  // The preprocessor expands all this to nothing, in little memory and a great deal of time.
+  std::string source = "#define A0\n";
+  for (int level = 1; level <= 40; ++level)
+    source += fmt::format("#define A{0} A{1} A{1}\n", level, level - 1);
+  stager::KernelShelf kernels(1);
+  EXPECT_THAT([&] { kernels.compile(plan_for(source + "A40")); },
+              ::testing::ThrowsMessage<jit::CompilerFailure>(HasSubstr("1 seconds of CPU time")));
 }
 
 TEST_F(Vetting, GuessedColumnsPassWhatRealOnesWouldAndCatchTheRest) {
@@ -83,6 +102,13 @@ TEST_F(Cache, ADamagedEntryIsMadeAgain) {
   write(entries().at(0), posix::read_file(entries()[0]) + "x");
   EXPECT_EQ(get("a"), "code for a");
   EXPECT_EQ(compilations, 2);
+}
+
+TEST_F(Cache, ACrashOrATimeOutIsNotKept) {
+  using enum jit::Compilation::Outcome;
+  for (const jit::Compilation::Outcome outcome : {crashed, timed_out})
+    jit::ObjectCache(path("cache")).get("a", [outcome] { return jit::Compilation{outcome}; });
+  EXPECT_EQ(get("a"), "code for a");
 }
 
 TEST_F(Cache, ADirectoryThatOthersCanWriteIsNotBelieved) {

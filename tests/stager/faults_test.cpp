@@ -406,7 +406,7 @@ TEST_F(Faults, VerifyFindsAFlippedByteAnywhereAndAMissingFile) {
 TEST_F(Faults, ARankThatNeverOpensIsNamed) {
   const auto stagers = start_stagers({"--connect-timeout", "3"}, 2);
   const Outcome tap = start_program(ticker(0, 2, 0, 2))->finish();
-  EXPECT_THAT(tap.err, HasSubstr("another rank may not have opened the stream"));
+  EXPECT_THAT(tap.err, HasSubstr("they wait for rank 1 to open the stream"));
   const Outcome outcome = stagers->finish();
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("rank 1 never opened 'atoms'"));

@@ -1,0 +1,139 @@
+#include "stager/service/watchdog.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/process.hpp"
+#include "stager/control/deadlines.hpp"
+
+namespace jitstager::stager {
+
+Watchdog::Membership::Membership(Watchdog& watchdog, Cohort& cohort)
+    : watchdog_(watchdog), cohort_(cohort) {
+  watchdog.attach(&cohort);
+}
+
+Watchdog::Membership::~Membership() {
+  watchdog_.set_limits(watchdog_.strict_limits());
+  cohort_.wait_for_all();
+  watchdog_.attach(nullptr);
+}
+
+Watchdog::Watchdog(std::string member, double timeout, Path launch_file)
+    : member_(std::move(member)),
+      timeout_(timeout),
+      period_(std::clamp(timeout / 32, 0.01, 0.25)),
+      launch_file_(std::move(launch_file)),
+      monitor_(0, 1, period_, posix::steady_time()),
+      limits_{idle_limit(timeout), idle_limit(timeout)} {
+  ::pthread_getcpuclockid(::pthread_self(), &main_thread_);
+  thread_ = posix::start_quiet_thread([this] { run(); });
+}
+
+Watchdog::~Watchdog() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  stopping_changed_.notify_one();
+  thread_.join();
+}
+
+// The extra second lets the stagers first tell their taps who is silent.
+Watchdog::Limits Watchdog::strict_limits() const { return {timeout_ + 1, idle_limit(timeout_)}; }
+
+void Watchdog::set_limits(const Limits& limits) {
+  const std::scoped_lock lock(mutex_);
+  limits_ = limits;
+}
+
+void Watchdog::set_meter(Meter meter) {
+  const std::scoped_lock lock(mutex_);
+  meter_ = std::move(meter);
+}
+
+void Watchdog::attach(Cohort* cohort) {
+  const std::scoped_lock lock(mutex_);
+  cohort_ = cohort;
+  monitor_ = ProgressMonitor(cohort != nullptr ? cohort->rank() : 0,
+                             cohort != nullptr ? cohort->size() : 1, period_, posix::steady_time());
+}
+
+double Watchdog::idle() const {
+  const std::scoped_lock lock(mutex_);
+  return monitor_.state().idle;
+}
+
+std::string Watchdog::silence() const {
+  const std::scoped_lock lock(mutex_);
+  return monitor_.state().silence >= timeout_ ? describe_silence() : "";
+}
+
+std::string Watchdog::describe_silence() const {
+  const JobState state = monitor_.state();
+  return fmt::format("{} {} has been silent for {:.0f} s", member_, state.quietest, state.silence);
+}
+
+void Watchdog::run() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_changed_.wait_for(lock, std::chrono::duration<double>(period_),
+                                     [this] { return stopping_; })) {
+    tick();
+  }
+}
+
+bool Watchdog::has_progressed() {
+  // MPI's own waits poll, as it starts and ends, so the CPU time that they use shows nothing.
+  if (!meter_ && (cohort_ == nullptr || cohort_->is_waiting())) return false;
+  const double reading = meter_ ? meter_() : posix::read_clock(main_thread_);
+  return std::exchange(last_reading_, reading) != reading;
+}
+
+void Watchdog::tick() {
+  monitor_.tick(posix::steady_time(), has_progressed());
+  const bool has_launcher =
+      ::utimensat(AT_FDCWD, launch_file_.c_str(), nullptr, 0) == 0 || errno != ENOENT;
+  if (cohort_ == nullptr) {
+    if (const double idle = monitor_.state().idle; idle > mpi_limit(timeout_)) {
+      end_job(
+          fmt::format("MPI has waited {:.0f} s for the other {}s to start or end", idle, member_));
+    }
+    return;
+  }
+  for (const Cohort::Letter& letter : cohort_->poll_reports()) {
+    JobState report;
+    std::memcpy(&report, letter.bytes.data(), sizeof report);
+    monitor_.hear(letter.from, report);
+  }
+  const JobState report = monitor_.report();
+  for (const uint32_t listener : monitor_.listeners())
+    cohort_->send(Cohort::Kind::report, listener,
+                  {reinterpret_cast<const char*>(&report), sizeof report});
+
+  // The main thread would tighten the limits for these two, but it may be the one that is stuck.
+  const Limits limits = interrupted() || !has_launcher ? strict_limits() : limits_;
+  const bool is_tighter = limits.idle < std::exchange(idle_limit_in_force_, limits.idle);
+  time_under_limit_ = is_tighter ? 0 : time_under_limit_ + period_;
+  const JobState state = monitor_.state();
+  if (state.silence > limits.silence) end_job(describe_silence());
+  if (std::min(state.idle, time_under_limit_) > limits.idle) {
+    end_job(fmt::format("the {}s have made no progress for {:.0f} s; check the disk", member_,
+                        state.idle));
+  }
+}
+
+void Watchdog::end_job(const std::string& reason) {
+  ::alarm(10);  // Both printing and MPI_Abort can hang too.
+  print_error(reason + ", so the job ends");
+  if (cohort_ != nullptr) cohort_->abort(1);
+  std::_Exit(1);
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,53 @@
+// Preloaded into real processes, it makes one of them fail at an exact point. While the file
+// `fault` is in the working directory, its words say where and how:
+//
+//   PROGRAM RANK FUNCTION ACTION
+//
+// RANK is Open MPI's, or 0 outside an MPI job. ACTION is `freeze` to stop the process, `kill`,
+// `hang` to block the calling thread as a dead disk does, or the seconds for which to delay the
+// call.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void reach(const char* function) {
+  FILE* file = fopen("fault", "re");
+  if (file == NULL) return;
+  char program[64], rank[16], where[64], action[16];
+  const int words = fscanf(file, "%63s %15s %63s %15s", program, rank, where, action);
+  fclose(file);
+  const char* own_rank = getenv("OMPI_COMM_WORLD_RANK");
+  if (words != 4 || strcmp(where, function) != 0 ||
+      strcmp(program, program_invocation_short_name) != 0 ||
+      strcmp(rank, own_rank != NULL ? own_rank : "0") != 0) {
+    return;
+  }
+  if (strcmp(action, "kill") == 0) raise(SIGKILL);
+  while (strcmp(action, "hang") == 0) pause();
+  // mpirun thaws a rank before it ends it, and this one is to stay frozen.
+  while (strcmp(action, "freeze") == 0 && access("fault", F_OK) == 0) raise(SIGSTOP);
+  sleep(atoi(action));
+}
+
+#define INTERCEPT(result, name, parameters, arguments)               \
+  result name parameters {                                           \
+    reach(#name);                                                    \
+    return ((result(*) parameters)dlsym(RTLD_NEXT, #name))arguments; \
+  }
+
+INTERCEPT(int, fsync, (int file), (file))
+INTERCEPT(int, rename, (const char* from, const char* to), (from, to))
+INTERCEPT(int, remove, (const char* path), (path))
+INTERCEPT(ssize_t, pwrite, (int file, const void* bytes, size_t size, off_t at),
+          (file, bytes, size, at))
+INTERCEPT(int, setitimer, (int which, const void* value, void* before), (which, value, before))
+INTERCEPT(int, MPI_Init_thread, (int* count, char*** words, int level, int* given),
+          (count, words, level, given))
+INTERCEPT(int, MPI_Finalize, (void), ())
+INTERCEPT(int, MPI_Iprobe, (int from, int tag, void* job, int* found, void* status),
+          (from, tag, job, found, status))
