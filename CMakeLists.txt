@@ -11,6 +11,12 @@ option(JITSTAGER_TESTS "Build the tests" ON)
 option(JITSTAGER_FUZZ "Build the libFuzzer targets" OFF)
 set(JITSTAGER_SANITIZE "" CACHE STRING "The sanitizers to build with, as for -fsanitize")
 
+# Each target is compiled as one unit, which takes under a third of the time: most of what a file
+# costs alone is the standard library's, fmt's and nlohmann-json's templates. So the private names of
+# a target's files must differ.
+option(CMAKE_UNITY_BUILD "Compile each target's files together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -39,7 +45,9 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 add_compile_definitions(JITSTAGER_VERSION="${PROJECT_VERSION}")
-add_link_options(-Wl,--as-needed)
+# A library is one object file, so only this keeps the functions that a binary never calls out of it.
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(-Wl,--as-needed -Wl,--gc-sections)
 if(JITSTAGER_SANITIZE)
   add_compile_options(-fsanitize=${JITSTAGER_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
   add_link_options(-fsanitize=${JITSTAGER_SANITIZE})

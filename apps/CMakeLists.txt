@@ -10,6 +10,9 @@ add_library(jitstager_cli STATIC
 target_link_libraries(jitstager_cli
   PUBLIC jitstager_control PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
 
+# Parsing a command takes a millisecond either way, and CLI11 and toml++ are slow to optimise.
+target_compile_options(jitstager_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+
 add_library(jitstager_jobs STATIC tools/mpi_job.cpp)
 target_link_libraries(jitstager_jobs PUBLIC jitstager_wire)
 
@@ -57,8 +60,9 @@ target_link_libraries(jitstager-chimera PRIVATE PkgConfig::HDF5)
 add_executable(jitstager steer/change.cpp steer/main.cpp steer/status.cpp)
 target_link_libraries(jitstager PRIVATE jitstager_cli)
 set_target_properties(jitstager PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# This target is all that is installed, except for the benchmarks.
 add_dependencies(jitstager
-  jitstager-apply jitstager-tools jitstager-relay jitstager-stage jitstager-ticker)
+  jitstager-apply jitstager-tools jitstager-relay jitstager-stage jitstager-ticker smartsub)
 publish(cli/completion/jitstager share/bash-completion/completions)
 
 if(JITSTAGER_LAMMPS)

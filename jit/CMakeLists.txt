@@ -33,6 +33,8 @@ add_library(jitstager_jit MODULE
 target_include_directories(jitstager_jit SYSTEM PRIVATE ${llvm_prefix}/include)
 target_link_libraries(jitstager_jit PRIVATE
   jitstager_jit_front ${CLANG_LIBRARY} ${LLVM_LIBRARY} PkgConfig::SLEEF)
+# A compilation spends its time inside LLVM's own libraries, and Clang's headers are slow to optimise.
+target_compile_options(jitstager_jit PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_options(jitstager_jit PRIVATE
   -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map ${no_undefined})
 add_dependencies(jitstager-vet jitstager_jit)

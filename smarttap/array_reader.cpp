@@ -15,7 +15,7 @@ namespace {
 using grid::Loot;
 using transport::Call;
 
-constexpr useconds_t search_period = 50000;
+constexpr useconds_t retry_pause = 50000;
 
 [[noreturn]] void lack(const grid::ReadRequest& request, const std::string& hint) {
   throw UsageError(fmt::format("step {} of '{}' has no array '{}'. {}", request.step,
@@ -153,7 +153,7 @@ grid::Array ArrayReader::read(uint64_t step, const std::string& name, wire::Type
               : fmt::format("some rank has not ended it within {:g} s", contact->settings.timeout);
     } catch (const transport::Unreachable& error) {
       obstacle = std::string("it is not stored, and the stagers do not answer: ") + error.what();
-      ::usleep(search_period);
+      ::usleep(retry_pause);
     }
   }
   return read_file(path, request, type, into);

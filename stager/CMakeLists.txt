@@ -1,6 +1,6 @@
 # What the thin command needs to talk to a run. It links neither MPI nor HDF5.
 add_library(jitstager_control STATIC
-  control/command_server.cpp control/commands.cpp control/launch.cpp control/progress_monitor.cpp
+  control/command_server.cpp control/commands.cpp control/progress_monitor.cpp
   control/schedule.cpp control/transforms.cpp)
 target_link_libraries(jitstager_control PUBLIC jitstager_grid jitstager_transport)
 
@@ -18,6 +18,7 @@ add_library(jitstager_compactor STATIC compactor/flush.cpp compactor/queue.cpp)
 target_link_libraries(jitstager_compactor PUBLIC jitstager_transform)
 
 add_library(jitstager_pipeline STATIC
+  control/launch.cpp
   pipeline/annex.cpp pipeline/cook.cpp pipeline/cook_cells.cpp pipeline/custody.cpp
   pipeline/deliberation.cpp pipeline/errand.cpp pipeline/kernel_shelf.cpp pipeline/ledger.cpp
   pipeline/pack_space.cpp pipeline/pair_kernel.cpp pipeline/proposal.cpp pipeline/recover.cpp

@@ -29,6 +29,7 @@ target_compile_options(jitstager_tests PRIVATE -O0)
 target_link_libraries(jitstager_tests PRIVATE
   fuzz_bodies jitstager_cli jitstager_cohort jitstager_live jitstager_tap smartsub smarttap GTest::gmock_main)
 add_dependencies(jitstager_tests jitstager)
+set_target_properties(jitstager_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 # Tests find their data through this link, which keeps the checkout's path out of the binaries.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/source SYMBOLIC)
 gtest_discover_tests(jitstager_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
@@ -36,6 +37,7 @@ gtest_discover_tests(jitstager_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 # The tests build the examples as an outside project. These are for the linter.
 add_library(examples OBJECT ../apps/examples/taps/drift.cpp toolbox/wrapper.cpp)
 target_link_libraries(examples PRIVATE smarttap)
+set_target_properties(examples PROPERTIES UNITY_BUILD OFF)
 if(TARGET smarttap_adios2)
   find_package(ADIOS2 REQUIRED COMPONENTS CXX)
   add_executable(drift_adios2 ../apps/examples/taps/drift_adios2.cpp)

@@ -11,7 +11,7 @@ add_executable(jitstager-bench
   metadata.cpp programs.cpp replay.cpp scale.cpp schedule.cpp swap.cpp tapped_run.cpp transforms.cpp
   ttd.cpp peers/kernels.cpp peers/lammps.cpp peers/peer.cpp peers/peers.cpp peers/transports.cpp)
 target_link_libraries(jitstager-bench PRIVATE jitstager_launcher jitstager_measuring)
-add_dependencies(jitstager jitstager-bench)
+add_dependencies(jitstager-bench jitstager)
 
 add_executable(jitstager-custodians custodians.cpp)
 target_link_libraries(jitstager-custodians PRIVATE jitstager_cohort jitstager_pipeline)
@@ -27,4 +27,5 @@ if(ADIOS2_FOUND)
 endif()
 list(TRANSFORM programs PREPEND jitstager-)
 add_dependencies(jitstager-bench ${programs})
-install(TARGETS jitstager-bench ${programs} DESTINATION libexec)
+# The target `jitstager` leaves them out, and can be installed without them.
+install(TARGETS jitstager-bench ${programs} DESTINATION libexec OPTIONAL)

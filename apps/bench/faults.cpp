@@ -29,7 +29,7 @@ constexpr int records = 3000;
 constexpr int stager_kills_in_a_run = 9;
 
 /// `before` shows whether features have come through the restarts.
-constexpr std::string_view snippet = R"(
+constexpr std::string_view third_snippet = R"(
 FILTER bool third(record r) { return (r.id + r.t) % 3 == 0; }
 FIELD long before(record r) { return global_quantile(t, 0.5); }
 )";
@@ -66,7 +66,7 @@ class Ordeal {
         count_(count),
         run_(scratch_.path() / "out"),
         log_(scratch_.path() / "log", O_WRONLY | O_CREAT | O_APPEND) {
-    posix::publish_file(scratch_.path() / "third.c", {snippet}, posix::Durability::visible);
+    posix::publish_file(scratch_.path() / "third.c", {third_snippet}, posix::Durability::visible);
   }
 
   void run() {

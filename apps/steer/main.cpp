@@ -5,6 +5,7 @@
 #include "apps/cli/printing.hpp"
 #include "apps/steer/steer.hpp"
 #include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
 #include "formats/posix/process.hpp"
 
 int main(int count, char** arguments) {
@@ -21,6 +22,8 @@ int main(int count, char** arguments) {
     if (count > 1 && !steering.contains(words[1])) {
       words[0] = posix::installed_path(words[1] == "bench" ? "libexec/jitstager-bench"
                                                            : "libexec/jitstager-tools");
+      if (words[1] == "bench" && !std::filesystem::exists(words[0]))
+        throw UsageError("the benchmarks are not built; `./dev build` builds them");
       posix::become(words);
     }
     const std::optional<apps::Options> options = apps::parse_options(count, arguments);

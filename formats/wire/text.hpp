@@ -1,4 +1,4 @@
-// Lists and numbers as users type them in options.
+// Small operations on text, such as reading lists and numbers as users type them in options.
 #pragma once
 
 #include <algorithm>
@@ -12,6 +12,11 @@ namespace jitstager {
 inline std::string trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
+}
+
+/// For collecting the first of several reasons: sets `text` only if it is still empty.
+inline void keep_first(std::string& text, const std::string& later) {
+  if (text.empty()) text = later;
 }
 
 /// The parts, trimmed of blanks.

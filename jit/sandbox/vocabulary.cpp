@@ -10,31 +10,16 @@ namespace {
 constexpr uint64_t max_constant_bytes = 16 << 20;
 
 bool is_known_intrinsic(llvm::Intrinsic::ID id) {
-  using namespace llvm::Intrinsic;
-  return llvm::is_contained(std::initializer_list<ID>{llvm::Intrinsic::memcpy,
-                                                      llvm::Intrinsic::memmove,
-                                                      llvm::Intrinsic::memset,
-                                                      sqrt,
-                                                      fabs,
-                                                      floor,
-                                                      ceil,
-                                                      trunc,
-                                                      round,
-                                                      rint,
-                                                      fma,
-                                                      copysign,
-                                                      is_fpclass,
-                                                      fptosi_sat,
-                                                      fptoui_sat,
-                                                      ctpop,
-                                                      ctlz,
-                                                      cttz,
-                                                      bswap,
-                                                      fshl,
-                                                      fshr,
-                                                      trap,
-                                                      ubsantrap},
-                            id);
+  namespace intrinsic = llvm::Intrinsic;
+  return llvm::is_contained(
+      std::initializer_list<intrinsic::ID>{
+          intrinsic::memcpy,     intrinsic::memmove,    intrinsic::memset,     intrinsic::sqrt,
+          intrinsic::fabs,       intrinsic::floor,      intrinsic::ceil,       intrinsic::trunc,
+          intrinsic::round,      intrinsic::rint,       intrinsic::fma,        intrinsic::copysign,
+          intrinsic::is_fpclass, intrinsic::fptosi_sat, intrinsic::fptoui_sat, intrinsic::ctpop,
+          intrinsic::ctlz,       intrinsic::cttz,       intrinsic::bswap,      intrinsic::fshl,
+          intrinsic::fshr,       intrinsic::trap,       intrinsic::ubsantrap},
+      id);
 }
 
 bool is_known_type(const llvm::Type* type) {

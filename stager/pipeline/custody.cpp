@@ -9,6 +9,7 @@
 #include "formats/files/journal.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/text.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -51,10 +52,6 @@ bool owns(const wire::RunDirectory& run, const Path& part_directory) {
   return part_directory.is_relative() ||
          part_directory.string().starts_with(
              run.own_spill_directory(part_directory.parent_path()).string());
-}
-
-void keep_first(std::string& failure, const std::string& later) {
-  if (failure.empty()) failure = later;
 }
 
 }  // namespace

@@ -10,19 +10,17 @@
 namespace jitstager::stager {
 namespace {
 
-using Kind = jit::Feature::Kind;
-
 double statistic(const jit::Feature& feature, const Tally& tally) {
   const auto moments = [&]() -> const features::Moments& {
     return tally.survey->subjects.at(feature.subject);
   };
   switch (feature.kind) {
-    case Kind::kept: return static_cast<double>(tally.summary.records_out);
-    case Kind::min: return specializer::minimum(moments());
-    case Kind::max: return specializer::maximum(moments());
-    case Kind::sum: return specializer::sum(moments());
-    case Kind::mean: return specializer::mean(moments());
-    case Kind::stddev: return specializer::stddev(moments());
+    case jit::Feature::Kind::kept: return static_cast<double>(tally.summary.records_out);
+    case jit::Feature::Kind::min: return specializer::minimum(moments());
+    case jit::Feature::Kind::max: return specializer::maximum(moments());
+    case jit::Feature::Kind::sum: return specializer::sum(moments());
+    case jit::Feature::Kind::mean: return specializer::mean(moments());
+    case jit::Feature::Kind::stddev: return specializer::stddev(moments());
     default: return static_cast<double>(tally.survey->count);
   }
 }
@@ -70,7 +68,7 @@ features::Probes Deliberation::advance(const features::Answers& answers) {
   features::Probes probes = open_questions();
   if (probes.empty() && !std::exchange(has_steered_, true)) {
     for (const jit::Agenda::Item& item : agenda_.items) {
-      if (item.feature.kind != Kind::kept)
+      if (item.feature.kind != jit::Feature::Kind::kept)
         findings_.features[item.label] = findings_.briefing.values.at(item.key);
     }
     if (!tally_.is_surveyed) steer();
@@ -87,7 +85,8 @@ void Deliberation::open() {
   agenda_ = jit::Agenda(*kernel_, {tally_.summary.step, tally_.info, arguments_});
   for (const jit::Agenda::Item& item : agenda_.items) {
     take_up(item);
-    if (item.feature.kind == Kind::quantile && !tally_.is_surveyed) check_used_quantile(item);
+    if (item.feature.kind == jit::Feature::Kind::quantile && !tally_.is_surveyed)
+      check_used_quantile(item);
   }
   for (size_t s = 0; s < agenda_.site_keys.size(); ++s) {
     findings_.briefing.sites[agenda_.site_keys[s]] = tally_.survey->sites.at(s);
@@ -96,7 +95,7 @@ void Deliberation::open() {
 }
 
 void Deliberation::take_up(const jit::Agenda::Item& item) {
-  if (item.feature.kind != Kind::quantile) {
+  if (item.feature.kind != jit::Feature::Kind::quantile) {
     findings_.briefing.values[item.key] = statistic(item.feature, tally_);
     return;
   }
@@ -164,7 +163,8 @@ void Deliberation::steer() {
   if (needs.weight && !is_unmoved(*needs.weight)) return;
   const jit::Agenda next(*kernel_, {tally_.summary.step, tally_.info, steered});
   for (const jit::Agenda::Item& item : next.items) {
-    if (item.feature.kind == Kind::quantile && is_unmoved(needs.subjects[item.feature.subject]))
+    if (item.feature.kind == jit::Feature::Kind::quantile &&
+        is_unmoved(needs.subjects[item.feature.subject]))
       take_up(item);
   }
 }

@@ -5,16 +5,13 @@
 #include <algorithm>
 
 #include "formats/posix/error.hpp"
+#include "formats/wire/text.hpp"
 
 namespace jitstager::stager {
 namespace {
 
 void join_kind(std::string& kind, const std::string& other) {
   if (!other.empty() && kind != other) kind = kind.empty() ? other : "mixed";
-}
-
-void keep_first(std::string& text, const std::string& later) {
-  if (text.empty()) text = later;
 }
 
 bool have_same_columns(const wire::Schema& a, const wire::Schema& b) {
