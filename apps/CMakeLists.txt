@@ -13,13 +13,14 @@ target_link_libraries(jitstager_cli
 # Parsing a command takes a millisecond either way, and CLI11 and toml++ are slow to optimise.
 target_compile_options(jitstager_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 
-add_library(jitstager_jobs STATIC tools/mpi_job.cpp)
+add_library(jitstager_jobs STATIC tools/launch/mpi_job.cpp)
 target_link_libraries(jitstager_jobs PUBLIC jitstager_wire)
 
 add_library(jitstager_launcher STATIC
-  tools/feeder.cpp tools/launch_options.cpp tools/live_run.cpp tools/query.cpp
-  tools/fit_search.cpp tools/input.cpp apply/job.cpp)
-target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_jobs jitstager_live smarttap)
+  tools/launch/feeder.cpp tools/launch/launch_options.cpp tools/launch/live_run.cpp
+  tools/stored/query.cpp
+  tools/input/fit_search.cpp tools/input/input.cpp apply/job.cpp)
+target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_jobs jitstager_pipeline smarttap)
 
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED
           DOC "Chart.js 3, which draws the report")
@@ -28,20 +29,23 @@ foreach(file ${CHART_JS} ${CMAKE_CURRENT_SOURCE_DIR}/report/page.html
   embed_text(${file})
 endforeach()
 add_executable(jitstager-tools
-  tools/apply.cpp tools/check.cpp tools/column_ranges.cpp tools/doctor.cpp tools/export.cpp
-  tools/launchers.cpp tools/list.cpp tools/main.cpp tools/recover.cpp tools/remove.cpp
-  tools/replay.cpp tools/stored_run.cpp tools/subscribe.cpp tools/verify.cpp
+  tools/launch/apply.cpp tools/input/check.cpp tools/input/column_ranges.cpp tools/launch/doctor.cpp
+  tools/stored/export.cpp
+  tools/launch/launchers.cpp tools/stored/list.cpp tools/main.cpp tools/stored/recover.cpp
+  tools/stored/remove.cpp
+  tools/launch/replay.cpp tools/stored/stored_run.cpp tools/stored/subscribe.cpp
+  tools/stored/verify.cpp
   report/events.cpp report/page.cpp report/report.cpp report/snapshots.cpp report/trace.cpp)
 target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
 
 add_executable(jitstager-apply apply/main.cpp apply/master.cpp apply/worker.cpp)
-target_link_libraries(jitstager-apply PRIVATE jitstager_cohort jitstager_launcher)
+target_link_libraries(jitstager-apply PRIVATE jitstager_mpi jitstager_launcher)
 
 add_executable(jitstager-relay subscriber/relay.cpp)
 target_link_libraries(jitstager-relay PRIVATE jitstager_launcher)
 
 add_library(smartsub SHARED subscriber/api.cpp)
-target_link_libraries(smartsub PRIVATE jitstager_live)
+target_link_libraries(smartsub PRIVATE jitstager_pipeline)
 target_link_options(smartsub PRIVATE
   -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/subscriber/exports.map ${no_undefined})
 set_target_properties(smartsub PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
@@ -69,7 +73,8 @@ if(JITSTAGER_LAMMPS)
   pkg_check_modules(LAMMPS IMPORTED_TARGET liblammps)
 endif()
 if(JITSTAGER_LAMMPS AND LAMMPS_FOUND)
-  add_executable(jitstager-lammps lammps/fix_smarttap.cpp lammps/main.cpp lammps/smarttap_columns.cpp)
+  add_executable(jitstager-lammps lammps/fix_smarttap.cpp lammps/main.cpp
+  lammps/smarttap_columns.cpp)
   target_link_libraries(jitstager-lammps PRIVATE smarttap PkgConfig::LAMMPS MPI::MPI_CXX fmt::fmt)
   find_path(LAMMPS_HEADERS pointers.h HINTS ${LAMMPS_INCLUDEDIR} PATH_SUFFIXES lammps REQUIRED)
   target_include_directories(jitstager-lammps SYSTEM PRIVATE ${LAMMPS_HEADERS})

@@ -1,4 +1,5 @@
-add_library(jitstager_posix STATIC posix/console.cpp posix/file.cpp posix/process.cpp posix/socket.cpp
+add_library(jitstager_posix STATIC posix/console.cpp posix/file.cpp posix/process.cpp
+  posix/socket.cpp
   posix/stack.cpp)
 target_link_libraries(jitstager_posix PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -7,29 +8,33 @@ set(wire_header ${PROJECT_BINARY_DIR}/generated/wire_generated.h)
 add_custom_command(
   OUTPUT ${wire_header}
   COMMAND ${FLATC} --cpp --cpp-std c++17 -o ${PROJECT_BINARY_DIR}/generated
-          ${CMAKE_CURRENT_SOURCE_DIR}/wire/wire.fbs
-  DEPENDS wire/wire.fbs)
+          ${CMAKE_CURRENT_SOURCE_DIR}/wire/messages/wire.fbs
+  DEPENDS wire/messages/wire.fbs)
 add_library(jitstager_wire STATIC
-  ${wire_header} wire/block.cpp wire/catalogue.cpp wire/decode.cpp wire/encode.cpp
-  wire/journal_lines.cpp wire/json.cpp wire/lost_steps.cpp wire/operator.cpp wire/pack.cpp
-  wire/run_directory.cpp wire/schema.cpp wire/spill_owner.cpp wire/step.cpp wire/table.cpp
-  wire/table_pool.cpp)
+  ${wire_header} wire/messages/block.cpp wire/run/catalogue.cpp wire/messages/decode.cpp
+  wire/messages/encode.cpp
+  wire/run/journal_lines.cpp wire/data/json.cpp wire/run/lost_steps.cpp wire/data/operator.cpp
+  wire/run/pack.cpp
+  wire/run/run_directory.cpp wire/data/schema.cpp wire/run/spill_owner.cpp wire/data/step.cpp
+  wire/data/table.cpp
+  wire/data/table_pool.cpp)
 target_link_libraries(jitstager_wire PUBLIC
   jitstager_posix fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHASH)
 
 add_library(jitstager_features STATIC
-  features/briefing.cpp features/exact_sum.cpp features/id_set.cpp features/moments.cpp
-  features/point_set.cpp features/probe.cpp features/summary.cpp features/tag.cpp)
+  features/feature_set.cpp features/exact_sum.cpp features/id_set.cpp features/moments.cpp
+  features/point_set.cpp features/range_query.cpp features/summary.cpp features/tag.cpp)
 target_link_libraries(jitstager_features PUBLIC jitstager_wire PRIVATE roaring::roaring)
 
 add_library(jitstager_grid STATIC
   grid/array.cpp grid/array_file.cpp grid/cells.cpp grid/manifest.cpp
-  grid/overlay.cpp grid/region.cpp grid/slab.cpp grid/theft.cpp)
+  grid/overlay.cpp grid/region.cpp grid/slab.cpp grid/queued_read.cpp)
 target_link_libraries(jitstager_grid PUBLIC jitstager_wire)
 
 add_library(jitstager_files STATIC
   files/checksum.cpp files/file_series.cpp files/journal.cpp files/seal.cpp
-  files/step_header.cpp files/step_source.cpp files/step_summary.cpp files/storage.cpp files/units.cpp
+  files/step_header.cpp files/step_source.cpp files/step_summary.cpp files/storage.cpp
+  files/units.cpp
   files/frame_address.cpp files/packed_step.cpp files/stored_step.cpp files/stripe_writer.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
   files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_frames.cpp

@@ -22,36 +22,37 @@ std::vector<double>& gather_attributes(const wire::StepInfo& info, std::vector<d
 
 /// Answers the kernel's calls back. No exception may pass through the kernel, so one is kept.
 struct Host {
-  const Scene& scene;
+  const KernelContext& context;
   std::vector<features::Sites>& sites;
   std::exception_ptr failure;
 
   static int is_near(void* self, int sites, double x, double y, double z, double radius) {
-    const Lookups* lookups = static_cast<Host*>(self)->scene.lookups;
+    const Lookups* lookups = static_cast<Host*>(self)->context.lookups;
     if (lookups == nullptr || !lookups->sites[sites]) return -1;
     return lookups->sites[sites]->finds({x, y, z}, radius) ? 1 : 0;
   }
   static int was_kept(void* self, long long id) {
-    const Lookups* lookups = static_cast<Host*>(self)->scene.lookups;
+    const Lookups* lookups = static_cast<Host*>(self)->context.lookups;
     return lookups != nullptr && lookups->ids.contains(id) ? 1 : 0;
   }
   static void found_site(void* self, int sites, double x, double y, double z) {
     Host& host = *static_cast<Host*>(self);
     try {
-      host.sites[sites].add({x, y, z}, host.scene.info.box);
+      host.sites[sites].add({x, y, z}, host.context.info.box);
     } catch (...) {
       host.failure = std::current_exception();
     }
   }
 };
 
-KernelCall call_for(const Scene& scene, const std::vector<double>& attributes, double deadline) {
-  const wire::Box& box = scene.info.box;
+KernelCall call_for(const KernelContext& context, const std::vector<double>& attributes,
+                    double deadline) {
+  const wire::Box& box = context.info.box;
   const auto inverse = box.inverse_cell();
   KernelCall call{};
-  call.index = static_cast<long long>(scene.step);
-  call.timestep = scene.info.timestep;
-  call.time = scene.info.time.value_or(NAN);
+  call.index = static_cast<long long>(context.step);
+  call.timestep = context.info.timestep;
+  call.time = context.info.time.value_or(NAN);
   for (size_t axis = 0; axis < 3; ++axis) {
     call.lo[axis] = box.lo[axis];
     call.hi[axis] = box.hi[axis];
@@ -63,7 +64,7 @@ KernelCall call_for(const Scene& scene, const std::vector<double>& attributes, d
       call.lo[axis] = call.hi[axis] = call.cell[axis][axis] = NAN;
   }
   call.attributes = attributes.data();
-  call.arguments = scene.arguments.data();
+  call.arguments = context.arguments.data();
   call.expired = [](KernelCall* asking) { return posix::steady_time() > asking->deadline ? 1 : 0; };
   call.deadline = deadline;
   return call;
@@ -89,10 +90,10 @@ uint64_t Kernel::rows_in(size_t column, const Progress& progress) const {
              : progress.kept;
 }
 
-bool Kernel::run(const Scene& scene, std::span<const char* const> arrays, uint64_t count,
+bool Kernel::run(const KernelContext& context, std::span<const char* const> arrays, uint64_t count,
                  std::span<char* const> outputs, double deadline, Scratch& scratch,
                  Progress& progress) const {
-  if (scene.arguments.size() != compilation_.arguments.size())
+  if (context.arguments.size() != compilation_.arguments.size())
     throw Error("the kernel was not given its features");
   const DefaultArithmetic arithmetic;
   if (needs_marks_) scratch.marks.assign(count, 0);
@@ -102,10 +103,11 @@ bool Kernel::run(const Scene& scene, std::span<const char* const> arrays, uint64
                               rows_in(c, progress) * width(compilation_.buffers[c].type));
   }
   progress.sites.resize(compilation_.needs.sites.size());
-  Host host{scene, progress.sites};
+  Host host{context, progress.sites};
 
-  KernelCall call = call_for(scene, gather_attributes(scene.info, scratch.attributes), deadline);
-  call.task = scene.only_surveys ? task_survey : task_cook;
+  KernelCall call =
+      call_for(context, gather_attributes(context.info, scratch.attributes), deadline);
+  call.task = context.only_summarises ? task_summarise : task_cook;
   call.count = static_cast<long long>(count);
   call.arrays = arrays.data();
   call.outputs = scratch.outputs.data();
@@ -129,7 +131,7 @@ bool Kernel::run(const Scene& scene, std::span<const char* const> arrays, uint64
   return true;
 }
 
-wire::Table Kernel::cook(const Scene& scene, const wire::Table& raw, Progress& progress,
+wire::Table Kernel::cook(const KernelContext& context, const wire::Table& raw, Progress& progress,
                          double time_limit, wire::Table* sides,
                          const std::filesystem::path& scratch_directory) const {
   // Two tables, so that the side columns can be freed before the records.
@@ -140,11 +142,11 @@ wire::Table Kernel::cook(const Scene& scene, const wire::Table& raw, Progress& p
   buffers.insert(buffers.end(), side.columns.begin(), side.columns.end());
   Progress own{.faults = progress.faults, .runaways = progress.runaways};
   Scratch scratch;
-  if (!run(scene, raw.columns, raw.rows, buffers, posix::steady_time() + time_limit, scratch,
+  if (!run(context, raw.columns, raw.rows, buffers, posix::steady_time() + time_limit, scratch,
            own)) {
     own.runaways = runaways_to_give_up;
     if (own.faults.count == 0) own.faults.kind = wire::FaultKind::time_limit;
-    run(scene, raw.columns, raw.rows, buffers, INFINITY, scratch, own);
+    run(context, raw.columns, raw.rows, buffers, INFINITY, scratch, own);
   }
   cooked.rows = own.kept;
   own.kept += progress.kept;
@@ -155,11 +157,11 @@ wire::Table Kernel::cook(const Scene& scene, const wire::Table& raw, Progress& p
   return cooked;
 }
 
-wire::Faults Kernel::run_aside(int task, const Scene& scene, void* results,
+wire::Faults Kernel::run_aside(int task, const KernelContext& context, void* results,
                                const KernelRequest* request) const {
   const DefaultArithmetic arithmetic;
   std::vector<double> attributes;
-  KernelCall call = call_for(scene, gather_attributes(scene.info, attributes), INFINITY);
+  KernelCall call = call_for(context, gather_attributes(context.info, attributes), INFINITY);
   call.task = task;
   call.results = results;
   call.request = request;
@@ -167,16 +169,16 @@ wire::Faults Kernel::run_aside(int task, const Scene& scene, void* results,
   return faults_of(call.first_fault != 0 ? 1 : 0, call.first_fault);
 }
 
-std::vector<double> Kernel::evaluate(const Scene& scene) const {
+std::vector<double> Kernel::evaluate(const KernelContext& context) const {
   std::vector<double> results(compilation_.arguments.size() - compilation_.parameters.size());
-  if (!results.empty()) run_aside(task_evaluate, scene, results.data());
+  if (!results.empty()) run_aside(task_evaluate, context, results.data());
   return results;
 }
 
-Arguments Kernel::steer(const Scene& scene, wire::Faults& faults) const {
-  Arguments steered = scene.arguments;
-  faults = run_aside(task_steer, scene, steered.data());
-  return faults.count == 0 ? steered : scene.arguments;
+Arguments Kernel::steer(const KernelContext& context, wire::Faults& faults) const {
+  Arguments steered = context.arguments;
+  faults = run_aside(task_steer, context, steered.data());
+  return faults.count == 0 ? steered : context.arguments;
 }
 
 bool Kernel::schedule(const Arguments& arguments, const KernelRequest& request,
@@ -192,15 +194,15 @@ bool Kernel::schedule(const Arguments& arguments, const KernelRequest& request,
   return answer != 0;
 }
 
-std::vector<unsigned char> Kernel::judge_pairs(const Scene& scene,
+std::vector<unsigned char> Kernel::judge_pairs(const KernelContext& context,
                                                std::span<const char* const> arrays,
                                                const wire::Table& pairs, double time_limit,
                                                wire::Faults& faults) const {
   const DefaultArithmetic arithmetic;
   std::vector<unsigned char> marks(pairs.rows);
   std::vector<double> attributes;
-  KernelCall call =
-      call_for(scene, gather_attributes(scene.info, attributes), posix::steady_time() + time_limit);
+  KernelCall call = call_for(context, gather_attributes(context.info, attributes),
+                             posix::steady_time() + time_limit);
   call.task = task_pairs;
   call.count = static_cast<long long>(pairs.rows);
   call.arrays = arrays.data();

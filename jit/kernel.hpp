@@ -9,7 +9,7 @@
 
 #include "formats/features/id_set.hpp"
 #include "formats/features/point_set.hpp"
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/table.hpp"
 #include "jit/parameters.hpp"
 #include "jit/provider.hpp"
 
@@ -34,12 +34,12 @@ struct Lookups {
 };
 
 /// What a snippet sees apart from the records.
-struct Scene {
+struct KernelContext {
   uint64_t step;
   const wire::StepInfo& info;
   const Arguments& arguments;
   const Lookups* lookups = nullptr;
-  bool only_surveys = false;  ///< Only the summarised functions run, and the output is void.
+  bool only_summarises = false;  ///< Only the summarised functions run, and the output is void.
 };
 
 /// Memory that runs reuse. One thread uses it at a time.
@@ -59,13 +59,13 @@ class Kernel {
   /// Continues the compilation's `buffers` in `outputs`, which have room for `count` more rows.
   /// Returns false, with `progress` unchanged, if the run was abandoned at `deadline` (on the
   /// steady clock).
-  bool run(const Scene& scene, std::span<const char* const> arrays, uint64_t count,
+  bool run(const KernelContext& context, std::span<const char* const> arrays, uint64_t count,
            std::span<char* const> outputs, double deadline, Scratch& scratch,
            Progress& progress) const;
 
   /// Runs a kernel that was planned for the packed layout on a table. If that takes over
   /// `time_limit` seconds, the table is given up: all its records are kept, as faulted.
-  wire::Table cook(const Scene& scene, const wire::Table& raw, Progress& progress,
+  wire::Table cook(const KernelContext& context, const wire::Table& raw, Progress& progress,
                    double time_limit = INFINITY, wire::Table* sides = nullptr,
                    const std::filesystem::path& scratch_directory = {}) const;
 
@@ -74,20 +74,21 @@ class Kernel {
 
   /// The snippet's expressions for each feature's level, then each histogram's lo, hi and bins.
   /// One that faults is NaN.
-  std::vector<double> evaluate(const Scene& scene) const;
+  std::vector<double> evaluate(const KernelContext& context) const;
   /// The PARAMs after STEER has run. If it faults, `faults` says how and they are as they were.
-  Arguments steer(const Scene& scene, wire::Faults& faults) const;
+  Arguments steer(const KernelContext& context, wire::Faults& faults) const;
   /// SCHEDULE's answer, unless it faults. An attribute that the step lacks is NaN.
   bool schedule(const Arguments& arguments, const KernelRequest& request,
                 const std::vector<wire::Attribute>& attributes, wire::Faults& faults) const;
   /// Whether PAIR accepts each pair, given as two rows of `arrays` and a distance in the columns of
   /// `pairs`. One that it faults on is accepted. Throws Error after `time_limit` seconds.
-  std::vector<unsigned char> judge_pairs(const Scene& scene, std::span<const char* const> arrays,
+  std::vector<unsigned char> judge_pairs(const KernelContext& context,
+                                         std::span<const char* const> arrays,
                                          const wire::Table& pairs, double time_limit,
                                          wire::Faults& faults) const;
 
  private:
-  wire::Faults run_aside(int task, const Scene& scene, void* results,
+  wire::Faults run_aside(int task, const KernelContext& context, void* results,
                          const KernelRequest* request = nullptr) const;
 
   Compilation compilation_;

@@ -6,7 +6,7 @@ enum { runaways_to_give_up = 100 };
 /* What a call is for. The middle three take no records, and write eight bytes for each result. */
 enum {
   task_cook,
-  task_survey,   /* Only the summarised functions are run, as the features are not known yet. */
+  task_summarise,   /* Only the summarised functions are run, as the features are not known yet. */
   task_evaluate, /* Gives each feature's quantile level, and then each histogram's three numbers. */
   task_steer,    /* Gives every PARAM. */
   task_schedule, /* Gives SCHEDULE's answer. */

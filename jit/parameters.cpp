@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "formats/posix/error.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::jit {
 namespace {

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "formats/posix/error.hpp"
-#include "formats/wire/json.hpp"
+#include "formats/wire/data/json.hpp"
 #include "jit/parameters.hpp"
 
 namespace jitstager::jit {
@@ -13,7 +13,8 @@ JITSTAGER_DEFINE_JSON(KernelPlan, op, layout, strategy, cpu, listing, checked, g
                       folded)
 JITSTAGER_DEFINE_JSON(Summarised, name, fingerprint, parameters)
 JITSTAGER_DEFINE_JSON(Feature, kind, subject, only_steers)
-JITSTAGER_DEFINE_JSON(Needs, subjects, weight, sites, features, histograms, id_column, has_steer)
+JITSTAGER_DEFINE_JSON(FeatureUses, subjects, weight, sites, features, histograms, id_column,
+                      has_steer)
 JITSTAGER_DEFINE_JSON(Parameter, name, type, is_bool, initial)
 JITSTAGER_DEFINE_JSON(Condition, column, lo, hi, terms, needs_all)
 JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns,

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/wire/messages.hpp"
-#include "jit/needs.hpp"
+#include "formats/wire/messages/messages.hpp"
+#include "jit/feature_uses.hpp"
 
 namespace jitstager::jit {
 
@@ -74,7 +74,7 @@ struct Compilation {
   std::optional<std::vector<std::string>>
       pair_columns;  ///< Those that PAIR reads, if there is one.
   Condition condition;
-  Needs needs;
+  FeatureUses needs;
   /// The names of its arguments: the PARAMs, the features, and three for each histogram.
   std::vector<std::string> arguments;
   std::vector<std::string> attributes;  ///< Those of the layout, which may have been guessed.

@@ -17,12 +17,12 @@ std::string key_of(const Summarised& summarised, const Arguments& arguments) {
 
 }  // namespace
 
-Agenda::Agenda(const Kernel& kernel, const Scene& scene) {
+RequiredFeatures::RequiredFeatures(const Kernel& kernel, const KernelContext& context) {
   const Compilation& compilation = kernel.compilation();
-  const Needs& needs = compilation.needs;
-  Arguments arguments = scene.arguments;
+  const FeatureUses& needs = compilation.needs;
+  Arguments arguments = context.arguments;
   arguments.resize(compilation.arguments.size());
-  const std::vector<double> levels = kernel.evaluate({scene.step, scene.info, arguments});
+  const std::vector<double> levels = kernel.evaluate({context.step, context.info, arguments});
   const std::string weight = needs.weight ? " by " + key_of(*needs.weight, arguments) : "";
   for (const Feature& feature : needs.features) {
     const size_t f = items.size();
@@ -41,7 +41,7 @@ Agenda::Agenda(const Kernel& kernel, const Scene& scene) {
     site_keys.push_back(key_of(sites, arguments) + weight);
 }
 
-void Agenda::check_levels() const {
+void RequiredFeatures::check_levels() const {
   for (const Item& item : items) {
     if (item.level >= 0 && item.level <= 1) continue;
     throw UsageError("the PARAMs ask for " + item.label +
@@ -50,46 +50,47 @@ void Agenda::check_levels() const {
 }
 
 Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, uint64_t step,
-             const wire::StepInfo& info, features::KnowledgePointer known, bool same_step)
-    : knowledge(std::move(known)) {
+             const wire::StepInfo& info, features::FeaturesPointer known, bool same_step)
+    : prepared(std::move(known)) {
   const DefaultArithmetic arithmetic;
   const Compilation& compilation = kernel.compilation();
   arguments = jit::bind(compilation.parameters, compilation.needs.has_steer
-                                                    ? knowledge->parameters_for(version, rank)
+                                                    ? prepared->parameters_for(version, rank)
                                                     : version.for_rank(rank).parameters);
   if (compilation.needs.is_empty()) return;
-  agenda = Agenda(kernel, scene(step, info));
-  agenda.check_levels();
+  required = RequiredFeatures(kernel, context(step, info));
+  required.check_levels();
   arguments.resize(compilation.arguments.size());
-  if (compilation.needs.needs_briefing()) take_features(compilation, info.box, same_step);
-  take_bounds(kernel, scene(step, info));
+  if (compilation.needs.needs_feature_set()) take_features(compilation, info.box, same_step);
+  take_bounds(kernel, context(step, info));
 }
 
 void Setup::take_features(const Compilation& compilation, const wire::Box& box, bool same_step) {
-  const features::Briefing& briefing = knowledge->briefing;
-  const bool will_do = briefing.is_own || !same_step;
-  for (size_t f = 0; f < agenda.items.size(); ++f) {
-    const Agenda::Item& item = agenda.items[f];
+  const features::FeatureSet& feature_set = prepared->feature_set;
+  const bool will_do = feature_set.is_own || !same_step;
+  for (size_t f = 0; f < required.items.size(); ++f) {
+    const RequiredFeatures::Item& item = required.items[f];
     if (item.feature.only_steers) continue;
-    lacks_features |= !will_do || !briefing.values.contains(item.key);
+    lacks_features |= !will_do || !feature_set.values.contains(item.key);
     if (lacks_features) return;
-    used[item.label] = briefing.values.at(item.key);
+    used[item.label] = feature_set.values.at(item.key);
     arguments[compilation.parameters.size() + f] = std::bit_cast<uint64_t>(used[item.label]);
   }
-  for (const std::string& key : agenda.site_keys) {
-    lacks_features |= !will_do || !briefing.sites.contains(key);
+  for (const std::string& key : required.site_keys) {
+    lacks_features |= !will_do || !feature_set.sites.contains(key);
     if (lacks_features) return;
     auto& search = lookups.sites.emplace_back();
-    if (!briefing.sites.at(key).are_too_many()) search.emplace(knowledge->point_sets.at(key), box);
+    if (!feature_set.sites.at(key).are_too_many())
+      search.emplace(prepared->point_sets.at(key), box);
   }
-  if (briefing.id_column == compilation.needs.id_column) lookups.ids = briefing.ids;
+  if (feature_set.id_column == compilation.needs.id_column) lookups.ids = feature_set.ids;
 }
 
-void Setup::take_bounds(const Kernel& kernel, const Scene& scene) {
+void Setup::take_bounds(const Kernel& kernel, const KernelContext& context) {
   const size_t parameters = kernel.compilation().parameters.size();
   if (kernel.compilation().needs.histograms.empty()) return;
-  const std::vector<double> values = kernel.evaluate(scene);
-  for (size_t at = agenda.items.size(); at < values.size(); at += 3) {
+  const std::vector<double> values = kernel.evaluate(context);
+  for (size_t at = required.items.size(); at < values.size(); at += 3) {
     // Equal bounds are widened as numpy widens them.
     const double margin = values[at] == values[at + 1] ? 0.5 : 0;
     std::array<double, 3> bounds{

@@ -1,24 +1,24 @@
-// From a briefing to a kernel's arguments. Taps and stagers both decide here whether a step can be
-// cooked with the features at hand, which is why they always decide alike.
+// From a feature set to a kernel's arguments. Taps and stagers both decide here whether a step can
+// be cooked with the features at hand, which is why they always decide alike.
 #pragma once
 
-#include "formats/features/briefing.hpp"
+#include "formats/features/feature_set.hpp"
 #include "jit/kernel.hpp"
 
 namespace jitstager::jit {
 
 /// The features that an operator means, given its PARAMs' values.
-struct Agenda {
+struct RequiredFeatures {
   struct Item {
     Feature feature;
     double level = 0;   ///< Of a quantile.
-    std::string key;    ///< In a briefing.
+    std::string key;    ///< In a feature set.
     std::string label;  ///< For people, as in "global_quantile(c_pe, 0.99)".
   };
 
-  Agenda() = default;
+  RequiredFeatures() = default;
   /// `scene` need have only the PARAMs among its arguments.
-  Agenda(const Kernel& kernel, const Scene& scene);
+  RequiredFeatures(const Kernel& kernel, const KernelContext& context);
 
   /// Throws UsageError if a quantile's level is not from 0 to 1. Its NaN would reject every record.
   void check_levels() const;
@@ -28,18 +28,18 @@ struct Agenda {
 };
 
 struct Setup {
-  /// For an operator that needs no briefing, `knowledge` may be null. With `same_step`, only the
+  /// For an operator that needs no feature set, `knowledge` may be null. With `same_step`, only the
   /// step's own features will do. Throws UsageError for a PARAM's bad value.
   Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, uint64_t step,
-        const wire::StepInfo& info, features::KnowledgePointer known, bool same_step);
+        const wire::StepInfo& info, features::FeaturesPointer known, bool same_step);
 
-  Scene scene(uint64_t step, const wire::StepInfo& info) const {
+  KernelContext context(uint64_t step, const wire::StepInfo& info) const {
     return {step, info, arguments, &lookups, lacks_features};
   }
 
-  features::KnowledgePointer knowledge;
+  features::FeaturesPointer prepared;
   Arguments arguments;
-  Agenda agenda;
+  RequiredFeatures required;
   Lookups lookups;
   /// The step must use its own features, so for now its blocks can only be surveyed.
   bool lacks_features = false;
@@ -47,7 +47,7 @@ struct Setup {
 
  private:
   void take_features(const Compilation& compilation, const wire::Box& box, bool same_step);
-  void take_bounds(const Kernel& kernel, const Scene& scene);
+  void take_bounds(const Kernel& kernel, const KernelContext& context);
 };
 
 wire::NamedArguments name_arguments(const Compilation& compilation, const Arguments& arguments);

@@ -11,7 +11,7 @@ using Kind = Feature::Kind;
 /// Of the values near a quantile. It is half a megabyte.
 constexpr uint32_t most_listed_unasked = 65536;
 
-Moments::Order order_for(const Needs& needs, uint32_t subject) {
+Moments::Order order_for(const FeatureUses& needs, uint32_t subject) {
   auto order = Moments::Order::none;
   for (const Feature& feature : needs.features) {
     if (feature.subject != subject) continue;
@@ -46,7 +46,7 @@ std::span<const Value> values_of(const wire::Table& table, size_t column, uint64
 features::Summary summarise(const Compilation& compilation, const Setup& setup,
                             const wire::Table& sides, uint64_t kept,
                             std::vector<features::Sites> sites) {
-  const Needs& needs = compilation.needs;
+  const FeatureUses& needs = compilation.needs;
   const auto weights = needs.weight ? values_of<double>(sides, *needs.weights(), sides.rows)
                                     : std::span<const double>();
   features::Summary summary{.count = sides.rows - std::ranges::count(weights, 0.0),
@@ -56,11 +56,11 @@ features::Summary summarise(const Compilation& compilation, const Setup& setup,
     summary.subjects.push_back(
         Moments::of(features::sample_of(sides, s, needs.weights()), order_for(needs, s)));
   }
-  for (const Agenda::Item& item : setup.agenda.items) {
-    const auto& windows = setup.knowledge->briefing.windows;
+  for (const RequiredFeatures::Item& item : setup.required.items) {
+    const auto& windows = setup.prepared->feature_set.windows;
     if (!windows.contains(item.key)) continue;
     const auto [lo, hi] = windows.at(item.key);
-    summary.answers.push_back(features::Answer::of(
+    summary.answers.push_back(features::RangeCounts::of(
         {item.feature.subject, needs.weights(), lo, hi, most_listed_unasked}, sides));
   }
   if (setup.lacks_features) return summary;
@@ -77,8 +77,8 @@ features::Summary summarise(const Compilation& compilation, const Setup& setup,
         features::IdSet(values_of<uint64_t>(sides, needs.ids(), kept)).without(setup.lookups.ids));
   }
   if (!setup.used.empty() || !needs.sites.empty()) {
-    const features::Briefing& briefing = setup.knowledge->briefing;
-    summary.used_step = briefing.is_own ? briefing.step : briefing.step - 1;
+    const features::FeatureSet& feature_set = setup.prepared->feature_set;
+    summary.used_step = feature_set.is_own ? feature_set.step : feature_set.step - 1;
   }
   return summary;
 }
@@ -91,7 +91,7 @@ std::vector<features::Tag> tag(const wire::Table& cooked, const std::vector<std:
   return tags;
 }
 
-wire::Table subjects_of(const Needs& needs, const wire::Table& sides) {
+wire::Table subjects_of(const FeatureUses& needs, const wire::Table& sides) {
   const bool has_quantile = std::ranges::count(needs.features, Kind::quantile, &Feature::kind) > 0;
   std::vector<size_t> columns(has_quantile ? needs.first_histogram() : 0);
   std::iota(columns.begin(), columns.end(), 0);

@@ -16,6 +16,6 @@ std::vector<features::Tag> tag(const wire::Table& cooked, const std::vector<std:
                                uint32_t rank);
 
 /// The side columns that the stagers may ask about; none if the operator has no quantile.
-wire::Table subjects_of(const Needs& needs, const wire::Table& sides);
+wire::Table subjects_of(const FeatureUses& needs, const wire::Table& sides);
 
 }  // namespace jitstager::jit

@@ -101,7 +101,8 @@ std::string vet(const KernelPlan& plan, int cpu_seconds, const posix::File& aske
         "the compiler crashes here even on `x > 0`. It needs about 1 GiB, so check `ulimit -v`");
   }
   return encode(Compilation{
-      .outcome = attempt.timed_out ? Compilation::Outcome::timed_out : Compilation::Outcome::crashed,
+      .outcome =
+          attempt.timed_out ? Compilation::Outcome::timed_out : Compilation::Outcome::crashed,
       .diagnostics = fmt::format(
           "{}: error: the compiler {} on this snippet. Look for very deep nesting, macros that "
           "multiply, or huge tables\n",

@@ -1,12 +1,14 @@
 # libfabric is loaded at run time (see fabric_library.hpp), so only its headers are used here.
 add_library(jitstager_transport STATIC
-  transport/call.cpp transport/channel.cpp transport/domain.cpp transport/endpoint.cpp transport/fabric_library.cpp
+  transport/call.cpp transport/channel.cpp transport/domain.cpp transport/endpoint.cpp
+  transport/fabric_library.cpp
   transport/memory_file.cpp)
 target_include_directories(jitstager_transport SYSTEM PUBLIC ${FABRIC_INCLUDE_DIRS})
 target_link_libraries(jitstager_transport PUBLIC jitstager_wire PkgConfig::SODIUM)
 
 add_library(jitstager_tap STATIC
-  array_output.cpp array_reader.cpp backlog.cpp buffer.cpp buffer_pool.cpp courier.cpp kernel_supply.cpp parcel.cpp stager_link.cpp
+  array_output.cpp array_reader.cpp backlog.cpp buffer.cpp buffer_pool.cpp progress_thread.cpp
+  async_compiler.cpp pending_block.cpp stager_link.cpp
   step_input.cpp tap.cpp)
 target_link_libraries(jitstager_tap PUBLIC jitstager_transport jitstager_jit_front)
 

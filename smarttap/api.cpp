@@ -29,7 +29,7 @@ class OpenTaps {
     struct BeforeExit {
       ~BeforeExit() {
         if (::gettid() == ::getpid())
-          instance().for_each([](Tap& open) { open.courier().kernels().stop(); });
+          instance().for_each([](Tap& open) { open.progress_thread().kernels().stop(); });
       }
     };
     thread_local const BeforeExit before_exit;
@@ -54,7 +54,7 @@ class OpenTaps {
 
   /// This may be one rank's exit on an error, so the others are not waited for long.
   static void close_all() {
-    instance().for_each([](Tap& open) { open.courier().close(3); });
+    instance().for_each([](Tap& open) { open.progress_thread().close(3); });
   }
 
   void for_each(void (*action)(Tap&)) {
@@ -193,8 +193,8 @@ int smarttap_phase(smarttap* tap, smarttap_phase_kind phase) {
 
 int smarttap_flush(smarttap* tap) {
   return with_tap(tap, [](Tap& open) {
-    open.courier().flush();
-    open.courier().report_loss();
+    open.progress_thread().flush();
+    open.progress_thread().report_loss();
   });
 }
 
@@ -209,12 +209,12 @@ int smarttap_close(smarttap* tap) {
   const int code = with_tap(tap, [&stopped](Tap& open) {
     OpenTaps::instance().remove(&open);
     const bool dropped = open.drop_open_step("the tap was closed before smarttap_end");
-    open.courier().close(INFINITY);
+    open.progress_thread().close(INFINITY);
     stopped = true;
     if (dropped) throw UsageError("a step was begun but not ended, and is lost");
-    open.courier().report_loss();
+    open.progress_thread().report_loss();
   });
-  // A courier that hangs in a dead file system cannot be joined, so its tap must stay.
+  // A progress thread that hangs in a dead file system cannot be joined, so its tap must stay.
   if (tap != nullptr && (stopped || !tap->tap)) delete tap;
   return code;
 }
@@ -225,7 +225,7 @@ const char* smarttap_error(const smarttap* tap) {
 
 const char* smarttap_warning(smarttap* tap) {
   std::optional<std::string> warning;
-  if (smarttap_active(tap) != 0) warning = tap->tap->courier().take_warning();
+  if (smarttap_active(tap) != 0) warning = tap->tap->progress_thread().take_warning();
   if (!warning) return nullptr;
   tap->warning = std::move(*warning);
   return tap->warning.c_str();

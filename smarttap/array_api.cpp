@@ -79,7 +79,7 @@ std::optional<uint64_t> index_of(smarttap& handle, int64_t step) {
 
 /// The stagers' schedule holds nothing back while a simulation waits.
 void wait_in(smarttap& handle, const std::function<void()>& wait) {
-  handle.tap ? handle.tap->courier().wait_during(wait) : wait();
+  handle.tap ? handle.tap->progress_thread().wait_during(wait) : wait();
 }
 
 /// Does a read of the open step, and returns what is left to do for any other.

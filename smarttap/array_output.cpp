@@ -13,9 +13,9 @@ void ArrayOutput::begin() {
   kernel_seconds_ = 0;
 }
 
-void ArrayOutput::declare(grid::Array array, Parcel& parcel) {
+void ArrayOutput::declare(grid::Array array, PendingBlock& pending) {
   check_array(array);
-  std::vector<grid::Array>& arrays = parcel.manifest.arrays;
+  std::vector<grid::Array>& arrays = pending.manifest.arrays;
   if (arrays.size() == grid::max_arrays)
     throw UsageError(fmt::format("a step may have at most {} arrays", grid::max_arrays));
   if (!arrays_.emplace(array.name, Declared{static_cast<uint32_t>(arrays.size())}).second)
@@ -30,52 +30,53 @@ const ArrayOutput::Declared& ArrayOutput::declared(std::string_view name) const 
       fmt::format("this step has no array '{}'; declare it with smarttap_array", name));
 }
 
-grid::Array& ArrayOutput::edit(std::string_view name, Parcel& parcel) {
+grid::Array& ArrayOutput::edit(std::string_view name, PendingBlock& pending) {
   if (declared(name).is_written)
     throw UsageError(fmt::format("'{}' has been written to, and can no longer be described", name));
-  return parcel.manifest.arrays[declared(name).index];
+  return pending.manifest.arrays[declared(name).index];
 }
 
-const grid::Array& ArrayOutput::find(std::string_view name, const Parcel& parcel) const {
-  return parcel.manifest.arrays[declared(name).index];
+const grid::Array& ArrayOutput::find(std::string_view name, const PendingBlock& pending) const {
+  return pending.manifest.arrays[declared(name).index];
 }
 
 void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid::Order order,
-                        const wire::StepInfo& info, KernelSupply& kernels, double time_limit,
-                        const Grow& grow, Parcel& parcel) {
+                        const wire::StepInfo& info, AsyncCompiler& kernels, double time_limit,
+                        const Grow& grow, PendingBlock& pending) {
   Declared& own = arrays_.find(array.name)->second;
   if (!std::exchange(own.is_written, true))
-    own.orders = kernels.orders_for(parcel.step, array, info);
-  Parcel::Part& part = parcel.cells;
+    own.operator_schedule = kernels.treatment_for(pending.step, array, info);
+  PendingBlock::Part& part = pending.cells;
   const auto add = [&](const grid::Slab& slab, uint64_t bytes, bool is_cooked) {
-    parcel.manifest.writes.push_back({own.index, slab, order, part.rows, is_cooked});
+    pending.manifest.writes.push_back({own.index, slab, order, part.rows, is_cooked});
     part.buffer->note_written(0, part.rows += bytes);
   };
 
-  if (const auto& recipe = own.orders.recipe; recipe && kernel_seconds_ <= time_limit) {
-    const std::optional<grid::Slab> clipped = recipe->clip(cells.slab);
+  if (const auto& bound_kernel = own.operator_schedule.bound_kernel;
+      bound_kernel && kernel_seconds_ <= time_limit) {
+    const std::optional<grid::Slab> clipped = bound_kernel->clip(cells.slab);
     if (!clipped) return;
-    const uint64_t bytes = recipe->room_for(*clipped);
+    const uint64_t bytes = bound_kernel->room_for(*clipped);
     grow(bytes);
     const double start = posix::steady_time();
-    const bool in_time =
-        recipe->cook(cells.narrowed(*clipped), order, part.buffer->columns()[0] + part.rows,
-                     own.orders.step, info, start + time_limit - kernel_seconds_, progress_);
+    const bool in_time = bound_kernel->cook(
+        cells.narrowed(*clipped), order, part.buffer->columns()[0] + part.rows,
+        own.operator_schedule.step, info, start + time_limit - kernel_seconds_, progress_);
     kernel_seconds_ += posix::steady_time() - start;
-    parcel.manifest.version = own.orders.version;
-    parcel.manifest.faults = progress_.faults;
+    pending.manifest.version = own.operator_schedule.version;
+    pending.manifest.faults = progress_.faults;
     if (in_time) return add(*clipped, bytes, true);
-    parcel.remark = "its kernel ran past the time limit";
+    pending.remark = "its kernel ran past the time limit";
   }
   const auto copy_to = [&](uint64_t offset) {
     copy_common(cells, grid::Cells::packed(cells.slab, part.buffer->columns()[0] + offset,
                                            cells.width, order));
   };
-  if (own.orders.morphs) {
+  if (own.operator_schedule.morphs) {
     const auto [earlier, is_new] = own.offsets.try_emplace({cells.slab, order}, part.rows);
     if (!is_new) {
       // The earlier write stays listed. This one hides all of it, so its cells do not matter.
-      parcel.manifest.writes.push_back({own.index, cells.slab, order, earlier->second});
+      pending.manifest.writes.push_back({own.index, cells.slab, order, earlier->second});
       return copy_to(earlier->second);
     }
   }
@@ -86,18 +87,18 @@ void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid
 }
 
 void ArrayOutput::read(const grid::Array& array, const grid::Cells& into,
-                       const Parcel& parcel) const {
+                       const PendingBlock& pending) const {
   const Declared& own = declared(array.name);
-  if (own.orders.is_changed) {
+  if (own.operator_schedule.is_changed) {
     throw UsageError(fmt::format(
         "'{}' has a snippet or a region, so it can be read only once its step has ended",
         array.name));
   }
-  if (parcel.dropped) throw Error("the open step has been dropped: " + parcel.remark);
+  if (pending.dropped) throw Error("the open step has been dropped: " + pending.remark);
   fill(into, array.fill);
-  for (const grid::Write& write : parcel.manifest.writes) {
+  for (const grid::Write& write : pending.manifest.writes) {
     if (write.array != own.index) continue;
-    copy_common(grid::Cells::packed(write.slab, parcel.cells.buffer->columns()[0] + write.offset,
+    copy_common(grid::Cells::packed(write.slab, pending.cells.buffer->columns()[0] + write.offset,
                                     into.width, write.order),
                 into);
   }

@@ -4,15 +4,15 @@
 #include <unistd.h>
 
 #include "formats/grid/array_file.hpp"
-#include "formats/grid/theft.hpp"
+#include "formats/grid/queued_read.hpp"
 #include "formats/posix/clock.hpp"
-#include "formats/wire/journal_lines.hpp"
+#include "formats/wire/run/journal_lines.hpp"
 #include "smarttap/transport/call.hpp"
 
 namespace jitstager::tap {
 namespace {
 
-using grid::Loot;
+using grid::QueuedReadReply;
 using transport::Call;
 
 constexpr useconds_t retry_pause = 50000;
@@ -37,44 +37,45 @@ grid::Array read_file(const Path& path, const grid::ReadRequest& request, wire::
 }
 
 /// The stagers' answers, in their order, which is that of the ranks.
-class Raid {
+class QueuedRead {
  public:
   /// It stops at the first stager that does not have the step in its queue.
-  Raid(const wire::Contact& contact, const grid::ReadRequest& request) {
+  QueuedRead(const wire::Contact& contact, const grid::ReadRequest& request) {
     const double timeout = contact.settings.timeout;
     const transport::Address first{contact.host, contact.port};
     ask(Call(first, contact.key, "steal", request, timeout));
     const auto size = static_cast<uint32_t>(contact.addresses.size());
-    if (state() != Loot::State::queued || size == 1) return;
+    if (state() != QueuedReadReply::State::queued || size == 1) return;
     const std::vector<transport::Address> stagers =
         Call(first, contact.key, "attach", {}, timeout).answer().at("stagers");
-    const uint32_t ranks = loot_[0].ranks;
-    for (uint32_t stager = 1; stager < size && state() == Loot::State::queued; ++stager) {
+    const uint32_t ranks = reply_[0].ranks;
+    for (uint32_t stager = 1; stager < size && state() == QueuedReadReply::State::queued;
+         ++stager) {
       if (wire::first_rank_of(stager, ranks, size) < wire::first_rank_of(stager + 1, ranks, size))
         ask(Call(stagers.at(stager), contact.key, "steal", request, timeout));
     }
   }
 
-  Loot::State state() const { return loot_.back().state; }
+  QueuedReadReply::State state() const { return reply_.back().state; }
 
   std::optional<grid::Array> array() const {
     std::optional<grid::Array> known;
-    for (const Loot& loot : loot_) {
-      if (known && loot.array && known != loot.array)
+    for (const QueuedReadReply& reply : reply_) {
+      if (known && reply.array && known != reply.array)
         throw Error("ranks disagree on what '" + known->name + "' is");
-      if (loot.array) known = loot.array;
+      if (reply.array) known = reply.array;
     }
     return known;
   }
 
   void paint(const grid::Array& array, const grid::Cells& into) const {
-    if (std::ranges::none_of(loot_, &Loot::is_whole)) fill(into, array.fill);
+    if (std::ranges::none_of(reply_, &QueuedReadReply::is_whole)) fill(into, array.fill);
     const size_t dimensions = array.shape.size();
     std::string bytes;
-    for (size_t s = 0; s < loot_.size(); ++s) {
-      for (size_t at = 0; at < loot_[s].slabs.size(); at += 3 * dimensions) {
-        grid::Cells part =
-            grid::Cells::packed(grid::slab_at(loot_[s].slabs, at, dimensions), nullptr, into.width);
+    for (size_t s = 0; s < reply_.size(); ++s) {
+      for (size_t at = 0; at < reply_[s].slabs.size(); at += 3 * dimensions) {
+        grid::Cells part = grid::Cells::packed(grid::slab_at(reply_[s].slabs, at, dimensions),
+                                               nullptr, into.width);
         const grid::Cells target = into.narrowed(part.slab);
         if (target.steps == part.steps) {
           calls_[s].receive(target.first, part.bytes());
@@ -88,10 +89,10 @@ class Raid {
   }
 
  private:
-  void ask(Call call) { loot_.push_back(calls_.emplace_back(std::move(call)).answer()); }
+  void ask(Call call) { reply_.push_back(calls_.emplace_back(std::move(call)).answer()); }
 
   std::vector<Call> calls_;
-  std::vector<Loot> loot_;
+  std::vector<QueuedReadReply> reply_;
 };
 
 }  // namespace
@@ -138,17 +139,17 @@ grid::Array ArrayReader::read(uint64_t step, const std::string& name, wire::Type
     }
     may_come = posix::steady_time() - start < contact->settings.timeout;
     try {
-      const Raid raid(*contact, request);
-      if (raid.state() == Loot::State::queued) {
-        const std::optional<grid::Array> array = raid.array();
+      const QueuedRead queued_read(*contact, request);
+      if (queued_read.state() == QueuedReadReply::State::queued) {
+        const std::optional<grid::Array> array = queued_read.array();
         if (!array) lack(request, "");
         if (into != nullptr) check_read(*array, type, into->slab);
-        if (has_cells) raid.paint(*array, *into);
+        if (has_cells) queued_read.paint(*array, *into);
         return *array;
       }
-      may_come &= raid.state() == Loot::State::pending;
+      may_come &= queued_read.state() == QueuedReadReply::State::pending;
       obstacle =
-          raid.state() == Loot::State::settled
+          queued_read.state() == QueuedReadReply::State::settled
               ? "it was not stored; `jitstager ls` says why"
               : fmt::format("some rank has not ended it within {:g} s", contact->settings.timeout);
     } catch (const transport::Unreachable& error) {

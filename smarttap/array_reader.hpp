@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "formats/grid/cells.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 
 namespace jitstager::tap {
 

@@ -7,66 +7,69 @@
 
 namespace jitstager::tap {
 
-void Backlog::add(Parcel&& parcel) {
-  const uint64_t step = parcel.step;
-  parcels_.try_emplace(step, std::move(parcel));
+void Backlog::add(PendingBlock&& pending) {
+  const uint64_t step = pending.step;
+  pending_blocks_.try_emplace(step, std::move(pending));
   end_ = step + 1;
 }
 
-wire::Block Backlog::view(const Parcel& parcel) const {
-  wire::Block block = parcel.as_block(identity_, first_step.value());
-  block.frame.opens_alone = opens_alone && parcel.step == 0;
+wire::Block Backlog::view(const PendingBlock& pending) const {
+  wire::Block block = pending.as_block(identity_, first_step.value());
+  block.frame.opens_alone = opens_alone && pending.step == 0;
   block.frame.began += clock_offset;
   block.frame.interval_began += clock_offset;
   return block;
 }
 
-void Backlog::write(const Path& directory, const Parcel& parcel) {
+void Backlog::write(const Path& directory, const PendingBlock& pending) {
   const Path path = wire::spill_file(directory, identity_.stream, identity_.rank,
-                                     *first_step + parcel.step, identity_.tap);
+                                     *first_step + pending.step, identity_.tap);
   // A `recover` beside us may tidy the directory away before it has our owner's file.
-  for (int tries_left = 3; !spilled_.contains(parcel.step); --tries_left) {
+  for (int tries_left = 3; !spilled_.contains(pending.step); --tries_left) {
     try {
       std::filesystem::create_directories(path.parent_path());
       owners_.try_emplace(directory, path.parent_path(), *first_step, identity_.tap);
-      wire::write_spill_file(path, view(parcel));
-      spilled_[parcel.step] = path;
+      wire::write_spill_file(path, view(pending));
+      spilled_[pending.step] = path;
     } catch (const std::exception&) {
       if (tries_left == 1) throw;
     }
   }
 }
 
-void Backlog::spill(const Path& directory, const std::function<bool(const Parcel&)>& chosen) {
-  for (auto entry = parcels_.begin(); entry != parcels_.end();) {
-    Parcel& parcel = entry->second;
-    if (!chosen(parcel)) {
+void Backlog::spill(const Path& directory, const std::function<bool(const PendingBlock&)>& chosen) {
+  for (auto entry = pending_blocks_.begin(); entry != pending_blocks_.end();) {
+    PendingBlock& pending = entry->second;
+    if (!chosen(pending)) {
       ++entry;
       continue;
     }
     try {
-      use_disk_([&] { write(directory, parcel); });
-      free_(parcel, "");
+      use_disk_([&] { write(directory, pending); });
+      free_(pending, "");
     } catch (const std::exception& error) {
-      drop(parcel, error.what());
+      drop(pending, error.what());
     }
-    entry = parcels_.erase(entry);
+    entry = pending_blocks_.erase(entry);
   }
 }
 
-void Backlog::drop(Parcel& parcel, const std::string& cause) {
-  if (first_step && records_losses) lost_.add(run_, *first_step + parcel.step, parcel.info.timestep);
-  free_(parcel, fmt::format("timestep {} of stream '{}' is dropped, as it could not be spilled: {}",
-                            parcel.info.timestep, identity_.stream, cause));
+void Backlog::drop(PendingBlock& pending, const std::string& cause) {
+  if (first_step && records_losses)
+    lost_.add(run_, *first_step + pending.step, pending.info.timestep);
+  free_(pending,
+        fmt::format("timestep {} of stream '{}' is dropped, as it could not be spilled: {}",
+                    pending.info.timestep, identity_.stream, cause));
 }
 
 void Backlog::drop_all(const std::string& cause) {
-  for (; !parcels_.empty(); parcels_.erase(parcels_.begin())) drop(parcels_.begin()->second, cause);
+  for (; !pending_blocks_.empty(); pending_blocks_.erase(pending_blocks_.begin()))
+    drop(pending_blocks_.begin()->second, cause);
 }
 
 wire::Block Backlog::block(uint64_t step) {
-  if (const auto parcel = parcels_.find(step); parcel != parcels_.end())
-    return view(parcel->second);
+  if (const auto pending = pending_blocks_.find(step); pending != pending_blocks_.end())
+    return view(pending->second);
   try {
     if (!spilled_.contains(step))
       throw Error("it was given up while the stagers were away, or could not be spilled");
@@ -87,9 +90,10 @@ wire::Block Backlog::block(uint64_t step) {
   }
 }
 
-void Backlog::free_parcels(wire::StepRange steps) {
-  for (auto entry = parcels_.lower_bound(steps.first);
-       entry != parcels_.end() && entry->first < steps.end; entry = parcels_.erase(entry)) {
+void Backlog::free_blocks(wire::StepRange steps) {
+  for (auto entry = pending_blocks_.lower_bound(steps.first);
+       entry != pending_blocks_.end() && entry->first < steps.end;
+       entry = pending_blocks_.erase(entry)) {
     free_(entry->second, "");
   }
 }
@@ -99,12 +103,12 @@ void Backlog::forget_stored(wire::StepRange steps) {
        entry != spilled_.end() && entry->first < steps.end; entry = spilled_.erase(entry)) {
     ::unlink(entry->second.c_str());
   }
-  free_parcels(steps);
+  free_blocks(steps);
 }
 
 void Backlog::settle(uint64_t end) {
   oldest_ = std::max(oldest_, end);
-  free_parcels({0, end});
+  free_blocks({0, end});
   mapped_.erase(mapped_.begin(), mapped_.lower_bound(end));
   spilled_.erase(spilled_.begin(), spilled_.lower_bound(end));
 }

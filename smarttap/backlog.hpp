@@ -1,29 +1,30 @@
 // The blocks that a tap has ended and the stagers have not settled, in memory or in spill files.
-// The courier's thread owns it.
+// The progress thread's thread owns it.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <optional>
 
-#include "formats/wire/lost_steps.hpp"
-#include "formats/wire/spill_owner.hpp"
-#include "smarttap/parcel.hpp"
+#include "formats/wire/run/lost_steps.hpp"
+#include "formats/wire/run/spill_owner.hpp"
+#include "smarttap/pending_block.hpp"
 
 namespace jitstager::tap {
 
 /// Steps are counted here from the tap's first.
 class Backlog {
  public:
-  /// Called when a parcel leaves memory, with the reason if its block is lost.
-  using Free = std::function<void(Parcel&, const std::string& loss)>;
+  /// Called when a pending block leaves memory, with the reason if its block is lost.
+  using Free = std::function<void(PendingBlock&, const std::string& loss)>;
   /// Runs work that waits for a disk, and passes on what it throws.
   using UseDisk = std::function<void(const std::function<void()>&)>;
 
-  Backlog(const wire::RunDirectory& run, const Identity& identity, Free free_parcel, UseDisk use_disk)
+  Backlog(const wire::RunDirectory& run, const Identity& identity, Free free_block,
+          UseDisk use_disk)
       : run_(run),
         identity_(identity),
-        free_(std::move(free_parcel)),
+        free_(std::move(free_block)),
         use_disk_(std::move(use_disk)),
         lost_{identity.stream} {}
 
@@ -33,18 +34,18 @@ class Backlog {
   bool records_losses = true;  ///< In the run's directory, which is wrong once another run has it.
   double clock_offset = 0;     ///< From this host's wall clock to the run's.
 
-  /// If it throws, the parcel is as it was.
-  void add(Parcel&& parcel);
-  bool empty() const { return parcels_.empty() && spilled_.empty(); }
+  /// If it throws, the pending block is as it was.
+  void add(PendingBlock&& pending);
+  bool empty() const { return pending_blocks_.empty() && spilled_.empty(); }
   bool has_spilled() const { return !spilled_.empty(); }
   /// The oldest step that is not settled, and the step after the newest.
   uint64_t oldest() const { return oldest_; }
   uint64_t end() const { return end_; }
 
-  /// Moves the chosen parcels to files.
-  void spill(const Path& directory, const std::function<bool(const Parcel&)>& chosen);
-  /// Gives up a parcel that cannot be spilled, and leaves a record of that.
-  void drop(Parcel& parcel, const std::string& cause);
+  /// Moves the chosen pending blocks to files.
+  void spill(const Path& directory, const std::function<bool(const PendingBlock&)>& chosen);
+  /// Gives up a pending block that cannot be spilled, and leaves a record of that.
+  void drop(PendingBlock& pending, const std::string& cause);
   void drop_all(const std::string& cause);
   /// A view, valid until the step is spilled or settled. A block that is gone is marked as dropped.
   wire::Block block(uint64_t step);
@@ -54,9 +55,9 @@ class Backlog {
   void settle(uint64_t end);
 
  private:
-  void write(const Path& directory, const Parcel& parcel);
-  wire::Block view(const Parcel& parcel) const;
-  void free_parcels(wire::StepRange steps);
+  void write(const Path& directory, const PendingBlock& pending);
+  wire::Block view(const PendingBlock& pending) const;
+  void free_blocks(wire::StepRange steps);
 
   const wire::RunDirectory& run_;
   const Identity& identity_;
@@ -64,7 +65,7 @@ class Backlog {
   UseDisk use_disk_;
   uint64_t oldest_ = 0;
   uint64_t end_ = 0;
-  std::map<uint64_t, Parcel> parcels_;
+  std::map<uint64_t, PendingBlock> pending_blocks_;
   std::map<uint64_t, Path> spilled_;
   std::map<Path, wire::SpillOwner> owners_;  ///< By directory; a new launch may name another.
   std::map<uint64_t, wire::Block> mapped_;   ///< The spilled blocks that have been offered.

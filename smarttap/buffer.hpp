@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "formats/posix/file.hpp"
-#include "formats/wire/schema.hpp"
+#include "formats/wire/data/schema.hpp"
 #include "smarttap/transport/memory_file.hpp"
 
 namespace jitstager::tap {

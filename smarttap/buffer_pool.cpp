@@ -60,7 +60,7 @@ std::unique_ptr<Buffer> BufferPool::try_acquire(const wire::Schema& schema, uint
     std::ranges::move(free_, std::back_inserter(unwanted_));
     free_.clear();
     spare_.reset();
-    if (in_flight_ > 0) spare_ = Wish{schema, buffer->capacity()};
+    if (in_flight_ > 0) spare_ = SpareRequest{schema, buffer->capacity()};
   }
   while (in_flight_bytes_ + worst_case + free_bytes() > budget_ && free_bytes() > 0) {
     (unwanted_.empty() ? free_ : unwanted_).pop_back();
@@ -111,17 +111,17 @@ void BufferPool::stop_sharing() {
 void BufferPool::maintain() {
   std::unique_lock lock(mutex_);
   auto unwanted = std::exchange(unwanted_, {});
-  std::optional<Wish> wish;
+  std::optional<SpareRequest> spare_request;
   if (spare_ && !spare_->rows.empty() && free_.empty() && !filling_ &&
       in_flight_bytes_ + spare_->capacity * record_width(spare_->schema) <= budget_) {
-    wish = std::exchange(spare_, {});
+    spare_request = std::exchange(spare_, {});
   }
   const auto file = file_;
   lock.unlock();
   unwanted.clear();
-  if (!wish) return;
-  auto spare = std::make_unique<Buffer>(file, wish->schema, wish->capacity);
-  spare->warm(wish->rows);
+  if (!spare_request) return;
+  auto spare = std::make_unique<Buffer>(file, spare_request->schema, spare_request->capacity);
+  spare->warm(spare_request->rows);
   lock.lock();
   if (!filling_) release(std::move(spare));
 }

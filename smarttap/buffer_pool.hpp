@@ -44,7 +44,7 @@ class BufferPool {
   void maintain();
 
  private:
-  struct Wish {
+  struct SpareRequest {
     wire::Schema schema;
     uint64_t capacity = 0;
     std::vector<uint64_t> rows;  ///< To warm in each column; empty until that is known.
@@ -63,7 +63,7 @@ class BufferPool {
   uint64_t in_flight_bytes_ = 0;
   bool full_ = false;
   bool filling_ = false;
-  std::optional<Wish> spare_;
+  std::optional<SpareRequest> spare_;
 };
 
 }  // namespace jitstager::tap

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "smarttap/parcel.hpp"
+#include "smarttap/pending_block.hpp"
 #include "smarttap/transport/channel.hpp"
 #include "smarttap/transport/endpoint.hpp"
 

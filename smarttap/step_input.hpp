@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/wire/schema.hpp"
-#include "formats/wire/step.hpp"
+#include "formats/wire/data/schema.hpp"
+#include "formats/wire/data/step.hpp"
 
 namespace jitstager::tap {
 

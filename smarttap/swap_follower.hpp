@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "formats/wire/messages.hpp"
+#include "formats/wire/messages/messages.hpp"
 
 namespace jitstager::tap {
 
@@ -18,35 +18,38 @@ class SwapFollower {
   void start_step(uint64_t step) { next_step_ = step + 1; }
 
   /// Returns the answer, if the orders ask for one.
-  std::optional<wire::Fence> follow(wire::Orders orders) {
-    orders_ = std::move(orders);
-    fence_ = orders_->swap != 0 ? std::optional(next_step_) : std::nullopt;
+  std::optional<wire::Fence> follow(wire::OperatorSchedule operator_schedule) {
+    operator_schedule_ = std::move(operator_schedule);
+    fence_ = operator_schedule_->swap != 0 ? std::optional(next_step_) : std::nullopt;
     if (!fence_) return std::nullopt;
-    return wire::Fence{orders_->swap, index_of(*fence_)};
+    return wire::Fence{operator_schedule_->swap, index_of(*fence_)};
   }
 
   /// Whether the stagers have gone on without this step, so that its block can only be spilled raw.
-  bool is_passed_over(uint64_t step) const { return orders_ && step < orders_->first_local_step; }
+  bool is_passed_over(uint64_t step) const {
+    return operator_schedule_ && step < operator_schedule_->first_local_step;
+  }
 
   /// The version to cook `step` with; null while that is not known. Valid until the next orders.
   const wire::Version* version_for(uint64_t step) const {
-    if (!orders_ || is_passed_over(step) || (fence_ && step >= *fence_)) return nullptr;
-    return &version_at(orders_->versions, index_of(step));
+    if (!operator_schedule_ || is_passed_over(step) || (fence_ && step >= *fence_)) return nullptr;
+    return &version_at(operator_schedule_->versions, index_of(step));
   }
 
   /// The versions that coming steps may use, so that their kernels can be made in time.
   wire::History upcoming() const {
-    return orders_ ? versions_from(orders_->versions, index_of(next_step_)) : wire::History{};
+    return operator_schedule_ ? versions_from(operator_schedule_->versions, index_of(next_step_))
+                              : wire::History{};
   }
 
-  bool has_orders() const { return orders_.has_value(); }
+  bool has_operator_schedule() const { return operator_schedule_.has_value(); }
   /// The stream's index of a step. It needs orders.
   uint64_t index_of(uint64_t step) const {
-    return orders_->first_step - orders_->first_local_step + step;
+    return operator_schedule_->first_step - operator_schedule_->first_local_step + step;
   }
 
  private:
-  std::optional<wire::Orders> orders_;
+  std::optional<wire::OperatorSchedule> operator_schedule_;
   std::optional<uint64_t> fence_;
   uint64_t next_step_ = 0;
 };

@@ -15,87 +15,89 @@ namespace {
 constexpr uint64_t max_records = uint64_t{1} << 40;
 
 /// The step is dropped as --when-full says, which is no error.
-struct Shed : std::exception {};
+struct StepDropped : std::exception {};
 
 }  // namespace
 
 Tap::Tap(const Path& out, Identity identity)
     : pool_(wire::TapSettings{}.memory),
-      courier_(wire::RunDirectory(out), std::move(identity), pool_),
+      progress_thread_(wire::RunDirectory(out), std::move(identity), pool_),
       last_ended_(posix::wall_time()) {}
 
 void Tap::begin(int64_t timestep, double time) {
-  if (parcel_) throw UsageError("smarttap_begin was called, but the last step has not been ended");
-  parcel_ = Parcel{.step = steps_, .interval_began = last_ended_, .began = posix::wall_time()};
-  courier_.kernels().start_step(steps_++);
+  if (pending_) throw UsageError("smarttap_begin was called, but the last step has not been ended");
+  pending_ =
+      PendingBlock{.step = steps_, .interval_began = last_ended_, .began = posix::wall_time()};
+  progress_thread_.kernels().start_step(steps_++);
   input_.begin(timestep, time);
   arrays_.begin();
   last_records_ = std::exchange(records_, 0);
 }
 
-Parcel& Tap::open_parcel() {
-  if (!parcel_) throw UsageError("no step is open; call smarttap_begin first");
-  return *parcel_;
+PendingBlock& Tap::open_block() {
+  if (!pending_) throw UsageError("no step is open; call smarttap_begin first");
+  return *pending_;
 }
 
 StepInput& Tap::input() {
-  open_parcel();
+  open_block();
   return input_;
 }
 
 template <class Copy>
 void Tap::marshal(const Copy& copy) {
-  if (parcel_->dropped) return;
+  if (pending_->dropped) return;
   const double start = posix::steady_time();
   try {
     copy();
-  } catch (const Shed&) {
-    drop(std::string(wire::shed_remark));
+  } catch (const StepDropped&) {
+    drop(std::string(wire::dropped_when_full_remark));
   } catch (const std::exception& error) {
     drop(error.what());
     throw;
   }
-  parcel_->blocked += posix::steady_time() - start;
+  pending_->blocked += posix::steady_time() - start;
 }
 
-void Tap::declare(grid::Array array) { arrays_.declare(std::move(array), open_parcel()); }
+void Tap::declare(grid::Array array) { arrays_.declare(std::move(array), open_block()); }
 
-grid::Array& Tap::edit_array(std::string_view name) { return arrays_.edit(name, open_parcel()); }
+grid::Array& Tap::edit_array(std::string_view name) { return arrays_.edit(name, open_block()); }
 
-const grid::Array& Tap::array(std::string_view name) { return arrays_.find(name, open_parcel()); }
+const grid::Array& Tap::array(std::string_view name) { return arrays_.find(name, open_block()); }
 
 void Tap::write(const grid::Array& array, const grid::Cells& cells, grid::Order order) {
   try {
     check_slab(array, cells.slab);
   } catch (const UsageError& error) {
-    throw UsageError(fmt::format("rank {}: {}", courier_.identity().rank, error.what()));
+    throw UsageError(fmt::format("rank {}: {}", progress_thread_.identity().rank, error.what()));
   }
   if (volume(cells.slab) == 0) return;
   input_.freeze_info();
   static const auto schema =
       std::make_shared<const wire::Schema>(wire::Schema{{"cells", wire::Type::u8}});
-  Parcel::Part& part = parcel_->cells;
+  PendingBlock::Part& part = pending_->cells;
   marshal([&] {
     part.schema = schema;
     arrays_.write(
-        array, cells, order, input_.info(), courier_.kernels(), courier_.kernel_time_limit(),
+        array, cells, order, input_.info(), progress_thread_.kernels(),
+        progress_thread_.kernel_time_limit(),
         [&](uint64_t bytes) {
           make_room(part, bytes, last_cell_bytes_, [&part](size_t) { return part.rows; });
         },
-        *parcel_);
+        *pending_);
   });
 }
 
 void Tap::read_open(std::string_view name, wire::Type type, const grid::Cells& into) {
   check_read(array(name), type, into.slab);
-  if (volume(into.slab) > 0) arrays_.read(array(name), into, *parcel_);
+  if (volume(into.slab) > 0) arrays_.read(array(name), into, *pending_);
 }
 
 void Tap::set_origin(double began, double interval_began) {
-  open_parcel();
+  open_block();
   if (!std::isfinite(began + interval_began)) throw UsageError("the times must be finite");
-  parcel_->began = began;
-  parcel_->interval_began = interval_began;
+  pending_->began = began;
+  pending_->interval_began = interval_began;
 }
 
 void Tap::chunk(uint64_t count) {
@@ -111,30 +113,30 @@ void Tap::end(uint64_t count) {
   } catch (...) {
     failure = std::current_exception();
   }
-  if (records_ == 0 && !parcel_->dropped) {
+  if (records_ == 0 && !pending_->dropped) {
     const auto& layout = input_.layout();
-    parcel_->raw.schema = {layout, &layout->columns};
+    pending_->raw.schema = {layout, &layout->columns};
   }
   hand_over();
   if (failure) std::rethrow_exception(failure);
-  courier_.report_loss();
+  progress_thread_.report_loss();
 }
 
 void Tap::mark_phase(bool computes) {
-  if (const auto phases = rhythm_.mark(computes, posix::wall_time()))
-    courier_.report_phases(*phases);
+  if (const auto phases = phase_predictor_.mark(computes, posix::wall_time()))
+    progress_thread_.report_phases(*phases);
 }
 
 bool Tap::drop_open_step(const std::string& reason) {
-  if (!parcel_) return false;
+  if (!pending_) return false;
   drop(reason);
   hand_over();
   return true;
 }
 
 void Tap::hand_over() {
-  if (parcel_->cells.rows > 0) last_cell_bytes_ = parcel_->cells.rows;
-  courier_.submit(std::move(*std::exchange(parcel_, std::nullopt)), input_.info());
+  if (pending_->cells.rows > 0) last_cell_bytes_ = pending_->cells.rows;
+  progress_thread_.submit(std::move(*std::exchange(pending_, std::nullopt)), input_.info());
   last_ended_ = posix::wall_time();
 }
 
@@ -154,40 +156,41 @@ std::optional<uint64_t> Tap::likely_records() const {
 }
 
 bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last) {
-  Parcel& parcel = *parcel_;
+  PendingBlock& pending = *pending_;
   if (records_ == 0) {
-    parcel.recipe =
-        courier_.kernels().recipe_for(parcel.step, layout, input_.info(), parcel.remark);
-    parcel.layout = layout;
-    kernel_time_limit_ = courier_.kernel_time_limit();
+    pending.bound_kernel = progress_thread_.kernels().bound_kernel_for(
+        pending.step, layout, input_.info(), pending.remark);
+    pending.layout = layout;
+    kernel_time_limit_ = progress_thread_.kernel_time_limit();
   }
-  if (!parcel.recipe || parcel.raw.schema || layout != parcel.layout) return false;
-  const jit::Kernel& kernel = *parcel.recipe->kernel;
+  if (!pending.bound_kernel || pending.raw.schema || layout != pending.layout) return false;
+  const jit::Kernel& kernel = *pending.bound_kernel->kernel;
   // BATCH must see the whole block, and earlier tiles are gone by the time the last one comes.
   if (kernel.compilation().has_batch && !is_last) return false;
 
-  Parcel::Part& part = parcel.cooked;
-  part.schema = {parcel.recipe->kernel, &kernel.compilation().buffers};
-  const auto rows_in = [&](size_t column) { return kernel.rows_in(column, parcel.progress); };
+  PendingBlock::Part& part = pending.cooked;
+  part.schema = {pending.bound_kernel->kernel, &kernel.compilation().buffers};
+  const auto rows_in = [&](size_t column) { return kernel.rows_in(column, pending.progress); };
   make_room(part, count, likely_records(), rows_in);
   const double start = posix::steady_time();
   const bool finished = kernel.run(
-      parcel.recipe->setup.scene(parcel.recipe->first_step + parcel.step, input_.info()),
+      pending.bound_kernel->setup.context(pending.bound_kernel->first_step + pending.step,
+                                          input_.info()),
       input_.arrays(), count, part.buffer->columns(),
-      start + kernel_time_limit_ - parcel.effort.kernel_seconds, scratch_, parcel.progress);
-  parcel.effort.kernel_seconds += posix::steady_time() - start;
+      start + kernel_time_limit_ - pending.kernel_cost.kernel_seconds, scratch_, pending.progress);
+  pending.kernel_cost.kernel_seconds += posix::steady_time() - start;
   for (size_t c = 0; c < part.schema->size(); ++c)
     part.buffer->note_written(c, rows_in(c) + (finished ? 0 : count));
-  part.rows = parcel.progress.kept;
+  part.rows = pending.progress.kept;
   if (finished) return true;
 
-  parcel.remark = "its kernel ran past the time limit";
+  pending.remark = "its kernel ran past the time limit";
   if (records_ == 0) pool_.release_unsent(std::exchange(part, {}).buffer);
   return false;
 }
 
 void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout) {
-  Parcel::Part& part = parcel_->raw;
+  PendingBlock::Part& part = pending_->raw;
   part.schema = {layout, &layout->columns};
   make_room(part, count, likely_records(), [&part](size_t) { return part.rows; });
   const double start = posix::steady_time();
@@ -205,10 +208,10 @@ void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& la
   }
   part.rows += count;
   for (size_t c = 0; c < layout->columns.size(); ++c) part.buffer->note_written(c, part.rows);
-  parcel_->effort.copy_seconds += posix::steady_time() - start;
+  pending_->kernel_cost.copy_seconds += posix::steady_time() - start;
 }
 
-void Tap::make_room(Parcel::Part& part, uint64_t more_rows, std::optional<uint64_t> likely,
+void Tap::make_room(PendingBlock::Part& part, uint64_t more_rows, std::optional<uint64_t> likely,
                     const std::function<uint64_t(size_t)>& rows_in) {
   uint64_t held = 0;
   for (size_t c = 0; c < part.schema->size(); ++c) held = std::max(held, rows_in(c));
@@ -216,9 +219,9 @@ void Tap::make_room(Parcel::Part& part, uint64_t more_rows, std::optional<uint64
   if (part.buffer && needed <= part.buffer->capacity()) return;
   const uint64_t rows = likely ? std::max({needed, 2 * held, *likely}) : needed;
   const double start = posix::steady_time();
-  std::unique_ptr<Buffer> larger = courier_.acquire(*part.schema, rows, *parcel_);
-  if (!larger) throw Shed();
-  parcel_->effort.stalled += posix::steady_time() - start;
+  std::unique_ptr<Buffer> larger = progress_thread_.acquire(*part.schema, rows, *pending_);
+  if (!larger) throw StepDropped();
+  pending_->kernel_cost.stalled += posix::steady_time() - start;
   for (size_t c = 0; part.buffer && c < part.schema->size(); ++c) {
     std::copy_n(part.buffer->columns()[c], rows_in(c) * width((*part.schema)[c].type),
                 larger->columns()[c]);
@@ -227,12 +230,12 @@ void Tap::make_room(Parcel::Part& part, uint64_t more_rows, std::optional<uint64
 }
 
 void Tap::drop(const std::string& reason) {
-  parcel_->cooked = {};
-  parcel_->raw = {};
-  parcel_->cells = {};
-  parcel_->manifest.writes.clear();
-  parcel_->dropped = true;
-  parcel_->remark = reason;
+  pending_->cooked = {};
+  pending_->raw = {};
+  pending_->cells = {};
+  pending_->manifest.writes.clear();
+  pending_->dropped = true;
+  pending_->remark = reason;
 }
 
 }  // namespace jitstager::tap

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "smarttap/array_output.hpp"
-#include "smarttap/courier.hpp"
-#include "smarttap/rhythm.hpp"
+#include "smarttap/phase_predictor.hpp"
+#include "smarttap/progress_thread.hpp"
 #include "smarttap/step_input.hpp"
 
 namespace jitstager::tap {
@@ -29,16 +29,16 @@ class Tap {
   const grid::Array& array(std::string_view name);
   void write(const grid::Array& array, const grid::Cells& cells, grid::Order order);
   void read_open(std::string_view name, wire::Type type, const grid::Cells& into);
-  uint64_t steps_ended() const { return steps_ - (parcel_ ? 1 : 0); }
+  uint64_t steps_ended() const { return steps_ - (pending_ ? 1 : 0); }
   /// The stream's index of the tap's first step. It waits to learn that, and throws if it cannot.
-  uint64_t first_step() { return courier_.kernels().first_step(); }
+  uint64_t first_step() { return progress_thread_.kernels().first_step(); }
 
   void mark_phase(bool computes);
 
-  Courier& courier() { return courier_; }
+  ProgressThread& progress_thread() { return progress_thread_; }
 
  private:
-  Parcel& open_parcel();
+  PendingBlock& open_block();
   /// Times a copy, and drops the step if that fails.
   template <class Copy>
   void marshal(const Copy& copy);
@@ -47,18 +47,18 @@ class Tap {
   void copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout);
   /// `rows_in` gives the rows that each column has so far. `likely` is what the whole step may
   /// come to, or nothing if no more will follow.
-  void make_room(Parcel::Part& part, uint64_t more_rows, std::optional<uint64_t> likely,
+  void make_room(PendingBlock::Part& part, uint64_t more_rows, std::optional<uint64_t> likely,
                  const std::function<uint64_t(size_t)>& rows_in);
   std::optional<uint64_t> likely_records() const;
   void hand_over();
   void drop(const std::string& reason);
 
   BufferPool pool_;
-  Courier courier_;
+  ProgressThread progress_thread_;
   StepInput input_;
   ArrayOutput arrays_;
-  Rhythm rhythm_;
-  std::optional<Parcel> parcel_;
+  PhasePredictor phase_predictor_;
+  std::optional<PendingBlock> pending_;
   uint64_t steps_ = 0;
   uint64_t records_ = 0;       ///< Taken in the open step.
   uint64_t last_records_ = 0;  ///< Taken in the step before, as a guess for this one.

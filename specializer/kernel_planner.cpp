@@ -24,7 +24,7 @@ double kept_share(const Observation& step) {
 double clustering(const Observation& step) {
   const double kept = kept_share(step);
   const double by_chance = 1 - std::pow(kept, tile_size) - std::pow(1 - kept, tile_size);
-  const double mixed = static_cast<double>(step.effort.mixed_tiles) * tile_size /
+  const double mixed = static_cast<double>(step.kernel_cost.mixed_tiles) * tile_size /
                        static_cast<double>(step.block_records);
   return by_chance > 0 ? std::max(0.0, 1 - mixed / by_chance) : 0;
 }
@@ -46,15 +46,16 @@ void KernelPlanner::observe(const Observation& step) {
   }
   if (step.cooked_at != wire::Placement::tap || step.block_records == 0) return;
   const wire::Variant ideal = ideal_for(step);
-  reason_ = fmt::format("it keeps {:.3g}% with a clustering of {:.2f}, in {:.3g} ms a step",
-                        100 * kept_share(step), clustering(step), 1e3 * step.effort.kernel_seconds);
+  reason_ =
+      fmt::format("it keeps {:.3g}% with a clustering of {:.2f}, in {:.3g} ms a step",
+                  100 * kept_share(step), clustering(step), 1e3 * step.kernel_cost.kernel_seconds);
   judge(step);
   if (!on_trial_) weigh(ideal, step);
 }
 
 wire::Variant KernelPlanner::ideal_for(const Observation& step) {
   wire::Variant ideal{may_change_strategy_ ? strategy_for(step) : general_.strategy};
-  for (const auto& [name, bits] : step.effort.arguments) {
+  for (const auto& [name, bits] : step.kernel_cost.arguments) {
     auto& [last, steps] = arguments_[name];
     steps = last == bits ? steps + 1 : 1;
     last = bits;
@@ -64,12 +65,12 @@ wire::Variant KernelPlanner::ideal_for(const Observation& step) {
 }
 
 void KernelPlanner::judge(const Observation& step) {
-  const double each = step.effort.kernel_seconds / static_cast<double>(step.block_records);
-  if (step.effort.variant == general_) general_times_.add(each);
+  const double each = step.kernel_cost.kernel_seconds / static_cast<double>(step.block_records);
+  if (step.kernel_cost.variant == general_) general_times_.add(each);
   if (current_ == general_) return;
-  if (step.effort.variant == current_) variant_times_.add(each);
+  if (step.kernel_cost.variant == current_) variant_times_.add(each);
 
-  const bool is_outdated = !std::ranges::includes(step.effort.arguments, current_.folded);
+  const bool is_outdated = !std::ranges::includes(step.kernel_cost.arguments, current_.folded);
   const bool is_judged = on_trial_ && variant_times_.size() == Recent::kept;
   const bool is_slower =
       is_judged && variant_times_.median_or(0) > tolerance * general_times_.median_or(HUGE_VAL);
@@ -89,12 +90,12 @@ void KernelPlanner::weigh(const wire::Variant& ideal, const Observation& step) {
     reason_ += "; a specialized variant was tried, and was slower";
     return;
   }
-  forgone_ += expected_saving * step.effort.kernel_seconds;
-  if (forgone_ < step.effort.compile_seconds) {
+  forgone_ += expected_saving * step.kernel_cost.kernel_seconds;
+  if (forgone_ < step.kernel_cost.compile_seconds) {
     reason_ += fmt::format(
         "; a specialized variant would have saved about {:.3g} ms so far, and takes {:.3g} ms to "
         "compile",
-        1e3 * forgone_, 1e3 * step.effort.compile_seconds);
+        1e3 * forgone_, 1e3 * step.kernel_cost.compile_seconds);
     return;
   }
   current_ = ideal;

@@ -5,7 +5,7 @@
 #include <deque>
 #include <vector>
 
-#include "formats/wire/messages.hpp"
+#include "formats/wire/messages/messages.hpp"
 
 namespace jitstager::specializer {
 
@@ -18,7 +18,7 @@ struct Observation {
   double cooked_bytes = 0;
 
   /// Of the block that held its rank longest.
-  wire::Effort effort;
+  wire::KernelCost kernel_cost;
   uint64_t block_records = 0;
   double interval = 0;  ///< The seconds that the simulation computed before the step.
 

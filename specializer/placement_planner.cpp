@@ -19,13 +19,14 @@ bool gains(double other, double current) {
 
 }  // namespace
 
-void PlacementPlanner::instruct(Placement wish, double max_overhead) {
-  wish_ = wish;
+void PlacementPlanner::instruct(Placement spare_request, double max_overhead) {
+  spare_request_ = spare_request;
   max_overhead_ = max_overhead;
   steps_in_favour_ = 0;
   patience_ = PlacementPlanner().patience_;
-  if (wish != Placement::automatic) current_ = wish;
-  reason_ = wish == Placement::automatic ? "nothing has been measured yet" : "--placement says so";
+  if (spare_request != Placement::automatic) current_ = spare_request;
+  reason_ = spare_request == Placement::automatic ? "nothing has been measured yet"
+                                                  : "--placement says so";
 }
 
 void PlacementPlanner::measure(const Observation& step) {
@@ -39,13 +40,15 @@ void PlacementPlanner::measure(const Observation& step) {
   const double moved = step.cooked_at == Placement::tap ? step.cooked_bytes : step.raw_bytes;
   if (moved > 1e6) pull_per_byte_.add(step.pull_seconds / moved);
   // A kernel that the tap abandoned has cost it that time too.
-  if (step.effort.kernel_seconds > 0) costs_.tap_kernel.add(step.effort.kernel_seconds / block);
+  if (step.kernel_cost.kernel_seconds > 0)
+    costs_.tap_kernel.add(step.kernel_cost.kernel_seconds / block);
   if (step.cooked_at == current_)
-    (current_ == Placement::tap ? costs_.tap_stall : costs_.stager_stall).add(step.effort.stalled);
+    (current_ == Placement::tap ? costs_.tap_stall : costs_.stager_stall)
+        .add(step.kernel_cost.stalled);
   if (step.cooked_at != Placement::stager) return;
   costs_.stager_kernel.add(step.cook_seconds / records);
   // The first copies go into untouched pages, and take several times as long as later ones.
-  const double copy = step.effort.copy_seconds / (step.raw_bytes * block / records);
+  const double copy = step.kernel_cost.copy_seconds / (step.raw_bytes * block / records);
   copies_.add(copy);
   copy_per_byte_ =
       copies_.size() == Recent::kept ? copies_.median_or(0) : std::min(copy_per_byte_, copy);
@@ -80,10 +83,10 @@ bool PlacementPlanner::is_better(const Forecast& other, const Forecast& current)
 void PlacementPlanner::observe(const Observation& step) {
   if (step.records_in == 0 || step.block_records == 0) return;
   measure(step);
-  if (wish_ != Placement::automatic) return;
+  if (spare_request_ != Placement::automatic) return;
   const Placement other = current_ == Placement::tap ? Placement::stager : Placement::tap;
   // Steps that went raw because the kernel or the features were late say nothing of the taps.
-  if (current_ == Placement::tap && step.effort.kernel_seconds == 0) return;
+  if (current_ == Placement::tap && step.kernel_cost.kernel_seconds == 0) return;
   steps_in_favour_ =
       is_better(forecast(other, step), forecast(current_, step)) ? steps_in_favour_ + 1 : 0;
   explain(step);

@@ -11,7 +11,7 @@ namespace jitstager::specializer {
 class PlacementPlanner {
  public:
   /// `max_overhead` is a fraction of the simulation's own time.
-  void instruct(wire::Placement wish, double max_overhead);
+  void instruct(wire::Placement spare_request, double max_overhead);
   void observe(const Observation& step);
 
   wire::Placement placement() const { return current_; }
@@ -37,7 +37,7 @@ class PlacementPlanner {
   bool is_better(const Forecast& other, const Forecast& current) const;
   void explain(const Observation& step);
 
-  wire::Placement wish_ = wire::Placement::automatic;
+  wire::Placement spare_request_ = wire::Placement::automatic;
   double max_overhead_ = 0;
   wire::Placement current_ = wire::Placement::tap;
   std::string reason_;

@@ -21,15 +21,15 @@ double values_wanted(uint64_t count) {
 
 std::optional<double> level_if_far_off(double value, double level, uint32_t subject,
                                        const features::Moments& whole,
-                                       const features::Answers& answers) {
+                                       const features::RangeCountsList& answers) {
   const features::Key key = key_of(value);
-  const auto answer = std::ranges::find_if(answers, [&](const features::Answer& one) {
-    return one.probe.subject == subject && one.probe.lo <= key && key <= one.probe.hi;
+  const auto answer = std::ranges::find_if(answers, [&](const features::RangeCounts& one) {
+    return one.query.subject == subject && one.query.lo <= key && key <= one.query.hi;
   });
   if (answer == answers.end() || whole.count == 0 || std::isnan(value)) return std::nullopt;
   const auto count = static_cast<double>(whole.count);
   const auto share_of = [&](const features::Mass& mass) {
-    return answer->probe.weight ? share(mass.weight, whole.weight)
+    return answer->query.weight ? share(mass.weight, whole.weight)
                                 : static_cast<double>(mass.count) / count;
   };
   // Values that equal it, or share its cell, could be on either side.
@@ -62,11 +62,11 @@ bool QuantileSearch::is_reached(const features::Mass& mass) const {
          share(mass.weight, whole_.weight) >= level_;
 }
 
-void QuantileSearch::learn(const features::Answer& answer) {
-  if (!exists_ || answer.probe.subject != range_.subject) return;
+void QuantileSearch::learn(const features::RangeCounts& answer) {
+  if (!exists_ || answer.query.subject != range_.subject) return;
   features::Mass mass = answer.below;
   if (is_reached(mass)) {
-    range_.hi = std::min(range_.hi, answer.probe.lo - 1);
+    range_.hi = std::min(range_.hi, answer.query.lo - 1);
     return;
   }
   const std::vector<features::Cell> cells = answer.in_order();
@@ -77,7 +77,7 @@ void QuantileSearch::learn(const features::Answer& answer) {
     range_.hi = std::min(range_.hi, cells[c].hi);
     return measure_density(cells, c);
   }
-  range_.lo = std::max(range_.lo, answer.probe.hi + 1);
+  range_.lo = std::max(range_.lo, answer.query.hi + 1);
 }
 
 void QuantileSearch::measure_density(const std::vector<features::Cell>& cells, size_t target) {
@@ -94,7 +94,7 @@ void QuantileSearch::measure_density(const std::vector<features::Cell>& cells, s
   half_width_ = (value_of(cells[last].hi) - value_of(cells[first].lo)) / 2 * (wanted / count);
 }
 
-std::optional<features::Probe> QuantileSearch::probe() const {
+std::optional<features::RangeQuery> QuantileSearch::query() const {
   return exists_ && range_.lo < range_.hi ? std::optional(range_) : std::nullopt;
 }
 

@@ -1,7 +1,7 @@
 // Finds an exact quantile, as numpy's `inverted_cdf` defines it, from counts in ever finer ranges.
 #pragma once
 
-#include "formats/features/probe.hpp"
+#include "formats/features/range_query.hpp"
 
 namespace jitstager::specializer {
 
@@ -10,7 +10,7 @@ namespace jitstager::specializer {
 /// cannot explain that. `answers` are those of the step's summary, one of which covers the value.
 std::optional<double> level_if_far_off(double value, double level, uint32_t subject,
                                        const features::Moments& whole,
-                                       const features::Answers& answers);
+                                       const features::RangeCountsList& answers);
 
 class QuantileSearch {
  public:
@@ -19,9 +19,9 @@ class QuantileSearch {
                  double level);
 
   /// Takes what it can from an answer of all blocks, whoever asked for it.
-  void learn(const features::Answer& answer);
+  void learn(const features::RangeCounts& answer);
   /// What to ask next; nothing once the quantile is known.
-  std::optional<features::Probe> probe() const;
+  std::optional<features::RangeQuery> query() const;
   /// NaN if there are no values, or the level is not from 0 to 1.
   double value() const;
 
@@ -33,7 +33,7 @@ class QuantileSearch {
   bool is_reached(const features::Mass& mass) const;
   void measure_density(const std::vector<features::Cell>& cells, size_t target);
 
-  features::Probe range_;
+  features::RangeQuery range_;
   features::Moments whole_;
   double level_;
   bool exists_;

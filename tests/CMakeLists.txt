@@ -21,13 +21,13 @@ add_executable(jitstager_tests
   jit/cases_test.cpp jit/kernel_test.cpp jit/vetting_test.cpp
   smarttap/tap_test.cpp
   specializer/planner_test.cpp specializer/quantile_test.cpp
-  stager/arrays_test.cpp stager/control_test.cpp stager/custody_test.cpp
+  stager/arrays_test.cpp stager/control_test.cpp stager/parts_test.cpp
   stager/faults_test.cpp stager/feedback_test.cpp stager/progress_test.cpp stager/protocol_test.cpp
   stager/scheduler_test.cpp stager/subscribe_test.cpp stager/swap_test.cpp stager/transform_test.cpp
   apps/apply_test.cpp apps/lammps_test.cpp apps/launch_test.cpp apps/replay_test.cpp)
 target_compile_options(jitstager_tests PRIVATE -O0)
 target_link_libraries(jitstager_tests PRIVATE
-  fuzz_bodies jitstager_cli jitstager_cohort jitstager_live jitstager_tap smartsub smarttap GTest::gmock_main)
+  fuzz_bodies jitstager_cli jitstager_mpi jitstager_pipeline jitstager_tap smartsub smarttap GTest::gmock_main)
 add_dependencies(jitstager_tests jitstager)
 set_target_properties(jitstager_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 # Tests find their data through this link, which keeps the checkout's path out of the binaries.

@@ -7,7 +7,7 @@
 #include <smarttap.hpp>
 
 #include "apps/adios2/step_puts.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::adios {
 namespace {

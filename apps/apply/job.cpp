@@ -1,6 +1,6 @@
 #include "apps/apply/job.hpp"
 
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 
 namespace jitstager::files {
 JITSTAGER_DEFINE_JSON(InputStep, stream, index, info, schema, rows, address, began, interval_began)
@@ -9,7 +9,7 @@ JITSTAGER_DEFINE_JSON(InputStep, stream, index, info, schema, rows, address, beg
 namespace jitstager::apps {
 
 JITSTAGER_DEFINE_JSON(Job, inputs, columns, steps, timesteps, piece_rows, is_post, fingerprints)
-JITSTAGER_DEFINE_JSON(Task, frame, input, step, version, needs_briefing, pieces, piece)
+JITSTAGER_DEFINE_JSON(Task, frame, input, step, version, needs_feature_set, pieces, piece)
 
 Path piece_file(const stager::Launch& launch, const Task& task, uint32_t piece) {
   return wire::spill_file(pieces_directory(launch), task.input.stream, piece, task.step);

@@ -1,11 +1,11 @@
 // What the master and the workers of `apply` share.
 #pragma once
 
-#include "apps/tools/input.hpp"
+#include "apps/tools/input/input.hpp"
 #include "formats/files/frame_address.hpp"
 #include "stager/control/launch.hpp"
-#include "stager/pipeline/kernel_shelf.hpp"
-#include "stager/service/cohort.hpp"
+#include "stager/cook/kernel_cache.hpp"
+#include "stager/service/stager_group.hpp"
 
 namespace jitstager::apps {
 
@@ -29,7 +29,7 @@ struct Task {
   files::InputStep input;
   uint64_t step = 0;
   wire::Version version;
-  bool needs_briefing = false;
+  bool needs_feature_set = false;
   /// A large frame is cooked in pieces, into files, and then a task with no piece stores it.
   uint32_t pieces = 1;
   std::optional<uint32_t> piece;
@@ -42,7 +42,9 @@ inline Path pieces_directory(const stager::Launch& launch) { return Path(launch.
 Path piece_file(const stager::Launch& launch, const Task& task, uint32_t piece);
 
 /// Each returns the exit status.
-int be_master(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort);
-int be_worker(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort);
+int be_master(const stager::Launch& launch, stager::KernelCache& kernels,
+              stager::StagerGroup& group);
+int be_worker(const stager::Launch& launch, stager::KernelCache& kernels,
+              stager::StagerGroup& group);
 
 }  // namespace jitstager::apps

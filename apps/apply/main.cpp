@@ -13,11 +13,11 @@ int main(int count, char** arguments) {
     const stager::Launch launch = from_binary(posix::read_file(arguments[1]));
     std::signal(SIGXFSZ, SIG_IGN);
     stager::Watchdog watchdog("rank", launch.taps.timeout, arguments[1]);
-    stager::KernelShelf kernels;
-    const std::unique_ptr<stager::Cohort> cohort = stager::make_mpi_cohort();
-    const stager::Watchdog::Membership membership(watchdog, *cohort);
-    if (cohort->size() < 2)
+    stager::KernelCache kernels;
+    const std::unique_ptr<stager::StagerGroup> group = stager::make_mpi_group();
+    const stager::Watchdog::Membership membership(watchdog, *group);
+    if (group->size() < 2)
       throw UsageError("MPI has joined no other ranks; under srun, try --mpi=pmix");
-    return (cohort->rank() == 0 ? apps::be_master : apps::be_worker)(launch, kernels, *cohort);
+    return (group->rank() == 0 ? apps::be_master : apps::be_worker)(launch, kernels, *group);
   });
 }

@@ -1,14 +1,15 @@
 // The master of `apply`: it finds the frames, hands them out as workers come free, and keeps the
-// ledger. What is stored is the checkpoint, so a job that is run again does only what is missing.
+// run state. What is stored is the checkpoint, so a job that is run again does only what is
+// missing.
 #include <fmt/format.h>
 
 #include <deque>
 
 #include "apps/apply/job.hpp"
-#include "apps/tools/fit_search.hpp"
+#include "apps/tools/input/fit_search.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
-#include "stager/pipeline/recover.hpp"
+#include "stager/run/recover.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -20,16 +21,16 @@ StepName name_of(const Task& task) { return {task.input.stream, task.step}; }
 /// The work that is left, in the input's order.
 class WorkQueue {
  public:
-  WorkQueue(const stager::Launch& launch, stager::KernelShelf& kernels)
+  WorkQueue(const stager::Launch& launch, stager::KernelCache& kernels)
       : launch_(launch), job_(launch.application), kernels_(kernels), input_(job_.as_options(), 1) {
     next_ = input_.next();
     if (!next_) throw Error(job_.inputs[0] + " holds no whole frame among those chosen");
     refuse_misfits(job_.as_options(), launch, *next_, kernels);
-    ledger_ = claim_run(launch, kernels);
+    run_state_ = claim_run(launch, kernels);
     if (launch.existing != stager::Launch::Existing::append)
       std::filesystem::remove_all(pieces_directory(launch));
-    const files::JournalContents journal = files::read_journal(ledger_->directory().journal());
-    for (const auto& [stream, steps] : ledger_->stored_steps()) {
+    const files::JournalContents journal = files::read_journal(run_state_->directory().journal());
+    for (const auto& [stream, steps] : run_state_->stored_steps()) {
       for (const auto& [step, location] : steps) done_.emplace(stream, step);
     }
     for (const auto& [stream, gaps] : journal.gaps) {
@@ -37,7 +38,7 @@ class WorkQueue {
     }
   }
 
-  stager::Ledger& ledger() { return *ledger_; }
+  stager::RunState& run_state() { return *run_state_; }
   size_t size() const { return tasks_.size(); }
   bool has_read_all() const { return has_read_all_; }
 
@@ -69,14 +70,14 @@ class WorkQueue {
  private:
   void add(Task task) {
     if (done_.contains(name_of(task))) return;
-    task.version = version_at(ledger_->history(task.input.stream), task.step);
+    task.version = version_at(run_state_->history(task.input.stream), task.step);
     const auto compilation = task.version.op.source.empty()
                                  ? std::make_shared<jit::Compilation>()
                                  : kernels_.compile({.op = task.version.op, .guess_columns = true});
-    const jit::Needs& needs = compilation->needs;
-    task.needs_briefing = needs.has_steer || !needs.id_column.empty() ||
-                          (needs.needs_briefing() && !launch_.taps.same_step);
-    if (task.input.address && !needs.needs_briefing() && !compilation->has_batch)
+    const jit::FeatureUses& needs = compilation->needs;
+    task.needs_feature_set = needs.has_steer || !needs.id_column.empty() ||
+                             (needs.needs_feature_set() && !launch_.taps.same_step);
+    if (task.input.address && !needs.needs_feature_set() && !compilation->has_batch)
       task.pieces =
           std::max<uint64_t>((task.input.rows + job_.piece_rows - 1) / job_.piece_rows, 1);
     for (uint32_t piece = 0; task.pieces > 1 && piece < task.pieces; ++piece) {
@@ -89,9 +90,9 @@ class WorkQueue {
 
   const stager::Launch& launch_;
   const Job job_;
-  stager::KernelShelf& kernels_;
+  stager::KernelCache& kernels_;
   Input input_;
-  std::unique_ptr<stager::Ledger> ledger_;
+  std::unique_ptr<stager::RunState> run_state_;
   std::optional<files::InputStep> next_;
   uint64_t frames_ = 0;
   bool has_read_all_ = false;
@@ -102,20 +103,20 @@ class WorkQueue {
 };
 
 /// A step's features come from the one before, so only reading and storing overlap where they are
-/// used. Each worker's letter is a request, and gets one answer; null means that it is to stop.
+/// used. Each worker's message is a request, and gets one answer; null means that it is to stop.
 class Master {
  public:
-  Master(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort)
-      : launch_(launch), cohort_(cohort), workers_left_(cohort.size() - 1) {
+  Master(const stager::Launch& launch, stager::KernelCache& kernels, stager::StagerGroup& group)
+      : launch_(launch), group_(group), workers_left_(group.size() - 1) {
     attempt([&] { queue_.emplace(launch, kernels); });
   }
 
   int run() {
     while (workers_left_ > 0) {
       const bool reads_on =
-          status_ == 0 && !queue_->has_read_all() && queue_->size() < cohort_.size();
-      for (const auto& letter : reads_on ? cohort_.poll() : cohort_.await())
-        hear(letter.from, from_binary(letter.bytes));
+          status_ == 0 && !queue_->has_read_all() && queue_->size() < group_.size();
+      for (const auto& message : reads_on ? group_.poll() : group_.await())
+        hear(message.from, from_binary(message.bytes));
       attempt([this] { brief(); });
       deal();
       if (!reads_on) continue;
@@ -124,7 +125,7 @@ class Master {
     }
     if (status_ != 0 || bad_input_ != 0) return std::max(status_, bad_input_);
     std::filesystem::remove_all(pieces_directory(launch_));
-    return queue_->ledger().verdict();
+    return queue_->run_state().verdict();
   }
 
  private:
@@ -133,23 +134,24 @@ class Master {
   }
 
   void answer(uint32_t worker, const Json& json) {
-    cohort_.send(stager::Cohort::Kind::note, worker, to_binary(json));
+    group_.send(stager::StagerGroup::Kind::note, worker, to_binary(json));
   }
 
-  void hear(uint32_t worker, const Json& letter) {
-    const std::string request = letter.at(0);
-    const Json& body = letter.at(1);
+  void hear(uint32_t worker, const Json& message) {
+    const std::string request = message.at(0);
+    const Json& body = message.at(1);
     if (request == "task") return note_free(worker, body);
     if (request == "briefing") return void(waiting_.insert(worker));
     Json result;
     attempt([&] {
-      stager::Ledger& ledger = queue_->ledger();
-      if (request == "review") result = {{"header", ledger.review(body.at(0), body.at(1))}};
-      if (request == "room") result = ledger.claim_room(body);
-      if (request == "stored") ledger.note_stored(body);
+      stager::RunState& run_state = queue_->run_state();
+      if (request == "review") result = {{"header", run_state.validate(body.at(0), body.at(1))}};
+      if (request == "room") result = run_state.claim_room(body);
+      if (request == "stored") run_state.note_stored(body);
       if (request == "briefed") {
-        features::KnowledgePointer& known = known_[running_.at(worker).input.stream];
-        known = std::make_shared<features::Knowledge>(body.get<features::Briefing>(), known.get());
+        features::FeaturesPointer& known = known_[running_.at(worker).input.stream];
+        known = std::make_shared<features::PreparedFeatures>(body.get<features::FeatureSet>(),
+                                                             known.get());
       }
       if (result.is_null()) result = true;
     });
@@ -172,17 +174,17 @@ class Master {
   void brief() {
     for (const uint32_t worker : std::set(waiting_)) {
       const Task& task = running_.at(worker);
-      features::KnowledgePointer& known = known_[task.input.stream];
+      features::FeaturesPointer& known = known_[task.input.stream];
       const bool is_oldest = std::ranges::none_of(running_, [&task](const auto& other) {
         return other.second.input.stream == task.input.stream && other.second.step < task.step;
       });
-      if (status_ == 0 && (!known || known->briefing.step != task.step)) {
+      if (status_ == 0 && (!known || known->feature_set.step != task.step)) {
         if (!is_oldest) continue;
-        known = std::make_shared<features::Knowledge>(
-            queue_->ledger().recall(task.input.stream, task.step));
+        known = std::make_shared<features::PreparedFeatures>(
+            queue_->run_state().recall(task.input.stream, task.step));
       }
       waiting_.erase(worker);
-      answer(worker, status_ == 0 ? Json(known->briefing) : Json());
+      answer(worker, status_ == 0 ? Json(known->feature_set) : Json());
     }
   }
 
@@ -201,22 +203,23 @@ class Master {
   }
 
   const stager::Launch& launch_;
-  stager::Cohort& cohort_;
+  stager::StagerGroup& group_;
   uint32_t workers_left_;
   int status_ = 0;
   int bad_input_ = 0;
   std::optional<WorkQueue> queue_;
   std::deque<uint32_t> idle_;
   std::map<uint32_t, Task> running_;
-  std::set<uint32_t> waiting_;  ///< For a briefing.
-  std::map<std::string, features::KnowledgePointer> known_;
+  std::set<uint32_t> waiting_;  ///< For a feature set.
+  std::map<std::string, features::FeaturesPointer> known_;
   ProgressLine progress_;
 };
 
 }  // namespace
 
-int be_master(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort) {
-  return Master(launch, kernels, cohort).run();
+int be_master(const stager::Launch& launch, stager::KernelCache& kernels,
+              stager::StagerGroup& group) {
+  return Master(launch, kernels, group).run();
 }
 
 }  // namespace jitstager::apps

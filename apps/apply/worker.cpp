@@ -5,8 +5,8 @@
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
-#include "stager/pipeline/storer.hpp"
-#include "stager/pipeline/whole_step.hpp"
+#include "stager/features/whole_step.hpp"
+#include "stager/store/storer.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -15,8 +15,8 @@ using Kind = wire::Section::Kind;
 
 class Worker : public stager::Registry {
  public:
-  Worker(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort)
-      : launch_(launch), job_(launch.application), kernels_(kernels), cohort_(cohort) {}
+  Worker(const stager::Launch& launch, stager::KernelCache& kernels, stager::StagerGroup& group)
+      : launch_(launch), job_(launch.application), kernels_(kernels), group_(group) {}
 
   void run() {
     for (Json failure;;) {
@@ -30,9 +30,9 @@ class Worker : public stager::Registry {
     }
   }
 
-  std::optional<files::StepHeader> review(const stager::Tally& tally,
-                                          const stager::Findings& findings) override {
-    return demand("review", Json::array({tally, findings}))
+  std::optional<files::StepHeader> validate(const stager::StepMetadata& metadata,
+                                            const stager::StepFeatures& step_features) override {
+    return demand("review", Json::array({metadata, step_features}))
         .at("header")
         .get<std::optional<files::StepHeader>>();
   }
@@ -41,8 +41,8 @@ class Worker : public stager::Registry {
 
  private:
   Json ask(const char* request, const Json& body) {
-    cohort_.send(stager::Cohort::Kind::note, 0, to_binary(Json::array({request, body})));
-    return from_binary(cohort_.await().front().bytes);
+    group_.send(stager::StagerGroup::Kind::note, 0, to_binary(Json::array({request, body})));
+    return from_binary(group_.await().front().bytes);
   }
 
   Json demand(const char* request, const Json& body) {
@@ -57,25 +57,27 @@ class Worker : public stager::Registry {
     const std::vector<wire::Block> blocks =
         task.pieces > 1 ? read_pieces(task) : std::vector{raw_block(task, load(task))};
     const double loaded = posix::wall_time();
-    const auto known = std::make_shared<features::Knowledge>(
-        task.needs_briefing ? demand("briefing", nullptr).get<features::Briefing>()
-                            : features::Briefing{.step = task.step});
+    const auto known = std::make_shared<features::PreparedFeatures>(
+        task.needs_feature_set ? demand("briefing", nullptr).get<features::FeatureSet>()
+                               : features::FeatureSet{.step = task.step});
     stager::CookedStep step = cook_step(blocks, task.version, known, launch_, kernels_);
-    if (task.needs_briefing) demand("briefed", step.findings.briefing);
+    if (task.needs_feature_set) demand("briefed", step.step_features.feature_set);
 
-    stager::Tally& tally = step.tally;
+    stager::StepMetadata& metadata = step.metadata;
     const bool has_origin = job_.is_post && task.input.began != 0;
-    tally.summary.placement = "post";
-    tally.summary.transport = "file";
-    tally.summary.bytes_moved = task.input.rows * record_width(task.input.schema);
-    tally.began = has_origin ? task.input.began : began;
-    tally.interval_began = has_origin ? task.input.interval_began : began;
-    tally.timing = {
-        .queued = began - tally.began, .pulled = loaded - began, .processed = tally.ready - loaded};
+    metadata.summary.placement = "post";
+    metadata.summary.transport = "file";
+    metadata.summary.bytes_moved = task.input.rows * record_width(task.input.schema);
+    metadata.began = has_origin ? task.input.began : began;
+    metadata.interval_began = has_origin ? task.input.interval_began : began;
+    metadata.timing = {.queued = began - metadata.began,
+                       .pulled = loaded - began,
+                       .processed = metadata.ready - loaded};
     // It holds the run's directory, so it is made only once the master has claimed that.
     if (!storer_) storer_.emplace(launch_, kernels_, this);
-    stager::Team alone;
-    storer_->store(alone, {step.tables}, {tally, step.findings, {0, tally.summary.records_out}});
+    stager::Communicator alone;
+    storer_->store(alone, {step.tables},
+                   {metadata, step.step_features, {0, metadata.summary.records_out}});
     for (uint32_t piece = 0; task.pieces > 1 && piece < task.pieces; ++piece) {
       std::filesystem::remove(piece_file(launch_, task, piece));
       std::filesystem::remove(checksum_file(task, piece));
@@ -117,22 +119,22 @@ class Worker : public stager::Registry {
     wire::Block block = raw_block(task, raw);
     const stager::CookedBlock cooked =
         cook(block, task.version, nullptr, launch_, kernels_).value();
-    if (const stager::Tally& tally = cooked.tally; tally.summary.mismatch.empty()) {
+    if (const stager::StepMetadata& metadata = cooked.metadata; metadata.summary.mismatch.empty()) {
       wire::Frame& frame = block.frame;
-      block.tables = {cooked.tables.empty() ? wire::Table::allocate(tally.schema, 0)
+      block.tables = {cooked.tables.empty() ? wire::Table::allocate(metadata.schema, 0)
                                             : cooked.tables[0]};
       frame.sections = {{Kind::cooked_records,
-                         tally.schema,
-                         tally.summary.records_out,
-                         std::vector<uint64_t>(tally.schema.size()),
+                         metadata.schema,
+                         metadata.summary.records_out,
+                         std::vector<uint64_t>(metadata.schema.size()),
                          {},
                          raw.rows,
-                         tally.summary.faults}};
+                         metadata.summary.faults}};
       frame.version = task.version.number;
-      frame.parameters = tally.summary.parameters;
+      frame.parameters = metadata.summary.parameters;
       frame.input = raw.schema;
-      if (tally.survey) frame.summary = to_binary(*tally.survey);
-      std::tie(frame.kernel, frame.kernel_source) = *tally.kernels.begin();
+      if (metadata.feature_summary) frame.summary = to_binary(*metadata.feature_summary);
+      std::tie(frame.kernel, frame.kernel_source) = *metadata.kernels.begin();
     }
     const Path path = piece_file(launch_, task, *task.piece);
     std::filesystem::create_directories(path.parent_path());
@@ -157,7 +159,7 @@ class Worker : public stager::Registry {
   void check_stored_input(const Task& task) const {
     const files::FrameAddress& address = *task.input.address;
     const files::StepHeader header = files::read_step_header(
-        {address.path, address.offset}, task.input.stream, task.input.index, files::no_annex);
+        {address.path, address.offset}, task.input.stream, task.input.index, files::no_datasets);
     const std::vector<size_t> given = files::given_columns(header.schema);
     std::vector<files::Checksum> joined(given.size());
     for (uint32_t piece = 0; piece < task.pieces; ++piece) {
@@ -174,8 +176,8 @@ class Worker : public stager::Registry {
 
   const stager::Launch& launch_;
   const Job job_;
-  stager::KernelShelf& kernels_;
-  stager::Cohort& cohort_;
+  stager::KernelCache& kernels_;
+  stager::StagerGroup& group_;
   std::optional<stager::Storer> storer_;
   std::optional<Input> input_;
   uint64_t frames_read_ = 0;
@@ -183,8 +185,9 @@ class Worker : public stager::Registry {
 
 }  // namespace
 
-int be_worker(const stager::Launch& launch, stager::KernelShelf& kernels, stager::Cohort& cohort) {
-  Worker(launch, kernels, cohort).run();
+int be_worker(const stager::Launch& launch, stager::KernelCache& kernels,
+              stager::StagerGroup& group) {
+  Worker(launch, kernels, group).run();
   return 0;
 }
 

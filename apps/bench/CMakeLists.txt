@@ -13,13 +13,13 @@ add_executable(jitstager-bench
 target_link_libraries(jitstager-bench PRIVATE jitstager_launcher jitstager_measuring)
 add_dependencies(jitstager-bench jitstager)
 
-add_executable(jitstager-custodians custodians.cpp)
-target_link_libraries(jitstager-custodians PRIVATE jitstager_cohort jitstager_pipeline)
+add_executable(jitstager-metadata-server metadata_server.cpp)
+target_link_libraries(jitstager-metadata-server PRIVATE jitstager_mpi jitstager_pipeline)
 
 add_executable(jitstager-peer-hdf5 peers/hdf5_main.cpp)
 target_link_libraries(jitstager-peer-hdf5 PRIVATE jitstager_measuring PkgConfig::HDF5 MPI::MPI_CXX)
 
-set(programs chimera custodians flash gtc matrix peer-hdf5 phased)
+set(programs chimera metadata-server flash gtc matrix peer-hdf5 phased)
 if(ADIOS2_FOUND)
   add_executable(jitstager-peer-adios2 peers/adios2_main.cpp)
   target_link_libraries(jitstager-peer-adios2 PRIVATE adios2::cxx jitstager_measuring)

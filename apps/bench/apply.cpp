@@ -10,8 +10,8 @@
 
 #include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
-#include "apps/tools/feeder.hpp"
-#include "apps/tools/live_run.hpp"
+#include "apps/tools/launch/feeder.hpp"
+#include "apps/tools/launch/live_run.hpp"
 #include "formats/files/packed_step.hpp"
 #include "formats/files/step_source.hpp"
 #include "formats/files/stored_step.hpp"
@@ -54,7 +54,7 @@ std::vector<wire::Table> make_frames(size_t count) {
 }
 
 void store(const std::vector<wire::Table>& frames, const Path& out) {
-  stager::KernelShelf kernels;
+  stager::KernelCache kernels;
   LiveRun run({.out = out}, 1, kernels);
   if (run.wait_until_ready() != 0) throw Error("the stagers did not start");
   Feeder feeder(1);

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "apps/bench/peers/by_hand.h"
-#include "formats/wire/operator.hpp"
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/operator.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::apps {
 

@@ -8,7 +8,7 @@
 
 #include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
-#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
 #include "formats/grid/overlay.hpp"
 
 namespace jitstager::apps {

@@ -13,13 +13,13 @@
 
 #include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
-#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
 #include "formats/files/step_source.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/parallel.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -59,9 +59,9 @@ std::vector<pid_t> children_of(pid_t parent) {
 }
 
 /// One run, from its start until it is killed for good and recovered.
-class Ordeal {
+class FaultRun {
  public:
-  Ordeal(unsigned seed, Count& count)
+  FaultRun(unsigned seed, Count& count)
       : random_(seed),
         count_(count),
         run_(scratch_.path() / "out"),
@@ -227,7 +227,7 @@ Rows bench_faults(const Options& options) {
   posix::in_parallel(at_once, [&](size_t thread) {
     for (size_t seed = thread; seed < runs; seed += at_once) {
       if (thread == 0) progress.update([&] { return fmt::format("{} kills", count.kills.load()); });
-      Ordeal(seed, count).run();
+      FaultRun(seed, count).run();
     }
   });
   return {{"kills", count.kills, "", {}, 200, true},

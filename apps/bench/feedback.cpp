@@ -24,11 +24,11 @@ double median_of(std::span<const files::StepSummary> steps, const Figure& figure
 }
 
 /// With one tap, the stager's part in a step runs from taking the summary until the tap is briefed.
-double briefing_delay(const files::StepSummary& step) {
+double feature_delay(const files::StepSummary& step) {
   return 1000 * (step.timing->pulled + step.timing->processed + step.timing->deliberated);
 }
 
-void measure_quantile(stager::KernelShelf& kernels, int rounds, Rows& rows) {
+void measure_quantile(stager::KernelCache& kernels, int rounds, Rows& rows) {
   Atoms atoms(atom_count);
   std::mt19937_64 random(3);
   std::normal_distribution<double> normal(-3, 0.2);
@@ -73,9 +73,9 @@ void measure_quantile(stager::KernelShelf& kernels, int rounds, Rows& rows) {
                {"top 1%: CPU of the tap's own thread", median(thread_times) / times[0], "x memcpy",
                 1000 * times[0]},
                {"top 1%: bytes moved", median_of(steady, moved), "%", {}, 2},
-               {"features back at the tap", median_of(steady, briefing_delay), "ms", {}, 20},
+               {"features back at the tap", median_of(steady, feature_delay), "ms", {}, 20},
                {"features back at the tap, refined",
-                median_of(std::span(steps).last(rounds), briefing_delay),
+                median_of(std::span(steps).last(rounds), feature_delay),
                 "ms",
                 {},
                 100}});
@@ -83,7 +83,7 @@ void measure_quantile(stager::KernelShelf& kernels, int rounds, Rows& rows) {
 
 /// The three runs take turns, so each one's compute interval is the other two's steps.
 void measure_placement(const std::string& name, const wire::Operator& op, size_t count,
-                       stager::KernelShelf& kernels, int rounds, Rows& rows) {
+                       stager::KernelCache& kernels, int rounds, Rows& rows) {
   Atoms atoms(count);
   atoms.place(0.01, false);
   std::vector<std::unique_ptr<TappedRun>> runs;
@@ -129,7 +129,7 @@ void measure_placement(const std::string& name, const wire::Operator& op, size_t
 }
 
 /// Each strategy on the data that the specializer would choose it for.
-void measure_strategies(stager::KernelShelf& kernels, int rounds, Rows& rows) {
+void measure_strategies(stager::KernelCache& kernels, int rounds, Rows& rows) {
   Atoms atoms(atom_count);
   const std::vector<const char*> bases = atoms.bases();
   const wire::Table kept = wire::Table::allocate(atoms.layout().columns, atom_count);
@@ -166,7 +166,7 @@ void measure_strategies(stager::KernelShelf& kernels, int rounds, Rows& rows) {
 
 Rows bench_feedback(const Options& options) {
   const int rounds = options.quick ? 7 : 21;
-  stager::KernelShelf kernels;
+  stager::KernelCache kernels;
   Rows rows;
   measure_quantile(kernels, rounds, rows);
   measure_placement("cheap", Atoms::box_filter(), atom_count, kernels, rounds, rows);

@@ -5,7 +5,7 @@
 #include "apps/cli/printing.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/file.hpp"
-#include "formats/wire/json.hpp"
+#include "formats/wire/data/json.hpp"
 
 namespace jitstager::apps {
 namespace {

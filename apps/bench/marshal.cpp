@@ -19,7 +19,7 @@ Atoms atoms_of(size_t megabytes) { return Atoms(megabytes * 1'000'000 / Atoms::b
 
 /// A tap that makes steps faster than a real stager stores them. It must come first, so that
 /// loading the compiler and libfabric is counted.
-Row measure_memory(stager::KernelShelf& kernels) {
+Row measure_memory(stager::KernelCache& kernels) {
   constexpr uint64_t budget = 128;
   Atoms atoms = atoms_of(40);
   atoms.place(1, false);
@@ -40,7 +40,7 @@ Row measure_memory(stager::KernelShelf& kernels) {
 
 class Marshalling {
  public:
-  Marshalling(stager::KernelShelf& kernels, int rounds)
+  Marshalling(stager::KernelCache& kernels, int rounds)
       : rounds_(rounds),
         fused_(Atoms::box_filter(), TappedRun::unsent(wire::Strategy::fused), kernels),
         two_pass_(Atoms::box_filter(), TappedRun::unsent(wire::Strategy::two_pass), kernels) {}
@@ -110,7 +110,7 @@ Row measure_sandbox(int rounds) {
 
 Rows bench_marshal(const Options& options) {
   const int rounds = options.quick ? 7 : 21;
-  stager::KernelShelf kernels;
+  stager::KernelCache kernels;
   const Row memory = measure_memory(kernels);
   Rows rows;
   Marshalling marshalling(kernels, rounds);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apps/bench/results.hpp"
-#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
 #include "formats/files/step_summary.hpp"
 
 namespace jitstager::apps {

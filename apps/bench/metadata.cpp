@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "apps/bench/results.hpp"
-#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
 #include "formats/posix/parallel.hpp"
 #include "smarttap/transport/call.hpp"
 
@@ -25,7 +25,7 @@ class Cluster {
  public:
   Cluster(uint32_t stagers, double delay)
       : ranks_(local_mpi_job(stagers,
-                             {posix::installed_path("libexec/jitstager-custodians"),
+                             {posix::installed_path("libexec/jitstager-metadata-server"),
                               scratch_.path(), fmt::to_string(delay)},
                              scratch_)) {
     while (!std::filesystem::exists(scratch_.path() / "contact")) {

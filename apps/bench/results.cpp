@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"

@@ -3,8 +3,8 @@
 
 #include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
-#include "apps/tools/feeder.hpp"
-#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/launch/feeder.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
 #include "formats/files/journal.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "apps/bench/results.hpp"
-#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
 #include "formats/files/journal.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"

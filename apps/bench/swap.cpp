@@ -53,7 +53,7 @@ Rows bench_swap(const Options& options) {
   ::setenv("JITSTAGER_CACHE", (scratch.path() / "cache").c_str(),
            1);  // Every snippet is to be new.
   const std::string reply = scratch.path() / "reply";
-  stager::KernelShelf kernels;
+  stager::KernelCache kernels;
   TappedRun run(Atoms::box_filter(), {}, kernels);
   Simulation simulation(run);
   simulation.wait_for_steps(150);

@@ -13,7 +13,7 @@ std::vector<files::StepSummary> journalled_steps(const Path& out, const std::str
   return steps;
 }
 
-TappedRun::TappedRun(stager::Launch launch, stager::KernelShelf& kernels)
+TappedRun::TappedRun(stager::Launch launch, stager::KernelCache& kernels)
     : run_((launch.out = scratch_.path(), std::move(launch)), 1, kernels) {
   if (run_.wait_until_ready() != 0) throw Error("the benchmark's stager did not start");
   const int code = smarttap_open(&tap_, "atoms", 0, 1);

@@ -4,7 +4,7 @@
 #include <smarttap.h>
 
 #include "apps/bench/atoms.hpp"
-#include "apps/tools/live_run.hpp"
+#include "apps/tools/launch/live_run.hpp"
 
 namespace jitstager::apps {
 
@@ -21,9 +21,9 @@ class TappedRun {
   }
 
   /// The launch needs no directory.
-  TappedRun(stager::Launch launch, stager::KernelShelf& kernels);
+  TappedRun(stager::Launch launch, stager::KernelCache& kernels);
   TappedRun(const wire::Operator& op, const wire::TapSettings& settings,
-            stager::KernelShelf& kernels)
+            stager::KernelCache& kernels)
       : TappedRun({.operators = {{"", op}}, .taps = settings}, kernels) {}
   ~TappedRun();
 

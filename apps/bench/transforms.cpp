@@ -7,9 +7,9 @@
 
 #include "apps/bench/melt.hpp"
 #include "apps/bench/programs.hpp"
-#include "apps/tools/feeder.hpp"
-#include "apps/tools/live_run.hpp"
-#include "apps/tools/query.hpp"
+#include "apps/tools/launch/feeder.hpp"
+#include "apps/tools/launch/live_run.hpp"
+#include "apps/tools/stored/query.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/transform/chain.hpp"
@@ -59,9 +59,9 @@ struct Crystal {
   }
 
   double time(const stager::TransformOptions& options) const {
-    stager::Team alone;
-    stager::Workshop workshop{alone, info.box};
-    return time_of([&] { transform(workshop, table, stager::Transforms(options)); });
+    stager::Communicator alone;
+    stager::TransformContext context{alone, info.box};
+    return time_of([&] { transform(context, table, stager::Transforms(options)); });
   }
 
   /// Each column as a file whose suffix is numpy's name for its type.
@@ -96,7 +96,7 @@ uint64_t bytes_read() {
 
 /// All that the process reads for the query, as a share of the file.
 double share_read(const Crystal& crystal, const Path& out) {
-  stager::KernelShelf kernels;
+  stager::KernelCache kernels;
   LiveRun run(
       {.out = out, .operators = {{"", {.transforms = {{"sort-by", {"x"}}, {"index", {"x"}}}}}}}, 1,
       kernels);

@@ -3,7 +3,7 @@
 #include <regex>
 
 #include "formats/posix/error.hpp"
-#include "formats/wire/schema.hpp"
+#include "formats/wire/data/schema.hpp"
 
 namespace jitstager::apps {
 namespace {

@@ -1,7 +1,7 @@
 // The standard operators, which `-f builtin:NAME` selects. Their sources are in apps/builtin.
 #pragma once
 
-#include "formats/wire/operator.hpp"
+#include "formats/wire/data/operator.hpp"
 
 namespace jitstager::apps {
 

@@ -9,7 +9,7 @@
 #include "apps/cli/values.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/file.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::apps {
 namespace {

@@ -5,7 +5,7 @@
 #include "apps/cli/config_file.hpp"
 #include "apps/cli/declarations.hpp"
 #include "formats/posix/error.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::apps {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/wire/messages.hpp"
+#include "formats/wire/messages/messages.hpp"
 
 namespace jitstager::apps {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/wire/operator.hpp"
+#include "formats/wire/data/operator.hpp"
 
 namespace jitstager::apps {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "apps/cli/options.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 #include "stager/control/schedule.hpp"
 #include "stager/control/transforms.hpp"
 

@@ -1,7 +1,7 @@
 // What the parts of `report` share.
 #pragma once
 
-#include "apps/tools/stored_run.hpp"
+#include "apps/tools/stored/stored_run.hpp"
 
 namespace jitstager::apps {
 

@@ -77,7 +77,7 @@ bool is_of_histogram(const std::string& path) {
 
 Json histograms_of(const files::StepHeader& header) {
   Json all = Json::object();
-  for (const files::Dataset& dataset : header.annex) {
+  for (const files::Dataset& dataset : header.auxiliary) {
     const std::string name = Path(dataset.path).parent_path();
     const files::Dataset* counted = header.find(name + "/counts");
     if (counted == nullptr || counted == &dataset || counted->shape.size() != 1) continue;

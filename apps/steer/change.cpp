@@ -8,7 +8,7 @@
 #include "apps/steer/steer.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 #include "stager/control/commands.hpp"
 
 namespace jitstager::apps {

@@ -2,15 +2,15 @@
 // messages.
 #include "apps/subscriber/smartsub.h"
 #include "formats/files/stored_step.hpp"
-#include "formats/wire/json_numbers.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/json_numbers.hpp"
+#include "formats/wire/data/text.hpp"
 #include "stager/live/subscription.hpp"
 
 using jitstager::UsageError;
 namespace stager = jitstager::stager;
 
 struct smartsub {
-  stager::Wishes wishes;
+  stager::SubscribeOptions options;
   std::optional<stager::Subscription> subscription;  ///< From the first seek or step on.
   stager::Delivery delivery;
   std::vector<smartsub_column> columns;
@@ -37,11 +37,11 @@ int attempt(smartsub* sub, const Action& action) {
 }
 
 template <class Change>
-int wish(smartsub* sub, const Change& change) {
+int spare_request(smartsub* sub, const Change& change) {
   return attempt(sub, [&] {
     if (sub->subscription)
       throw UsageError("the subscription has begun, and can no longer be changed");
-    change(sub->wishes);
+    change(sub->options);
     return SMARTSUB_OK;
   });
 }
@@ -52,15 +52,15 @@ std::string given(const char* text) {
 }
 
 int give_source(smartsub* sub, const char* source, bool is_expression) {
-  return wish(sub, [&](stager::Wishes& wishes) {
-    wishes.op.source = given(source);
-    wishes.op.file = "filter";
-    wishes.op.is_expression = is_expression;
+  return spare_request(sub, [&](stager::SubscribeOptions& options) {
+    options.op.source = given(source);
+    options.op.file = "filter";
+    options.op.is_expression = is_expression;
   });
 }
 
 stager::Subscription& begun(smartsub& sub) {
-  return sub.subscription ? *sub.subscription : sub.subscription.emplace(sub.wishes);
+  return sub.subscription ? *sub.subscription : sub.subscription.emplace(sub.options);
 }
 
 void describe_step(smartsub& sub) {
@@ -85,7 +85,7 @@ void describe_step(smartsub& sub) {
 
 jitstager::Json histograms_in(const jitstager::files::StepHeader& header) {
   jitstager::Json all = jitstager::Json::object();
-  for (const jitstager::files::Dataset& dataset : header.annex) {
+  for (const jitstager::files::Dataset& dataset : header.auxiliary) {
     const jitstager::Path path = dataset.path;
     if (*path.begin() != "histograms" && *path.begin() != "binned") continue;
     jitstager::Json& entry = all[path.parent_path().filename()][path.filename()];
@@ -102,13 +102,13 @@ jitstager::Json histograms_in(const jitstager::files::StepHeader& header) {
 int smartsub_open(smartsub** sub, const char* out, const char* stream, int rank, int ranks) {
   if (sub == nullptr) return SMARTSUB_INVALID;
   *sub = new (std::nothrow) smartsub;
-  return wish(*sub, [&](stager::Wishes& wishes) {
-    wishes.ranks = 0;  // So that a subscription which has failed to open cannot begin.
+  return spare_request(*sub, [&](stager::SubscribeOptions& options) {
+    options.ranks = 0;  // So that a subscription which has failed to open cannot begin.
     if (rank < 0 || rank >= ranks) throw UsageError("the rank must be from 0 to ranks - 1");
-    wishes = {.out = given(out),
-              .stream = stream != nullptr ? stream : "",
-              .rank = static_cast<uint32_t>(rank),
-              .ranks = static_cast<uint32_t>(ranks)};
+    options = {.out = given(out),
+               .stream = stream != nullptr ? stream : "",
+               .rank = static_cast<uint32_t>(rank),
+               .ranks = static_cast<uint32_t>(ranks)};
   });
 }
 
@@ -119,21 +119,23 @@ int smartsub_filter(smartsub* sub, const char* expression) {
 int smartsub_snippet(smartsub* sub, const char* source) { return give_source(sub, source, false); }
 
 int smartsub_set(smartsub* sub, const char* parameter, const char* value) {
-  return wish(
-      sub, [&](stager::Wishes& wishes) { wishes.op.parameters[given(parameter)] = given(value); });
+  return spare_request(sub, [&](stager::SubscribeOptions& options) {
+    options.op.parameters[given(parameter)] = given(value);
+  });
 }
 
 int smartsub_fields(smartsub* sub, const char* names) {
-  return wish(
-      sub, [&](stager::Wishes& wishes) { wishes.op.fields = jitstager::split(given(names), ','); });
+  return spare_request(sub, [&](stager::SubscribeOptions& options) {
+    options.op.fields = jitstager::split(given(names), ',');
+  });
 }
 
 int smartsub_piece(smartsub* sub, int64_t piece) {
-  return wish(sub, [&](stager::Wishes& wishes) { wishes.piece = piece; });
+  return spare_request(sub, [&](stager::SubscribeOptions& options) { options.piece = piece; });
 }
 
 int smartsub_latest(smartsub* sub) {
-  return wish(sub, [](stager::Wishes& wishes) { wishes.latest = true; });
+  return spare_request(sub, [](stager::SubscribeOptions& options) { options.latest = true; });
 }
 
 int smartsub_seek(smartsub* sub, int64_t index) {
@@ -165,9 +167,9 @@ int smartsub_read(smartsub* sub, int64_t index, const smartsub_step** step) {
     if (step == nullptr) throw UsageError("give a place for the step");
     *step = nullptr;
     sub->delivery = {};
-    const std::string& stream = sub->wishes.stream;
+    const std::string& stream = sub->options.stream;
     jitstager::wire::check_stream_name(stream);
-    if (!sub->catalogue) sub->catalogue.emplace(jitstager::wire::RunDirectory(sub->wishes.out));
+    if (!sub->catalogue) sub->catalogue.emplace(jitstager::wire::RunDirectory(sub->options.out));
     const auto location = sub->catalogue->find(stream, index);
     if (!location) throw UsageError("'" + stream + "' has no stored step " + std::to_string(index));
     sub->delivery.header =

@@ -6,7 +6,7 @@
 
 #include <cstdlib>
 
-#include "apps/tools/feeder.hpp"
+#include "apps/tools/launch/feeder.hpp"
 #include "formats/files/journal.hpp"
 #include "formats/files/step_source.hpp"
 #include "formats/files/stored_step.hpp"
@@ -27,7 +27,8 @@ uint64_t first_wanted(const stager::Launch& launch, const std::string& stream) {
   const auto steps = wire::Catalogue(wire::RunDirectory(launch.out)).steps()[stream];
   if (steps.empty()) return 0;
   const auto& [step, location] = *steps.rbegin();
-  const wire::StepInfo info = files::read_step_header(location, stream, step, files::no_annex).info;
+  const wire::StepInfo info =
+      files::read_step_header(location, stream, step, files::no_datasets).info;
   const wire::Attribute* attribute = info.find_attribute(source_attribute);
   if (attribute == nullptr) return 0;
   const auto last = static_cast<uint64_t>(attribute->number);
@@ -61,25 +62,25 @@ void pass_on(smarttap* tap, const stager::Delivery& step) {
 }
 
 int relay(const stager::Launch& launch, uint32_t rank, uint32_t ranks) {
-  stager::Wishes wishes{launch.upstream, launch.upstream_stream,  {}, false, {}, rank,
-                        ranks,           launch.first_tap_timeout};
-  wishes.stream = stager::Subscription(wishes).await_stream();
-  if (wishes.stream.empty()) return 0;
+  stager::SubscribeOptions options{launch.upstream, launch.upstream_stream,  {}, false, {}, rank,
+                                   ranks,           launch.first_tap_timeout};
+  options.stream = stager::Subscription(options).await_stream();
+  if (options.stream.empty()) return 0;
   // Without lasting files behind them, readers could each miss other steps. So one takes all the
   // rows.
   const auto launches = files::read_journal(wire::RunDirectory(launch.upstream).journal()).launches;
   const auto upstream = launches.empty() ? stager::Launch() : launches.back().get<stager::Launch>();
   if (!upstream.stores || upstream.keep_last > 0) {
     if (rank > 0) return 0;
-    wishes.ranks = 1;
+    options.ranks = 1;
   }
-  stager::Subscription source(wishes);
-  source.seek(first_wanted(launch, wishes.stream));
+  stager::Subscription source(options);
+  source.seek(first_wanted(launch, options.stream));
 
   ::setenv("JITSTAGER_OUT", launch.out.c_str(), 1);
   smarttap* tap = nullptr;
-  if (smarttap_open(&tap, wishes.stream.c_str(), static_cast<int>(rank),
-                    static_cast<int>(wishes.ranks)) != SMARTTAP_OK)
+  if (smarttap_open(&tap, options.stream.c_str(), static_cast<int>(rank),
+                    static_cast<int>(options.ranks)) != SMARTTAP_OK)
     throw Error(smarttap_error(tap));
   while (!source.has_ended()) {
     if (const auto step = source.next(1)) pass_on(tap, *step);
@@ -98,7 +99,7 @@ int main() {
     const auto message =
         posix::receive_message(posix::File(STDIN_FILENO, "the stager"), SIZE_MAX, HUGE_VAL);
     if (!message) return 1;
-    const Json orders = from_binary(*message);
-    return apps::relay(orders.at(0), orders.at(1), orders.at(2));
+    const Json operator_schedule = from_binary(*message);
+    return apps::relay(operator_schedule.at(0), operator_schedule.at(1), operator_schedule.at(2));
   });
 }

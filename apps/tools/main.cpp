@@ -1,7 +1,7 @@
 // jitstager-tools: what `jitstager` becomes for the commands that need HDF5.
 #include <map>
 
-#include "apps/tools/apply.hpp"
+#include "apps/tools/launch/apply.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/posix/console.hpp"
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "formats/wire/json.hpp"
+#include "formats/wire/data/json.hpp"
 
 namespace jitstager::features {
 

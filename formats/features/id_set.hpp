@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/wire/json.hpp"
+#include "formats/wire/data/json.hpp"
 
 namespace jitstager::features {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "formats/wire/json.hpp"
+#include "formats/wire/data/json.hpp"
 
 namespace jitstager::features {
 

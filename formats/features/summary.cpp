@@ -13,8 +13,8 @@ void Summary::append(const Summary& later) {
   for (size_t s = 0; s < subjects.size(); ++s) subjects[s].merge(later.subjects.at(s));
   for (size_t s = 0; s < sites.size(); ++s) sites[s].append(later.sites.at(s));
   // Blocks that were briefed differently have answered different questions.
-  const auto range = [](const Answer& answer) {
-    return std::tuple(answer.probe.subject, answer.probe.lo, answer.probe.hi);
+  const auto range = [](const RangeCounts& answer) {
+    return std::tuple(answer.query.subject, answer.query.lo, answer.query.hi);
   };
   std::ranges::equal(answers, later.answers, {}, range, range) ? merge(answers, later.answers)
                                                                : answers.clear();

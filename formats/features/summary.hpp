@@ -5,7 +5,7 @@
 #include <map>
 
 #include "formats/features/point_set.hpp"
-#include "formats/features/probe.hpp"
+#include "formats/features/range_query.hpp"
 #include "formats/features/tag.hpp"
 
 namespace jitstager::features {
@@ -29,7 +29,7 @@ struct Histogram {
 struct Summary {
   uint64_t count = 0;  ///< Of the records whose weight is not zero.
   std::vector<Moments> subjects;
-  Answers answers;  ///< About the values near each of the previous step's quantiles.
+  RangeCountsList answers;  ///< About the values near each of the previous step's quantiles.
   std::vector<Sites> sites;
   std::vector<Histogram> histograms;
   std::vector<IdSet> kept_ids;  ///< Those that no earlier step has kept, a set for each block.

@@ -6,7 +6,7 @@
 
 #include "formats/features/id_set.hpp"
 #include "formats/features/moments.hpp"
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::features {
 

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "formats/wire/json.hpp"
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/json.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::files {
 

@@ -16,7 +16,7 @@ wire::Table load_rows(const InputStep& step, uint64_t first, uint64_t end) {
   const FrameAddress& address = step.address.value();
   if (address.marks.empty()) {
     const wire::Location location{address.path, address.offset};
-    const StepHeader header = read_step_header(location, step.stream, step.index, no_annex);
+    const StepHeader header = read_step_header(location, step.stream, step.index, no_datasets);
     return read_step_rows(location, header, {{first, end}}).select(given_columns(header.schema));
   }
   const posix::File file(Path(address.path), O_RDONLY);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "formats/files/step_source.hpp"
-#include "formats/wire/json.hpp"
+#include "formats/wire/data/json.hpp"
 
 namespace jitstager::files {
 

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "formats/posix/error.hpp"
-#include "formats/wire/journal_lines.hpp"
+#include "formats/wire/run/journal_lines.hpp"
 
 namespace jitstager::files {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "formats/files/step_summary.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 
 namespace jitstager::files {
 

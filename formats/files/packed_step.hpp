@@ -3,7 +3,7 @@
 
 #include "formats/files/step_header.hpp"
 #include "formats/files/stripe_writer.hpp"
-#include "formats/wire/pack.hpp"
+#include "formats/wire/run/pack.hpp"
 
 namespace jitstager::files {
 

@@ -8,12 +8,12 @@ namespace jitstager::files {
 
 JITSTAGER_DEFINE_JSON(Storage, compression, precision)
 JITSTAGER_DEFINE_JSON(Dataset, path, type, shape, bytes)
-JITSTAGER_DEFINE_JSON(StepHeader, summary, info, version, schema, checksums, storage, annex, began,
-                      interval_began)
+JITSTAGER_DEFINE_JSON_WITH_KEY(StepHeader, auxiliary, "annex", summary, info, version, schema,
+                               checksums, storage, began, interval_began)
 
 const Dataset* StepHeader::find(std::string_view path) const {
-  const auto found = std::ranges::find(annex, path, &Dataset::path);
-  return found == annex.end() ? nullptr : &*found;
+  const auto found = std::ranges::find(auxiliary, path, &Dataset::path);
+  return found == auxiliary.end() ? nullptr : &*found;
 }
 
 Rows rows_of_piece(const StepHeader& header, int64_t piece) {

@@ -45,7 +45,7 @@ struct StepHeader {
   wire::Schema schema;
   std::vector<uint64_t> checksums;  ///< One for each column.
   Storage storage;
-  std::vector<Dataset> annex;
+  std::vector<Dataset> auxiliary;
   /// The wall times at which the step, and the compute interval before it, began; 0 if unknown.
   double began = 0;
   double interval_began = 0;
@@ -55,10 +55,10 @@ struct StepHeader {
 };
 
 /// Says by its path whether a dataset of the annex is to be read.
-using AnnexChoice = std::function<bool(const std::string&)>;
-inline bool whole_annex(const std::string& /*path*/) { return true; }
-inline bool no_annex(const std::string& /*path*/) { return false; }
-inline AnnexChoice annex_under(const std::string& prefix) {
+using DatasetChoice = std::function<bool(const std::string&)>;
+inline bool all_datasets(const std::string& /*path*/) { return true; }
+inline bool no_datasets(const std::string& /*path*/) { return false; }
+inline DatasetChoice datasets_under(const std::string& prefix) {
   return [prefix](const std::string& path) { return path.starts_with(prefix); };
 }
 

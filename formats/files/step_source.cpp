@@ -8,7 +8,7 @@
 #include "formats/files/hdf5/openpmd_reader.hpp"
 #include "formats/files/journal.hpp"
 #include "formats/posix/error.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 
 namespace jitstager::files {
 namespace {
@@ -128,7 +128,7 @@ class StoredSteps : public StepSource {
     if (left_.empty()) return std::nullopt;
     const auto entry = left_.extract(left_.begin());
     const auto& [step, stream] = entry.key();
-    return as_input(entry.mapped(), read_step_header(entry.mapped(), stream, step, no_annex),
+    return as_input(entry.mapped(), read_step_header(entry.mapped(), stream, step, no_datasets),
                     options_);
   }
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "formats/posix/file.hpp"
-#include "formats/wire/step.hpp"
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/step.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::files {
 

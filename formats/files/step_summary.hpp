@@ -20,7 +20,7 @@ struct Timing {
   double transformed = 0;  ///< The part of that which transforms took.
   double time_to_data = 0;
   double since_interval = 0;  ///< Time to data, from the start of the preceding compute interval.
-  /// From the step's last summary reaching stager 0 until the next step's briefing left it.
+  /// From the step's last summary reaching stager 0 until the next step's feature set left it.
   double deliberated = 0;
   double stager_cpu = 0;  ///< Of all stagers, since each one's previous step of any stream.
   /// `blocked`, over the ranks. These and `began` are absent from older journals.

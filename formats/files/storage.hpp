@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::files {
 

@@ -98,14 +98,15 @@ void require_parts(const Path& path, const StepSummary& summary) {
 }  // namespace
 
 StepHeader read_step_header(const wire::Location& location, const std::string& stream,
-                            uint64_t step, const AnnexChoice& wanted) {
+                            uint64_t step, const DatasetChoice& wanted) {
   if (!location.offset)
     return read_provenance(h5::Node::open_file(location.path), stream, step, wanted);
   StepHeader header = PackedStep(location.path, *location.offset).header();
   if (header.summary.stream != stream || header.summary.step != step)
     throw Error(location.path.string() +
                 " does not match its index; remove steps.index, and it is rebuilt");
-  std::erase_if(header.annex, [&wanted](const Dataset& dataset) { return !wanted(dataset.path); });
+  std::erase_if(header.auxiliary,
+                [&wanted](const Dataset& dataset) { return !wanted(dataset.path); });
   return header;
 }
 

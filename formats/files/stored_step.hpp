@@ -3,12 +3,12 @@
 #pragma once
 
 #include "formats/files/step_header.hpp"
-#include "formats/wire/catalogue.hpp"
+#include "formats/wire/run/catalogue.hpp"
 
 namespace jitstager::files {
 
 StepHeader read_step_header(const wire::Location& location, const std::string& stream,
-                            uint64_t step, const AnnexChoice& wanted = whole_annex);
+                            uint64_t step, const DatasetChoice& wanted = all_datasets);
 
 /// The rows of ascending ranges. Short of all rows, only whole blocks of an index in the header are
 /// checked.

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "formats/wire/schema.hpp"
+#include "formats/wire/data/schema.hpp"
 
 namespace jitstager::files {
 

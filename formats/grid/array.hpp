@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/grid/slab.hpp"
-#include "formats/wire/json.hpp"
+#include "formats/wire/data/json.hpp"
 
 namespace jitstager::grid {
 

@@ -1,5 +1,6 @@
 // Runs code on a stack that is large enough, whatever thread it is called from. A simulation may
-// call its tap from a small thread or a fiber, and `ulimit -s` also sizes the threads that we start.
+// call its tap from a small thread or a fiber, and `ulimit -s` also sizes the threads that we
+// start.
 #pragma once
 
 #include <functional>

@@ -62,10 +62,10 @@ std::vector<std::string> columns_behind(const std::set<std::string>& members,
 /// What the front end makes of a snippet.
 struct Reading {
   Reading(llvm::LLVMContext& context, const std::string& triple, const KernelPlan& plan,
-          const RecordModel& model, const SnippetText& text, bool has_cohort_words)
+          const RecordModel& model, const SnippetText& text, bool has_feature_words)
       : report(text),
         snippet(translate_snippet(context, triple,
-                                  {model, plan.guess_columns, has_cohort_words, report, roles})) {}
+                                  {model, plan.guess_columns, has_feature_words, report, roles})) {}
 
   Report report;
   Roles roles;
@@ -84,7 +84,7 @@ Compilation compile_plan(KernelPlan plan) {
 
   const RecordModel model(plan.layout);
   const SnippetText text(plan.op, model);
-  const bool mentions_words = mentions_cohort_words(text.c());
+  const bool mentions_words = mentions_feature_words(text.c());
   auto reading = std::make_unique<Reading>(context, triple, plan, model, text, mentions_words);
   if (mentions_words && reading->report.failed()) {
     // The snippet may have a `near` or a `WEIGHT` of its own.

@@ -314,7 +314,7 @@ class Collector {
   clang::CodeGenerator& generator_;
   Roles& roles_;
   FeatureRoles& found_;
-  Needs& needs_;
+  FeatureUses& needs_;
   std::map<std::string, const clang::FunctionDecl*> functions_;
 };
 

@@ -17,7 +17,7 @@ namespace jitstager::jit {
 struct SnippetContext {
   const RecordModel& model;
   bool columns_are_guessed;
-  bool has_cohort_words;
+  bool has_feature_words;
   Report& report;
   Roles& roles;  ///< Filled in as the snippet is read.
 };

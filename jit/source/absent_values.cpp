@@ -9,8 +9,8 @@ namespace {
 
 /// The names that follow `step.` outside comments.
 std::set<std::string_view> step_members_in(std::string_view c) {
-  const auto is_in_name = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_';
+  const auto is_in_name = [](unsigned char message) {
+    return std::isalnum(message) != 0 || message == '_';
   };
   std::set<std::string_view> members;
   std::string_view last;

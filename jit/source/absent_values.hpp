@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/wire/operator.hpp"
-#include "formats/wire/schema.hpp"
-#include "formats/wire/step.hpp"
+#include "formats/wire/data/operator.hpp"
+#include "formats/wire/data/schema.hpp"
+#include "formats/wire/data/step.hpp"
 
 namespace jitstager::jit {
 

@@ -1,7 +1,7 @@
 // record.h, with which an editor can complete and check a snippet. Our compiler never reads it.
 #pragma once
 
-#include "formats/wire/schema.hpp"
+#include "formats/wire/data/schema.hpp"
 
 namespace jitstager::jit {
 

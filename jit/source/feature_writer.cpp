@@ -20,7 +20,7 @@ class FeatureWriter {
       if (source.function) text_ += declare(*source.function);
     }
     write_words();
-    write_survey();
+    write_summary_pass();
     write_kept();
     write_sites();
     write_tasks();
@@ -57,7 +57,7 @@ class FeatureWriter {
     line("}}");
   }
 
-  void write_survey() {
+  void write_summary_pass() {
     std::string parameters;
     std::string arguments;
     for (size_t c = 0; c < needs_.ids(); ++c) {
@@ -68,9 +68,9 @@ class FeatureWriter {
         "/* Runs the summarised functions on `n` records, unless they start with the fault "
         "`given`.");
     line("   Returns the union of their faults. */");
-    line("INLINE int survey(long long first, int n, int given{}) {{", parameters);
+    line("INLINE int summarise(long long first, int n, int given{}) {{", parameters);
     line("  int faults = given;");
-    line("  VECTOR for (int k = 0; k < (SURVEYS ? n : 0); k++) {{");
+    line("  VECTOR for (int k = 0; k < (SUMMARISES ? n : 0); k++) {{");
     line("    const record r = load(first + k);");
     line("    int fault = 0;");
     line("    const double weight = {};", found_.weight ? value_of(*found_.weight) : "1");
@@ -92,7 +92,7 @@ class FeatureWriter {
     line("  }}");
     line("  return faults;");
     line("}}");
-    line("#define SURVEY(first, n, given) survey(first, n, given{})", arguments);
+    line("#define SUMMARISE(first, n, given) summarise(first, n, given{})", arguments);
   }
 
   void write_kept() {
@@ -158,7 +158,7 @@ class FeatureWriter {
   const RecordModel& model_;
   const Roles& roles_;
   const FeatureRoles& found_;
-  const Needs& needs_;
+  const FeatureUses& needs_;
   wire::Schema sides_;
   size_t first_side_;
   std::string text_;

@@ -80,11 +80,12 @@ class KernelWriter {
          std::ranges::count_if(outputs_, is_copy));
     line("  STORED = {}, WIDEST = {},", outputs_.size(),
          widths_.empty() ? 0 : std::ranges::max(widths_));
-    line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SURVEYS = {:d},",
+    line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SUMMARISES = {:d},",
          !roles_.filters.empty(), roles_.batch.has_value(), roles_.has_loops,
          !roles_.features.needs.is_empty());
-    // A wide record's tray would overflow the cache, and an array's cells come a few at a time.
-    line("  HAS_PAIR = {:d}, HAS_TRAY = {:d},", roles_.pair.has_value(),
+    // A wide record's staging buffer would overflow the cache, and an array's cells come a few at a
+    // time.
+    line("  HAS_PAIR = {:d}, HAS_STAGING = {:d},", roles_.pair.has_value(),
          outputs_.size() <= narrow_columns && plan_.op.array.empty());
     using enum wire::Strategy;
     line("  TWO_PASS = {:d}, SPARSE = {:d}, DENSE = {:d}, CLUSTERED = {:d},",

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "formats/wire/operator.hpp"
+#include "formats/wire/data/operator.hpp"
 #include "jit/source/maths.hpp"
 #include "jit/source/words.hpp"
 
@@ -16,8 +16,8 @@ constexpr std::string_view fixed_part =
 #include <prelude.c.in.inc>
     ;
 
-constexpr std::string_view cohort_part =
-#include <prelude_cohort.c.in.inc>
+constexpr std::string_view feature_part =
+#include <prelude_features.c.in.inc>
     ;
 
 /// FNV-1a. Like the mixing function, it must never change.
@@ -56,7 +56,7 @@ std::string write_index_check(const RecordModel::Member& member) {
 
 std::string index_check_name(const std::string& member) { return "__js_index_" + member; }
 
-bool mentions_cohort_words(std::string_view c) {
+bool mentions_feature_words(std::string_view c) {
   static const std::set<std::string_view> words = {
       "has_column", "near", "kept_before", "HISTOGRAM", "PAIR", "SCHEDULE", "STEER", "WEIGHT"};
   return std::ranges::any_of(find_words(c), [](const Word& word) {
@@ -64,7 +64,7 @@ bool mentions_cohort_words(std::string_view c) {
   });
 }
 
-std::string write_prelude(const RecordModel& model, bool with_cohort_words) {
+std::string write_prelude(const RecordModel& model, bool with_feature_words) {
   std::string text = "#pragma GCC system_header\n" + model.declarations();
   text += fmt::format("#define __JS_BOUNDS {}\n#define __JS_NO_RETURN {}\n",
                       static_cast<int>(wire::FaultKind::bounds),
@@ -77,12 +77,12 @@ std::string write_prelude(const RecordModel& model, bool with_cohort_words) {
   for (const RecordModel::Member& member : model.members()) {
     if (!member.indices.empty()) text += write_index_check(member);
   }
-  if (!with_cohort_words) return text;
+  if (!with_feature_words) return text;
   text += fmt::format("#define __JS_TOO_MANY_SITES {}\n#define __JS_POSITION(r) {}\n",
                       static_cast<int>(wire::FaultKind::too_many_sites), model.position());
   for (const RecordModel::Member& member : model.members())
     text += fmt::format("#define __JS_HAS_{} 1\n", member.name);
-  return text += cohort_part;
+  return text += feature_part;
 }
 
 }  // namespace jitstager::jit

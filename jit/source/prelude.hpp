@@ -7,11 +7,11 @@
 
 namespace jitstager::jit {
 
-std::string write_prelude(const RecordModel& model, bool with_cohort_words);
+std::string write_prelude(const RecordModel& model, bool with_feature_words);
 
-/// Whether the text has any of the words of prelude_cohort.c.in. A snippet may also use those for
+/// Whether the text has any of the words of prelude_features.c.in. A snippet may also use those for
 /// its own names, and then does without them.
-bool mentions_cohort_words(std::string_view c);
+bool mentions_feature_words(std::string_view c);
 
 /// The prelude's function that passes an index into an array member through, or raises a fault
 /// if no column has that index.

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/wire/schema.hpp"
+#include "formats/wire/data/schema.hpp"
 
 namespace jitstager::jit {
 

@@ -32,7 +32,7 @@ struct Level {
 
 /// The code behind each entry of Needs, in the same order.
 struct FeatureRoles {
-  Needs needs;
+  FeatureUses needs;
   std::vector<Source> subjects;
   std::optional<Source> weight;
   std::vector<Source> sites;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/wire/operator.hpp"
+#include "formats/wire/data/operator.hpp"
 #include "jit/source/record_model.hpp"
 
 namespace jitstager::jit {

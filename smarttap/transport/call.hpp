@@ -4,7 +4,7 @@
 
 #include "formats/posix/error.hpp"
 #include "formats/posix/file.hpp"
-#include "formats/wire/json.hpp"
+#include "formats/wire/data/json.hpp"
 
 namespace jitstager::transport {
 

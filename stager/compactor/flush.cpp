@@ -29,9 +29,13 @@ int64_t run_length(const grid::Array& array, const grid::Slab& slab) {
 
 class Flusher {
  public:
-  Flusher(Team& team, const std::vector<grid::Array>& arrays, const FlushOptions& options,
-          const CellWriter& write)
-      : team_(team), arrays_(arrays), options_(options), write_(write), cells_(arrays.size()) {
+  Flusher(Communicator& communicator, const std::vector<grid::Array>& arrays,
+          const FlushOptions& options, const CellWriter& write)
+      : communicator_(communicator),
+        arrays_(arrays),
+        options_(options),
+        write_(write),
+        cells_(arrays.size()) {
     result_.checksums.resize(arrays.size());
   }
 
@@ -41,13 +45,14 @@ class Flusher {
       if (found != queued.arrays.end()) morph(found->second.cells, cells_[a]);
       cut_into_tiles(a);
     }
-    for (size_t round = 0; round < batches_.size(); round += team_.size()) {
-      std::vector<std::string> letters(team_.size());
-      for (uint32_t to = 0; to < team_.size() && round + to < batches_.size(); ++to) {
-        if (to != team_.rank()) letters[to] = pack(batches_[round + to]);
+    for (size_t round = 0; round < batches_.size(); round += communicator_.size()) {
+      std::vector<std::string> messages(communicator_.size());
+      for (uint32_t to = 0; to < communicator_.size() && round + to < batches_.size(); ++to) {
+        if (to != communicator_.rank()) messages[to] = pack(batches_[round + to]);
       }
-      letters = team_.exchange(std::move(letters));
-      if (round + team_.rank() < batches_.size()) store(batches_[round + team_.rank()], letters);
+      messages = communicator_.exchange(std::move(messages));
+      if (round + communicator_.rank() < batches_.size())
+        store(batches_[round + communicator_.rank()], messages);
     }
     return std::move(result_);
   }
@@ -110,20 +115,21 @@ class Flusher {
 
   /// For each tile: a count of parts, and then each one's slab and cells.
   std::string pack(const std::vector<Tile>& batch) const {
-    std::string letter;
+    std::string message;
     for (const Tile& tile : batch) {
       const std::vector<grid::Cells> parts = ours_in(tile);
       const uint64_t count = parts.size();
-      letter.append(reinterpret_cast<const char*>(&count), sizeof count);
+      message.append(reinterpret_cast<const char*>(&count), sizeof count);
       for (const grid::Cells& part : parts) {
-        letter.append(reinterpret_cast<const char*>(part.slab.data()),
-                      part.slab.size() * sizeof(grid::Axis));
-        letter.resize(letter.size() + part.bytes());
-        copy_common(part, grid::Cells::packed(
-                              part.slab, letter.data() + letter.size() - part.bytes(), part.width));
+        message.append(reinterpret_cast<const char*>(part.slab.data()),
+                       part.slab.size() * sizeof(grid::Axis));
+        message.resize(message.size() + part.bytes());
+        copy_common(part,
+                    grid::Cells::packed(part.slab, message.data() + message.size() - part.bytes(),
+                                        part.width));
       }
     }
-    return letter;
+    return message;
   }
 
   static void unpack(const grid::Array& array, char*& next, std::vector<grid::Cells>& parts) {
@@ -139,14 +145,15 @@ class Flusher {
     }
   }
 
-  void store(const std::vector<Tile>& batch, std::vector<std::string>& letters) {
-    std::vector<char*> next(letters.size());
-    for (size_t from = 0; from < letters.size(); ++from) next[from] = letters[from].data();
+  void store(const std::vector<Tile>& batch, std::vector<std::string>& messages) {
+    std::vector<char*> next(messages.size());
+    for (size_t from = 0; from < messages.size(); ++from) next[from] = messages[from].data();
     for (const Tile& tile : batch) {
       std::vector<grid::Cells> parts;
-      for (uint32_t from = 0; from < team_.size(); ++from) {
-        from == team_.rank() ? void(std::ranges::move(ours_in(tile), std::back_inserter(parts)))
-                             : unpack(arrays_[tile.array], next[from], parts);
+      for (uint32_t from = 0; from < communicator_.size(); ++from) {
+        from == communicator_.rank()
+            ? void(std::ranges::move(ours_in(tile), std::back_inserter(parts)))
+            : unpack(arrays_[tile.array], next[from], parts);
       }
       store(tile, parts);
     }
@@ -202,7 +209,7 @@ class Flusher {
     ++writes_;
   }
 
-  Team& team_;
+  Communicator& communicator_;
   const std::vector<grid::Array>& arrays_;
   const FlushOptions& options_;
   const CellWriter& write_;
@@ -216,10 +223,12 @@ class Flusher {
 
 }  // namespace
 
-Flushed flush_arrays(Team& team, const std::vector<grid::Array>& arrays, const QueuedWrites& queued,
-                     const FlushOptions& options, const CellWriter& write) {
+Flushed flush_arrays(Communicator& communicator, const std::vector<grid::Array>& arrays,
+                     const QueuedWrites& queued, const FlushOptions& options,
+                     const CellWriter& write) {
   Flushed all{std::vector<uint64_t>(arrays.size())};
-  for (Flushed& theirs : team.gather(Flusher(team, arrays, options, write).run(queued))) {
+  for (Flushed& theirs :
+       communicator.gather(Flusher(communicator, arrays, options, write).run(queued))) {
     std::ranges::transform(all.checksums, theirs.checksums, all.checksums.begin(), std::plus());
     for (auto& [name, tags] : theirs.tags)
       std::ranges::move(tags, std::back_inserter(all.tags[name]));

@@ -7,7 +7,7 @@
 
 #include "formats/features/tag.hpp"
 #include "stager/compactor/queue.hpp"
-#include "stager/transform/team.hpp"
+#include "stager/transform/communicator.hpp"
 
 namespace jitstager::stager {
 
@@ -28,7 +28,8 @@ struct Flushed {
 using CellWriter = std::function<void(size_t array, uint64_t offset, std::string_view bytes)>;
 
 /// The leader gets the result for the whole team.
-Flushed flush_arrays(Team& team, const std::vector<grid::Array>& arrays, const QueuedWrites& queued,
-                     const FlushOptions& options, const CellWriter& write);
+Flushed flush_arrays(Communicator& communicator, const std::vector<grid::Array>& arrays,
+                     const QueuedWrites& queued, const FlushOptions& options,
+                     const CellWriter& write);
 
 }  // namespace jitstager::stager

@@ -51,31 +51,31 @@ uint64_t WriteQueue::take_stolen(const std::string& stream) {
   return found != streams_.end() ? found->second.stolen.exchange(0) : 0;
 }
 
-Answer WriteQueue::answer(const grid::ReadRequest& request) {
-  using State = grid::Loot::State;
+CommandReply WriteQueue::answer(const grid::ReadRequest& request) {
+  using State = grid::QueuedReadReply::State;
   std::shared_lock lock(mutex_);
-  grid::Loot loot;
+  grid::QueuedReadReply reply;
   changed_.wait_for(lock, longest_wait, [&] {
     const auto found = streams_.find(request.stream);
     if (found != streams_.end() && found->second.settled > request.step)
-      loot.state = State::settled;
+      reply.state = State::settled;
     if (found != streams_.end() && found->second.steps.contains(request.step))
-      loot.state = State::queued;
-    return loot.state != State::pending;
+      reply.state = State::queued;
+    return reply.state != State::pending;
   });
-  if (loot.state != State::queued) return {loot};
+  if (reply.state != State::queued) return {reply};
   Stream& stream = streams_.at(request.stream);
   const QueuedWrites& writes = *stream.steps.at(request.step);
-  loot.ranks = stream.ranks;
-  if (!writes.arrays.contains(request.array)) return {loot};
+  reply.ranks = stream.ranks;
+  if (!writes.arrays.contains(request.array)) return {reply};
   const auto& [array, cells] = writes.arrays.at(request.array);
-  loot.array = array;
-  if (request.slab.empty()) return {loot};
+  reply.array = array;
+  if (request.slab.empty()) return {reply};
 
   const grid::Slab read = grid::slab_at(request.slab, 0, request.slab.size() / 3);
   check_slab(array, read);
   const grid::Theft theft = steal(read, slabs_of(cells));
-  loot.is_whole = theft.rest.empty();
+  reply.is_whole = theft.rest.empty();
   uint64_t count = 0;
   for (const grid::Visible& part : theft.stolen) count += volume(part.slab);
   const wire::Table values = wire::Table::allocate({{array.name, array.type}}, count);
@@ -83,11 +83,11 @@ Answer WriteQueue::answer(const grid::ReadRequest& request) {
   for (const grid::Visible& part : theft.stolen) {
     const grid::Cells packed = grid::Cells::packed(part.slab, next, width(array.type));
     copy_common(cells[part.write], packed);
-    grid::append_to(loot.slabs, part.slab);
+    grid::append_to(reply.slabs, part.slab);
     next += packed.bytes();
   }
   stream.stolen += values.size_in_bytes();
-  return {loot, {values}};
+  return {reply, {values}};
 }
 
 }  // namespace jitstager::stager

@@ -5,7 +5,7 @@
 #include <shared_mutex>
 
 #include "formats/grid/cells.hpp"
-#include "formats/grid/theft.hpp"
+#include "formats/grid/queued_read.hpp"
 #include "stager/control/command_server.hpp"
 
 namespace jitstager::stager {
@@ -38,7 +38,7 @@ class WriteQueue {
   void withdraw(const std::string& stream);
 
   /// Write stealing. It waits a little for a step that is pending.
-  Answer answer(const grid::ReadRequest& request);
+  CommandReply answer(const grid::ReadRequest& request);
   /// The bytes that have been stolen since it was last asked.
   uint64_t take_stolen(const std::string& stream);
 

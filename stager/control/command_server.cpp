@@ -68,20 +68,21 @@ void CommandServer::serve(const posix::File& socket) const {
     posix::send_message(socket, std::string("refused: ") + error.what());
   }
   if (!request) return;
-  const Answer reply = reply_to(*request, [&socket] { posix::send_message(socket, ""); });
+  const CommandReply reply = reply_to(*request, [&socket] { posix::send_message(socket, ""); });
   posix::send_message(socket, channel.seal(to_binary(reply.json), SIZE_MAX).front());
   for (const wire::Table& table : reply.values) {
     for (size_t c = 0; c < table.schema.size(); ++c) posix::send_exactly(socket, table.bytes(c));
   }
 }
 
-Answer CommandServer::reply_to(const std::string& request, const KeepAlive& keep_alive) const {
+CommandReply CommandServer::reply_to(const std::string& request,
+                                     const KeepAlive& keep_alive) const {
   const auto refusal = [](int status, const char* message) {
-    return Answer{{{"status", status}, {"message", message}}};
+    return CommandReply{{{"status", status}, {"message", message}}};
   };
   try {
     const Json parsed = from_binary(request);
-    Answer answer = handler_(parsed.at("command"), parsed.at("arguments"), keep_alive);
+    CommandReply answer = handler_(parsed.at("command"), parsed.at("arguments"), keep_alive);
     return {{{"status", 0}, {"answer", std::move(answer.json)}}, std::move(answer.values)};
   } catch (const UsageError& error) {
     return refusal(2, error.what());

@@ -8,12 +8,12 @@
 #include <thread>
 
 #include "formats/posix/file.hpp"
-#include "formats/wire/json.hpp"
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/json.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::stager {
 
-struct Answer {
+struct CommandReply {
   Json json;
   std::vector<wire::Table> values;  ///< Their columns' bytes follow the JSON.
 };
@@ -25,8 +25,8 @@ class CommandServer {
   /// Gets each authentic command, on the connection's thread. What it throws becomes the client's.
   /// One that takes long calls `keep_alive` now and then, which throws Error if the client has
   /// gone.
-  using Handler = std::function<Answer(const std::string& name, const Json& arguments,
-                                       const KeepAlive& keep_alive)>;
+  using Handler = std::function<CommandReply(const std::string& name, const Json& arguments,
+                                             const KeepAlive& keep_alive)>;
 
   CommandServer(const std::string& host, std::string key, Handler handler);
   /// Waits for the handlers, so let them return first. Clients that do not read are cut off.
@@ -42,7 +42,7 @@ class CommandServer {
 
   void accept_loop();
   void serve(const posix::File& socket) const;
-  Answer reply_to(const std::string& request, const KeepAlive& keep_alive) const;
+  CommandReply reply_to(const std::string& request, const KeepAlive& keep_alive) const;
 
   std::string key_;
   Handler handler_;

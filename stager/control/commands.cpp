@@ -1,7 +1,7 @@
 #include "stager/control/commands.hpp"
 
 #include "formats/posix/error.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 #include "smarttap/transport/call.hpp"
 
 namespace jitstager::stager {

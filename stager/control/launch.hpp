@@ -42,7 +42,7 @@ struct Launch {
   std::set<std::string> compactor_without;
   bool waits_for_lost_taps = false;
   bool rewinds = false;
-  /// Set by the ledger if it rewinds: for each stream, the first step that is this launch's.
+  /// Set by the run state if it rewinds: for each stream, the first step that is this launch's.
   std::map<std::string, uint64_t> first_steps;
   std::string interface;  ///< Empty for loopback.
   std::string provider;

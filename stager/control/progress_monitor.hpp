@@ -1,8 +1,8 @@
-// Works out, at one member of an MPI job, for how long the job has made no progress and which member
-// has gone silent. It is a pure state machine; service/watchdog.hpp drives it.
+// Works out, at one member of an MPI job, for how long the job has made no progress and which
+// member has gone silent. It is a pure state machine; service/watchdog.hpp drives it.
 //
-// Every member sends member 0 a report at each tick, and member 0 sends each of them its view of the
-// whole job. Progress counts only while all members are heard, because a step needs them all.
+// Every member sends member 0 a report at each tick, and member 0 sends each of them its view of
+// the whole job. Progress counts only while all members are heard, because a step needs them all.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,8 @@ class ProgressMonitor {
   /// `period` is the time that should pass from one tick to the next.
   ProgressMonitor(uint32_t rank, uint32_t size, double period, double now);
 
-  /// Time for which this member was itself stopped, as when a whole job is suspended, does not count.
+  /// Time for which this member was itself stopped, as when a whole job is suspended, does not
+  /// count.
   void tick(double now, bool has_progressed);
   void hear(uint32_t from, const JobState& report);
 
@@ -36,7 +37,7 @@ class ProgressMonitor {
   double period_;
   double last_tick_;
   double clock_ = 0;  ///< The time that this member has been running for. The others are on it.
-  double last_progress_ = 0;  ///< At member 0, of any member; at the others, their own.
+  double last_progress_ = 0;        ///< At member 0, of any member; at the others, their own.
   std::vector<double> last_heard_;  ///< At member 0, of all members; at the others, of member 0.
   JobState from_leader_;
 };

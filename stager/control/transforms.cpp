@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "formats/posix/error.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::stager {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
-#include "formats/wire/operator.hpp"
-#include "formats/wire/schema.hpp"
+#include "formats/wire/data/operator.hpp"
+#include "formats/wire/data/schema.hpp"
 
 namespace jitstager::stager {
 

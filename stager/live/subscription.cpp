@@ -7,9 +7,9 @@
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
-#include "formats/wire/journal_lines.hpp"
+#include "formats/wire/run/journal_lines.hpp"
 #include "smarttap/transport/channel.hpp"
-#include "stager/pipeline/sieve.hpp"
+#include "stager/cook/reader_filter.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -22,14 +22,14 @@ constexpr double fetch_timeout = 180;
 
 }  // namespace
 
-Subscription::Subscription(Wishes wishes)
-    : wishes_(std::move(wishes)),
-      run_(wishes_.out),
+Subscription::Subscription(SubscribeOptions options)
+    : options_(std::move(options)),
+      run_(options_.out),
       catalogue_(run_),
       id_(transport::random_id()),
       last_heard_(posix::steady_time()) {
-  if (!wishes_.stream.empty()) wire::check_stream_name(wishes_.stream);
-  if (wishes_.rank >= wishes_.ranks) throw UsageError("the rank must be from 0 to ranks - 1");
+  if (!options_.stream.empty()) wire::check_stream_name(options_.stream);
+  if (options_.rank >= options_.ranks) throw UsageError("the rank must be from 0 to ranks - 1");
 }
 
 uint64_t Subscription::count_removed(uint64_t first, uint64_t end) {
@@ -60,7 +60,7 @@ std::optional<Delivery> Subscription::next(double seconds) {
       link_.reset();
     }
     if (!link_) delivery = look_at_files();
-    if (run_stores_ && !wishes_.latest)
+    if (run_stores_ && !options_.latest)
       missed_ += count_removed(wanted, delivery ? delivery->header.summary.step : next_);
     if (link_ || delivery) last_heard_ = posix::steady_time();
     if (delivery) {
@@ -85,13 +85,13 @@ bool Subscription::connect() {
   if (!contact || contact->addresses.empty()) return false;
   const double before = posix::wall_time();
   const Json answer =
-      Call({contact->host, contact->port}, contact->key, "attach", {}, wishes_.timeout).answer();
+      Call({contact->host, contact->port}, contact->key, "attach", {}, options_.timeout).answer();
   const double clock_offset = posix::clock_offset(before, answer.at("clock"), posix::wall_time());
   last_heard_ = posix::steady_time();
   if (!choose_stream(answer.at("streams"))) return false;
   link_ = {contact->key, answer.at("stagers"), clock_offset};
   run_stores_ = answer.at("stores");
-  superseded_ = files::read_journal(run_.journal()).superseded[wishes_.stream];
+  superseded_ = files::read_journal(run_.journal()).superseded[options_.stream];
   last_files_.reset();
   removed_.clear();
   journal_read_ = 0;
@@ -100,52 +100,52 @@ bool Subscription::connect() {
 }
 
 bool Subscription::choose_stream(const std::vector<std::string>& streams) {
-  if (!wishes_.stream.empty() || streams.empty()) return !wishes_.stream.empty();
+  if (!options_.stream.empty() || streams.empty()) return !options_.stream.empty();
   if (streams.size() > 1 && std::ranges::count(streams, "atoms") == 0) {
     throw UsageError(
         fmt::format("the run has several streams, so name one: {}", fmt::join(streams, ", ")));
   }
-  wishes_.stream = streams.size() == 1 ? streams[0] : "atoms";
+  options_.stream = streams.size() == 1 ? streams[0] : "atoms";
   return true;
 }
 
 std::optional<Delivery> Subscription::ask_stagers(double seconds) {
-  const bool has_file = catalogue_.find(wishes_.stream, next_).has_value();
+  const bool has_file = catalogue_.find(options_.stream, next_).has_value();
   const Await await{
-      id_, wishes_.stream, next_, wants_latest(), off_show_ == next_, has_file ? 0 : seconds};
-  const Sighting sighting =
-      Call(link_->stagers[0], link_->key, "await", await, wishes_.timeout).answer();
-  const uint64_t shown = sighting.header ? sighting.header->summary.step : 0;
-  if (wants_latest()) next_ = std::max({next_, shown, std::max<uint64_t>(sighting.settled, 1) - 1});
-  if (sighting.header && shown == next_) {
-    std::optional<Delivery> delivery = fetch(sighting);
+      id_, options_.stream, next_, wants_latest(), off_show_ == next_, has_file ? 0 : seconds};
+  const StepNotice notice =
+      Call(link_->stagers[0], link_->key, "await", await, options_.timeout).answer();
+  const uint64_t shown = notice.header ? notice.header->summary.step : 0;
+  if (wants_latest()) next_ = std::max({next_, shown, std::max<uint64_t>(notice.settled, 1) - 1});
+  if (notice.header && shown == next_) {
+    std::optional<Delivery> delivery = fetch(notice);
     if (!delivery) off_show_ = next_;
     return delivery;
   }
   const uint64_t end =
-      std::max({sighting.settled, shown, has_file && next_ == await.from ? next_ + 1 : 0});
-  while (next_ < end && !(sighting.header && shown == next_)) {
+      std::max({notice.settled, shown, has_file && next_ == await.from ? next_ + 1 : 0});
+  while (next_ < end && !(notice.header && shown == next_)) {
     if (std::optional<Delivery> delivery = read_file(next_)) return delivery;
   }
   return std::nullopt;
 }
 
 files::Rows Subscription::share_of(const files::StepHeader& header) const {
-  const auto [first, end] = wishes_.piece ? rows_of_piece(header, *wishes_.piece)
-                                          : files::Rows{0, header.summary.records_out};
-  return {first + (end - first) * wishes_.rank / wishes_.ranks,
-          first + (end - first) * (wishes_.rank + 1) / wishes_.ranks};
+  const auto [first, end] = options_.piece ? rows_of_piece(header, *options_.piece)
+                                           : files::Rows{0, header.summary.records_out};
+  return {first + (end - first) * options_.rank / options_.ranks,
+          first + (end - first) * (options_.rank + 1) / options_.ranks};
 }
 
-std::optional<Delivery> Subscription::fetch(const Sighting& sighting) {
-  Delivery delivery{*sighting.header};
+std::optional<Delivery> Subscription::fetch(const StepNotice& notice) {
+  Delivery delivery{*notice.header};
   const files::Rows share = share_of(delivery.header);
-  const Fetch request{wishes_.stream, next_, share.first, share.end, wishes_.op};
+  const Fetch request{options_.stream, next_, share.first, share.end, options_.op};
   std::vector<wire::Table> parts;
   tables_.age();
   for (size_t stager = 0; stager < link_->stagers.size(); ++stager) {
-    const bool has_rows = std::max(share.first, sighting.first_rows.at(stager)) <
-                          std::min(share.end, sighting.first_rows.at(stager + 1));
+    const bool has_rows = std::max(share.first, notice.first_rows.at(stager)) <
+                          std::min(share.end, notice.first_rows.at(stager + 1));
     // An empty share still has columns.
     if (!has_rows && (share.first < share.end || stager > 0)) continue;
     const Call call(link_->stagers[stager], link_->key, "fetch", request, fetch_timeout);
@@ -163,16 +163,16 @@ std::optional<Delivery> Subscription::fetch(const Sighting& sighting) {
 }
 
 std::optional<Delivery> Subscription::read_file(uint64_t step) {
-  const std::optional<wire::Location> location = catalogue_.find(wishes_.stream, step);
+  const std::optional<wire::Location> location = catalogue_.find(options_.stream, step);
   if (superseded_.contains(step) || !location) {
-    missed_ += run_stores_ || wishes_.latest ? 0 : 1;
+    missed_ += run_stores_ || options_.latest ? 0 : 1;
     next_ = step + 1;
     return std::nullopt;
   }
   Delivery delivery{.is_from_file = true};
   files::StepHeader& header = delivery.header;
   try {
-    header = files::read_step_header(*location, wishes_.stream, step, [](const std::string& name) {
+    header = files::read_step_header(*location, options_.stream, step, [](const std::string& name) {
       return name.starts_with("pieces/") || name == "index/checksums";
     });
     delivery.table = files::read_step_rows(*location, header, {share_of(header)});
@@ -185,10 +185,10 @@ std::optional<Delivery> Subscription::read_file(uint64_t step) {
     header.began -= link_->clock_offset;
     header.interval_began -= link_->clock_offset;
   }
-  if (wishes_.op.is_empty() || header.schema.empty()) return delivery;
-  if (!kernels_) kernels_ = std::make_unique<KernelShelf>();
+  if (options_.op.is_empty() || header.schema.empty()) return delivery;
+  if (!kernels_) kernels_ = std::make_unique<KernelCache>();
   jit::Progress progress;
-  delivery.table = Sieve(wishes_.op, header, *kernels_).sift(delivery.table, progress);
+  delivery.table = ReaderFilter(options_.op, header, *kernels_).apply(delivery.table, progress);
   delivery.faults = progress.faults;
   return delivery;
 }
@@ -226,13 +226,13 @@ std::optional<Delivery> Subscription::look_at_files() {
     if (std::optional<Delivery> delivery = read_file(*step)) return delivery;
   }
   has_ended_ = is_over;
-  if (is_over || posix::steady_time() - last_heard_ < wishes_.timeout) return std::nullopt;
+  if (is_over || posix::steady_time() - last_heard_ < options_.timeout) return std::nullopt;
   if (!has_begun)
     throw UsageError(
-        fmt::format("no run has started at {} within {:g} s", wishes_.out, wishes_.timeout));
+        fmt::format("no run has started at {} within {:g} s", options_.out, options_.timeout));
   throw Error(
       fmt::format("the run at {} has not ended, but its stagers have not answered for {:g} s",
-                  wishes_.out, wishes_.timeout));
+                  options_.out, options_.timeout));
 }
 
 }  // namespace jitstager::stager

@@ -4,13 +4,13 @@
 
 #include <set>
 
-#include "formats/wire/catalogue.hpp"
+#include "formats/wire/run/catalogue.hpp"
 #include "smarttap/transport/call.hpp"
-#include "stager/live/showcase.hpp"
+#include "stager/live/subscriber_cache.hpp"
 
 namespace jitstager::stager {
 
-struct Wishes {
+struct SubscribeOptions {
   std::string out;
   std::string stream;  ///< Empty for the run's only one, or else "atoms".
   wire::Operator op;
@@ -33,7 +33,7 @@ struct Delivery {
 /// One thread uses it, which may use HDF5 for nothing else meanwhile.
 class Subscription {
  public:
-  explicit Subscription(Wishes wishes);
+  explicit Subscription(SubscribeOptions options);
 
   /// The next step is the first from this one on, even if only the latest are wanted.
   void seek(uint64_t step);
@@ -48,7 +48,7 @@ class Subscription {
   std::string await_stream();
 
  private:
-  const std::string& stream() const { return wishes_.stream; }
+  const std::string& stream() const { return options_.stream; }
   struct Link {
     std::string key;
     std::vector<transport::Address> stagers;
@@ -58,20 +58,20 @@ class Subscription {
   bool connect();
   bool choose_stream(const std::vector<std::string>& streams);
   std::optional<Delivery> ask_stagers(double seconds);
-  std::optional<Delivery> fetch(const Sighting& sighting);
+  std::optional<Delivery> fetch(const StepNotice& notice);
   std::optional<Delivery> look_at_files();
   /// Moves on past the step, whether or not it has a file.
   std::optional<Delivery> read_file(uint64_t step);
   uint64_t count_removed(uint64_t first, uint64_t end);
   files::Rows share_of(const files::StepHeader& header) const;
-  bool wants_latest() const { return wishes_.latest && !is_seeking_; }
+  bool wants_latest() const { return options_.latest && !is_seeking_; }
 
-  Wishes wishes_;
+  SubscribeOptions options_;
   wire::RunDirectory run_;
   wire::Catalogue catalogue_;
   uint64_t id_;
   std::optional<Link> link_;
-  std::unique_ptr<KernelShelf> kernels_;  ///< Only once a file is to be filtered.
+  std::unique_ptr<KernelCache> kernels_;  ///< Only once a file is to be filtered.
   wire::TablePool tables_;
   std::set<uint64_t> superseded_;
   std::set<uint64_t> removed_;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "formats/wire/messages.hpp"
+#include "formats/wire/messages/messages.hpp"
 
 namespace jitstager::stager {
 

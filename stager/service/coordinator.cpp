@@ -4,7 +4,7 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
-#include "formats/wire/spill_owner.hpp"
+#include "formats/wire/run/spill_owner.hpp"
 
 namespace jitstager::stager {
 
@@ -14,9 +14,9 @@ void Coordinator::hear(uint32_t from, note::Note note) {
     if (body != nullptr && sessions_.contains(body->session))
       action(sessions_[body->session], *body);
   };
-  with_session(std::get_if<note::Tallied>(&note),
-               [&](Session& session, const note::Tallied& tallied) {
-                 session.tallies[tallied.tally.summary.step][from] = tallied.tally;
+  with_session(std::get_if<note::StepCooked>(&note),
+               [&](Session& session, const note::StepCooked& tallied) {
+                 session.metadata_by_stager[tallied.metadata.summary.step][from] = tallied.metadata;
                });
   with_session(
       std::get_if<note::Answered>(&note),
@@ -39,18 +39,18 @@ void Coordinator::hear(uint32_t from, note::Note note) {
 void Coordinator::open(const note::Join& join) {
   // A join that crossed the end of the session it was meant for is made again if it still matters.
   if (halting_ || session_of(join.stream) || join.last_session < last_ended_[join.stream]) return;
-  const uint64_t next_step = ledger_.next_step(join.stream);
-  const uint64_t after_stored = ledger_.after_last_stored(join.stream);
+  const uint64_t next_step = run_state_.next_step(join.stream);
+  const uint64_t after_stored = run_state_.after_last_stored(join.stream);
   std::optional<uint64_t> resume_step = join.resume_step;
-  for (const Path& spill : ledger_.spill_directories()) {
+  for (const Path& spill : run_state_.spill_directories()) {
     const auto first = resume_step ? std::nullopt : wire::SpillOwner::find(spill, join.stream);
     if (first >= after_stored) resume_step = first;
   }
   if (resume_step && !join.opens_alone && last_ended_[join.stream] == 0) {
-    ledger_.reinstate_operators(join.stream);
-    write_later([&ledger = ledger_] { ledger.sync(); });
+    run_state_.reinstate_operators(join.stream);
+    write_later([&run_state = run_state_] { run_state.sync(); });
   }
-  KnownSimulation simulation = ledger_.describe_simulation(join.tap);
+  KnownSimulation simulation = run_state_.describe_simulation(join.tap);
   // Taps let go of no step before it is settled, so they still have all from `resume_step` on.
   uint64_t first_step = resume_step ? std::max(*resume_step, after_stored) : next_step;
   uint64_t first_local_step = 0;
@@ -65,7 +65,7 @@ void Coordinator::open(const note::Join& join) {
   Session& session =
       sessions_[++last_session_] = {.stream = join.stream,
                                     .ranks = join.ranks,
-                                    .stagers = std::min(join.ranks, station_.cohort.size()),
+                                    .stagers = std::min(join.ranks, station_.group.size()),
                                     .first_step = first_step,
                                     .first_local_step = first_local_step,
                                     .next_step = first_step,
@@ -73,28 +73,28 @@ void Coordinator::open(const note::Join& join) {
   cut_off_.erase(join.stream);
   const bool is_new = !resume_step || (join.opens_alone && first_local_step == 0);
   if ((awaited_.erase(join.stream) > 0 || resume_step) && is_new)
-    ledger_.expect_restart(join.stream, first_step);
-  station_.showcase.note_settled(join.stream, first_step);
+    run_state_.expect_restart(join.stream, first_step);
+  station_.subscriber_cache.note_settled(join.stream, first_step);
   send_orders(join.stream, 0, std::move(simulation));
-  session.council = std::make_shared<Council>(station_, ledger_, last_session_, join.stream,
-                                              wish_for(join.stream));
+  session.council = std::make_shared<FeatureCoordinator>(station_, run_state_, last_session_,
+                                                         join.stream, wish_for(join.stream));
   session.council->open(first_step, session.is_resumed, is_new);
 }
 
-PlacementWish& Coordinator::wish_for(const std::string& stream) {
-  wishes_.try_emplace("",
-                      PlacementWish{station_.launch.taps.placement, station_.launch.max_overhead});
-  return wishes_.try_emplace(stream, wishes_.at("")).first->second;
+PlacementSetting& Coordinator::wish_for(const std::string& stream) {
+  options_.try_emplace(
+      "", PlacementSetting{station_.launch.taps.placement, station_.launch.max_overhead});
+  return options_.try_emplace(stream, options_.at("")).first->second;
 }
 
 void Coordinator::adjust(const Adjustment& adjustment) {
-  std::vector<std::string> streams = ledger_.streams_named(adjustment.stream);
+  std::vector<std::string> streams = run_state_.streams_named(adjustment.stream);
   if (adjustment.stream.empty()) streams.emplace_back("");
   for (const std::string& stream : streams) {
-    PlacementWish& wish = wish_for(stream);
-    wish = {adjustment.placement.value_or(wish.placement),
-            adjustment.max_overhead.value_or(wish.max_overhead)};
-    if (const auto id = session_of(stream)) sessions_[*id].council->instruct(wish);
+    PlacementSetting& spare_request = wish_for(stream);
+    spare_request = {adjustment.placement.value_or(spare_request.placement),
+                     adjustment.max_overhead.value_or(spare_request.max_overhead)};
+    if (const auto id = session_of(stream)) sessions_[*id].council->instruct(spare_request);
   }
 }
 
@@ -107,9 +107,10 @@ std::optional<uint64_t> Coordinator::session_of(const std::string& stream) const
 
 uint64_t Coordinator::frontier(const std::string& stream) const {
   const std::optional<uint64_t> id = session_of(stream);
-  if (!id) return ledger_.next_step(stream);
+  if (!id) return run_state_.next_step(stream);
   const Session& session = sessions_.at(*id);
-  return session.tallies.empty() ? session.next_step : session.tallies.rbegin()->first + 1;
+  return session.metadata_by_stager.empty() ? session.next_step
+                                            : session.metadata_by_stager.rbegin()->first + 1;
 }
 
 uint32_t Coordinator::ranks_of(const std::string& stream) const {
@@ -122,10 +123,10 @@ void Coordinator::send_orders(const std::string& stream, uint64_t swap,
   const std::optional<uint64_t> id = session_of(stream);
   if (!id) return;
   const Session& session = sessions_[*id];
-  station_.tell_all(note::Orders{*id, stream, session.ranks, session.first_step,
-                                 ledger_.versions_from(stream, session.next_step), swap,
-                                 session.is_resumed, session.first_local_step,
-                                 std::move(simulation)});
+  station_.tell_all(note::OperatorSchedule{*id, stream, session.ranks, session.first_step,
+                                           run_state_.versions_from(stream, session.next_step),
+                                           swap, session.is_resumed, session.first_local_step,
+                                           std::move(simulation)});
 }
 
 void Coordinator::leave(uint64_t id, Session& session, uint32_t from, const note::Leave& leave) {
@@ -141,7 +142,7 @@ void Coordinator::leave(uint64_t id, Session& session, uint32_t from, const note
     awaited_.insert(session.stream);
   } else {
     print_error(leave.failure);
-    ledger_.note_failure();
+    run_state_.note_failure();
   }
 }
 
@@ -155,16 +156,17 @@ void Coordinator::advance() {
   }
   for (auto entry = sessions_.begin(); entry != sessions_.end();) {
     auto& [id, session] = *entry;
-    const bool has_heard_all = !halting_ || session.left.size() == station_.cohort.size();
+    const bool has_heard_all = !halting_ || session.left.size() == station_.group.size();
     if (!session.storing && session.next_step >= session.end && has_heard_all) {
       close(id, session);
       entry = sessions_.erase(entry);
       continue;
     }
     reserve_early(id, session);
-    const auto oldest = session.tallies.find(session.next_step);
-    if (!session.storing && session.next_step < session.end && oldest != session.tallies.end() &&
-        oldest->second.size() == session.stagers && session.council->is_free()) {
+    const auto oldest = session.metadata_by_stager.find(session.next_step);
+    if (!session.storing && session.next_step < session.end &&
+        oldest != session.metadata_by_stager.end() && oldest->second.size() == session.stagers &&
+        session.council->is_free()) {
       deliberate(id, session);
     }
     ++entry;
@@ -175,27 +177,30 @@ void Coordinator::advance() {
 // callbacks below may hold on to it.
 
 void Coordinator::deliberate(uint64_t id, Session& session) {
-  const auto charge = std::make_shared<Charge>();
-  std::map<uint32_t, Tally>& tallies = session.tallies[session.next_step];
-  for (uint32_t stager = 0; stager <= station_.cohort.size(); ++stager) {
-    charge->first_rows.push_back(charge->tally.summary.records_out);
-    if (!tallies.contains(stager)) continue;
-    stager == 0 ? void(charge->tally = tallies[stager]) : charge->tally.append(tallies[stager]);
+  const auto request = std::make_shared<StoreRequest>();
+  std::map<uint32_t, StepMetadata>& metadata_by_stager =
+      session.metadata_by_stager[session.next_step];
+  for (uint32_t stager = 0; stager <= station_.group.size(); ++stager) {
+    request->first_rows.push_back(request->metadata.summary.records_out);
+    if (!metadata_by_stager.contains(stager)) continue;
+    stager == 0 ? void(request->metadata = metadata_by_stager[stager])
+                : request->metadata.append(metadata_by_stager[stager]);
   }
   session.counts.erase(session.next_step);
   session.council->convene(
-      charge->tally, version_for(session, session.next_step),
-      [this, id, &session, charge, began = posix::steady_time()](std::future<Findings> result) {
+      request->metadata, version_for(session, session.next_step),
+      [this, id, &session, request,
+       began = posix::steady_time()](std::future<StepFeatures> result) {
         try {
-          charge->findings = result.get();
-          if (charge->findings.briefing.is_own) {
-            std::erase_if(session.tallies[session.next_step],
-                          [](const auto& entry) { return entry.second.is_surveyed; });
+          request->step_features = result.get();
+          if (request->step_features.feature_set.is_own) {
+            std::erase_if(session.metadata_by_stager[session.next_step],
+                          [](const auto& entry) { return entry.second.is_only_summarised; });
             return;
           }
-          charge->tally.timing.deliberated = posix::steady_time() - began;
-          session.council->observe(charge->tally, session.stagers);
-          store(id, session, std::move(*charge));
+          request->metadata.timing.deliberated = posix::steady_time() - began;
+          session.council->observe(request->metadata, session.stagers);
+          store(id, session, std::move(*request));
         } catch (const std::exception& error) {
           fail(session, error.what());
         }
@@ -203,22 +208,22 @@ void Coordinator::deliberate(uint64_t id, Session& session) {
 }
 
 wire::Version Coordinator::version_for(const Session& session, uint64_t step) const {
-  return version_at(ledger_.versions_from(session.stream, step), step);
+  return version_at(run_state_.versions_from(session.stream, step), step);
 }
 
 void Coordinator::hear(uint64_t id, Session& session, uint32_t from, const note::Counted& counted) {
   auto& counts = session.counts[counted.step];
-  counts[from] = counted.tally;
+  counts[from] = counted.metadata;
   if (counts.size() < session.stagers) return;
   size_t paced = 0;
   uint64_t rows = 0;
-  for (const auto& [stager, tally] : counts) {
-    paced += tally ? 1 : 0;
-    rows += tally ? tally->summary.records_out : 0;
+  for (const auto& [stager, metadata] : counts) {
+    paced += metadata ? 1 : 0;
+    rows += metadata ? metadata->summary.records_out : 0;
   }
   if (paced == counts.size() && rows > 0 && station_.launch.layout == Launch::Layout::steps &&
       station_.launch.storage.compression == files::Compression::none &&
-      !station_.showcase.is_watched(session.stream) &&
+      !station_.subscriber_cache.is_watched(session.stream) &&
       version_for(session, counted.step).op.transforms.empty()) {
     return;
   }
@@ -232,23 +237,24 @@ void Coordinator::reserve_early(uint64_t id, Session& session) {
       session.counts[step].size() < session.stagers) {
     return;
   }
-  Tally tally;
+  StepMetadata metadata;
   std::map<uint32_t, uint64_t> first_rows;
   for (const auto counts = session.counts.extract(step);
        const auto& [stager, count] : counts.mapped()) {
-    first_rows[stager] = tally.summary.records_out;
-    stager == 0 ? void(tally = *count) : tally.append(*count);
+    first_rows[stager] = metadata.summary.records_out;
+    stager == 0 ? void(metadata = *count) : metadata.append(*count);
   }
-  if (!tally.problem.empty()) return station_.tell_all(note::Place{id, step});
+  if (!metadata.problem.empty()) return station_.tell_all(note::Place{id, step});
   session.storing = true;
   station_.storing.run(
-      [&sink = station_.storer.sink(), product = Product{{tally.summary,
-                                                          tally.info,
-                                                          {},
-                                                          tally.schema,
-                                                          {},
-                                                          station_.launch.storage}}]() mutable {
-        return sink.reserve(product, false);
+      [&sink = station_.storer.sink(),
+       output_step = OutputStep{{metadata.summary,
+                                 metadata.info,
+                                 {},
+                                 metadata.schema,
+                                 {},
+                                 station_.launch.storage}}]() mutable {
+        return sink.reserve(output_step, false);
       },
       [this, id, &session, step, first_rows](std::future<Reservation> reservation) {
         try {
@@ -265,20 +271,22 @@ void Coordinator::reserve_early(uint64_t id, Session& session) {
       });
 }
 
-void Coordinator::store(uint64_t id, Session& session, Charge charge) {
+void Coordinator::store(uint64_t id, Session& session, StoreRequest request) {
   session.storing = true;
-  charge.early = std::exchange(session.early, std::nullopt);
-  charge.is_watched = station_.showcase.is_watched(session.stream);
-  const auto part =
-      [&storer = station_.storer, holdings = shares_.at(id)->hand_over(session.next_step),
-       charge = std::move(charge)](Team& team) { return storer.store(team, holdings, charge); };
+  request.early = std::exchange(session.early, std::nullopt);
+  request.is_watched = station_.subscriber_cache.is_watched(session.stream);
+  const auto part = [&storer = station_.storer,
+                     local_data = shares_.at(id)->hand_over(session.next_step),
+                     request = std::move(request)](Communicator& communicator) {
+    return storer.store(communicator, local_data, request);
+  };
   station_.join_team(note::Store{id, session.next_step, ++station_.last_job}, part,
                      [this, id, &session](auto summaries) {
                        try {
                          const std::vector<files::StepSummary> stored = summaries.get();
                          for (const files::StepSummary& summary : stored) {
                            last_stored_[summary.stream] = summary;
-                           station_.showcase.note_settled(summary.stream, summary.step + 1);
+                           station_.subscriber_cache.note_settled(summary.stream, summary.step + 1);
                          }
                          settle(id, session, !stored.empty());
                          if (station_.launch.keep_last > 0) trim(session.stream);
@@ -289,29 +297,29 @@ void Coordinator::store(uint64_t id, Session& session, Charge charge) {
 }
 
 void Coordinator::trim(const std::string& stream) {
-  station_.run_errand(++station_.last_job, {Errand::Kind::trim, {{stream, {}}}},
-                      [this](std::future<Json> trimmed) {
-                        try {
-                          trimmed.get();
-                        } catch (const std::exception& error) {
-                          if (!std::exchange(trim_failed_, true))
-                            warn(std::string("--keep-last: ") + error.what());
-                        }
-                      });
+  station_.run_maintenance(++station_.last_job, {MaintenanceJob::Kind::trim, {{stream, {}}}},
+                           [this](std::future<Json> trimmed) {
+                             try {
+                               trimmed.get();
+                             } catch (const std::exception& error) {
+                               if (!std::exchange(trim_failed_, true))
+                                 warn(std::string("--keep-last: ") + error.what());
+                             }
+                           });
 }
 
 void Coordinator::settle(uint64_t id, Session& session, bool is_stored) {
   station_.tell_all(note::Settled{id, session.next_step, is_stored});
-  session.tallies.erase(session.next_step++);
+  session.metadata_by_stager.erase(session.next_step++);
   session.storing = false;
-  station_.showcase.note_settled(session.stream, session.next_step);
+  station_.subscriber_cache.note_settled(session.stream, session.next_step);
 }
 
 void Coordinator::fail(Session& session, const std::string& cause) {
   session.failure =
       fmt::format("step {} of '{}' cannot be stored: {}", session.next_step, session.stream, cause);
   print_error(session.failure);
-  ledger_.note_failure();
+  run_state_.note_failure();
   session.end = session.next_step;
   session.storing = false;
 }
@@ -326,8 +334,9 @@ void Coordinator::close(uint64_t id, const Session& session) {
   // Taps that still live will spill these steps, and a recovered step's file overrides its gap.
   std::map<uint64_t, int64_t> unstored(session.beyond.lower_bound(session.next_step),
                                        session.beyond.end());
-  for (const auto& [step, tallies] : session.tallies) {
-    if (!tallies.empty()) unstored[step] = tallies.begin()->second.summary.timestep;
+  for (const auto& [step, metadata_by_stager] : session.metadata_by_stager) {
+    if (!metadata_by_stager.empty())
+      unstored[step] = metadata_by_stager.begin()->second.summary.timestep;
   }
   station_.tell_all(note::End{id, reason, !unstored.empty()});
   std::vector<files::Gap> gaps;
@@ -335,7 +344,7 @@ void Coordinator::close(uint64_t id, const Session& session) {
   for (const auto& [step, timestep] : unstored)
     gaps.push_back(
         {session.stream, step, timestep, "it was not whole when the stream ended: " + reason});
-  write_later([&ledger = ledger_, gaps] { ledger.note_gaps(gaps); });
+  write_later([&run_state = run_state_, gaps] { run_state.note_gaps(gaps); });
 }
 
 void Coordinator::write_later(std::function<void()> work) {
@@ -350,13 +359,13 @@ void Coordinator::write_later(std::function<void()> work) {
 
 Json Coordinator::status() const {
   Json streams = Json::array();
-  for (const std::string& stream : ledger_.streams()) {
+  for (const std::string& stream : run_state_.streams()) {
     const std::optional<uint64_t> id = session_of(stream);
-    const wire::History versions = ledger_.versions_from(stream, frontier(stream));
+    const wire::History versions = run_state_.versions_from(stream, frontier(stream));
     Json entry = {{"stream", stream},
                   {"open", id.has_value()},
                   {"taps", ranks_of(stream)},
-                  {"queued_steps", id ? sessions_.at(*id).tallies.size() : 0},
+                  {"queued_steps", id ? sessions_.at(*id).metadata_by_stager.size() : 0},
                   {"operator", version_at(versions, frontier(stream)).number},
                   {"versions", versions},
                   {"plan", id ? sessions_.at(*id).council->explanation() : Json()}};
@@ -383,7 +392,7 @@ Json Coordinator::status() const {
     streams.push_back(entry);
   }
   return {{"streams", streams},
-          {"stagers", station_.cohort.size()},
+          {"stagers", station_.group.size()},
           {"memory_in_use", station_.scheduler.memory_in_use()},
           {"peak_memory", station_.scheduler.peak_memory()}};
 }

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "stager/control/commands.hpp"
-#include "stager/pipeline/ledger.hpp"
+#include "stager/run/run_state.hpp"
 #include "stager/service/council.hpp"
 #include "stager/service/share.hpp"
 
@@ -15,8 +15,8 @@ class Coordinator {
  public:
   using Shares = std::map<uint64_t, std::shared_ptr<Share>>;
 
-  Coordinator(Station& station, Ledger& ledger, const Shares& shares)
-      : station_(station), ledger_(ledger), shares_(shares) {}
+  Coordinator(Station& station, RunState& run_state, const Shares& shares)
+      : station_(station), run_state_(run_state), shares_(shares) {}
 
   void hear(uint32_t from, note::Note note);
   void halt();
@@ -57,12 +57,13 @@ class Coordinator {
     std::map<uint64_t, int64_t> beyond;
     std::set<uint32_t> left;
     std::string failure;
-    std::map<uint64_t, std::map<uint32_t, Tally>> tallies;  ///< By step and stager.
+    std::map<uint64_t, std::map<uint32_t, StepMetadata>>
+        metadata_by_stager;  ///< By step and stager.
     /// Likewise, for the steps that some stager would write as their blocks come.
-    std::map<uint64_t, std::map<uint32_t, std::optional<Tally>>> counts;
+    std::map<uint64_t, std::map<uint32_t, std::optional<StepMetadata>>> counts;
     std::optional<Reservation> early;  ///< The oldest step's, if it is so written.
     bool storing = false;              ///< A job for the oldest step is under way.
-    std::shared_ptr<Council> council;
+    std::shared_ptr<FeatureCoordinator> council;
     bool is_resumed = false;
   };
 
@@ -71,9 +72,9 @@ class Coordinator {
   void deliberate(uint64_t id, Session& session);
   void hear(uint64_t id, Session& session, uint32_t from, const note::Counted& counted);
   void reserve_early(uint64_t id, Session& session);
-  void store(uint64_t id, Session& session, Charge charge);
+  void store(uint64_t id, Session& session, StoreRequest request);
   wire::Version version_for(const Session& session, uint64_t step) const;
-  PlacementWish& wish_for(const std::string& stream);
+  PlacementSetting& wish_for(const std::string& stream);
   void trim(const std::string& stream);
   void settle(uint64_t id, Session& session, bool is_stored);
   /// Runs work on the journal that the main thread must not wait for, and reports its failure.
@@ -82,14 +83,14 @@ class Coordinator {
   void close(uint64_t id, const Session& session);
 
   Station& station_;
-  Ledger& ledger_;
+  RunState& run_state_;
   const Shares& shares_;
   bool trim_failed_ = false;
   std::map<uint64_t, Session> sessions_;
   uint64_t last_session_ = 0;
   std::map<std::string, uint64_t> last_ended_;
   std::map<std::string, files::StepSummary> last_stored_;
-  std::map<std::string, PlacementWish> wishes_;  ///< By stream; "" for those yet to open.
+  std::map<std::string, PlacementSetting> options_;  ///< By stream; "" for those yet to open.
   std::set<std::string> cut_off_;
   std::set<std::string> awaited_;
   std::vector<note::Join> joins_;

@@ -2,7 +2,7 @@
 
 namespace jitstager::stager {
 
-void Inquiry::add(uint32_t rank, TapId tap, const CookedBlock& block) {
+void QuantileRound::add(uint32_t rank, TapId tap, const CookedBlock& block) {
   if (block.own_subjects) {
     ++missing_;
     answer_here(*block.own_subjects);
@@ -10,15 +10,15 @@ void Inquiry::add(uint32_t rank, TapId tap, const CookedBlock& block) {
   if (!block.tap_subjects) return;
   ++missing_;
   silent_[rank] = *block.tap_subjects;
-  station_.taps.send(tap, wire::Question{asked_.step, to_binary(asked_.probes)});
+  station_.taps.send(tap, wire::Question{asked_.step, to_binary(asked_.queries)});
 }
 
-void Inquiry::hear(uint32_t rank, const wire::Reply& reply) {
+void QuantileRound::hear(uint32_t rank, const wire::Reply& reply) {
   if (reply.step == asked_.step && silent_.erase(rank) > 0)
     count_answer(from_binary(reply.answers));
 }
 
-bool Inquiry::stand_in_for(uint32_t rank) {
+bool QuantileRound::stand_in_for(uint32_t rank) {
   const auto silent = silent_.extract(rank);
   if (silent.empty()) return true;
   if (silent.mapped().schema.empty()) return false;
@@ -26,14 +26,14 @@ bool Inquiry::stand_in_for(uint32_t rank) {
   return true;
 }
 
-void Inquiry::answer_here(const wire::Table& subjects) {
-  station_.cooking.run([probes = asked_.probes, subjects] { return answer(probes, subjects); },
-                       while_alive(*this, [this](std::future<features::Answers> answers) {
+void QuantileRound::answer_here(const wire::Table& subjects) {
+  station_.cooking.run([queries = asked_.queries, subjects] { return answer(queries, subjects); },
+                       while_alive(*this, [this](std::future<features::RangeCountsList> answers) {
                          count_answer(answers.get());
                        }));
 }
 
-void Inquiry::count_answer(const features::Answers& answers) {
+void QuantileRound::count_answer(const features::RangeCountsList& answers) {
   merge(answers_, answers);
   if (--missing_ == 0) station_.tell(0, note::Answered{asked_.session, std::move(answers_)});
 }

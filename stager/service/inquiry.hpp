@@ -4,15 +4,16 @@
 
 #include <memory>
 
-#include "stager/pipeline/cook.hpp"
+#include "stager/cook/cook.hpp"
 #include "stager/service/station.hpp"
 
 namespace jitstager::stager {
 
 /// It tells stager 0 once it has every answer.
-class Inquiry : public std::enable_shared_from_this<Inquiry> {
+class QuantileRound : public std::enable_shared_from_this<QuantileRound> {
  public:
-  Inquiry(Station& station, note::Asked asked) : station_(station), asked_(std::move(asked)) {}
+  QuantileRound(Station& station, note::Asked asked)
+      : station_(station), asked_(std::move(asked)) {}
 
   uint64_t step() const { return asked_.step; }
 
@@ -26,13 +27,13 @@ class Inquiry : public std::enable_shared_from_this<Inquiry> {
 
  private:
   void answer_here(const wire::Table& subjects);
-  void count_answer(const features::Answers& answers);
+  void count_answer(const features::RangeCountsList& answers);
 
   Station& station_;
   note::Asked asked_;
   std::map<uint32_t, wire::Table> silent_;  ///< By rank, the subjects of taps yet to answer.
   size_t missing_ = 1;
-  features::Answers answers_;
+  features::RangeCountsList answers_;
 };
 
 }  // namespace jitstager::stager

@@ -8,8 +8,8 @@
 #include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
 #include "smarttap/transport/fabric_library.hpp"
-#include "stager/pipeline/proposal.hpp"
-#include "stager/pipeline/recover.hpp"
+#include "stager/run/proposal.hpp"
+#include "stager/run/recover.hpp"
 #include "stager/service/service.hpp"
 
 namespace jitstager::stager {
@@ -22,10 +22,10 @@ void flush(transport::Endpoint& endpoint) {
 }
 
 /// From this stager's wall clock to that of stager 0, which reads its own between two collectives.
-double measure_clock_offset(Cohort& cohort) {
+double measure_clock_offset(StagerGroup& group) {
   const double before = posix::wall_time();
-  cohort.all_gather("");
-  const double theirs = from_binary(cohort.all_gather(to_binary(posix::wall_time())).front());
+  group.all_gather("");
+  const double theirs = from_binary(group.all_gather(to_binary(posix::wall_time())).front());
   return posix::clock_offset(before, theirs, posix::wall_time());
 }
 
@@ -38,7 +38,7 @@ int stage(const Path& launch_file) {
   posix::yield_to_others();
   Watchdog watchdog("stager", launch.taps.timeout, launch_file);
   // A simulation may be waiting, so a compilation gets less time here than in `recover`.
-  KernelShelf kernels(6 * jit::vet_seconds);
+  KernelCache kernels(6 * jit::vet_seconds);
   // Like the compiler's process it must start before MPI does, so it is told its rank later.
   std::unique_ptr<posix::Child> relay;
   auto [to_relay, relay_input] = posix::socket_pair("the relay");
@@ -49,12 +49,12 @@ int stage(const Path& launch_file) {
                        .signal_when_orphaned = SIGKILL});
   }
   transport::fabric_library();
-  const std::unique_ptr<Cohort> cohort = make_mpi_cohort();
-  const Watchdog::Membership membership(watchdog, *cohort);
+  const std::unique_ptr<StagerGroup> group = make_mpi_group();
+  const Watchdog::Membership membership(watchdog, *group);
   catch_interrupts();
 
   // Every stager must learn whether every other could start, or those that could would hang.
-  std::unique_ptr<Ledger> ledger;
+  std::unique_ptr<RunState> run_state;
   Stack stack;
   std::optional<transport::Endpoint> endpoint;
   wire::Contact contact{.key = transport::random_key(), .settings = launch.taps};
@@ -63,35 +63,37 @@ int stage(const Path& launch_file) {
         launch.interface.empty() ? posix::loopback : posix::address_of_interface(launch.interface);
     endpoint.emplace(launch.provider, contact.host);
     stack = make_stack(launch.schedule, kernels);
-    if (cohort->rank() == 0) ledger = claim_run(launch, kernels);
+    if (group->rank() == 0) run_state = claim_run(launch, kernels);
     return 0;
   });
-  const std::vector<std::string> statuses = cohort->all_gather(std::to_string(own_status));
+  const std::vector<std::string> statuses = group->all_gather(std::to_string(own_status));
   if (const int worst = std::stoi(std::ranges::max(statuses)); worst != 0) return worst;
-  launch.part_directory = cohort->all_gather(ledger ? ledger->launch().part_directory : "").front();
-  const Json part_directories = from_binary(
-      cohort->all_gather(to_binary(ledger ? ledger->part_directories() : std::set<std::string>()))
-          .front());
-  for (const Json& parts : part_directories) Custodian(wire::RunDirectory(launch.out)).sweep(parts);
+  launch.part_directory =
+      group->all_gather(run_state ? run_state->launch().part_directory : "").front();
+  const Json part_directories =
+      from_binary(group
+                      ->all_gather(to_binary(run_state ? run_state->part_directories()
+                                                       : std::set<std::string>()))
+                      .front());
+  for (const Json& parts : part_directories) PartFiles(wire::RunDirectory(launch.out)).sweep(parts);
 
-  contact.key = cohort->all_gather(contact.key).front();
-  contact.addresses = cohort->all_gather(endpoint->domain().address());
+  contact.key = group->all_gather(contact.key).front();
+  contact.addresses = group->all_gather(endpoint->domain().address());
   contact.provider = endpoint->domain().provider();
 
-  Station station(launch, kernels, *cohort, *endpoint, contact.key, measure_clock_offset(*cohort),
-                  ledger.get());
+  Station station(launch, kernels, *group, *endpoint, contact.key, measure_clock_offset(*group),
+                  run_state.get());
   station.scheduler.set_stack(std::move(stack));
   try {
     if (relay)
-      posix::send_message(to_relay,
-                          to_binary(Json::array({launch, cohort->rank(), cohort->size()})));
+      posix::send_message(to_relay, to_binary(Json::array({launch, group->rank(), group->size()})));
     const int status = Service(station, watchdog, contact, relay.get()).run();
     flush(*endpoint);
     return status;
   } catch (const std::exception& error) {
     print_error(error.what());
-    if (ledger) ledger->directory().remove_contact();
-    cohort->abort(1);
+    if (run_state) run_state->directory().remove_contact();
+    group->abort(1);
   }
   return 1;
 }

@@ -6,12 +6,12 @@
 
 #include <variant>
 
-#include "formats/features/briefing.hpp"
+#include "formats/features/feature_set.hpp"
 #include "stager/control/schedule.hpp"
-#include "stager/pipeline/errand.hpp"
-#include "stager/pipeline/simulation_index.hpp"
-#include "stager/pipeline/step_sink.hpp"
-#include "stager/pipeline/tally.hpp"
+#include "stager/cook/step_metadata.hpp"
+#include "stager/run/maintenance.hpp"
+#include "stager/run/simulation_index.hpp"
+#include "stager/store/step_sink.hpp"
 
 namespace jitstager::stager::note {
 
@@ -46,18 +46,19 @@ struct Fenced {
 struct Counted {
   uint64_t session = 0;
   uint64_t step = 0;
-  std::optional<Tally> tally;  ///< Their rows and columns, if they are to be written as they come.
+  std::optional<StepMetadata>
+      metadata;  ///< Their rows and columns, if they are to be written as they come.
 };
 
 /// All the sender's blocks of a step are cooked, or surveyed.
-struct Tallied {
+struct StepCooked {
   uint64_t session = 0;
-  Tally tally;
+  StepMetadata metadata;
 };
 
 struct Answered {
   uint64_t session = 0;
-  features::Answers answers;
+  features::RangeCountsList answers;
 };
 
 /// No step from `end` on can be whole, as a tap has closed or is lost, or the run is halting.
@@ -72,7 +73,7 @@ struct Leave {
 // ---- From stager 0 ----
 
 /// Opens the session, or changes its orders.
-struct Orders {
+struct OperatorSchedule {
   uint64_t session = 0;
   std::string stream;
   uint32_t ranks = 0;
@@ -88,15 +89,15 @@ struct Rescheduled {
   Schedule schedule;
 };
 
-struct Briefed {
+struct FeaturesReady {
   uint64_t session = 0;
-  features::Briefing briefing;
+  features::FeatureSet feature_set;
 };
 
 struct Asked {
   uint64_t session = 0;
   uint64_t step = 0;
-  features::Probes probes;
+  features::RangeQueries queries;
 };
 
 struct Tuned {
@@ -120,9 +121,9 @@ struct Store {
   uint64_t job = 0;
 };
 
-struct RunErrand {
+struct RunMaintenance {
   uint64_t job = 0;
-  Errand::Kind kind = Errand::Kind::inspect;
+  MaintenanceJob::Kind kind = MaintenanceJob::Kind::inspect;
 };
 
 /// The session's oldest step is stored, or journalled as a gap.
@@ -163,9 +164,9 @@ struct Overdue {
   std::map<uint64_t, std::string> by_session;  ///< Such as "rank 3 to end step 7".
 };
 
-using Note = std::variant<Join, Began, Fenced, Counted, Tallied, Answered, Leave, Orders,
-                          Rescheduled, Briefed, Asked, Tuned, Place, Store, RunErrand, Settled, End,
-                          Exit, Hurry, Halt, Overdue>;
+using Note = std::variant<Join, Began, Fenced, Counted, StepCooked, Answered, Leave,
+                          OperatorSchedule, Rescheduled, FeaturesReady, Asked, Tuned, Place, Store,
+                          RunMaintenance, Settled, End, Exit, Hurry, Halt, Overdue>;
 
 std::string encode(const Note& note);
 Note decode(std::string_view bytes);

@@ -23,17 +23,17 @@ Request request_for(const wire::Frame& frame, bool mapped, double now) {
   return request;
 }
 
-Tally count_rows(const wire::Frame& frame) {
-  Tally tally{.summary = {frame.stream, frame.step, frame.info.timestep},
-              .info = frame.info,
-              .rank = frame.rank};
+StepMetadata count_rows(const wire::Frame& frame) {
+  StepMetadata metadata{.summary = {frame.stream, frame.step, frame.info.timestep},
+                        .info = frame.info,
+                        .rank = frame.rank};
   for (const wire::Section& section : frame.sections) {
     if (section.kind != Kind::cooked_records) continue;
-    tally.schema = section.schema;
-    tally.summary.records_in = section.records_in;
-    tally.summary.records_out = section.rows;
+    metadata.schema = section.schema;
+    metadata.summary.records_in = section.records_in;
+    metadata.summary.records_out = section.rows;
   }
-  return tally;
+  return metadata;
 }
 
 wire::Block map_block(const wire::Frame& frame, const posix::File& memory) {

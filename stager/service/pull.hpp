@@ -4,9 +4,9 @@
 
 #include <functional>
 
-#include "formats/wire/block.hpp"
-#include "formats/wire/table_pool.hpp"
-#include "stager/pipeline/tally.hpp"
+#include "formats/wire/data/table_pool.hpp"
+#include "formats/wire/messages/block.hpp"
+#include "stager/cook/step_metadata.hpp"
 #include "stager/scheduler/scheduler.hpp"
 #include "stager/service/tap_server.hpp"
 
@@ -15,7 +15,7 @@ namespace jitstager::stager {
 Request request_for(const wire::Frame& frame, bool mapped, double now);
 
 /// What a request says of its rows and columns, which is all of them if it can_be_written.
-Tally count_rows(const wire::Frame& frame);
+StepMetadata count_rows(const wire::Frame& frame);
 
 /// Maps the tap's own buffers, or its spill file, which stay as they are until the step is
 /// released.

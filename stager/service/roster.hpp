@@ -7,7 +7,7 @@
 
 namespace jitstager::stager {
 
-class Roster {
+class TapTable {
  public:
   struct Seat {
     TapId tap = 0;
@@ -17,9 +17,9 @@ class Roster {
     uint64_t id = 0;  ///< The tap's own, which it keeps from one connection to the next.
   };
 
-  Roster(Station& station, const note::Orders& orders);
+  TapTable(Station& station, const note::OperatorSchedule& operator_schedule);
 
-  const note::Orders& orders() const { return orders_; }
+  const note::OperatorSchedule& operator_schedule() const { return operator_schedule_; }
   uint32_t first_rank() const { return first_rank_; }
   /// Of the ranks that belong here, seated or not.
   uint32_t size() const { return size_; }
@@ -32,7 +32,7 @@ class Roster {
   bool seat(TapId tap, const wire::Hello& hello, const std::vector<wire::Message>& greetings);
   void tell_all(const wire::Message& message);
 
-  void follow(const note::Orders& orders);
+  void follow(const note::OperatorSchedule& operator_schedule);
   void hear(uint32_t rank, const wire::Fence& fence);
   /// Tells stager 0 once every tap has answered a swap, or one has not in time.
   void report_fence();
@@ -42,7 +42,7 @@ class Roster {
   void send_orders(const Seat& seat);
 
   Station& station_;
-  note::Orders orders_;
+  note::OperatorSchedule operator_schedule_;
   const KnownSimulation simulation_;
   uint32_t first_rank_;
   uint32_t size_;

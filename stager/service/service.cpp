@@ -37,35 +37,35 @@ Service::Service(Station& station, Watchdog& watchdog, wire::Contact contact, po
                                               std::bind_front(&Service::answer, this));
   contact.port = commands_->port();
   for (const std::string& theirs :
-       station.cohort.all_gather(to_binary(transport::Address{contact.host, contact.port}))) {
+       station.group.all_gather(to_binary(transport::Address{contact.host, contact.port}))) {
     const std::scoped_lock lock(sockets_mutex_);
     sockets_.push_back(from_binary(theirs));
   }
-  Ledger* const ledger = station.ledger;
-  if (ledger == nullptr) return;
-  leader_ = std::make_unique<Leader>(station, *ledger, shares_);
+  RunState* const run_state = station.run_state;
+  if (run_state == nullptr) return;
+  leader_ = std::make_unique<Leader>(station, *run_state, shares_);
   leader_->last_open = posix::steady_time();
-  ledger->directory().write_contact(contact);
+  run_state->directory().write_contact(contact);
 }
 
 Service::~Service() {
   watchdog_.set_limits(watchdog_.strict_limits());
   watchdog_.set_meter(nullptr);
   station_.inbox.close();
-  station_.showcase.close();
+  station_.subscriber_cache.close();
   station_.mailbox.close();
 }
 
-Answer Service::answer(const std::string& name, const Json& arguments,
-                       const KeepAlive& keep_alive) {
-  if (name == "fetch") return station_.showcase.answer(arguments.get<Fetch>());
+CommandReply Service::answer(const std::string& name, const Json& arguments,
+                             const KeepAlive& keep_alive) {
+  if (name == "fetch") return station_.subscriber_cache.answer(arguments.get<Fetch>());
   if (name == "steal") return station_.write_queue.answer(arguments);
-  if (station_.ledger == nullptr) throw UsageError("only stager 0 takes that command");
-  if (name == "await") return {station_.showcase.answer(arguments.get<Await>())};
+  if (station_.run_state == nullptr) throw UsageError("only stager 0 takes that command");
+  if (name == "await") return {station_.subscriber_cache.answer(arguments.get<Await>())};
   if (name == "attach") {
     const std::scoped_lock lock(sockets_mutex_);
     return {{{"stagers", sockets_},
-             {"streams", station_.ledger->streams()},
+             {"streams", station_.run_state->streams()},
              {"stores", station_.launch.stores},
              {"clock", posix::wall_time()}}};
   }
@@ -105,11 +105,11 @@ int Service::run() {
   while (!status_) {
     const double now = posix::steady_time();
     double wait = now - last_event < busy_spell ? busy_poll : idle_poll;
-    if (station_.cohort.size() == 1) wait = solo_poll;
+    if (station_.group.size() == 1) wait = solo_poll;
     if (station_.scheduler.is_delaying() ||
-        (station_.storing.is_busy() && station_.cohort.size() > 1))
+        (station_.storing.is_busy() && station_.group.size() > 1))
       wait = busy_poll;
-    if (!station_.own_notes.empty() || station_.cohort.is_transferring()) wait = 0;
+    if (!station_.own_notes.empty() || station_.group.is_transferring()) wait = 0;
     // Letters to a frozen stager stay on their way for as long as it is frozen.
     if (station_.own_notes.empty() && !silence_.empty()) wait = idle_poll;
     if (turn(std::min(wait, station_.launch.taps.heartbeat_period()))) last_event = now;
@@ -119,16 +119,16 @@ int Service::run() {
 
 bool Service::turn(double seconds) {
   std::vector<TapServer::Event> events = station_.taps.poll(seconds);
-  std::vector<Cohort::Letter> letters = station_.cohort.poll();
-  const bool any = station_.inbox.run_posted() || !events.empty() || !letters.empty();
+  std::vector<StagerGroup::Message> messages = station_.group.poll();
+  const bool any = station_.inbox.run_posted() || !events.empty() || !messages.empty();
   for (TapServer::Event& event : events) hear_tap(std::move(event));
-  for (Cohort::Letter& letter : letters) {
-    letter.kind == Cohort::Kind::team
-        ? station_.mailbox.deliver(letter.from, std::move(letter.bytes))
-        : hear_stager(letter.from, note::decode(letter.bytes));
+  for (StagerGroup::Message& message : messages) {
+    message.kind == StagerGroup::Kind::communicator
+        ? station_.mailbox.deliver(message.from, std::move(message.bytes))
+        : hear_stager(message.from, note::decode(message.bytes));
   }
   for (note::Note& note : std::exchange(station_.own_notes, {})) {
-    hear_stager(station_.cohort.rank(), std::move(note));
+    hear_stager(station_.group.rank(), std::move(note));
   }
   if (interrupted() && !std::exchange(asked_to_halt_, true)) station_.tell(0, note::Halt{});
   watch_relay();
@@ -190,10 +190,10 @@ bool Service::try_to_seat(TapId tap, const wire::Hello& hello) {
 }
 
 void Service::hear_stager(uint32_t from, note::Note note) {
-  if (const auto* orders = std::get_if<note::Orders>(&note)) {
-    follow(*orders);
-  } else if (const auto* briefed = std::get_if<note::Briefed>(&note)) {
-    shares_.at(briefed->session)->brief(briefed->briefing);
+  if (const auto* operator_schedule = std::get_if<note::OperatorSchedule>(&note)) {
+    follow(*operator_schedule);
+  } else if (const auto* briefed = std::get_if<note::FeaturesReady>(&note)) {
+    shares_.at(briefed->session)->brief(briefed->feature_set);
   } else if (const auto* asked = std::get_if<note::Asked>(&note)) {
     shares_.at(asked->session)->ask(*asked);
   } else if (const auto* tuned = std::get_if<note::Tuned>(&note)) {
@@ -207,8 +207,9 @@ void Service::hear_stager(uint32_t from, note::Note note) {
     shares_.at(place->session)->place(*place);
   } else if (const auto* store = std::get_if<note::Store>(&note)) {
     join_store(*store);
-  } else if (const auto* errand = std::get_if<note::RunErrand>(&note)) {
-    station_.run_errand(errand->job, {errand->kind}, [](const std::future<Json>& /*result*/) {});
+  } else if (const auto* maintenance = std::get_if<note::RunMaintenance>(&note)) {
+    station_.run_maintenance(maintenance->job, {maintenance->kind},
+                             [](const std::future<Json>& /*result*/) {});
   } else if (const auto* settled = std::get_if<note::Settled>(&note)) {
     shares_.at(settled->session)->settle(*settled);
   } else if (const auto* end = std::get_if<note::End>(&note)) {
@@ -218,7 +219,7 @@ void Service::hear_stager(uint32_t from, note::Note note) {
   } else if (const auto* overdue = std::get_if<note::Overdue>(&note)) {
     overdue_[from] = *overdue;
   } else if (const auto* halt = std::get_if<note::Halt>(&note)) {
-    if (halt->has_failed) leader_->ledger.note_failure();
+    if (halt->has_failed) leader_->run_state.note_failure();
     if (leader_ && !leader_->coordinator.is_halting()) return leader_->coordinator.halt();
     if (std::exchange(halting_, true)) return;
     station_.taps.shorten_timeout(halting_beats * station_.launch.taps.heartbeat_period());
@@ -233,21 +234,21 @@ void Service::hear_stager(uint32_t from, note::Note note) {
 /// Stager 0 hears of a failure through the team. A stager without taps may not know the session
 /// yet.
 void Service::join_store(const note::Store& store) {
-  const Holdings holdings =
-      shares_.contains(store.session) ? shares_[store.session]->hand_over(store.step) : Holdings();
+  const LocalData local_data =
+      shares_.contains(store.session) ? shares_[store.session]->hand_over(store.step) : LocalData();
   station_.join_team(
       store,
-      [&storer = station_.storer, holdings](Team& team) {
-        return storer.store(team, holdings, {});
+      [&storer = station_.storer, local_data](Communicator& communicator) {
+        return storer.store(communicator, local_data, {});
       },
       [](const auto& /*summaries*/) {});
 }
 
-void Service::follow(const note::Orders& orders) {
-  joining_.erase(orders.stream);
-  std::shared_ptr<Share>& share = shares_[orders.session];
-  if (!share) share = std::make_shared<Share>(station_, orders);
-  share->follow(orders);
+void Service::follow(const note::OperatorSchedule& operator_schedule) {
+  joining_.erase(operator_schedule.stream);
+  std::shared_ptr<Share>& share = shares_[operator_schedule.session];
+  if (!share) share = std::make_shared<Share>(station_, operator_schedule);
+  share->follow(operator_schedule);
 }
 
 void Service::end_session(const note::End& end) {
@@ -275,7 +276,7 @@ void Service::beat() {
 }
 
 void Service::share_overdue() {
-  note::Overdue& own = overdue_[station_.cohort.rank()] = {};
+  note::Overdue& own = overdue_[station_.group.rank()] = {};
   note::Overdue known;
   for (const auto& [session, share] : shares_) {
     if (std::string who = share->overdue(); !who.empty()) own.by_session[session] = std::move(who);
@@ -285,7 +286,7 @@ void Service::share_overdue() {
   const note::Overdue& news = leader_ ? known : own;
   if (news.by_session == std::exchange(overdue_told_, news).by_session) return;
   if (!leader_) return station_.tell(0, news);
-  for (uint32_t stager = 1; stager < station_.cohort.size(); ++stager) station_.tell(stager, news);
+  for (uint32_t stager = 1; stager < station_.group.size(); ++stager) station_.tell(stager, news);
 }
 
 std::string Service::overdue_in(uint64_t session) const {
@@ -335,7 +336,7 @@ void Service::adjust(const std::shared_ptr<Command>& command) {
           Stack stack = made.get();
           leader_->coordinator.adjust(adjustment);
           if (adjustment.layers || adjustment.max_delay) {
-            for (uint32_t stager = 1; stager < station_.cohort.size(); ++stager)
+            for (uint32_t stager = 1; stager < station_.group.size(); ++stager)
               station_.tell(stager, note::Rescheduled{stack.schedule()});
             station_.scheduler.set_stack(std::move(stack));
           }
@@ -353,8 +354,8 @@ void Service::reschedule(const Schedule& schedule) {
         try {
           station_.scheduler.set_stack(stack.get());
         } catch (const std::exception& error) {
-          warn(fmt::format("stager {} keeps its schedule: {}", station_.cohort.rank(),
-                           error.what()));
+          warn(
+              fmt::format("stager {} keeps its schedule: {}", station_.group.rank(), error.what()));
         }
       });
 }
@@ -371,14 +372,14 @@ void Service::obey(const std::shared_ptr<Command>& command) {
         std::make_exception_ptr(Error(silence_ + ", so nothing has changed")));
   } else if (command->name == "errand") {
     if (leader_->said_exit) return;  // The broken promise tells the client that the run has ended.
-    station_.run_errand(++station_.last_job, command->arguments,
-                        [command](std::future<Json> result) {
-                          try {
-                            command->answer.set_value(result.get());
-                          } catch (const std::exception&) {
-                            command->answer.set_exception(std::current_exception());
-                          }
-                        });
+    station_.run_maintenance(++station_.last_job, command->arguments,
+                             [command](std::future<Json> result) {
+                               try {
+                                 command->answer.set_value(result.get());
+                               } catch (const std::exception&) {
+                                 command->answer.set_exception(std::current_exception());
+                               }
+                             });
   } else if (command->name == "stop") {
     leader_->coordinator.halt();
     command->answer.set_value({});
@@ -402,16 +403,18 @@ void Service::lead() {
   } else if (quiet > launch.first_tap_timeout && launch.upstream.empty() &&
              !coordinator.is_halting()) {
     print_error(fmt::format("no tap connected within {:g} s; the simulation needs JITSTAGER_OUT={}",
-                            launch.first_tap_timeout, leader_->ledger.directory().root().string()));
-    leader_->ledger.note_failure();
+                            launch.first_tap_timeout,
+                            leader_->run_state.directory().root().string()));
+    leader_->run_state.note_failure();
     coordinator.halt();
   }
   if (coordinator.is_halting() && !coordinator.has_sessions() && !station_.storing.is_busy() &&
-      !leader_->swaps.is_busy() && (quiet > laggard_wait || !station_.showcase.has_laggards()) &&
+      !leader_->swaps.is_busy() &&
+      (quiet > laggard_wait || !station_.subscriber_cache.has_laggards()) &&
       !std::exchange(leader_->said_exit, true)) {
-    if (coordinator.awaits_lost_taps()) leader_->ledger.note_failure();
-    leader_->ledger.directory().remove_contact();
-    station_.tell_all(note::Exit{leader_->ledger.verdict()});
+    if (coordinator.awaits_lost_taps()) leader_->run_state.note_failure();
+    leader_->run_state.directory().remove_contact();
+    station_.tell_all(note::Exit{leader_->run_state.verdict()});
   }
 }
 

@@ -20,14 +20,14 @@ class Service {
  private:
   /// Stager 0's parts.
   struct Leader {
-    Leader(Station& station, Ledger& ledger, const Coordinator::Shares& shares)
-        : ledger(ledger),
-          coordinator(station, ledger, shares),
-          swaps(station, ledger, coordinator) {}
+    Leader(Station& station, RunState& run_state, const Coordinator::Shares& shares)
+        : run_state(run_state),
+          coordinator(station, run_state, shares),
+          swaps(station, run_state, coordinator) {}
 
-    Ledger& ledger;
+    RunState& run_state;
     Coordinator coordinator;
-    SwapDesk swaps;
+    SwapCoordinator swaps;
     double last_open = 0;  ///< When a session last was.
     bool said_exit = false;
   };
@@ -41,11 +41,11 @@ class Service {
   void hear_tap(TapServer::Event event);
   void hear_stager(uint32_t from, note::Note note);
   void join_store(const note::Store& store);
-  void follow(const note::Orders& orders);
+  void follow(const note::OperatorSchedule& operator_schedule);
   void end_session(const note::End& end);
   void seat_waiting_taps();
   /// On a connection's thread.
-  Answer answer(const std::string& name, const Json& arguments, const KeepAlive& keep_alive);
+  CommandReply answer(const std::string& name, const Json& arguments, const KeepAlive& keep_alive);
   Json await_answer(std::future<Json> answer, const KeepAlive& keep_alive) const;
   void watch_relay();
   void obey(const std::shared_ptr<Command>& command);

@@ -9,10 +9,13 @@
 
 namespace jitstager::stager {
 
-Share::Share(Station& station, const note::Orders& orders)
-    : station_(station), roster_(station, orders), oldest_(orders.first_step) {
-  station_.scheduler.open(session(), orders.first_step, roster_.first_rank(), roster_.size());
-  station_.write_queue.settle(stream(), orders.first_step);
+Share::Share(Station& station, const note::OperatorSchedule& operator_schedule)
+    : station_(station),
+      roster_(station, operator_schedule),
+      oldest_(operator_schedule.first_step) {
+  station_.scheduler.open(session(), operator_schedule.first_step, roster_.first_rank(),
+                          roster_.size());
+  station_.write_queue.settle(stream(), operator_schedule.first_step);
 }
 
 Share::~Share() {
@@ -22,21 +25,21 @@ Share::~Share() {
 
 Share::Seating Share::seat(TapId tap, const wire::Hello& hello) {
   // A tap seated during a swap could cook a step that the swap has already claimed.
-  if (roster_.orders().swap != 0) return Seating::later;
+  if (roster_.operator_schedule().swap != 0) return Seating::later;
   if (roster_.seats().contains(hello.rank)) {
-    const Roster::Seat& seat = roster_.at(hello.rank);
+    const TapTable::Seat& seat = roster_.at(hello.rank);
     if (seat.id == hello.tap && !seat.is_lost)
       lose(hello.rank, "it had given the stagers up, and is now back");
     if (seat.is_lost) return Seating::later;
   }
   std::vector<wire::Message> greetings;
   if (tuning_) greetings.emplace_back(*tuning_);
-  if (knowledge_) greetings.emplace_back(wire::Brief{to_binary(knowledge_->briefing)});
+  if (prepared_) greetings.emplace_back(wire::FeatureUpdate{to_binary(prepared_->feature_set)});
   return roster_.seat(tap, hello, greetings) ? Seating::seated : Seating::dismissed;
 }
 
 void Share::hear(uint32_t rank, wire::Message message) {
-  const Roster::Seat& seat = roster_.at(rank);
+  const TapTable::Seat& seat = roster_.at(rank);
   if (auto* frame = std::get_if<wire::Frame>(&message)) {
     request(rank, std::move(*frame));
   } else if (const auto* fence = std::get_if<wire::Fence>(&message)) {
@@ -66,7 +69,7 @@ void Share::hurry_for(uint32_t rank) {
 }
 
 void Share::request(uint32_t rank, wire::Frame frame) {
-  Roster::Seat& seat = roster_.at(rank);
+  TapTable::Seat& seat = roster_.at(rank);
   if (frame.step != seat.next_step || frame.rank != rank)
     return lose(rank, "it sent a step out of turn");
   ++seat.next_step;
@@ -77,7 +80,7 @@ void Share::request(uint32_t rank, wire::Frame frame) {
     if (known.columns != section.schema || known.attributes != attributes)
       known = wire::packed_layout(section.schema, std::move(attributes));
   }
-  if (frame.step == roster_.orders().first_step && rank == 0)
+  if (frame.step == roster_.operator_schedule().first_step && rank == 0)
     station_.tell(0, note::Began{session(), frame.info.timestep});
   station_.scheduler.submit(session(),
                             request_for(frame, seat.memory.has_value(), posix::steady_time()));
@@ -85,7 +88,8 @@ void Share::request(uint32_t rank, wire::Frame frame) {
   Step& step = steps_[frame.step];
   step.timestep = frame.info.timestep;
   const uint64_t index = frame.step;
-  step.counts[rank] = station_.scheduler.is_paced(session(), index) ? count_rows(frame) : Tally();
+  step.counts[rank] =
+      station_.scheduler.is_paced(session(), index) ? count_rows(frame) : StepMetadata();
   step.unpulled[rank].block.frame = std::move(frame);
   if (step.counts.size() == roster_.size()) report_count(index);
 }
@@ -94,7 +98,7 @@ void Share::report_count(uint64_t index) {
   note::Counted counted{session(), index};
   for (const auto& [rank, count] : steps_.at(index).counts) {
     if (!station_.scheduler.is_paced(session(), index)) break;
-    counted.tally ? counted.tally->append(count) : void(counted.tally = count);
+    counted.metadata ? counted.metadata->append(count) : void(counted.metadata = count);
   }
   station_.tell(0, std::move(counted));
 }
@@ -108,24 +112,24 @@ void Share::vet(TapId tap, const wire::VetRequest& request) {
       },
       [&station, tap, ticket = request.ticket](std::future<bool> accepted) {
         try {
-          station.taps.send(tap, wire::Verdict{ticket, accepted.get()});
+          station.taps.send(tap, wire::VetResult{ticket, accepted.get()});
         } catch (const std::exception& error) {
           warn(error.what());
-          station.taps.send(tap, wire::Verdict{.ticket = ticket, .ask_again = true});
+          station.taps.send(tap, wire::VetResult{.ticket = ticket, .ask_again = true});
         }
       });
 }
 
 void Share::advance() {
   // During a swap it is not known which version a raw block needs.
-  if (roster_.orders().swap == 0) {
+  if (roster_.operator_schedule().swap == 0) {
     for (const Arrival& arrival : std::exchange(pulled_, {})) start_cooking(arrival);
   }
   roster_.report_fence();
 }
 
 void Share::pull(const Grant& grant) {
-  const Roster::Seat& seat = roster_.at(grant.rank);
+  const TapTable::Seat& seat = roster_.at(grant.rank);
   Arrival& arrival = steps_.at(grant.step).unpulled.at(grant.rank);
   const auto land = while_alive(*this, [this](const Grant& landed) {
     station_.scheduler.note_landed(landed, posix::steady_time());
@@ -149,16 +153,17 @@ void Share::pull(const Grant& grant) {
   read_portion(arrival.block, grant, station_.taps, seat.tap, [land, grant] { land(grant); });
 }
 
-features::KnowledgePointer Share::knowledge_for(uint64_t step) const {
-  return knowledge_ && knowledge_->briefing.step == step ? knowledge_ : nullptr;
+features::FeaturesPointer Share::features_for(uint64_t step) const {
+  return prepared_ && prepared_->feature_set.step == step ? prepared_ : nullptr;
 }
 
 void Share::start_cooking(const Arrival& arrival) {
   const wire::Frame& frame = arrival.block.frame;
   const uint64_t step = frame.step;
   station_.cooking.run(
-      [&station = station_, arrival, version = version_at(roster_.orders().versions, step),
-       known = knowledge_for(step)] {
+      [&station = station_, arrival,
+       version = version_at(roster_.operator_schedule().versions, step),
+       known = features_for(step)] {
         return cook(arrival.block, version, known, station.launch, station.kernels,
                     arrival.scratch);
       },
@@ -175,9 +180,9 @@ void Share::start_cooking(const Arrival& arrival) {
 void Share::finish_cooking(const Arrival& arrival, std::optional<CookedBlock> cooked) {
   const wire::Frame& frame = arrival.block.frame;
   Step& step = steps_.at(frame.step);
-  if (!cooked) return (knowledge_for(frame.step) ? pulled_ : step.deferred).push_back(arrival);
-  if (cooked->tally.is_surveyed) step.deferred.push_back(arrival);
-  Tally& own = cooked->tally;
+  if (!cooked) return (features_for(frame.step) ? pulled_ : step.deferred).push_back(arrival);
+  if (cooked->metadata.is_only_summarised) step.deferred.push_back(arrival);
+  StepMetadata& own = cooked->metadata;
   own.summary.transport = roster_.at(frame.rank).memory ? "mapped" : "fabric";
   own.ready += station_.clock_offset;
   own.timing.queued = std::max(0.0, arrival.pull_began - own.began - own.timing.blocked);
@@ -187,34 +192,35 @@ void Share::finish_cooking(const Arrival& arrival, std::optional<CookedBlock> co
   if (step.reservation) write_ahead(frame.step, frame.rank);
   if (step.cooked.size() < roster_.size()) return;
 
-  Tally tally = step.cooked.begin()->second.tally;
+  StepMetadata metadata = step.cooked.begin()->second.metadata;
   for (auto block = std::next(step.cooked.begin()); block != step.cooked.end(); ++block) {
-    tally.append(block->second.tally);
+    metadata.append(block->second.metadata);
   }
-  for (auto& [hash, source] : tally.kernels) {
+  for (auto& [hash, source] : metadata.kernels) {
     if (kernels_told_.contains(hash)) source.clear();
   }
-  if (!tally.is_surveyed) queue_writes(tally, step);
-  station_.tell(0, note::Tallied{session(), std::move(tally)});
+  if (!metadata.is_only_summarised) queue_writes(metadata, step);
+  station_.tell(0, note::StepCooked{session(), std::move(metadata)});
 }
 
-void Share::queue_writes(const Tally& tally, Step& step) {
+void Share::queue_writes(const StepMetadata& metadata, Step& step) {
   step.writes = std::make_shared<QueuedWrites>();
   for (auto& [rank, block] : step.cooked) step.writes->append(std::move(block.writes));
-  if (tally.problem.empty() && !station_.launch.compactor_without.contains("stealing"))
-    station_.write_queue.offer(stream(), tally.summary.step, roster_.orders().ranks, step.writes);
-  if (tally.arrays.empty()) return;
-  auto& [arrays, info] = station_.arrays[stream()] = {{}, tally.info};
-  for (const auto& [name, declared] : tally.arrays) arrays.push_back(declared.array);
+  if (metadata.problem.empty() && !station_.launch.compactor_without.contains("stealing"))
+    station_.write_queue.offer(stream(), metadata.summary.step, roster_.operator_schedule().ranks,
+                               step.writes);
+  if (metadata.arrays.empty()) return;
+  auto& [arrays, info] = station_.arrays[stream()] = {{}, metadata.info};
+  for (const auto& [name, declared] : metadata.arrays) arrays.push_back(declared.array);
 }
 
-void Share::brief(const features::Briefing& briefing) {
-  knowledge_ = std::make_shared<features::Knowledge>(briefing, knowledge_.get());
+void Share::brief(const features::FeatureSet& feature_set) {
+  prepared_ = std::make_shared<features::PreparedFeatures>(feature_set, prepared_.get());
   // A step's own features come when every tap has sent its block.
-  if (!briefing.is_own) {
-    roster_.tell_all(wire::Brief{to_binary(briefing)});
+  if (!feature_set.is_own) {
+    roster_.tell_all(wire::FeatureUpdate{to_binary(feature_set)});
   }
-  const auto step = steps_.find(briefing.step);
+  const auto step = steps_.find(feature_set.step);
   if (step == steps_.end()) return;
   for (Arrival& arrival : std::exchange(step->second.deferred, {})) {
     step->second.cooked.erase(arrival.block.frame.rank);
@@ -223,7 +229,7 @@ void Share::brief(const features::Briefing& briefing) {
 }
 
 void Share::ask(const note::Asked& asked) {
-  inquiry_ = std::make_shared<Inquiry>(station_, asked);
+  inquiry_ = std::make_shared<QuantileRound>(station_, asked);
   for (const auto& [rank, seat] : roster_.seats()) {
     inquiry_->add(rank, seat.tap, steps_.at(asked.step).cooked.at(rank));
     if (seat.is_lost) stand_in_for(rank);
@@ -260,7 +266,7 @@ void Share::write_ahead(uint64_t index, uint32_t rank) {
   CookedBlock& block = step.cooked.at(rank);
   if (first_row.empty()) return;
   // A block with a problem makes its step a gap, and may not fit the room.
-  const bool fits = block.tally.problem.empty();
+  const bool fits = block.metadata.problem.empty();
   station_.storing.run(
       [&launch = station_.launch, reservation = *step.reservation, row = first_row.mapped(), fits,
        tables = std::exchange(block.tables, {}), failure = step.write_failure] {
@@ -276,22 +282,22 @@ void Share::write_ahead(uint64_t index, uint32_t rank) {
       }));
 }
 
-Holdings Share::hand_over(uint64_t index) {
-  Holdings holdings;
-  holdings.bytes_stolen = [&queue = station_.write_queue, stream = stream()] {
+LocalData Share::hand_over(uint64_t index) {
+  LocalData local_data;
+  local_data.bytes_stolen = [&queue = station_.write_queue, stream = stream()] {
     return queue.take_stolen(stream);
   };
-  if (!steps_.contains(index)) return holdings;
+  if (!steps_.contains(index)) return local_data;
   Step& step = steps_[index];
   for (auto& [rank, block] : step.cooked) {
-    std::ranges::move(std::exchange(block.tables, {}), std::back_inserter(holdings.tables));
-    holdings.is_borrowed |= roster_.at(rank).memory.has_value();
+    std::ranges::move(std::exchange(block.tables, {}), std::back_inserter(local_data.tables));
+    local_data.is_borrowed |= roster_.at(rank).memory.has_value();
   }
-  holdings.writes = step.writes;
-  holdings.has_written = step.reservation.has_value();
-  holdings.write_failure = step.write_failure;
+  local_data.writes = step.writes;
+  local_data.has_written = step.reservation.has_value();
+  local_data.write_failure = step.write_failure;
   step.first_rows.clear();
-  return holdings;
+  return local_data;
 }
 
 void Share::settle(const note::Settled& settled) {
@@ -302,7 +308,7 @@ void Share::settle(const note::Settled& settled) {
   station_.write_queue.settle(stream(), step + 1);
   if (roster_.size() == 0) return;
   for (const auto& [rank, block] : steps_.at(step).cooked) {
-    for (const auto& [hash, source] : block.tally.kernels) {
+    for (const auto& [hash, source] : block.metadata.kernels) {
       if (!source.empty()) kernels_told_.insert(hash);
     }
   }
@@ -312,7 +318,7 @@ void Share::settle(const note::Settled& settled) {
 }
 
 void Share::lose(uint32_t rank, const std::string& reason) {
-  Roster::Seat& seat = roster_.at(rank);
+  TapTable::Seat& seat = roster_.at(rank);
   seat.is_lost = has_lost_a_tap_ = true;
   station_.taps.dismiss(seat.tap, reason);
   // Memory that we can map outlives its tap; what was to come over the fabric does not.
@@ -340,7 +346,7 @@ std::string Share::overdue() const {
 }
 
 void Share::halt() {
-  uint64_t end = roster_.first_absent() ? roster_.orders().first_step : UINT64_MAX;
+  uint64_t end = roster_.first_absent() ? roster_.operator_schedule().first_step : UINT64_MAX;
   for (const auto& [rank, seat] : roster_.seats()) end = std::min(end, seat.next_step);
   end_reported_ = UINT64_MAX;
   leave(end, "");
@@ -367,7 +373,7 @@ void Share::end(const note::End& end) {
 void Share::hurry(const note::Hurry& hurry) {
   station_.scheduler.hurry(session(), hurry.end);
   if (!hurry.is_final || !roster_.first_absent()) return;
-  leave(roster_.orders().first_step, "");
+  leave(roster_.operator_schedule().first_step, "");
 }
 
 }  // namespace jitstager::stager

@@ -12,10 +12,10 @@ namespace jitstager::stager {
 
 class Share : public std::enable_shared_from_this<Share> {
  public:
-  Share(Station& station, const note::Orders& orders);
+  Share(Station& station, const note::OperatorSchedule& operator_schedule);
   ~Share();
 
-  const std::string& stream() const { return roster_.orders().stream; }
+  const std::string& stream() const { return roster_.operator_schedule().stream; }
 
   enum class Seating : uint8_t { seated, dismissed, later };
   Seating seat(TapId tap, const wire::Hello& hello);
@@ -26,14 +26,16 @@ class Share : public std::enable_shared_from_this<Share> {
   bool has_lost_a_tap() const { return has_lost_a_tap_; }
   /// Who among this stager's taps holds the oldest step up, as in "rank 3 to end step 7"; or empty.
   std::string overdue() const;
-  void follow(const note::Orders& orders) { roster_.follow(orders); }
-  void brief(const features::Briefing& briefing);
+  void follow(const note::OperatorSchedule& operator_schedule) {
+    roster_.follow(operator_schedule);
+  }
+  void brief(const features::FeatureSet& feature_set);
   void ask(const note::Asked& asked);
   void tune(const wire::Tuning& tuning);
   void pull(const Grant& grant);
   void place(const note::Place& place);
   /// For the team that stores the step, which may be over already if it was a gap.
-  Holdings hand_over(uint64_t index);
+  LocalData hand_over(uint64_t index);
   void settle(const note::Settled& settled);
   void halt();
   void hurry(const note::Hurry& hurry);
@@ -54,35 +56,35 @@ class Share : public std::enable_shared_from_this<Share> {
     int64_t timestep = 0;
     std::map<uint32_t, Arrival> unpulled;
     std::map<uint32_t, CookedBlock> cooked;
-    std::vector<Arrival> deferred;         ///< To be cooked again at the step's next briefing.
+    std::vector<Arrival> deferred;         ///< To be cooked again at the step's next feature set.
     std::shared_ptr<QueuedWrites> writes;  ///< Once all are cooked.
-    std::map<uint32_t, Tally> counts;      ///< What each request says of its rows.
+    std::map<uint32_t, StepMetadata> counts;  ///< What each request says of its rows.
     /// If blocks are written as they come: where, and what failed. Only `storing` uses the latter.
     std::optional<Reservation> reservation;
     std::map<uint32_t, uint64_t> first_rows;
     std::shared_ptr<std::exception_ptr> write_failure = std::make_shared<std::exception_ptr>();
   };
 
-  uint64_t session() const { return roster_.orders().session; }
+  uint64_t session() const { return roster_.operator_schedule().session; }
   void request(uint32_t rank, wire::Frame frame);
   void report_count(uint64_t index);
-  void queue_writes(const Tally& tally, Step& step);
+  void queue_writes(const StepMetadata& metadata, Step& step);
   void write_ahead(uint64_t index, uint32_t rank);
   void hurry_for(uint32_t rank);
   void vet(TapId tap, const wire::VetRequest& request);
   void start_cooking(const Arrival& arrival);
   void finish_cooking(const Arrival& arrival, std::optional<CookedBlock> cooked);
-  features::KnowledgePointer knowledge_for(uint64_t step) const;
+  features::FeaturesPointer features_for(uint64_t step) const;
   void stand_in_for(uint32_t rank);
   void leave(uint64_t end, const std::string& failure, bool lost_a_tap = false);
 
   Station& station_;
-  Roster roster_;
+  TapTable roster_;
   std::map<uint64_t, Step> steps_;
   std::vector<Arrival> pulled_;
-  features::KnowledgePointer knowledge_;
+  features::FeaturesPointer prepared_;
   std::optional<wire::Tuning> tuning_;
-  std::shared_ptr<Inquiry> inquiry_;
+  std::shared_ptr<QuantileRound> inquiry_;
   std::set<std::string> kernels_told_;
   std::set<uint32_t> waiting_;
   uint64_t oldest_;  ///< The first step that is not settled.

@@ -7,7 +7,7 @@
 
 namespace jitstager::stager {
 
-void SwapDesk::advance() {
+void SwapCoordinator::advance() {
   try {
     if (phase_ == Phase::idle && !queue_.empty()) vet();
     if (phase_ != Phase::fencing) return;
@@ -29,10 +29,10 @@ void SwapDesk::advance() {
   }
 }
 
-void SwapDesk::vet() {
+void SwapCoordinator::vet() {
   phase_ = Phase::vetting;
   change_ = queue_.front()->arguments;
-  std::vector<std::string> names = ledger_.streams_named(change_.stream);
+  std::vector<std::string> names = run_state_.streams_named(change_.stream);
   if (names.empty()) names = {""};
 
   std::vector<StreamState> streams;
@@ -40,7 +40,7 @@ void SwapDesk::vet() {
     const auto layout = station_.layouts.find(name);
     const bool is_known = layout != station_.layouts.end() && !layout->second.columns.empty();
     streams.push_back(
-        {name, ledger_.history(name), std::max(coordinator_.frontier(name), fences_[name]),
+        {name, run_state_.history(name), std::max(coordinator_.frontier(name), fences_[name]),
          coordinator_.ranks_of(name), is_known ? std::optional(layout->second) : std::nullopt,
          station_.arrays[name].first, station_.arrays[name].second});
   }
@@ -57,8 +57,8 @@ void SwapDesk::vet() {
       });
 }
 
-void SwapDesk::fence(const Proposal& proposal) {
-  if (proposal.versions.contains("") && !ledger_.streams().empty()) {
+void SwapCoordinator::fence(const Proposal& proposal) {
+  if (proposal.versions.contains("") && !run_state_.streams().empty()) {
     phase_ = Phase::idle;  // The first stream has opened meanwhile, so the change is for that.
     return;
   }
@@ -71,7 +71,7 @@ void SwapDesk::fence(const Proposal& proposal) {
   coordinator_.hold_joins(true);
   result_ = {{}, proposal.warnings, proposal.compile_seconds};
   std::set<uint32_t> stagers;
-  for (uint32_t stager = 0; stager < station_.cohort.size(); ++stager) stagers.insert(stager);
+  for (uint32_t stager = 0; stager < station_.group.size(); ++stager) stagers.insert(stager);
   ++last_swap_;
   for (const auto& [stream, version] : proposal.versions) {
     Target& target = targets_[stream] = {version, coordinator_.session_of(stream)};
@@ -82,7 +82,7 @@ void SwapDesk::fence(const Proposal& proposal) {
   }
 }
 
-void SwapDesk::hear(uint32_t from, const note::Fenced& fenced) {
+void SwapCoordinator::hear(uint32_t from, const note::Fenced& fenced) {
   if (phase_ != Phase::fencing || fenced.swap != last_swap_) return;
   if (!fenced.refusal.empty()) {
     return finish(std::make_exception_ptr(Error(fenced.refusal + ", so nothing has changed")));
@@ -92,7 +92,7 @@ void SwapDesk::hear(uint32_t from, const note::Fenced& fenced) {
   }
 }
 
-void SwapDesk::journal() {
+void SwapCoordinator::journal() {
   std::map<std::string, wire::Version> versions;
   for (auto& [stream, target] : targets_) {
     const uint64_t earliest =
@@ -104,7 +104,8 @@ void SwapDesk::journal() {
                       *change_.at_step, stream, earliest));
     }
     target.version.first_step = change_.at_step.value_or(earliest);
-    for (const wire::Version& booked : ledger_.versions_from(stream, target.version.first_step)) {
+    for (const wire::Version& booked :
+         run_state_.versions_from(stream, target.version.first_step)) {
       if (booked.first_step <= target.version.first_step) continue;
       result_.warnings += fmt::format(
           "operator {0} still takes over at step {1}; a change with --at-step {1} replaces it\n",
@@ -115,8 +116,8 @@ void SwapDesk::journal() {
   }
   phase_ = Phase::journalling;
   station_.journalling.run(
-      [&ledger = ledger_, versions] {
-        for (const auto& [stream, version] : versions) ledger.add_version(stream, version);
+      [&run_state = run_state_, versions] {
+        for (const auto& [stream, version] : versions) run_state.add_version(stream, version);
       },
       [this](std::future<void> journalled) {
         try {
@@ -128,7 +129,7 @@ void SwapDesk::journal() {
       });
 }
 
-void SwapDesk::finish(const std::exception_ptr& refusal) {
+void SwapCoordinator::finish(const std::exception_ptr& refusal) {
   // Whatever the outcome, new orders lift the fences.
   for (const auto& [stream, target] : std::exchange(targets_, {}))
     coordinator_.send_orders(stream, 0);

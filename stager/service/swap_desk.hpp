@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "stager/control/swap_round.hpp"
-#include "stager/pipeline/proposal.hpp"
+#include "stager/run/proposal.hpp"
 #include "stager/service/coordinator.hpp"
 
 namespace jitstager::stager {
@@ -18,10 +18,10 @@ struct Command {
   std::promise<Json> answer;
 };
 
-class SwapDesk {
+class SwapCoordinator {
  public:
-  SwapDesk(Station& station, Ledger& ledger, Coordinator& coordinator)
-      : station_(station), ledger_(ledger), coordinator_(coordinator) {}
+  SwapCoordinator(Station& station, RunState& run_state, Coordinator& coordinator)
+      : station_(station), run_state_(run_state), coordinator_(coordinator) {}
 
   void submit(std::shared_ptr<Command> command) { queue_.push_back(std::move(command)); }
   void hear(uint32_t from, const note::Fenced& fenced);
@@ -43,7 +43,7 @@ class SwapDesk {
   void finish(const std::exception_ptr& refusal);
 
   Station& station_;
-  Ledger& ledger_;
+  RunState& run_state_;
   Coordinator& coordinator_;
   std::deque<std::shared_ptr<Command>> queue_;  ///< The first is the one in hand.
   Phase phase_ = Phase::idle;

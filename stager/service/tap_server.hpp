@@ -6,7 +6,7 @@
 #include <utility>
 #include <variant>
 
-#include "formats/wire/messages.hpp"
+#include "formats/wire/messages/messages.hpp"
 #include "smarttap/transport/channel.hpp"
 #include "smarttap/transport/endpoint.hpp"
 

@@ -15,14 +15,14 @@
 
 namespace jitstager::stager {
 
-Watchdog::Membership::Membership(Watchdog& watchdog, Cohort& cohort)
-    : watchdog_(watchdog), cohort_(cohort) {
-  watchdog.attach(&cohort);
+Watchdog::Membership::Membership(Watchdog& watchdog, StagerGroup& group)
+    : watchdog_(watchdog), group_(group) {
+  watchdog.attach(&group);
 }
 
 Watchdog::Membership::~Membership() {
   watchdog_.set_limits(watchdog_.strict_limits());
-  cohort_.wait_for_all();
+  group_.wait_for_all();
   watchdog_.attach(nullptr);
 }
 
@@ -59,11 +59,11 @@ void Watchdog::set_meter(Meter meter) {
   meter_ = std::move(meter);
 }
 
-void Watchdog::attach(Cohort* cohort) {
+void Watchdog::attach(StagerGroup* group) {
   const std::scoped_lock lock(mutex_);
-  cohort_ = cohort;
-  monitor_ = ProgressMonitor(cohort != nullptr ? cohort->rank() : 0,
-                             cohort != nullptr ? cohort->size() : 1, period_, posix::steady_time());
+  group_ = group;
+  monitor_ = ProgressMonitor(group != nullptr ? group->rank() : 0,
+                             group != nullptr ? group->size() : 1, period_, posix::steady_time());
 }
 
 double Watchdog::idle() const {
@@ -91,7 +91,7 @@ void Watchdog::run() {
 
 bool Watchdog::has_progressed() {
   // MPI's own waits poll, as it starts and ends, so the CPU time that they use shows nothing.
-  if (!meter_ && (cohort_ == nullptr || cohort_->is_waiting())) return false;
+  if (!meter_ && (group_ == nullptr || group_->is_waiting())) return false;
   const double reading = meter_ ? meter_() : posix::read_clock(main_thread_);
   return std::exchange(last_reading_, reading) != reading;
 }
@@ -100,22 +100,22 @@ void Watchdog::tick() {
   monitor_.tick(posix::steady_time(), has_progressed());
   const bool has_launcher =
       ::utimensat(AT_FDCWD, launch_file_.c_str(), nullptr, 0) == 0 || errno != ENOENT;
-  if (cohort_ == nullptr) {
+  if (group_ == nullptr) {
     if (const double idle = monitor_.state().idle; idle > mpi_limit(timeout_)) {
       end_job(
           fmt::format("MPI has waited {:.0f} s for the other {}s to start or end", idle, member_));
     }
     return;
   }
-  for (const Cohort::Letter& letter : cohort_->poll_reports()) {
+  for (const StagerGroup::Message& message : group_->poll_reports()) {
     JobState report;
-    std::memcpy(&report, letter.bytes.data(), sizeof report);
-    monitor_.hear(letter.from, report);
+    std::memcpy(&report, message.bytes.data(), sizeof report);
+    monitor_.hear(message.from, report);
   }
   const JobState report = monitor_.report();
   for (const uint32_t listener : monitor_.listeners())
-    cohort_->send(Cohort::Kind::report, listener,
-                  {reinterpret_cast<const char*>(&report), sizeof report});
+    group_->send(StagerGroup::Kind::report, listener,
+                 {reinterpret_cast<const char*>(&report), sizeof report});
 
   // The main thread would tighten the limits for these two, but it may be the one that is stuck.
   const Limits limits = interrupted() || !has_launcher ? strict_limits() : limits_;
@@ -132,7 +132,7 @@ void Watchdog::tick() {
 void Watchdog::end_job(const std::string& reason) {
   ::alarm(10);  // Both printing and MPI_Abort can hang too.
   print_error(reason + ", so the job ends");
-  if (cohort_ != nullptr) cohort_->abort(1);
+  if (group_ != nullptr) group_->abort(1);
   std::_Exit(1);
 }
 

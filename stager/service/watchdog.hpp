@@ -15,7 +15,7 @@
 
 #include "formats/posix/file.hpp"
 #include "stager/control/progress_monitor.hpp"
-#include "stager/service/cohort.hpp"
+#include "stager/service/stager_group.hpp"
 
 namespace jitstager::stager {
 
@@ -34,13 +34,13 @@ class Watchdog {
   /// While this lives, the watchdog hears the job's other processes.
   class Membership {
    public:
-    Membership(Watchdog& watchdog, Cohort& cohort);
+    Membership(Watchdog& watchdog, StagerGroup& group);
     /// Waits until all the processes have come this far.
     ~Membership();
 
    private:
     Watchdog& watchdog_;
-    Cohort& cohort_;
+    StagerGroup& group_;
   };
 
   /// Call it on the main thread. `member` is what messages call a process, such as "stager".
@@ -64,7 +64,7 @@ class Watchdog {
   void run();
   void tick();
   bool has_progressed();
-  void attach(Cohort* cohort);
+  void attach(StagerGroup* group);
   std::string describe_silence() const;
   [[noreturn]] void end_job(const std::string& reason);
 
@@ -77,7 +77,7 @@ class Watchdog {
   mutable std::mutex mutex_;
   std::condition_variable stopping_changed_;
   bool stopping_ = false;
-  Cohort* cohort_ = nullptr;
+  StagerGroup* group_ = nullptr;
   ProgressMonitor monitor_;
   Meter meter_;
   double last_reading_ = 0;

@@ -1,10 +1,10 @@
 // Histograms and binned means of a step's stored records, for its annex.
 #pragma once
 
-#include "stager/transform/workshop.hpp"
+#include "stager/transform/context.hpp"
 
 namespace jitstager::stager {
 
-void add_binning(Workshop& workshop, const wire::Table& table, const Binning& binning);
+void add_binning(TransformContext& context, const wire::Table& table, const Binning& binning);
 
 }  // namespace jitstager::stager

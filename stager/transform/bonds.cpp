@@ -9,11 +9,11 @@ namespace {
 class Partners {
  public:
   /// Changes the later row of each pair to one of records().
-  Partners(Team& team, const wire::Table& table, const std::vector<uint64_t>& offsets,
-           const wire::Table& pairs)
-      : team_(team), offsets_(offsets), records_(table), own_(table.rows) {
-    if (team.size() == 1) return;
-    const uint64_t first = offsets[team.rank()];
+  Partners(Communicator& communicator, const wire::Table& table,
+           const std::vector<uint64_t>& offsets, const wire::Table& pairs)
+      : communicator_(communicator), offsets_(offsets), records_(table), own_(table.rows) {
+    if (communicator.size() == 1) return;
+    const uint64_t first = offsets[communicator.rank()];
     const std::span seconds(pairs.values<uint64_t>(1), pairs.rows);
     std::ranges::copy_if(seconds, std::back_inserter(rows_),
                          [&](uint64_t row) { return row >= first + own_; });
@@ -23,10 +23,11 @@ class Partners {
       row = row < first + own_ ? row - first
                                : own_ + (std::ranges::lower_bound(rows_, row) - rows_.begin());
 
-    std::vector<std::vector<uint64_t>> asked(team.size());
-    for (const auto [row, stager] : send_home([&team](size_t) { return team.rank(); }))
+    std::vector<std::vector<uint64_t>> asked(communicator.size());
+    for (const auto [row, stager] :
+         send_home([&communicator](size_t) { return communicator.rank(); }))
       asked[stager].push_back(row);
-    const wire::Table theirs = team.route(table, asked);
+    const wire::Table theirs = communicator.route(table, asked);
     if (theirs.rows > 0) records_ = concatenate(std::vector{table, theirs});
   }
 
@@ -44,15 +45,15 @@ class Partners {
 
   /// Tells each partner's stager a number. Returns our rows, and what we were told of them.
   std::vector<Word> send_home(const std::function<uint64_t(size_t)>& number_for) const {
-    std::vector<std::vector<Word>> outgoing(team_.size());
+    std::vector<std::vector<Word>> outgoing(communicator_.size());
     for (size_t p = 0; p < rows_.size(); ++p) {
       const size_t holder = holder_of(offsets_, rows_[p]);
       outgoing[holder].push_back({rows_[p] - offsets_[holder], number_for(p)});
     }
-    return team_.route(std::move(outgoing));
+    return communicator_.route(std::move(outgoing));
   }
 
-  Team& team_;
+  Communicator& communicator_;
   const std::vector<uint64_t>& offsets_;
   wire::Table records_;
   uint64_t own_;
@@ -70,11 +71,11 @@ void keep_accepted(wire::Table& pairs, const std::vector<unsigned char>& accepte
 
 }  // namespace
 
-Bonds find_bonds(const Workshop& workshop, const wire::Table& table, const BondRange& range,
+Bonds find_bonds(const TransformContext& context, const wire::Table& table, const BondRange& range,
                  const PairJudge& judge) {
-  const std::vector<uint64_t> offsets = workshop.team.offsets_of(table.rows);
-  wire::Table pairs = find_neighbours(workshop, table, offsets, range);
-  const Partners partners(workshop.team, table, offsets, pairs);
+  const std::vector<uint64_t> offsets = context.communicator.offsets_of(table.rows);
+  wire::Table pairs = find_neighbours(context, table, offsets, range);
+  const Partners partners(context.communicator, table, offsets, pairs);
   const wire::Table& records = partners.records();
   if (judge) keep_accepted(pairs, judge(records, pairs));
 

@@ -1,7 +1,7 @@
 // From pairs of neighbours to a stream of bonds and each record's coordination.
 #pragma once
 
-#include "stager/transform/workshop.hpp"
+#include "stager/transform/context.hpp"
 
 namespace jitstager::stager {
 
@@ -16,7 +16,7 @@ struct Bonds {
 };
 
 /// `judge` may be empty.
-Bonds find_bonds(const Workshop& workshop, const wire::Table& table, const BondRange& range,
+Bonds find_bonds(const TransformContext& context, const wire::Table& table, const BondRange& range,
                  const PairJudge& judge);
 
 }  // namespace jitstager::stager

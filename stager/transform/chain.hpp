@@ -12,7 +12,7 @@ struct Transformed {
 
 /// Bonds come first, so that the others can use the coordination, and bins before an overlap would
 /// count a record twice. Throws UsageError, on every stager, to refuse the step.
-Transformed transform(Workshop& workshop, wire::Table table, const Transforms& transforms,
+Transformed transform(TransformContext& context, wire::Table table, const Transforms& transforms,
                       const PairJudge& judge = {});
 
 }  // namespace jitstager::stager

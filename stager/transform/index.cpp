@@ -23,27 +23,27 @@ uint64_t blocks_in(uint64_t rows) { return (rows + index_block_rows - 1) / index
 
 /// Has `measure` describe each stager's rows of each block, and `join` add that to the block's own.
 template <class Measure, class Join>
-void by_blocks(Team& team, const std::vector<uint64_t>& offsets, const Measure& measure,
-               const Join& join) {
-  const uint64_t first = offsets[team.rank()];
-  const uint64_t end = offsets[team.rank() + 1];
+void by_blocks(Communicator& communicator, const std::vector<uint64_t>& offsets,
+               const Measure& measure, const Join& join) {
+  const uint64_t first = offsets[communicator.rank()];
+  const uint64_t end = offsets[communicator.rank() + 1];
   std::vector<std::pair<uint64_t, decltype(measure(0, 0))>> parts;
   for (uint64_t row = first; row < end;) {
     const uint64_t count = std::min(index_block_rows - row % index_block_rows, end - row);
     parts.emplace_back(row / index_block_rows, measure(row - first, count));
     row += count;
   }
-  for (const auto& theirs : team.gather(std::move(parts))) {
+  for (const auto& theirs : communicator.gather(std::move(parts))) {
     for (const auto& [block, part] : theirs) join(block, part);
   }
 }
 
-void add_checksums(Workshop& workshop, const wire::Table& table,
+void add_checksums(TransformContext& context, const wire::Table& table,
                    const std::vector<uint64_t>& offsets) {
   const size_t columns = table.schema.size();
   std::vector<uint64_t> checksums(blocks_in(offsets.back()) * columns);
   by_blocks(
-      workshop.team, offsets,
+      context.communicator, offsets,
       [&](uint64_t first, uint64_t count) {
         const wire::Table block = table.slice(first, count);
         std::vector<files::Checksum> sums(columns);
@@ -56,16 +56,16 @@ void add_checksums(Workshop& workshop, const wire::Table& table,
           value = files::Checksum{value}.share(sums[c].words) + sums[c].value;
         }
       });
-  workshop.annex.emplace_back(Dataset::of<uint64_t>(checksums_path, checksums)).shape = {
+  context.auxiliary.emplace_back(Dataset::of<uint64_t>(checksums_path, checksums)).shape = {
       blocks_in(offsets.back()), columns};
 }
 
-void add_ranges(Workshop& workshop, const std::string& path, const std::vector<double>& values,
-                const std::vector<uint64_t>& offsets) {
+void add_ranges(TransformContext& context, const std::string& path,
+                const std::vector<double>& values, const std::vector<uint64_t>& offsets) {
   std::vector<double> least(blocks_in(offsets.back()), HUGE_VAL);
   std::vector<double> most(least.size(), -HUGE_VAL);
   by_blocks(
-      workshop.team, offsets,
+      context.communicator, offsets,
       [&](uint64_t first, uint64_t count) {
         std::pair range(HUGE_VAL, -HUGE_VAL);
         for (const double value : std::span(values).subspan(first, count))
@@ -76,8 +76,8 @@ void add_ranges(Workshop& workshop, const std::string& path, const std::vector<d
         least[block] = std::min(least[block], range.first) + 0.0;
         most[block] = std::max(most[block], range.second) + 0.0;
       });
-  workshop.annex.push_back(Dataset::of<double>(path + "min", least));
-  workshop.annex.push_back(Dataset::of<double>(path + "max", most));
+  context.auxiliary.push_back(Dataset::of<double>(path + "min", least));
+  context.auxiliary.push_back(Dataset::of<double>(path + "max", most));
 }
 
 /// For each block.
@@ -121,7 +121,7 @@ void collect_paths(const wire::Schema& schema, const jit::Condition& condition,
 }  // namespace
 
 std::vector<uint64_t> add_bitmaps(const std::string& path, std::span<const features::Tag> runs,
-                                  std::vector<Dataset>& annex) {
+                                  std::vector<Dataset>& auxiliary) {
   features::Bins bins;
   for (const features::Tag& run : runs) bins = bins.with(run.bins);
   std::vector<uint64_t> run_counts(runs.size() * bins.size());
@@ -147,30 +147,31 @@ std::vector<uint64_t> add_bitmaps(const std::string& path, std::span<const featu
     offsets.push_back(bitmaps.size());
   }
   edges.push_back(bins.edge(bins.size()));
-  annex.insert(annex.end(), {Dataset::of<double>(path + "edges", edges),
-                             Dataset::of<uint64_t>(path + "counts", counts),
-                             Dataset::of_bytes(path + "bitmaps", bitmaps),
-                             Dataset::of<uint64_t>(path + "bitmap_offsets", offsets)});
+  auxiliary.insert(auxiliary.end(), {Dataset::of<double>(path + "edges", edges),
+                                     Dataset::of<uint64_t>(path + "counts", counts),
+                                     Dataset::of_bytes(path + "bitmaps", bitmaps),
+                                     Dataset::of<uint64_t>(path + "bitmap_offsets", offsets)});
   return run_counts;
 }
 
-void add_index(Workshop& workshop, const wire::Table& table,
+void add_index(TransformContext& context, const wire::Table& table,
                const std::vector<std::string>& columns) {
-  Team& team = workshop.team;
-  const std::vector<uint64_t> offsets = team.offsets_of(table.rows);
+  Communicator& communicator = context.communicator;
+  const std::vector<uint64_t> offsets = communicator.offsets_of(table.rows);
   // The leader lists every row of the step as it joins the bitmaps.
-  workshop.require_memory("--index",
-                          static_cast<double>(2 * table.size_in_bytes() + 24 * table.rows +
-                                              (team.leads() ? 12 * offsets.back() : 0)));
-  add_checksums(workshop, table, offsets);
+  context.require_memory("--index",
+                         static_cast<double>(2 * table.size_in_bytes() + 24 * table.rows +
+                                             (communicator.leads() ? 12 * offsets.back() : 0)));
+  add_checksums(context, table, offsets);
   for (const std::string& column : columns) {
     const std::string path = path_of(table.schema, column);
-    add_ranges(workshop, path, numbers_of(table, column), offsets);
-    add_bitmaps(path, team.gather(features::Tag::of(table, column, team.rank())), workshop.annex);
+    add_ranges(context, path, numbers_of(table, column), offsets);
+    add_bitmaps(path, communicator.gather(features::Tag::of(table, column, communicator.rank())),
+                context.auxiliary);
   }
 }
 
-files::AnnexChoice index_for(const wire::Schema& schema, const jit::Condition& condition) {
+files::DatasetChoice index_for(const wire::Schema& schema, const jit::Condition& condition) {
   std::set<std::string> paths;
   collect_paths(schema, condition, paths);
   paths.erase("");

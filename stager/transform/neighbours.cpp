@@ -51,12 +51,12 @@ struct Run {
 /// Deals points, and their periodic images, to the stagers whose slabs they are in or near.
 class Dealer {
  public:
-  Dealer(const Workshop& workshop, const wire::Table& table, const std::vector<uint64_t>& offsets,
-         double cutoff)
-      : team_(workshop.team),
-        space_(workshop, table),
+  Dealer(const TransformContext& context, const wire::Table& table,
+         const std::vector<uint64_t>& offsets, double cutoff)
+      : communicator_(context.communicator),
+        space_(context, table),
         rows_(table.rows),
-        first_(offsets[team_.rank()]) {
+        first_(offsets[communicator_.rank()]) {
     const std::array<std::pair<double, double>, 3> ranges = ranges_of_fractions();
     double cubes = 1;
     double images = 1;
@@ -76,24 +76,24 @@ class Dealer {
     const double least = static_cast<double>(offsets.back()) / cubes - 1;
     if (least > max_neighbours && ranges[0].first <= ranges[0].second)
       refuse_cutoff(cutoff, least, offsets.back());
-    const auto share = static_cast<double>(std::max(rows_, offsets.back() / team_.size()));
+    const auto share = static_cast<double>(std::max(rows_, offsets.back() / communicator_.size()));
     points_ = share * images;
-    workshop.require_memory("--bonds, before counting the pairs,",
-                            bytes_per_point * points_ + static_cast<double>(table.size_in_bytes()));
+    context.require_memory("--bonds, before counting the pairs,",
+                           bytes_per_point * points_ + static_cast<double>(table.size_in_bytes()));
     choose_borders(offsets.back());
   }
 
   std::vector<Point> deal() {
-    outgoing_.assign(team_.size(), {});
+    outgoing_.assign(communicator_.size(), {});
     for (std::vector<Point>& points : outgoing_)
-      points.reserve(static_cast<size_t>(1.1 * points_ / team_.size()));
+      points.reserve(static_cast<size_t>(1.1 * points_ / communicator_.size()));
     for (uint64_t row = 0; row < rows_; ++row) {
       Point point{space_.position(row), first_ + row, 0};
       const wire::Vector3 fractions = space_.wrap(point.position);
       if (std::isfinite(point.position[0] + point.position[1] + point.position[2]))
         add_images<0>(point, fractions);
     }
-    return team_.route(std::move(outgoing_));
+    return communicator_.route(std::move(outgoing_));
   }
 
  private:
@@ -107,22 +107,23 @@ class Dealer {
         own[axis] = {std::min(own[axis][0], fractions[axis]),
                      std::max(own[axis][1], fractions[axis])};
     }
-    return {global_range(team_, own[0]), global_range(team_, own[1]), global_range(team_, own[2])};
+    return {global_range(communicator_, own[0]), global_range(communicator_, own[1]),
+            global_range(communicator_, own[2])};
   }
 
   void choose_borders(uint64_t records) {
-    if (team_.size() == 1) return;
+    if (communicator_.size() == 1) return;
     std::vector<double> samples;
-    for (uint64_t row = 0; row < rows_; row += records / 256 / team_.size() | 1) {
+    for (uint64_t row = 0; row < rows_; row += records / 256 / communicator_.size() | 1) {
       if (const double fraction = space_.fractions(row)[across_]; std::isfinite(fraction))
         samples.push_back(fraction);
     }
-    for (const auto& theirs : team_.gather(std::exchange(samples, {})))
+    for (const auto& theirs : communicator_.gather(std::exchange(samples, {})))
       samples.insert(samples.end(), theirs.begin(), theirs.end());
     std::ranges::sort(samples);
-    for (uint32_t stager = 1; stager < team_.size() && !samples.empty(); ++stager)
-      borders_.push_back(samples[samples.size() * stager / team_.size()]);
-    borders_ = team_.broadcast(borders_);
+    for (uint32_t stager = 1; stager < communicator_.size() && !samples.empty(); ++stager)
+      borders_.push_back(samples[samples.size() * stager / communicator_.size()]);
+    borders_ = communicator_.broadcast(borders_);
   }
 
   size_t stager_at(double fraction) const {
@@ -149,7 +150,7 @@ class Dealer {
     }
   }
 
-  Team& team_;
+  Communicator& communicator_;
   Space space_;
   uint64_t rows_;
   uint64_t first_;
@@ -284,25 +285,25 @@ wire::Table tabulate(const std::vector<Run>& runs, const std::vector<Neighbour>&
 
 }  // namespace
 
-wire::Table find_neighbours(const Workshop& workshop, const wire::Table& table,
+wire::Table find_neighbours(const TransformContext& context, const wire::Table& table,
                             const std::vector<uint64_t>& offsets, const BondRange& range) {
-  Team& team = workshop.team;
-  CellList cells(Dealer(workshop, table, offsets, range.cutoff).deal(), range.cutoff);
+  Communicator& communicator = context.communicator;
+  CellList cells(Dealer(context, table, offsets, range.cutoff).deal(), range.cutoff);
   const double expected = estimate_pairs(cells);
-  const std::vector<double> all = team.all_gather(expected);
+  const std::vector<double> all = communicator.all_gather(expected);
   const double each = 2 * std::reduce(all.begin(), all.end()) / static_cast<double>(offsets.back());
   if (each > max_neighbours) refuse_cutoff(range.cutoff, each, offsets.back());
   const double fixed = static_cast<double>(table.size_in_bytes()) +
                        bytes_per_point * static_cast<double>(cells.points().size());
-  workshop.require_memory("--bonds", fixed + bytes_per_pair * expected);
+  context.require_memory("--bonds", fixed + bytes_per_pair * expected);
 
-  std::vector<std::vector<Run>> runs(team.size());
-  std::vector<std::vector<Neighbour>> neighbours(team.size());
-  neighbours[team.rank()].reserve(static_cast<size_t>(1.2 * expected));
-  runs[team.rank()].reserve(table.rows);
+  std::vector<std::vector<Run>> runs(communicator.size());
+  std::vector<std::vector<Neighbour>> neighbours(communicator.size());
+  neighbours[communicator.rank()].reserve(static_cast<size_t>(1.2 * expected));
+  runs[communicator.rank()].reserve(table.rows);
   double needed = fixed;  // A sample can miss a dense clump.
   for (const Point& point : cells.points()) {
-    if (point.is_copy != 0 || needed > workshop.memory()) continue;
+    if (point.is_copy != 0 || needed > context.memory()) continue;
     const std::span<Neighbour> found = cells.around(point, point.row + 1);
     std::sort(found.begin(), found.end());
     const size_t holder = holder_of(offsets, point.row);
@@ -316,9 +317,10 @@ wire::Table find_neighbours(const Workshop& workshop, const wire::Table& table,
     runs[holder].push_back({point.row, neighbours[holder].size() - before});
     needed += bytes_per_pair * static_cast<double>(runs[holder].back().count);
   }
-  workshop.require_memory("--bonds, at the least,", needed);
-  const std::vector<Run> ours = team.route(std::move(runs));
-  return tabulate(ours, team.route(std::move(neighbours)), offsets[team.rank()], table.rows);
+  context.require_memory("--bonds, at the least,", needed);
+  const std::vector<Run> ours = communicator.route(std::move(runs));
+  return tabulate(ours, communicator.route(std::move(neighbours)), offsets[communicator.rank()],
+                  table.rows);
 }
 
 }  // namespace jitstager::stager

@@ -1,14 +1,14 @@
 // Finds every pair of records within a range of distances, across stagers and periodic borders.
 #pragma once
 
-#include "stager/transform/workshop.hpp"
+#include "stager/transform/context.hpp"
 
 namespace jitstager::stager {
 
 /// The pairs whose earlier record is ours, in order, as three columns: that record's row in
 /// `table`, the later one's row in the whole step, and the distance to its nearest image.
 /// `offsets` are the stagers' first rows.
-wire::Table find_neighbours(const Workshop& workshop, const wire::Table& table,
+wire::Table find_neighbours(const TransformContext& context, const wire::Table& table,
                             const std::vector<uint64_t>& offsets, const BondRange& range);
 
 /// The stager that holds a row of the step.

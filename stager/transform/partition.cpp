@@ -12,8 +12,8 @@ using files::Dataset;
 
 class Grid {
  public:
-  Grid(const Workshop& workshop, const wire::Table& table, const Partition& partition)
-      : space_(workshop, table), cells_(partition.cells) {
+  Grid(const TransformContext& context, const wire::Table& table, const Partition& partition)
+      : space_(context, table), cells_(partition.cells) {
     for (size_t axis = 0; axis < 3; ++axis) margins_[axis] = partition.overlap / space_.width(axis);
   }
 
@@ -56,7 +56,8 @@ class Grid {
 
   /// The boxes round the pieces, with their overlap, and round any of their records that lie
   /// outside those.
-  void describe(Workshop& workshop, const wire::Table& table, const wire::Table& keys) const {
+  void describe(TransformContext& context, const wire::Table& table,
+                const wire::Table& keys) const {
     std::vector<double> lo(3 * size());
     std::vector<double> hi(3 * size());
     for (int64_t key = 0; key < size(); ++key) {
@@ -86,15 +87,15 @@ class Grid {
         if (place >= hi[at]) hi[at] = std::nextafter(place, HUGE_VAL);
       }
     }
-    lo = workshop.team.reduce(std::move(lo), [](auto& ours, const auto& theirs) {
+    lo = context.communicator.reduce(std::move(lo), [](auto& ours, const auto& theirs) {
       std::ranges::transform(ours, theirs, ours.begin(), std::ranges::min);
     });
-    hi = workshop.team.reduce(std::move(hi), [](auto& ours, const auto& theirs) {
+    hi = context.communicator.reduce(std::move(hi), [](auto& ours, const auto& theirs) {
       std::ranges::transform(ours, theirs, ours.begin(), std::ranges::max);
     });
     for (const auto& [path, corners] : {std::pair("pieces/lo", &lo), std::pair("pieces/hi", &hi)})
-      workshop.annex.emplace_back(Dataset::of<double>(path, *corners)).shape = {corners->size() / 3,
-                                                                                3};
+      context.auxiliary.emplace_back(Dataset::of<double>(path, *corners)).shape = {
+          corners->size() / 3, 3};
   }
 
  private:
@@ -104,16 +105,17 @@ class Grid {
 };
 
 /// Returns the rows with their repeats, and the key of each.
-std::pair<wire::Table, wire::Table> assign(const Workshop& workshop, const wire::Table& table,
-                                           const Grid& grid, bool overlaps) {
+std::pair<wire::Table, wire::Table> assign(const TransformContext& context,
+                                           const wire::Table& table, const Grid& grid,
+                                           bool overlaps) {
   const auto size_of = [](const Grid::Reach& reach) {
     return reach.count[0] * reach.count[1] * reach.count[2];
   };
   uint64_t rows = overlaps ? 0 : table.rows;
   for (uint64_t row = 0; overlaps && row < table.rows; ++row) rows += size_of(grid.reach_of(row));
-  workshop.require_memory("--partition",
-                          (workshop.team.size() == 1 ? 3 : 5) *
-                              static_cast<double>(rows * (record_width(table.schema) + 9)));
+  context.require_memory("--partition",
+                         (context.communicator.size() == 1 ? 3 : 5) *
+                             static_cast<double>(rows * (record_width(table.schema) + 9)));
 
   const wire::Table keys = wire::Table::allocate({{"key", wire::Type::u64}}, rows);
   const wire::Table ghosts = wire::Table::allocate({{ghost_column, wire::Type::u8}}, rows);
@@ -133,15 +135,16 @@ std::pair<wire::Table, wire::Table> assign(const Workshop& workshop, const wire:
 
 }  // namespace
 
-wire::Table partition_rows(Workshop& workshop, wire::Table table, const Partition& partition) {
+wire::Table partition_rows(TransformContext& context, wire::Table table,
+                           const Partition& partition) {
   wire::Table keys;
   uint64_t sign = 0;  // What turns a key's word back into its value.
   std::map<uint64_t, uint64_t> sizes;
   if (partition.key.empty()) {
-    const Grid grid(workshop, table, partition);
-    for (int64_t key = 0; workshop.team.leads() && key < grid.size(); ++key) sizes[key] = 0;
-    std::tie(table, keys) = assign(workshop, table, grid, partition.overlap > 0);
-    grid.describe(workshop, table, keys);
+    const Grid grid(context, table, partition);
+    for (int64_t key = 0; context.communicator.leads() && key < grid.size(); ++key) sizes[key] = 0;
+    std::tie(table, keys) = assign(context, table, grid, partition.overlap > 0);
+    grid.describe(context, table, keys);
   } else {
     const size_t column = find_column(table.schema, partition.key).value();
     keys = words_of(table, column, false);
@@ -150,14 +153,14 @@ wire::Table partition_rows(Workshop& workshop, wire::Table table, const Partitio
   }
   std::vector<size_t> columns(table.schema.size());
   std::iota(columns.begin(), columns.end(), 0);
-  table = sort_by_words(workshop, std::move(table), std::move(keys), true, "--partition");
+  table = sort_by_words(context, std::move(table), std::move(keys), true, "--partition");
 
   std::vector<std::pair<uint64_t, uint64_t>> runs;
   for (const uint64_t key : std::span(table.values<uint64_t>(columns.size()), table.rows)) {
     if (runs.empty() || runs.back().first != key) runs.emplace_back(key, 0);
     ++runs.back().second;
   }
-  for (const auto& theirs : workshop.team.gather(std::move(runs))) {
+  for (const auto& theirs : context.communicator.gather(std::move(runs))) {
     for (const auto& [key, rows] : theirs) sizes[key] += rows;
   }
   std::vector<uint64_t> names;
@@ -166,9 +169,9 @@ wire::Table partition_rows(Workshop& workshop, wire::Table table, const Partitio
     names.push_back(key ^ sign);
     offsets.push_back(offsets.back() + rows);
   }
-  workshop.annex.emplace_back(Dataset::of<uint64_t>("pieces/keys", names)).type =
+  context.auxiliary.emplace_back(Dataset::of<uint64_t>("pieces/keys", names)).type =
       sign != 0 ? wire::Type::i64 : wire::Type::u64;
-  workshop.annex.push_back(Dataset::of<uint64_t>("pieces/row_offsets", offsets));
+  context.auxiliary.push_back(Dataset::of<uint64_t>("pieces/row_offsets", offsets));
   return table.select(columns);
 }
 

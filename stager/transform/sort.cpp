@@ -46,23 +46,23 @@ void order_stably(const uint64_t* keys, std::span<uint64_t> rows, int row_bits,
   }
 }
 
-std::vector<std::vector<uint64_t>> deal(Team& team, std::span<const uint64_t> keys,
+std::vector<std::vector<uint64_t>> deal(Communicator& communicator, std::span<const uint64_t> keys,
                                         const std::vector<uint64_t>& offsets) {
   using Place = std::pair<uint64_t, uint64_t>;
-  const uint64_t first = offsets[team.rank()];
-  const uint64_t period = offsets.back() / (samples_per_stager * team.size()) | 1;
+  const uint64_t first = offsets[communicator.rank()];
+  const uint64_t period = offsets.back() / (samples_per_stager * communicator.size()) | 1;
   std::vector<Place> samples;
   for (uint64_t row = posix::round_up(first, period) - first; row < keys.size(); row += period)
     samples.emplace_back(keys[row], first + row);
-  for (const std::vector<Place>& theirs : team.gather(std::exchange(samples, {})))
+  for (const std::vector<Place>& theirs : communicator.gather(std::exchange(samples, {})))
     samples.insert(samples.end(), theirs.begin(), theirs.end());
   std::ranges::sort(samples);
   std::vector<Place> splitters;
-  for (uint32_t stager = 1; stager < team.size() && !samples.empty(); ++stager)
-    splitters.push_back(samples[samples.size() * stager / team.size()]);
-  splitters = team.broadcast(splitters);
+  for (uint32_t stager = 1; stager < communicator.size() && !samples.empty(); ++stager)
+    splitters.push_back(samples[samples.size() * stager / communicator.size()]);
+  splitters = communicator.broadcast(splitters);
 
-  std::vector<std::vector<uint64_t>> rows(team.size());
+  std::vector<std::vector<uint64_t>> rows(communicator.size());
   for (uint64_t row = 0; row < keys.size(); ++row)
     rows[std::ranges::upper_bound(splitters, Place(keys[row], first + row)) - splitters.begin()]
         .push_back(row);
@@ -98,11 +98,12 @@ void follow_hilbert(std::array<uint64_t, 3>& cell) {
   for (size_t axis = 0; axis < Axes; ++axis) cell[axis] ^= parities;
 }
 
-wire::Table curve_of(const Workshop& workshop, const wire::Table& table, const SortKey& key) {
-  const Space space(workshop, table);
+wire::Table curve_of(const TransformContext& context, const wire::Table& table,
+                     const SortKey& key) {
+  const Space space(context, table);
   bool is_flat = true;
   if (find_column(table.schema, "z")) {
-    const auto [least, most] = global_range(workshop.team, numbers_of(table, "z"));
+    const auto [least, most] = global_range(context.communicator, numbers_of(table, "z"));
     is_flat = least >= most;
   }
   const bool is_hilbert = key.name == "hilbert";
@@ -141,20 +142,21 @@ wire::Table words_of(const wire::Table& table, size_t column, bool descends, siz
   return words;
 }
 
-wire::Table sort_by_words(const Workshop& workshop, wire::Table table, wire::Table keys,
+wire::Table sort_by_words(const TransformContext& context, wire::Table table, wire::Table keys,
                           bool keeps_keys, const std::string& what) {
-  Team& team = workshop.team;
-  const std::vector<uint64_t> offsets = team.offsets_of(table.rows);
+  Communicator& communicator = context.communicator;
+  const std::vector<uint64_t> offsets = communicator.offsets_of(table.rows);
   // The step as it came, the sorted rows, and with other stagers those in transit.
-  const double copies = team.size() == 1 ? 3 : 5;
-  workshop.require_memory(
-      what, copies * static_cast<double>(std::max(table.rows, offsets.back() / team.size()) *
-                                         (record_width(table.schema) + 8)));
+  const double copies = communicator.size() == 1 ? 3 : 5;
+  context.require_memory(
+      what,
+      copies * static_cast<double>(std::max(table.rows, offsets.back() / communicator.size()) *
+                                   (record_width(table.schema) + 8)));
   std::vector<size_t> columns(table.schema.size());
   std::iota(columns.begin(), columns.end(), 0);
-  if (team.size() > 1) {
-    table =
-        team.route(table.beside(keys), deal(team, {keys.values<uint64_t>(0), keys.rows}, offsets));
+  if (communicator.size() > 1) {
+    table = communicator.route(table.beside(keys),
+                               deal(communicator, {keys.values<uint64_t>(0), keys.rows}, offsets));
     keys = table.select({columns.size()});
     table = table.select(columns);
   }
@@ -166,7 +168,7 @@ wire::Table sort_by_words(const Workshop& workshop, wire::Table table, wire::Tab
   return (keeps_keys ? table.beside(keys) : table).take(rows);
 }
 
-wire::Table sort_rows(const Workshop& workshop, wire::Table table,
+wire::Table sort_rows(const TransformContext& context, wire::Table table,
                       const std::vector<SortKey>& keys) {
   // Each sort is stable, so the last to be done counts most.
   for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
@@ -174,8 +176,8 @@ wire::Table sort_rows(const Workshop& workshop, wire::Table table,
     const bool is_text = column && table.schema[*column].type == wire::Type::text;
     for (size_t word = is_text ? sizeof(wire::Text) / 8 : 1; word-- > 0;) {
       wire::Table words =
-          column ? words_of(table, *column, key->descends, word) : curve_of(workshop, table, *key);
-      table = sort_by_words(workshop, std::move(table), std::move(words), false, "--sort-by");
+          column ? words_of(table, *column, key->descends, word) : curve_of(context, table, *key);
+      table = sort_by_words(context, std::move(table), std::move(words), false, "--sort-by");
     }
   }
   return table;

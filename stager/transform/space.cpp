@@ -2,8 +2,8 @@
 
 namespace jitstager::stager {
 
-Space::Space(const Workshop& workshop, const wire::Table& table)
-    : table_(table), box_(workshop.box) {
+Space::Space(const TransformContext& context, const wire::Table& table)
+    : table_(table), box_(context.box) {
   const std::array<std::string, 3> names = {"x", "y", "z"};
   for (size_t axis = 0; axis < 3; ++axis) columns_[axis] = find_column(table.schema, names[axis]);
   // A two-dimensional code may give its box no depth.
@@ -16,7 +16,7 @@ Space::Space(const Workshop& workshop, const wire::Table& table)
     wire::Vector3 hi{1, 1, 1};
     for (size_t axis = 0; axis < 3; ++axis) {
       if (!columns_[axis]) continue;
-      const auto [least, most] = global_range(workshop.team, numbers_of(table, names[axis]));
+      const auto [least, most] = global_range(context.communicator, numbers_of(table, names[axis]));
       if (least > most) continue;
       lo[axis] = least;
       hi[axis] = least < most ? most : least + std::max(std::abs(least), 1.0);

@@ -3,14 +3,14 @@
 
 #include <cmath>
 
-#include "stager/transform/workshop.hpp"
+#include "stager/transform/context.hpp"
 
 namespace jitstager::stager {
 
 class Space {
  public:
   /// It refers to the table. An axis that has no column is taken to be flat.
-  Space(const Workshop& workshop, const wire::Table& table);
+  Space(const TransformContext& context, const wire::Table& table);
 
   const wire::Box& box() const { return box_; }
   /// The distance between the cell's two faces across an axis.

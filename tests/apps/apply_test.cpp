@@ -41,10 +41,10 @@ class Apply : public Workspace {
       all += output_of({"export", out, "--to", "csv", "--stream", stream});
       for (const auto& [step, location] : steps) {
         const files::StepHeader header =
-            files::read_step_header(location, stream, step, files::annex_under("histograms/"));
+            files::read_step_header(location, stream, step, files::datasets_under("histograms/"));
         const files::StepSummary& summary = header.summary;
         all += to_binary({summary.records_in, summary.features, summary.features_used,
-                          summary.faults, header.annex});
+                          summary.faults, header.auxiliary});
       }
     }
     return all;

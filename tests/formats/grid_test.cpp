@@ -137,7 +137,7 @@ TEST(Compactor, TakesManyPiecesOfEveryKind) {
   }
 }
 
-TEST(Compactor, FlushesWhatAPlainArrayWouldHoldOnAnyTeamWithAnyPartsOff) {
+TEST(Compactor, FlushesWhatAPlainArrayWouldHoldOnAnyStagersWithAnyPartsOff) {
   for (unsigned seed = 0; seed < 96; ++seed) {
     Program program(seed);
     const uint32_t stagers = 1 + seed / 4 % 3;
@@ -165,13 +165,13 @@ TEST(Compactor, FlushesWhatAPlainArrayWouldHoldOnAnyTeamWithAnyPartsOff) {
     const stager::FlushOptions options{seed / 12 % 2 == 0, seed / 24 % 2 == 0,
                                        seed < 48 ? 148U : 4096U};
     stager::Flushed flushed;
-    as_team(stagers, [&](stager::Team& team) {
+    as_stagers(stagers, [&](stager::Communicator& communicator) {
       auto own =
-          flush_arrays(team, {program.array}, queues[team.rank()], options,
+          flush_arrays(communicator, {program.array}, queues[communicator.rank()], options,
                        [&](size_t, uint64_t offset, std::string_view bytes) {
                          std::ranges::copy(bytes, reinterpret_cast<char*>(file.data()) + offset);
                        });
-      if (team.leads()) flushed = own;
+      if (communicator.leads()) flushed = own;
     });
     ASSERT_EQ(file, expected) << "seed " << seed;
     const wire::Table whole{

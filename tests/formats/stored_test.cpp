@@ -113,9 +113,10 @@ TEST_F(Stored, FormatVersionTwoStillOpensRecoversAndContinues) {
   EXPECT_EQ(
       output_of({"export", "out", "--to", "csv", "--fields", "id,steered"}),
       "step,timestep,id,steered\n0,0,3,0\n0,0,4,0\n0,0,5,0\n0,0,6,0\n0,0,7,0\n1,1,2,1\n2,2,1,2\n");
-  const auto annex = files::read_step_header({path("out/atoms_000001.h5")}, "atoms", 1).annex;
-  const auto bytes_of = [&annex](const char* name) {
-    return std::ranges::find(annex, name, &files::Dataset::path)->bytes;
+  const auto auxiliary =
+      files::read_step_header({path("out/atoms_000001.h5")}, "atoms", 1).auxiliary;
+  const auto bytes_of = [&auxiliary](const char* name) {
+    return std::ranges::find(auxiliary, name, &files::Dataset::path)->bytes;
   };
   EXPECT_EQ(bytes_of("histograms/rest/counts"),
             files::Dataset::of<uint64_t>("", std::array<uint64_t, 2>{3, 4}).bytes);

@@ -2,8 +2,8 @@
 #include <random>
 
 #include "formats/posix/error.hpp"
-#include "formats/wire/block.hpp"
-#include "formats/wire/table_pool.hpp"
+#include "formats/wire/data/table_pool.hpp"
+#include "formats/wire/messages/block.hpp"
 #include "tests/formats/fuzz/bodies.hpp"
 #include "tests/support/workspace.hpp"
 

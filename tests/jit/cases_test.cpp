@@ -13,7 +13,7 @@
 
 #include <sstream>
 
-#include "stager/pipeline/whole_step.hpp"
+#include "stager/features/whole_step.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -69,10 +69,12 @@ class SnippetCase : public Workspace, public ::testing::WithParamInterface<std::
     if (compilation.ok()) {
       const wire::Block block{{.step = 7, .info = info, .sections = {{.schema = input.schema}}},
                               {input}};
-      const stager::CookedStep step = cook_step(
-          {block}, {.op = op}, std::make_shared<features::Knowledge>(features::Briefing{7}),
-          {.taps = {.strategy = strategy}}, kernels_);
-      progress = {.kept = step.tally.summary.records_out, .faults = step.tally.summary.faults};
+      const stager::CookedStep step =
+          cook_step({block}, {.op = op},
+                    std::make_shared<features::PreparedFeatures>(features::FeatureSet{7}),
+                    {.taps = {.strategy = strategy}}, kernels_);
+      progress = {.kept = step.metadata.summary.records_out,
+                  .faults = step.metadata.summary.faults};
       if (!step.tables.empty()) output.table = step.tables[0];
     }
     EXPECT_THAT(compilation.diagnostics, Not(HasSubstr("prelude")));
@@ -107,7 +109,7 @@ class SnippetCase : public Workspace, public ::testing::WithParamInterface<std::
   }
 
  private:
-  stager::KernelShelf kernels_;
+  stager::KernelCache kernels_;
 };
 
 TEST_P(SnippetCase, DoesWhatItSays) {

@@ -8,7 +8,7 @@
 #include "jit/cache.hpp"
 #include "jit/parameters.hpp"
 #include "jit/vetter.hpp"
-#include "stager/pipeline/kernel_shelf.hpp"
+#include "stager/cook/kernel_cache.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -51,7 +51,7 @@ TEST_F(Vetting, AnOperatorInForceThatRunsOutOfTimeIsAFailureAndNoMismatch) {
   std::string source = "#define A0\n";
   for (int level = 1; level <= 40; ++level)
     source += fmt::format("#define A{0} A{1} A{1}\n", level, level - 1);
-  stager::KernelShelf kernels(1);
+  stager::KernelCache kernels(1);
   EXPECT_THAT([&] { kernels.compile(plan_for(source + "A40")); },
               ::testing::ThrowsMessage<jit::CompilerFailure>(HasSubstr("1 seconds of CPU time")));
 }

@@ -29,12 +29,12 @@ struct World {
             .records_out = static_cast<uint64_t>(3e6 * kept),
             .raw_bytes = 2e8,
             .cooked_bytes = 2e8 * kept,
-            .effort = {.kernel_seconds = at_tap ? kernel * noise : 0,
-                       .copy_seconds = at_tap ? 0 : 0.05 * noise,
-                       .stalled = at_tap ? 0 : stall_at_stager,
-                       .compile_seconds = 0.15,
-                       .mixed_tiles = static_cast<uint64_t>(
-                           3e6 / 16 * (1 - std::pow(kept, 16) - std::pow(1 - kept, 16)))},
+            .kernel_cost = {.kernel_seconds = at_tap ? kernel * noise : 0,
+                            .copy_seconds = at_tap ? 0 : 0.05 * noise,
+                            .stalled = at_tap ? 0 : stall_at_stager,
+                            .compile_seconds = 0.15,
+                            .mixed_tiles = static_cast<uint64_t>(
+                                3e6 / 16 * (1 - std::pow(kept, 16) - std::pow(1 - kept, 16)))},
             .block_records = 3'000'000,
             .interval = interval,
             .cook_seconds = at_tap ? 0 : kernel * noise,
@@ -105,10 +105,11 @@ void run(specializer::KernelPlanner& planner, const World& world, int steps, dou
          uint64_t cut = 1) {
   for (int step = 0; step < steps; ++step) {
     specializer::Observation observed = world.step(Placement::tap);
-    observed.effort.arguments = {{"cut", cut}, {"top", step}};
-    if (std::ranges::includes(observed.effort.arguments, planner.variant().folded))
-      observed.effort.variant = planner.variant();
-    if (observed.effort.variant != wire::Variant{}) observed.effort.kernel_seconds *= variant_cost;
+    observed.kernel_cost.arguments = {{"cut", cut}, {"top", step}};
+    if (std::ranges::includes(observed.kernel_cost.arguments, planner.variant().folded))
+      observed.kernel_cost.variant = planner.variant();
+    if (observed.kernel_cost.variant != wire::Variant{})
+      observed.kernel_cost.kernel_seconds *= variant_cost;
     planner.observe(observed);
   }
 }
@@ -135,7 +136,7 @@ TEST(KernelPlanner, ChoosesTheStrategyFromSelectivityAndClusteringUnlessItIsFixe
   const auto choice = [](bool may_change, double kept, uint64_t mixed_tiles) {
     specializer::KernelPlanner planner(Strategy::fused, may_change);
     specializer::Observation step = World{.kernel = 2, .kept = kept}.step(Placement::tap);
-    step.effort.mixed_tiles = mixed_tiles;
+    step.kernel_cost.mixed_tiles = mixed_tiles;
     planner.observe(step);
     return planner.variant().strategy;
   };

@@ -36,9 +36,11 @@ TEST(Quantile, IsTheSortedValueForAnyBitsAndSplitWithinSevenRounds) {
     const double level = static_cast<double>(random() % 9) / 8;
     specializer::QuantileSearch search(0, {}, Moments::of({values}, Moments::Order::none), level);
     int rounds = 0;
-    for (; search.probe() && rounds < 8; ++rounds) {
-      features::Answer answer = features::Answer::of(*search.probe(), table.slice(0, split));
-      answer.merge(features::Answer::of(*search.probe(), table.slice(split, table.rows - split)));
+    for (; search.query() && rounds < 8; ++rounds) {
+      features::RangeCounts answer =
+          features::RangeCounts::of(*search.query(), table.slice(0, split));
+      answer.merge(
+          features::RangeCounts::of(*search.query(), table.slice(split, table.rows - split)));
       search.learn(from_binary(to_binary(answer)));
     }
     std::erase_if(values, [](double value) { return std::isnan(value); });
@@ -53,18 +55,19 @@ TEST(Quantile, IsTheSortedValueForAnyBitsAndSplitWithinSevenRounds) {
 TEST(Quantile, OfASteadyDistributionIsFoundInTheWindowWithoutQuestions) {
   std::mt19937_64 random(1);
   std::exponential_distribution<double> exponential;
-  std::optional<features::Probe> window;
+  std::optional<features::RangeQuery> window;
   for (int step = 0; step < 10; ++step) {
     std::vector<double> values(100000);
     for (double& value : values) value = exponential(random);
     specializer::QuantileSearch search(0, {}, Moments::of({values}, Moments::Order::none), 0.99);
     if (window) {
-      const features::Answer answer = features::Answer::of(*window, table_of(values));
+      const features::RangeCounts answer = features::RangeCounts::of(*window, table_of(values));
       search.learn(answer);
-      EXPECT_FALSE(search.probe());
+      EXPECT_FALSE(search.query());
       EXPECT_LT(answer.keys.size(), values.size() / 50);
     }
-    while (search.probe()) search.learn(features::Answer::of(*search.probe(), table_of(values)));
+    while (search.query())
+      search.learn(features::RangeCounts::of(*search.query(), table_of(values)));
     const auto [lo, hi] = search.window({});
     window = {0, {}, lo, hi, 65536};
   }

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "formats/files/journal.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {

@@ -5,7 +5,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 #include "smarttap/transport/channel.hpp"
 #include "tests/support/workspace.hpp"
 

@@ -1,8 +1,8 @@
 // Real processes that are killed, frozen, cut off or short of room.
 #include <csignal>
 
-#include "formats/wire/block.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/messages/block.hpp"
+#include "formats/wire/run/run_directory.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -329,7 +329,7 @@ TEST_F(Faults, SpillsThatALaterSimulationCouldNotSeeAreStoredUnderNewNumbers) {
     wire::RunDirectory(path("out"))
         .write_contact(
             {.settings = {.transport = wire::Transport::file, .spill_directory = path("node")},
-             .standing_orders = {{"", {0, {wire::Version{}}}}}});
+             .fixed_schedules = {{"", {0, {wire::Version{}}}}}});
     ::setenv("JITSTAGER_OUT", path("out").c_str(), 1);
     EXPECT_EQ(start_program(ticker(0, 1, first, end))->finish().status, 0);
   };

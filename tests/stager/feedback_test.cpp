@@ -4,8 +4,8 @@
 #include <random>
 
 #include "formats/files/hdf5/openpmd_reader.hpp"
-#include "formats/wire/run_directory.hpp"
-#include "stager/pipeline/whole_step.hpp"
+#include "formats/wire/run/run_directory.hpp"
+#include "stager/features/whole_step.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -78,7 +78,7 @@ class Feedback : public Workspace {
       for (const auto& dataset :
            files::read_step_header({wire::RunDirectory(path("out")).step_file("atoms", step.step)},
                                    "atoms", step.step)
-               .annex) {
+               .auxiliary) {
         if (dataset.path != "briefing") text += dataset.path + dataset.bytes;
       }
     }
@@ -301,16 +301,17 @@ TEST_F(Feedback, EveryVariantGivesTheSameBits) {
              "global_mean(x); }\n"
              "HISTOGRAM(h, x, 0, cut, 7);",
              "v.c"}};
-  stager::KernelShelf kernels;
+  stager::KernelCache kernels;
   const wire::Layout layout = wire::packed_layout(input.schema);
   const wire::Block block{{.sections = {{.schema = input.schema}}}, {input}};
-  const stager::CookedStep step = cook_step(
-      {block}, version, std::make_shared<features::Knowledge>(features::Briefing{}), {}, kernels);
+  const stager::CookedStep step =
+      cook_step({block}, version,
+                std::make_shared<features::PreparedFeatures>(features::FeatureSet{}), {}, kernels);
   const auto general = kernels.kernel({version.op, layout});
   const jit::Setup setup(*general, version, 0, 0, {}, step.used, false);
   wire::Table expected_sides;
   jit::Progress expected;
-  general->cook(setup.scene(0, {}), input, expected, INFINITY, &expected_sides);
+  general->cook(setup.context(0, {}), input, expected, INFINITY, &expected_sides);
   EXPECT_GT(expected.faults.count, 0);
   using enum wire::Strategy;
   for (const wire::Strategy strategy : {fused, two_pass, sparse, dense, clustered}) {

@@ -5,7 +5,7 @@
 #include "formats/posix/socket.hpp"
 #include "smarttap/transport/endpoint.hpp"
 #include "stager/control/progress_monitor.hpp"
-#include "stager/service/cohort.hpp"
+#include "stager/service/stager_group.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -62,23 +62,24 @@ TEST_F(Progress, ASuspensionOfTheWholeJobIsNobodysSilence) {
   EXPECT_LE(members[0].state().silence, 4);
 }
 
-using Letters = Workspace;
+using Messages = Workspace;
 
-TEST_F(Letters, OfAnySizeComeWholeAndInOrderThoughMpiCountsInAnInt) {
-  using Kind = stager::Cohort::Kind;
-  const auto cohort = stager::make_mpi_cohort(10);
+TEST_F(Messages, OfAnySizeComeWholeAndInOrderThoughMpiCountsInAnInt) {
+  using Kind = stager::StagerGroup::Kind;
+  const auto group = stager::make_mpi_group(10);
   const Words sent = {"", std::string(10, 'a'), "0123456789abcdefghijk", "z"};
-  for (const std::string& bytes : sent) cohort->send(Kind::note, 0, bytes);
-  cohort->send(Kind::report, 0, std::string(25, 'r'));
+  for (const std::string& bytes : sent) group->send(Kind::note, 0, bytes);
+  group->send(Kind::report, 0, std::string(25, 'r'));
   Words received;
   while (received.size() < sent.size()) {
-    for (const stager::Cohort::Letter& letter : cohort->await()) received.push_back(letter.bytes);
+    for (const stager::StagerGroup::Message& message : group->await())
+      received.push_back(message.bytes);
   }
   EXPECT_EQ(received, sent);
-  EXPECT_EQ(cohort->poll_reports().at(0).bytes, std::string(25, 'r'));
+  EXPECT_EQ(group->poll_reports().at(0).bytes, std::string(25, 'r'));
 }
 
-TEST_F(Letters, TooLongForTheirSocketsPrefixAreRefusedAndNotCutShort) {
+TEST_F(Messages, TooLongForTheirSocketsPrefixAreRefusedAndNotCutShort) {
   const posix::Mapping untouched((size_t{1} << 32) + 1);
   EXPECT_THAT([&] { posix::send_message(posix::socket_pair("a peer").first, untouched.bytes()); },
               ThrowsMessage<Error>(HasSubstr("limit of 4 GiB")));

@@ -24,10 +24,10 @@ class SwapWorld {
       case 0: return work(tap);
       case 1: return rank == 0 ? work(tap) : void();  // Rank 0 runs ahead of the others.
       case 2:
-        if (tap.orders.empty()) return;
-        if (const auto fence = tap.follower.follow(tap.orders.front()))
+        if (tap.operator_schedule.empty()) return;
+        if (const auto fence = tap.follower.follow(tap.operator_schedule.front()))
           tap.fences.push_back(*fence);
-        return tap.orders.pop_front();
+        return tap.operator_schedule.pop_front();
       case 3:
         if (tap.fences.empty()) return;
         if (round_) round_->answer(tap.fences.front().swap, rank, tap.fences.front().step);
@@ -53,7 +53,7 @@ class SwapWorld {
 
   struct Tap {
     tap::SwapFollower follower;
-    std::deque<wire::Orders> orders;
+    std::deque<wire::OperatorSchedule> operator_schedule;
     std::deque<wire::Fence> fences;
     uint64_t step = 0;
     bool in_step = false;
@@ -89,7 +89,7 @@ class SwapWorld {
   }
 
   void broadcast(uint64_t swap) {
-    for (Tap& tap : taps_) tap.orders.push_back({first_step, history_, swap});
+    for (Tap& tap : taps_) tap.operator_schedule.push_back({first_step, history_, swap});
   }
 
   std::mt19937 random_;

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "apps/cli/values.hpp"
-#include "smarttap/rhythm.hpp"
-#include "stager/pipeline/proposal.hpp"
+#include "smarttap/phase_predictor.hpp"
+#include "stager/run/proposal.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -28,7 +28,7 @@ class World {
   };
 
   World(const Words& layers, uint32_t ranks, uint64_t budget = 1000 * megabyte,
-        stager::KernelShelf* kernels = nullptr)
+        stager::KernelCache* kernels = nullptr)
       : scheduler(budget), ranks_(ranks) {
     const stager::Schedule schedule{apps::parse_layers(layers), 2};
     scheduler.set_stack(kernels != nullptr ? make_stack(schedule, *kernels)
@@ -191,7 +191,7 @@ TEST(Scheduler, AWaitingTapGoesFirstAndHurriesItsStep) {
 using Schedules = Workspace;
 
 TEST_F(Schedules, ASnippetDelaysUntilItAgreesOrFaultsOrTheDeadlineComes) {
-  stager::KernelShelf kernels;
+  stager::KernelCache kernels;
   const auto first_pull = [&](const std::string& condition) {
     World world({write("gate.c", "SCHEDULE bool f(request q) { return " + condition + "; }")}, 1,
                 megabyte, &kernels);
@@ -236,14 +236,14 @@ TEST_F(Schedules, PortionsAndScratchFilesGiveTheSameRecords) {
   for (const int step : {0, 1}) EXPECT_TRUE(steps_of().at(step).column("id") == odd);
 }
 
-TEST(Rhythm, ReportsOnlyShiftsOfOverATenth) {
-  tap::Rhythm rhythm;
+TEST(PhasePredictor, ReportsOnlyShiftsOfOverATenth) {
+  tap::PhasePredictor phase_predictor;
   double now = 100;
   const auto cycles = [&](int count, double compute, double rest) {
     std::vector<wire::Phases> reports;
     for (int cycle = 0; cycle < count; ++cycle) {
-      if (const auto phases = rhythm.mark(true, now)) reports.push_back(*phases);
-      rhythm.mark(false, now += compute + (cycle % 2 == 0 ? 0.02 : -0.02));
+      if (const auto phases = phase_predictor.mark(true, now)) reports.push_back(*phases);
+      phase_predictor.mark(false, now += compute + (cycle % 2 == 0 ? 0.02 : -0.02));
       now += rest - (cycle % 2 == 0 ? 0.02 : -0.02);
     }
     return reports;

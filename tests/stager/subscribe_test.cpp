@@ -7,9 +7,9 @@
 
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
-#include "formats/wire/run_directory.hpp"
+#include "formats/wire/run/run_directory.hpp"
 #include "stager/live/subscription.hpp"
-#include "stager/pipeline/ledger.hpp"
+#include "stager/run/run_state.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -195,14 +195,14 @@ TEST_F(Subscribers, NeverFindARunThatIsStartingLookingAsIfItWereOver) {
     return names;
   };
   {
-    const stager::Ledger first(path("out"));
+    const stager::RunState first(path("out"));
     EXPECT_EQ(changes(), (Words{".live", "journal"}));
   }
   // As a kill leaves it.
   std::filesystem::create_directory(path("out/.live"));
   write("out/.live/contact", "");
   changes();
-  const stager::Ledger restarted(path("out"));
+  const stager::RunState restarted(path("out"));
   EXPECT_EQ(changes(), Words{});
   EXPECT_FALSE(std::filesystem::exists(path("out/.live/contact")));
 }

@@ -15,7 +15,7 @@ using wire::Type;
 struct Result {
   wire::Table records;
   wire::Table bonds;
-  std::vector<files::Dataset> annex;
+  std::vector<files::Dataset> auxiliary;
 };
 
 /// The first stager gets nothing, and later ones ever more.
@@ -24,20 +24,19 @@ Result transform_on(uint32_t stagers, const wire::Table& table, const wire::Box&
   std::vector<wire::Table> records(stagers);
   std::vector<wire::Table> bonds(stagers);
   Result result;
-  as_team(stagers, [&](stager::Team& team) {
+  as_stagers(stagers, [&](stager::Communicator& communicator) {
     const auto border = [&](uint64_t rank) {
       return rank == stagers ? table.rows : table.rows * (rank * rank - rank) / (stagers * stagers);
     };
-    const uint32_t rank = team.rank();
-    stager::Workshop workshop{team, box, memory};
-    const auto done =
-        transform(workshop, table.slice(border(rank), border(rank + 1) - border(rank)),
-                  stager::Transforms(options));
+    const uint32_t rank = communicator.rank();
+    stager::TransformContext context{communicator, box, memory};
+    const auto done = transform(context, table.slice(border(rank), border(rank + 1) - border(rank)),
+                                stager::Transforms(options));
     records[rank] = done.records;
     bonds[rank] = done.bonds.value_or(wire::Table());
-    if (team.leads()) result.annex = workshop.annex;
+    if (communicator.leads()) result.auxiliary = context.auxiliary;
   });
-  return {concatenate(records), concatenate(bonds), result.annex};
+  return {concatenate(records), concatenate(bonds), result.auxiliary};
 }
 
 wire::Table atoms_in(const wire::Box& box, uint64_t count, std::mt19937& random,
@@ -77,7 +76,7 @@ TEST(Transforms, AWholeChainGivesTheSameBitsOnAnyNumberOfStagers) {
       const Result shared = transform_on(stagers, table, tilted, options);
       expect_same_values(shared.records, alone.records);
       expect_same_values(shared.bonds, alone.bonds);
-      EXPECT_TRUE(Json(shared.annex) == Json(alone.annex));
+      EXPECT_TRUE(Json(shared.auxiliary) == Json(alone.auxiliary));
     }
   }
 }
@@ -93,13 +92,13 @@ TEST(Transforms, SortsAreStableWithNanLastAndKeysThatShareTheirLeadingBits) {
   const auto name = [&](uint64_t row) {
     return std::pair(std::string(table.at<wire::Text>(5, row).view()), -table.at<int8_t>(4, row));
   };
-  const std::map<std::string, std::function<bool(uint64_t, uint64_t)>> orders = {
+  const std::map<std::string, std::function<bool(uint64_t, uint64_t)>> operator_schedule = {
       {"x", [&](uint64_t a,
                 uint64_t b) { return x(a) < x(b) || (!std::isnan(x(a)) && std::isnan(x(b))); }},
       {"-x", [&](uint64_t a,
                  uint64_t b) { return x(a) > x(b) || (!std::isnan(x(a)) && std::isnan(x(b))); }},
       {"name,-kind", [&](uint64_t a, uint64_t b) { return name(a) < name(b); }}};
-  for (const auto& [keys, is_before] : orders) {
+  for (const auto& [keys, is_before] : operator_schedule) {
     std::vector<uint64_t> rows(table.rows);
     std::iota(rows.begin(), rows.end(), 0);
     std::ranges::sort(rows, [&before = is_before](uint64_t a, uint64_t b) {
@@ -113,10 +112,11 @@ TEST(Transforms, SortsAreStableWithNanLastAndKeysThatShareTheirLeadingBits) {
 
 TEST(Transforms, ASortBalancesTheStagersEvenWhereAllKeysTie) {
   const wire::Table table = wire::Table::allocate({{"x"}}, 40000);
-  as_team(4, [&](stager::Team& team) {
-    stager::Workshop workshop{team};
-    const auto sorted = transform(workshop, table.slice(0, team.rank() == 2 ? table.rows : 0),
-                                  stager::Transforms({{"sort-by", {"x"}}}));
+  as_stagers(4, [&](stager::Communicator& communicator) {
+    stager::TransformContext context{communicator};
+    const auto sorted =
+        transform(context, table.slice(0, communicator.rank() == 2 ? table.rows : 0),
+                  stager::Transforms({{"sort-by", {"x"}}}));
     EXPECT_NEAR(sorted.records.rows, 10000, 200);
   });
 }
@@ -238,13 +238,13 @@ TEST(Transforms, WrongOptionsAreNamed) {
 
 TEST(Transforms, AFailureOnOneStagerEndsTheJobOnAll) {
   std::atomic<int> failures = 0;
-  EXPECT_THROW(as_team(3,
-                       [&](stager::Team& team) {
-                         const std::shared_ptr<void> counted(
-                             nullptr, [&](void*) { failures += std::uncaught_exceptions(); });
-                         if (team.rank() == 2) throw Error("no room");
-                         team.exchange({"a", "b", "c"});
-                       }),
+  EXPECT_THROW(as_stagers(3,
+                          [&](stager::Communicator& communicator) {
+                            const std::shared_ptr<void> counted(
+                                nullptr, [&](void*) { failures += std::uncaught_exceptions(); });
+                            if (communicator.rank() == 2) throw Error("no room");
+                            communicator.exchange({"a", "b", "c"});
+                          }),
                Error);
   EXPECT_EQ(failures, 3);
 }

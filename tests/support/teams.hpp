@@ -2,18 +2,18 @@
 #pragma once
 
 #include "formats/posix/parallel.hpp"
-#include "stager/transform/team.hpp"
+#include "stager/transform/communicator.hpp"
 
 namespace jitstager::tests {
 
-inline void as_team(uint32_t size, const std::function<void(stager::Team&)>& part) {
+inline void as_stagers(uint32_t size, const std::function<void(stager::Communicator&)>& part) {
   std::vector<stager::Mailbox> mailboxes(size);
   posix::in_parallel(size, [&](size_t rank) {
-    stager::Team team(rank, size, 1, mailboxes[rank],
-                      [&mailboxes, rank](uint32_t to, std::string letter) {
-                        mailboxes[to].deliver(rank, std::move(letter));
-                      });
-    team.run([&] { part(team); });
+    stager::Communicator communicator(rank, size, 1, mailboxes[rank],
+                                      [&mailboxes, rank](uint32_t to, std::string message) {
+                                        mailboxes[to].deliver(rank, std::move(message));
+                                      });
+    communicator.run([&] { part(communicator); });
   });
 }
 

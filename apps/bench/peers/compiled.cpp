@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "apps/tools/mpi_job.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::apps {

@@ -13,7 +13,7 @@ void require_same_count(double theirs, size_t ours) {
 }
 
 Rows bench_peers(const Options& options) {
-  stager::KernelShelf kernels;
+  stager::KernelCache kernels;
   const Contest contest{kernels, options.quick ? 5 : 15};
   const auto part = [&contest](Rows (*measure)(const Contest&)) {
     return std::bind_front(measure, contest);

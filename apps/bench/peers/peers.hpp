@@ -9,7 +9,7 @@ namespace jitstager::apps {
 struct Contest {
   static constexpr size_t atoms = 200'000'000 / Atoms::bytes_each;
 
-  stager::KernelShelf& kernels;
+  stager::KernelCache& kernels;
   int rounds = 0;
 };
 

@@ -9,7 +9,7 @@
 #include "formats/files/dump/text_rows.hpp"
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/posix/error.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::files {
 namespace {

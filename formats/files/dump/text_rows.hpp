@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::files {
 

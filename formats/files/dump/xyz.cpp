@@ -11,7 +11,7 @@
 #include "formats/files/dump/text_rows.hpp"
 #include "formats/files/dump/xyz_comment.hpp"
 #include "formats/posix/error.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::files {
 namespace {

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "formats/posix/file.hpp"
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::files {
 

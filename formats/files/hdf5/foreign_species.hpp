@@ -6,7 +6,7 @@
 #pragma once
 
 #include "formats/files/hdf5/node.hpp"
-#include "formats/wire/table.hpp"
+#include "formats/wire/data/table.hpp"
 
 namespace jitstager::files {
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "formats/posix/file.hpp"
-#include "formats/wire/schema.hpp"
+#include "formats/wire/data/schema.hpp"
 
 namespace jitstager::files::h5 {
 

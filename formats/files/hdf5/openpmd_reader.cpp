@@ -68,7 +68,7 @@ class OpenPmdSeries : public StepSource {
   void add_own_steps(const Node& iteration, uint64_t number) {
     for (const std::string& stream : iteration.open("particles").children()) {
       ready_.push_back(as_input({files_[opened_ - 1]},
-                                read_provenance(*file_, stream, number, no_annex), options_));
+                                read_provenance(*file_, stream, number, no_datasets), options_));
     }
   }
 

@@ -95,14 +95,14 @@ void write_provenance(const Node& file, const Node& species, const StepHeader& h
   own.add_text("source", header.version.op.source);
   own.set("began", header.began);
   own.set("intervalBegan", header.interval_began);
-  Json annex = Json::array();
-  for (const Dataset& dataset : header.annex) {
+  Json auxiliary = Json::array();
+  for (const Dataset& dataset : header.auxiliary) {
     write_dataset(own, dataset);
-    annex.push_back({{"path", dataset.path},
-                     {"type", dataset.type},
-                     {"checksum", XXH3_64bits(dataset.bytes.data(), dataset.bytes.size())}});
+    auxiliary.push_back({{"path", dataset.path},
+                         {"type", dataset.type},
+                         {"checksum", XXH3_64bits(dataset.bytes.data(), dataset.bytes.size())}});
   }
-  own.add_text("provenance", to_text({{"annex", annex},
+  own.add_text("provenance", to_text({{"annex", auxiliary},
                                       {"summary", header.summary},
                                       {"operator", header.version},
                                       {"columns", header.schema},
@@ -110,7 +110,7 @@ void write_provenance(const Node& file, const Node& species, const StepHeader& h
 }
 
 StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t step,
-                           const AnnexChoice& wanted) {
+                           const DatasetChoice& wanted) {
   if (const double version = file.number_or(format_version_attribute, 0);
       version > step_format_version) {
     throw Error(
@@ -127,7 +127,7 @@ StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t
     header.interval_began = own.number_or("intervalBegan", 0);
     header.storage.precision = json.at("precision");
     for (const Json& entry : json.value("annex", Json::array())) {
-      if (wanted(entry.at("path"))) header.annex.push_back(read_dataset(own, entry));
+      if (wanted(entry.at("path"))) header.auxiliary.push_back(read_dataset(own, entry));
     }
   } catch (const Json::exception& error) {
     throw Error(stored.path() + " is damaged: " + error.what());

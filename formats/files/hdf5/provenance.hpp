@@ -16,6 +16,6 @@ void write_provenance(const h5::Node& file, const h5::Node& species, const StepH
 
 /// Throws Error for a format newer than this program.
 StepHeader read_provenance(const h5::Node& file, const std::string& stream, uint64_t step,
-                           const AnnexChoice& wanted);
+                           const DatasetChoice& wanted);
 
 }  // namespace jitstager::files

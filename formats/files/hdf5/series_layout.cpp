@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "formats/posix/error.hpp"
-#include "formats/wire/text.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::files {
 

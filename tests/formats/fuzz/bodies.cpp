@@ -5,7 +5,7 @@
 #include "formats/files/checksum.hpp"
 #include "formats/files/dump/dump_reader.hpp"
 #include "formats/posix/error.hpp"
-#include "formats/wire/block.hpp"
+#include "formats/wire/messages/block.hpp"
 
 namespace jitstager::tests {
 namespace {

@@ -1,0 +1,87 @@
+#include "apps/tools/input/fit_search.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/cook/cook.hpp"
+#include "stager/run/proposal.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+/// How far to look for a step that an operator fits, before refusing it.
+constexpr uint64_t values_to_search = 30'000'000;
+
+class FitSearch {
+ public:
+  FitSearch(const stager::Launch& launch, stager::KernelCache& kernels)
+      : launch_(launch), kernels_(kernels) {
+    for (const auto& [stream, op] : launch.operators) {
+      if (!op.is_empty() || !op.transforms.empty()) misfits_[stream] = "";
+    }
+  }
+
+  void run(const Options& options, const files::InputStep& first) {
+    try_step(first);
+    bool saw_all = false;
+    if (!misfits_.empty() && can_reread(options)) saw_all = search(options) && !options.follow;
+    // --on-mismatch says that the user expects steps which do not fit.
+    if (misfits_.empty() ||
+        (!saw_all && (!options.on_mismatch.empty() || launch_.skip_on_mismatch)))
+      return;
+    const auto& [stream, why] = *misfits_.begin();
+    if (!why.empty()) throw UsageError(why);
+    if (!stream.empty()) {
+      throw UsageError(fmt::format("the input has no stream '{}'. {}", stream,
+                                   wire::suggest(stream, {streams_.begin(), streams_.end()})));
+    }
+  }
+
+ private:
+  void try_step(const files::InputStep& step) {
+    streams_.insert(step.stream);
+    const auto misfit = misfits_.find(launch_.operators.contains(step.stream) ? step.stream : "");
+    if (misfit == misfits_.end()) return;
+    const jit::KernelPlan plan = stager::plan_for_packed(
+        launch_.operator_for(step.stream), step.schema, step.info, launch_.taps.strategy);
+    try {
+      const auto compilation = stager::prove(plan.op, plan.layout, plan.strategy, kernels_);
+      if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
+      misfits_.erase(misfit);
+    } catch (const UsageError& error) {
+      if (misfit->second.empty()) misfit->second = error.what();
+    }
+  }
+
+  /// Returns whether it came to the end of what can be read.
+  bool search(const Options& options) {
+    Input input(options, 1, true);
+    for (uint64_t values = 0; values < values_to_search && !misfits_.empty();) {
+      std::optional<files::InputStep> step;
+      try {
+        step = input.next();
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the replay itself would stop here
+      }
+      if (!step) return true;
+      try_step(*step);
+      values += step->rows * step->schema.size() + 3000;
+    }
+    return false;
+  }
+
+  const stager::Launch& launch_;
+  stager::KernelCache& kernels_;
+  std::map<std::string, std::string>
+      misfits_;  ///< By the operator's stream, with the first reason.
+  std::set<std::string> streams_;
+};
+
+}  // namespace
+
+void refuse_misfits(const Options& options, const stager::Launch& launch,
+                    const files::InputStep& first, stager::KernelCache& kernels) {
+  FitSearch(launch, kernels).run(options, first);
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,44 @@
+#include "apps/tools/input/input.hpp"
+
+#include <algorithm>
+
+#include "formats/posix/console.hpp"
+#include "formats/posix/process.hpp"
+
+namespace jitstager::apps {
+
+Input::Input(const Options& options, size_t threads, bool quiet) : selection_(options) {
+  posix::raise_open_file_limit();  // A dump may have a file for each of thousands of ranks.
+  source_ = files::open_steps(options.inputs, {.columns = parse_columns(options.columns),
+                                               .threads = threads,
+                                               .follow = options.follow && !quiet,
+                                               .idle_timeout = options.idle_timeout,
+                                               .interrupted = interrupted,
+                                               .warn = [this, quiet](const std::string& message) {
+                                                 if (!quiet && warned_.insert(message).second)
+                                                   warn(message);
+                                               }});
+}
+
+std::optional<files::InputStep> Input::next() {
+  while (std::optional<files::InputStep> step = source_->next()) {
+    if (selection_.ends_before(step->index)) break;
+    if (!selection_.has(step->index, step->info.timestep)) continue;
+    const std::vector<size_t> given = files::given_columns(step->schema);
+    std::erase_if(step->schema, [](const wire::Column& column) { return column.implied; });
+    step->load = [load = std::move(step->load), given] {
+      const std::optional<wire::Table> table = load();
+      return table ? std::optional(table->select(given)) : std::nullopt;
+    };
+    return step;
+  }
+  return std::nullopt;
+}
+
+bool can_reread(const Options& options) {
+  return std::ranges::none_of(options.inputs, [](const std::string& name) {
+    return name == "-" || std::filesystem::is_other(name);
+  });
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,41 @@
+// Plays a simulation: gives recorded steps to real taps, through the C interface.
+#pragma once
+
+#include <smarttap.h>
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "formats/wire/data/step.hpp"
+#include "formats/wire/data/table.hpp"
+
+namespace jitstager::apps {
+
+/// When a step began in the simulation that made it.
+struct Origin {
+  double began;
+  double interval_began;
+};
+
+/// One whole step of one tap. Throws Error if the tap fails.
+void feed_block(smarttap* tap, const wire::StepInfo& info, const wire::Table& table,
+                const std::optional<Origin>& origin = std::nullopt);
+
+class Feeder {
+ public:
+  explicit Feeder(uint32_t ranks) : ranks_(ranks) {}
+
+  /// Each rank gets a contiguous range of the rows. Throws Error if a tap fails.
+  void feed(const std::string& stream, const wire::StepInfo& info, const wire::Table& table);
+  /// Returns once every step is stored or spilled.
+  void close();
+
+ private:
+  using Handle = std::unique_ptr<smarttap, decltype(&smarttap_close)>;
+
+  uint32_t ranks_;
+  std::map<std::string, std::vector<Handle>> streams_;
+};
+
+}  // namespace jitstager::apps

@@ -1,0 +1,175 @@
+#include "apps/tools/launch/launch_options.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cmath>
+
+#include "apps/cli/values.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
+#include "formats/files/dump/text_rows.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/posix/socket.hpp"
+#include "stager/cook/cook_cells.hpp"
+#include "stager/run/proposal.hpp"
+#include "stager/run/run_lock.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+files::Storage storage_for(const Options& options) {
+  files::Storage storage;
+  for (const auto& [column, text] : parse_assignments(options.precision)) {
+    const std::optional<double> error = files::parse_real(text);
+    if (!error || !std::isnormal(*error) || *error < 0) {
+      throw UsageError(fmt::format("--precision {}={} needs a number above zero", column, text));
+    }
+    storage.precision[column] = *error;
+  }
+  // Rounding saves nothing unless the result is compressed.
+  const char* usual = storage.precision.empty() || options.layout == "packed" ? "none" : "deflate";
+  storage.compression = Json(options.compress.empty() ? usual : options.compress);
+  return storage;
+}
+
+void choose_layout(const Options& options, stager::Launch& launch) {
+  using enum stager::Launch::Layout;
+  constexpr uint64_t largest_write = 1 << 30;
+  launch.layout = Json(options.layout);
+  launch.keep_last = options.keep_last;
+  launch.writing = {options.stripe_size, options.write_buffer, options.io == "mmap"};
+  if (std::max(options.stripe_size, options.write_buffer) > largest_write ||
+      options.write_buffer < 4096)
+    throw UsageError("--write-buffer may be from 4KiB to 1GiB, and --stripe-size up to 1GiB");
+  if (launch.layout == packed &&
+      (launch.keep_last > 0 || launch.storage.compression != files::Compression::none))
+    throw UsageError("--layout packed goes with neither --keep-last nor --compress");
+  if (options.part_directory.empty()) return;
+  if (launch.layout != per_stager) throw UsageError("--part-dir goes with --layout per-stager");
+  launch.part_directory =
+      wire::RunDirectory(launch.out).own_spill_directory(options.part_directory).lexically_normal();
+}
+
+std::string spill_directory_for(const Options& options, const Path& out) {
+  if (options.spill_directory.empty()) return "";
+  const Path parent = std::filesystem::absolute(options.spill_directory);
+  if (std::filesystem::exists(parent) && !std::filesystem::is_directory(parent)) {
+    throw UsageError("--spill-dir " + options.spill_directory + " is not a directory");
+  }
+  return wire::RunDirectory(out).own_spill_directory(parent);
+}
+
+}  // namespace
+
+wire::Strategy strategy_for(const Options& options) {
+  return Json(options.strategy == "auto" ? "fused" : options.strategy);
+}
+
+stager::Launch launch_for(const Options& options) {
+  using Existing = stager::Launch::Existing;
+  if (options.out.empty()) throw UsageError("name the output with -o");
+  if (options.append && options.overwrite)
+    throw UsageError("give either --append or --overwrite, not both");
+  if (options.rewind && !options.append) throw UsageError("--rewind goes with --append");
+  if (!options.stream.empty() && !options.op.is_given() && options.to.empty() &&
+      options.history_from.empty() && options.from.empty()) {
+    throw UsageError(
+        "--stream says which stream the operator is for, so it needs -e, -f or --fields");
+  }
+  if (!options.interface.empty() && options.command != "stage")
+    posix::address_of_interface(options.interface);
+
+  stager::Launch launch{.out = wire::RunDirectory(options.out).root(),
+                        .existing = options.append      ? Existing::append
+                                    : options.overwrite ? Existing::overwrite
+                                                        : Existing::refuse,
+                        .operators = load_operators(options),
+                        .skip_on_mismatch = options.on_mismatch == "skip",
+                        .storage = storage_for(options),
+                        .stager_memory = options.stager_memory,
+                        .interface = options.interface,
+                        .provider = options.provider};
+  const char* usual_lateness = options.command == "replay" ? "wait" : "send";
+  launch.taps = {.transport = Json(options.transport),
+                 .placement = Json(options.placement.empty() ? "auto" : options.placement),
+                 .when_late = Json(options.when_late.empty() ? usual_lateness : options.when_late),
+                 .strategy = strategy_for(options),
+                 .memory = options.tap_memory,
+                 .kernel_time_limit = options.kernel_time_limit,
+                 .spill_directory = spill_directory_for(options, launch.out),
+                 .same_step = options.features == "same-step",
+                 .when_full = Json(options.when_full)};
+  launch.schedule = {parse_layers(options.schedule),
+                     options.max_delay.value_or(launch.schedule.max_delay)};
+  for (const char* part : {"buffering", "morphing", "stealing"}) {
+    if (!options.compactor.empty() && std::ranges::count(options.compactor, part) == 0)
+      launch.compactor_without.insert(part);
+  }
+  launch.taps.morphs = !launch.compactor_without.contains("morphing");
+  choose_layout(options, launch);
+  launch.stores = !options.no_store;
+  if (options.no_store && (options.transport == "file" || !options.to.empty()))
+    throw UsageError("--no-store goes with neither --transport file nor --to");
+  if (!options.from.empty()) {
+    launch.upstream = wire::RunDirectory(options.from).root();
+    launch.upstream_stream = options.stream;
+    if (launch.upstream == launch.out) throw UsageError("--from and -o must name different runs");
+  }
+  launch.waits_for_lost_taps = options.on_tap_loss == "wait";
+  launch.rewinds = options.rewind;
+  launch.features_were_chosen = !options.features.empty();
+  launch.chooses_strategy = options.strategy == "auto";
+  launch.max_overhead = options.max_overhead.value_or(launch.max_overhead);
+  if (options.connect_timeout)
+    launch.first_tap_timeout = launch.taps.timeout = *options.connect_timeout;
+  if (options.command != "replay" && options.transport != "file") {
+    launch.cook_time_limit = 60 * std::max(options.kernel_time_limit, 1.0);
+  }
+  stager::check_directory(launch);
+  return launch;
+}
+
+void prove_operators(const stager::Launch& launch, stager::KernelCache& kernels) {
+  for (const auto& [stream, op] : launch.operators) {
+    for (const wire::Operator& cells : op.arrays)
+      stager::prove_for_cells(cells, nullptr, {}, kernels);
+    if (op.source.empty()) continue;
+    const auto compilation = stager::prove(op, std::nullopt, launch.taps.strategy, kernels);
+    if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
+    if (compilation->pair_columns && !op.transforms.contains("bonds"))
+      warn("a PAIR function chooses among the pairs of --bonds, which is not given");
+    const auto is_layer = [&source = op.source](const stager::LayerChoice& layer) {
+      return layer.snippet.source == source;
+    };
+    if (compilation->has_schedule && std::ranges::none_of(launch.schedule.layers, is_layer)) {
+      warn("a SCHEDULE function acts only as a layer of the stack; add --schedule " + op.file);
+    }
+  }
+}
+
+LaunchFile::LaunchFile(const stager::Launch& launch)
+    : file(::memfd_create("jitstager-launch", 0), "the launch file"),
+      path(fmt::format("/proc/{}/fd/{}", ::getpid(), file.descriptor())) {
+  file.write(to_binary(launch));
+}
+
+void LaunchFile::wait_for(posix::Child& job, double patience,
+                          const std::function<bool()>& is_over) const {
+  constexpr double pause = 0.005;
+  long last_touch = 0;
+  // Pauses are counted and not timed, so that a spell in which we were frozen too does not count.
+  for (double silence = 0; !is_over() && !job.wait_for(pause); silence += pause) {
+    struct stat status{};
+    ::fstat(file.descriptor(), &status);
+    if (std::exchange(last_touch, status.st_mtim.tv_nsec) != status.st_mtim.tv_nsec) silence = 0;
+    if (silence < patience) continue;
+    warn(fmt::format("the MPI job has shown no sign of life for {:g} s, and is being killed",
+                     patience));
+    kill_job(job);
+  }
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,172 @@
+// `replay`.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "apps/cli/printing.hpp"
+#include "apps/tools/input/fit_search.hpp"
+#include "apps/tools/input/input.hpp"
+#include "apps/tools/launch/feeder.hpp"
+#include "apps/tools/launch/live_run.hpp"
+#include "apps/tools/stored/export.hpp"
+#include "apps/tools/stored/stored_run.hpp"
+#include "apps/tools/tools.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "smarttap/transport/fabric_library.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+/// Gives the launch another run's operators, and returns the timesteps that they were used at.
+wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& first_stream,
+                                    stager::Launch& launch) {
+  if (options.op.is_given() || !options.stream_operators.empty() || options.append) {
+    throw UsageError(
+        "--history-from gives the operators, so it goes with none of -e, -f, --set, --fields and "
+        "--append");
+  }
+  const StoredRun source(
+      {.inputs = {options.history_from}, .stream = options.stream, .superseded = true});
+  if (source.histories.empty())
+    throw UsageError(options.history_from + " has no operators on record");
+  // A dump's stream is always "atoms", whatever the fix was called.
+  const bool renaming = source.histories.size() == 1 && first_stream == "atoms";
+  if (!renaming && !source.histories.contains(first_stream)) {
+    throw UsageError(options.history_from + " has several streams; choose one with --stream");
+  }
+  const std::vector<Json> launches = files::read_journal(source.directory.journal()).launches;
+  launch.taps.same_step |=
+      !launches.empty() && launches.back().get<stager::Launch>().taps.same_step;
+  wire::ByStep<int64_t> timesteps;
+  for (const auto& [stream, history] : source.histories)
+    launch.histories[renaming ? first_stream : stream] = history;
+  for (const files::StepSummary& step : source.steps)
+    timesteps[renaming ? first_stream : step.stream][step.step] = step.timestep;
+  return timesteps;
+}
+
+class Replay {
+ public:
+  explicit Replay(const Options& options)
+      : options_(options), launch_(launch_for(options)), feeder_(options.taps) {}
+
+  int run() {
+    if (options_.overwrite) refuse_to_replace_input(options_, launch_.out);
+    Input input(options_, options_.taps);
+    std::optional<files::InputStep> step = input.next();
+    if (step && !options_.history_from.empty())
+      timesteps_ = adopt_history(options_, step->stream, launch_);
+    if (step) refuse_misfits(options_, launch_, *step, kernels_);
+    std::optional<wire::Table> table = step ? step->load() : std::nullopt;
+    if (!table) {
+      throw Error(fmt::format(
+          "{} holds no whole frame{}", options_.inputs[0],
+          options_.steps.empty() && options_.timesteps.empty() ? "" : " among those chosen"));
+    }
+
+    LiveRun run(launch_, options_.stagers, kernels_);
+    if (run.has_stagers()) transport::fabric_library();  // It loads while the stagers start.
+    if (const int status = run.wait_until_ready(); status != 0) return status;
+    int status = exit_status_of([&] {
+      feed(*step, *std::exchange(table, std::nullopt));
+      feed_all(input);
+      for (uint32_t pass = 1; pass < options_.loop && !interrupted(); ++pass) {
+        Input again(options_, options_.taps, true);
+        feed_all(again);
+      }
+      if (interrupted() && !options_.follow)
+        throw Error("interrupted; storing the steps in flight");
+      return 0;
+    });
+    status = std::max(status, exit_status_of([this] {
+                        feeder_.close();
+                        return 0;
+                      }));
+    const int stored = run.finish();
+    return status != 0 ? 1 : stored;
+  }
+
+ private:
+  void feed_all(Input& input) {
+    while (!interrupted()) {
+      const std::optional<files::InputStep> step = input.next();
+      if (!step) break;
+      const std::optional<wire::Table> table = step->load();
+      if (table && !interrupted()) feed(*step, *table);
+    }
+  }
+
+  void feed(const files::InputStep& step, const wire::Table& table) {
+    const uint64_t index = steps_[step.stream]++;
+    if (index == 0 && start_ == 0) start_ = posix::steady_time();
+    while (posix::steady_time() < start_ + options_.interval * static_cast<double>(index) &&
+           !interrupted())
+      ::usleep(1000);
+    if (const auto then = timesteps_[step.stream].find(index);
+        then != timesteps_[step.stream].end() && then->second != step.info.timestep) {
+      warn(
+          fmt::format("step {} is timestep {} here but was {} in {}, so its operators will not "
+                      "fall on the same timesteps",
+                      index, step.info.timestep, then->second, options_.history_from));
+      timesteps_.clear();
+    }
+    feeder_.feed(step.stream, step.info, table);
+    records_ += table.rows;
+    progress_.update([&] {
+      return fmt::format("step {}, timestep {}: {} records read", index, step.info.timestep,
+                         records_);
+    });
+  }
+
+  const Options& options_;
+  stager::Launch launch_;
+  stager::KernelCache kernels_;
+  Feeder feeder_;
+  wire::ByStep<int64_t> timesteps_;
+  std::map<std::string, uint64_t> steps_;
+  uint64_t records_ = 0;
+  double start_ = 0;
+  ProgressLine progress_;
+};
+
+/// Replays into a directory beside the file, and exports that.
+int replay_to_file(const Options& options) {
+  if (options.append || options.transport == "null")
+    throw UsageError("--to goes with neither --append nor --transport null");
+  check_export_target(options);
+  const bool is_file =
+      !options.out.empty() && options.out != "-" && !std::filesystem::is_other(options.out);
+  const ScratchDirectory scratch(is_file ? std::filesystem::absolute(options.out).parent_path()
+                                         : std::filesystem::temp_directory_path());
+  Options staging = options;
+  staging.out = scratch.path();
+  staging.compress = "none";
+  staging.layout = "steps";
+  const int status = Replay(staging).run();
+  if (status == 2) return status;
+  const int exported = export_run({.inputs = {staging.out},
+                                   .out = options.out,
+                                   .stream = options.history_from.empty() ? options.stream : "",
+                                   .compress = options.compress,
+                                   .overwrite = options.overwrite,
+                                   .to = options.to});
+  return std::max(status, exported);
+}
+
+}  // namespace
+
+int replay(const Options& options) {
+  if (options.inputs.empty()) throw UsageError("name the files to replay");
+  if (options.loop > 1 && (!can_reread(options) || options.follow))
+    throw UsageError("--loop needs files that can be read again, and no --follow");
+  if (!options.to.empty()) return replay_to_file(options);
+  const int status = Replay(options).run();
+  if (status != 2 && !options.quiet &&
+      std::filesystem::exists(wire::RunDirectory(options.out).journal())) {
+    print(summarise(StoredRun({.inputs = {options.out}}, StoredRun::Scope::also_streamed)));
+  }
+  return status;
+}
+
+}  // namespace jitstager::apps

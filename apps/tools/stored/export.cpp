@@ -1,0 +1,232 @@
+// `export`.
+#include "apps/tools/stored/export.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "apps/cli/values.hpp"
+#include "apps/tools/launch/mpi_job.hpp"
+#include "apps/tools/stored/query.hpp"
+#include "apps/tools/stored/stored_run.hpp"
+#include "apps/tools/tools.hpp"
+#include "formats/files/export/exporters.hpp"
+#include "formats/files/file_series.hpp"
+#include "formats/files/stored_step.hpp"
+#include "formats/files/units.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/control/launch.hpp"
+
+namespace jitstager::apps {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_text(const Options& options) { return options.to == "csv" || options.to == "lammps"; }
+bool is_stream(const std::string& out) { return out.empty() || out == "-" || fs::is_other(out); }
+
+class Exporter {
+ public:
+  explicit Exporter(const Options& options)
+      : options_(options),
+        fields_(parse_fields(options.op.fields)),
+        run_(options),
+        query_(options) {
+    leave_out_bonds();
+    std::set<std::string> streams;
+    for (const files::StepSummary& step : run_.steps) streams.insert(step.stream);
+    if (streams.size() > 1 && options.to != "openpmd") {
+      throw UsageError(fmt::format("there are several streams; choose one with --stream: {}",
+                                   fmt::join(streams, ", ")));
+    }
+    if (run_.steps.empty()) warn("there are no steps to export");
+    for (const files::StepSummary& step : run_.steps) add(step);
+    check_arrays();
+    if (options.to == "lammps") warn_of_lost_types();
+    if (options.to == "h5md" && !steps_.empty() &&
+        !files::UnitStyle::named(steps_[0].header.info.units).is_physical()) {
+      warn("the stream has no physical units, so MDAnalysis needs convert_units=False");
+    }
+    for (const std::string& field : fields_) {
+      if (offered_.contains(field) || steps_.empty()) continue;
+      throw UsageError(fmt::format("no step has a column '{}'. {}", field,
+                                   wire::suggest(field, {offered_.begin(), offered_.end()})));
+    }
+  }
+
+  void write() {
+    write_steps();
+    query_.report();
+  }
+
+ private:
+  /// Unless they are asked for, in a format that holds one stream.
+  void leave_out_bonds() {
+    if (!options_.stream.empty() || (options_.to == "openpmd" && !query_.selects())) return;
+    std::erase_if(run_.steps,
+                  [](const files::StepSummary& step) { return !step.derived_from.empty(); });
+  }
+
+  void write_steps() const {
+    if (is_stream(options_.out)) {
+      const bool is_stdout = options_.out.empty() || options_.out == "-";
+      return write_text(is_stdout ? posix::File(::dup(STDOUT_FILENO), "standard output")
+                                  : posix::File(Path(options_.out), O_WRONLY));
+    }
+    // The file gets its name only when it is whole.
+    catch_interrupts();
+    const Path target = fs::weakly_canonical(fs::absolute(options_.out));
+    const ScratchDirectory scratch(target.parent_path());
+    const Path unfinished = scratch.path() / target.filename();
+    if (is_text(options_)) write_text(posix::File(unfinished, O_WRONLY | O_CREAT));
+    if (options_.to == "h5md") files::export_h5md(steps_, unfinished);
+    if (options_.to == "openpmd") files::export_openpmd(steps_, unfinished);
+    fs::rename(unfinished, target);
+  }
+
+  void check_arrays() const {
+    std::set<std::string> names;
+    for (const files::StepSummary& step : run_.steps) {
+      for (const grid::Array& array : step.arrays) names.insert(array.name);
+    }
+    if (options_.array.empty()) {
+      if (!names.empty() && options_.to != "openpmd")
+        warn(
+            "the steps' arrays are left out; --to openpmd takes them all, and --to csv --array "
+            "NAME one");
+    } else if (options_.to != "csv" || query_.selects() || !fields_.empty()) {
+      throw UsageError(
+          "--array goes with --to csv, and with none of --fields, --where and --piece");
+    } else if (!names.contains(options_.array)) {
+      throw UsageError(fmt::format("no step has an array '{}'. {}", options_.array,
+                                   wire::suggest(options_.array, {names.begin(), names.end()})));
+    }
+  }
+
+  /// A dump has no types, so its readers go by the columns' names.
+  void warn_of_lost_types() const {
+    for (const wire::Column& column : files::all_columns(steps_)) {
+      const wire::Type assumed = wire::lammps_type(column.name).value_or(wire::Type::f64);
+      const bool holds_it =
+          column.type == assumed || column.type == wire::Type::text ||
+          (is_float(column.type) ? is_float(assumed) : width(column.type) < width(assumed));
+      if (holds_it) continue;
+      warn(
+          fmt::format("readers take a dump's column {0} to be {1}, which cannot hold every {2}; "
+                      "replay it with --columns {0}:{2}",
+                      column.name, type_name(assumed), type_name(column.type)));
+    }
+  }
+
+  std::vector<size_t> choose_columns(const wire::Schema& schema) {
+    std::vector<size_t> chosen;
+    for (size_t c = 0; c < schema.size(); ++c) {
+      offered_.insert(schema[c].name);
+      // HDF5's readers need coordinates; text keeps to the columns that the input had.
+      if (fields_.empty() && (!schema[c].implied || !is_text(options_))) chosen.push_back(c);
+    }
+    for (const std::string& field : fields_) {
+      if (const auto column = find_column(schema, field)) chosen.push_back(*column);
+    }
+    return chosen;
+  }
+
+  void add(const files::StepSummary& step) {
+    const wire::Location& location = run_.location_of(step);
+    // Histograms are data. The rest of the annex serves the run, and can be large.
+    const files::StepHeader stored =
+        files::read_step_header(location, step.stream, step.step, [this](const std::string& name) {
+          return name.starts_with("histograms/") || name.starts_with("binned/") ||
+                 (name.starts_with("pieces/") && !query_.selects());
+        });
+    query_.check(stored);
+    const auto& transforms = stored.version.op.transforms;
+    if (options_.to == "h5md" && !find_column(stored.schema, "id") &&
+        (query_.selects() || transforms.contains("sort-by") || transforms.contains("partition"))) {
+      throw UsageError(
+          "H5MD follows each particle, so records that are chosen or moved need an id");
+    }
+    const std::vector<size_t> chosen = choose_columns(stored.schema);
+    files::StepHeader header = stored;
+    header.storage.compression = Json(options_.compress.empty() ? "none" : options_.compress);
+    header.schema.clear();
+    for (const size_t column : chosen) {
+      header.schema.push_back(stored.schema[column]);
+      header.schema.back().implied &= fields_.empty();
+    }
+    steps_.push_back(
+        {std::move(header),
+         [this, location, chosen, stream = step.stream, index = step.step] {
+           if (interrupted()) throw Error("interrupted");
+           if (!is_stream(options_.out))
+             progress_.update([=] { return fmt::format("exporting step {}", index); });
+           return query_.read(location, stream, index).select(chosen);
+         },
+         [location, index = step.step](const grid::Array& array, const files::CellSink& take) {
+           files::read_step_array(location, index, array, take);
+         }});
+  }
+
+  void write_text(const posix::File& file) const {
+    if (!options_.array.empty()) return files::export_cells(steps_, options_.array, file);
+    options_.to == "csv" ? files::export_csv(steps_, file) : files::export_dump(steps_, file);
+  }
+
+  const Options& options_;
+  std::vector<std::string> fields_;
+  StoredRun run_;
+  Query query_;
+  std::set<std::string> offered_;
+  files::ExportSteps steps_;
+  ProgressLine progress_;
+};
+
+}  // namespace
+
+void refuse_to_replace_input(const Options& options, const Path& out) {
+  if (!fs::exists(out)) return;
+  for (const files::RankFiles& ranks : files::expand_series(options.inputs)) {
+    for (const Path& input : ranks) {
+      std::error_code absent;
+      if (fs::equivalent(input, out, absent) ||
+          (input.extension() == ".h5" &&
+           fs::equivalent(fs::absolute(input).parent_path(), out, absent))) {
+        throw UsageError("-o would replace the input, " + input.string());
+      }
+    }
+  }
+}
+
+void check_export_target(const Options& options) {
+  if (!options.compress.empty() && options.compress != "none" && options.to != "openpmd") {
+    throw UsageError("of the exported formats, only openpmd takes --compress");
+  }
+  if (is_stream(options.out)) {
+    if (!is_text(options)) throw UsageError("--to " + options.to + " needs a file, named with -o");
+    return;
+  }
+  if (options.to == "openpmd" && options.out.find('%') != std::string::npos) {
+    throw UsageError(
+        "--to openpmd writes one file, so its name takes no %T; the run's own files are a "
+        "file-based series");
+  }
+  refuse_to_replace_input(options, options.out);
+  if (fs::is_directory(options.out))
+    throw UsageError(options.out + " is a directory; -o names the exported file");
+  if (fs::exists(options.out) && !options.overwrite)
+    throw UsageError(options.out + " exists; give --overwrite to replace it");
+  const Path directory = fs::absolute(options.out).parent_path();
+  if (::access(directory.c_str(), W_OK | X_OK) != 0) {
+    throw UsageError(
+        fmt::format("cannot write in {}: {}", directory.string(), std::strerror(errno)));
+  }
+}
+
+int export_run(const Options& options) {
+  check_export_target(options);
+  Exporter(options).write();
+  return 0;
+}
+
+}  // namespace jitstager::apps

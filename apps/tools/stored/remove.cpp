@@ -1,0 +1,53 @@
+// `rm`.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "apps/cli/printing.hpp"
+#include "apps/tools/stored/stored_run.hpp"
+#include "apps/tools/tools.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/control/commands.hpp"
+#include "stager/run/maintenance.hpp"
+
+namespace jitstager::apps {
+
+int remove(const Options& options) {
+  const bool chooses =
+      !options.steps.empty() || !options.timesteps.empty() || !options.stream.empty();
+  if (chooses == options.all)
+    throw UsageError("give --steps, --timesteps or --stream; or --all for the whole run");
+  // A file that is neither in the journal nor readable as ours is left alone.
+  const StoredRun run(options, StoredRun::Scope::everything);
+  if (!files::is_journal(run.directory.journal()))
+    throw UsageError("there is no run at " + options.inputs[0]);
+  stager::MaintenanceJob maintenance{stager::MaintenanceJob::Kind::remove};
+  for (const files::StepSummary& step : run.steps) {
+    if (!options.all || !step.pack_offset) maintenance.steps[step.stream].push_back(step.step);
+  }
+
+  Json removed;
+  std::unique_ptr<stager::RunState> run_state;
+  try {
+    run_state = std::make_unique<stager::RunState>(run.directory.root());
+  } catch (const UsageError&) {
+    if (options.all) throw;
+    removed = stager::send_command(options.inputs[0], "errand", maintenance);
+  }
+  if (run_state) {
+    run_state->sweep_parts();
+    stager::Communicator alone;
+    removed = run_maintenance(alone, maintenance, run_state->launch(), run_state.get());
+  }
+  if (options.all) {
+    run_state->erase_the_rest();
+    run_state.reset();
+    std::filesystem::remove(run.directory.journal());
+    ::rmdir(run.directory.root().c_str());
+  }
+  const size_t count = options.all ? run.steps.size() : removed.size();
+  print(options.json ? to_text({{"removed", count}}) + "\n"
+                     : fmt::format("removed {} steps\n", count));
+  return 0;
+}
+
+}  // namespace jitstager::apps

@@ -1,0 +1,44 @@
+// What a run has stored so far, from its files and its journal.
+#pragma once
+
+#include "apps/cli/options.hpp"
+#include "formats/files/journal.hpp"
+#include "formats/wire/run/catalogue.hpp"
+
+namespace jitstager::apps {
+
+/// Narrowed to the options' stream, steps and timesteps.
+struct StoredRun {
+  /// `everything` takes in the superseded steps, and notes damage where the other warns or throws.
+  /// `also_streamed` takes in the steps that --no-store has left without files.
+  enum class Scope : uint8_t { standing, also_streamed, everything };
+
+  explicit StoredRun(const Options& options, Scope scope = Scope::standing);
+
+  bool is_superseded(const files::StepSummary& step) const {
+    return superseded.contains(step.stream) && superseded.at(step.stream).contains(step.step);
+  }
+
+  const wire::Location& location_of(const files::StepSummary& step) const {
+    return locations.at(step.stream).at(step.step);
+  }
+
+  wire::RunDirectory directory;
+  wire::ByStep<wire::Location> locations;
+  std::vector<files::StepSummary> steps;  ///< By stream, then step.
+  std::vector<files::Gap> gaps;
+  std::map<std::string, wire::History> histories;
+  std::map<std::string, std::string> kernels;  ///< Their C, by its hash.
+  std::map<std::string, std::set<uint64_t>> superseded;
+  uint64_t spilled_steps = 0;  ///< Those that wait for `recover`.
+  std::vector<Path> spill_files;
+  std::vector<std::string> damage;
+
+ private:
+  void find_spilled(const files::JournalContents& journal);
+};
+
+/// A line for each stream: its steps, and how much was kept.
+std::string summarise(const StoredRun& run);
+
+}  // namespace jitstager::apps

@@ -1,0 +1,33 @@
+#include "formats/features/feature_set.hpp"
+
+#include <utility>
+
+namespace jitstager::features {
+
+JITSTAGER_DEFINE_JSON(FeatureSet, step, is_own, values, sites, windows, steered, assigned,
+                      id_column, ids_since, ids, adds_ids)
+
+PreparedFeatures::PreparedFeatures(FeatureSet news, const PreparedFeatures* earlier)
+    : feature_set(std::move(news)) {
+  if (std::exchange(feature_set.adds_ids, false) && earlier != nullptr) {
+    feature_set.ids = IdSet::union_of(std::array{earlier->feature_set.ids, feature_set.ids});
+  }
+  for (const auto& [key, sites] : feature_set.sites) point_sets.try_emplace(key, sites.points);
+}
+
+std::map<std::string, std::string> PreparedFeatures::parameters_for(const wire::Version& version,
+                                                                    uint32_t rank) const {
+  const auto is_untouched = [&](const std::string& name) {
+    const auto when = [&name](const auto& assigned) {
+      return assigned.contains(name) ? assigned.at(name) : 0;
+    };
+    return when(version.assigned) == when(feature_set.assigned);
+  };
+  std::map<std::string, std::string> values = version.for_rank(rank).parameters;
+  for (const auto& [name, value] : feature_set.steered) {
+    if (is_untouched("") && is_untouched(name)) values[name] = value;
+  }
+  return values;
+}
+
+}  // namespace jitstager::features

@@ -1,0 +1,69 @@
+#include "formats/wire/data/operator.hpp"
+
+#include <algorithm>
+
+#include "formats/posix/error.hpp"
+
+namespace jitstager::wire {
+
+const Operator* Operator::for_array(std::string_view name) const {
+  const auto found = std::ranges::find(arrays, name, &Operator::array);
+  return found == arrays.end() ? nullptr : &*found;
+}
+
+const Operator& Version::for_rank(uint32_t rank) const {
+  const auto found = std::find_if(ranks.rbegin(), ranks.rend(), [rank](const RankOperator& own) {
+    return own.first <= rank && rank <= own.last;
+  });
+  return found == ranks.rend() ? op : found->op;
+}
+
+const Version& version_at(const History& history, uint64_t step) {
+  const Version* best = nullptr;
+  for (const Version& version : history) {
+    if (version.first_step <= step && (best == nullptr || version.first_step >= best->first_step)) {
+      best = &version;
+    }
+  }
+  if (best == nullptr) throw Error("no operator is on record for step " + std::to_string(step));
+  return *best;
+}
+
+uint32_t next_number(const History& history) {
+  return std::ranges::max(history, {}, &Version::number).number + 1;
+}
+
+History versions_from(const History& history, uint64_t step) {
+  std::map<uint64_t, const Version*> by_first_step;
+  for (const Version& version : history) by_first_step[version.first_step] = &version;
+  auto first = by_first_step.upper_bound(step);
+  if (first != by_first_step.begin()) --first;
+  History live;
+  for (; first != by_first_step.end(); ++first) live.push_back(*first->second);
+  std::ranges::sort(live, {}, &Version::number);
+  return live;
+}
+
+std::string_view describe(FaultKind kind) {
+  switch (kind) {
+    case FaultKind::bounds: return "index out of bounds";
+    case FaultKind::division: return "integer division by zero";
+    case FaultKind::runaway: return "too many loop iterations";
+    case FaultKind::unreachable: return "a failed assert, or code marked unreachable";
+    case FaultKind::no_return: return "function ended without a return";
+    case FaultKind::time_limit: return "the block took too long, and was given up";
+    case FaultKind::too_many_sites: return "the function of near() holds for too many records";
+    case FaultKind::none: break;
+  }
+  return "no fault";
+}
+
+void Faults::append(const Faults& later) {
+  if (count == 0) {
+    line = later.line;
+    kind = later.kind;
+  }
+  count += later.count;
+}
+
+}  // namespace jitstager::wire

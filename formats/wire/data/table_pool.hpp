@@ -1,0 +1,36 @@
+// Tables whose memory is used again. The first touch of a page costs several times a copy into it,
+// and one step of a stream is much like the next.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "formats/wire/data/table.hpp"
+
+namespace jitstager::wire {
+
+/// Thread-safe, and its tables may outlive it. It keeps no more tables than were once in use at the
+/// same time.
+class TablePool {
+ public:
+  /// Unlike those of Table::allocate, the rows are not zeroed.
+  Table take(const Schema& schema, uint64_t rows);
+  Table copy_of(const Schema& schema, const std::vector<Table>& tables);
+  /// Says that a step has passed. Tables that have been idle for several are freed.
+  void age();
+
+ private:
+  struct Room : Table {
+    int idle_steps = 0;
+  };
+  struct Idle {
+    std::mutex mutex;
+    std::list<Room> tables;  ///< The last to come back is first.
+  };
+
+  Table reuse_or_allocate(const Schema& schema, uint64_t rows);
+
+  std::shared_ptr<Idle> idle_ = std::make_shared<Idle>();
+};
+
+}  // namespace jitstager::wire

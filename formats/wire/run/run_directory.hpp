@@ -1,0 +1,70 @@
+// The names of things inside a run's output directory, OUT.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "formats/posix/file.hpp"
+#include "formats/wire/messages/messages.hpp"
+
+namespace jitstager::wire {
+
+/// Files by stream and step.
+template <class Files>
+using ByStep = std::map<std::string, std::map<uint64_t, Files>>;
+
+/// The step after the last of a map by step.
+template <class Steps>
+uint64_t after_last(const Steps& steps) {
+  return steps.empty() ? 0 : steps.rbegin()->first + 1;
+}
+
+class RunDirectory {
+ public:
+  explicit RunDirectory(const Path& root)
+      : root_((std::filesystem::weakly_canonical(std::filesystem::absolute(root)) / "")
+                  .parent_path()) {}
+
+  const Path& root() const { return root_; }
+  Path journal() const { return root_ / "journal"; }
+  /// Holds what has meaning only while the run lives, unfinished step files included.
+  Path live() const { return root_ / ".live"; }
+  Path step_file(const std::string& stream, uint64_t step) const;
+  Path unfinished_step_file(const std::string& stream, uint64_t step) const;
+  ByStep<Path> step_files() const;
+  /// The spill directory that a launch's --spill-dir, possibly empty, stands for.
+  Path spill(const std::string& chosen) const {
+    return chosen.empty() ? root_ / "spill" : Path(chosen);
+  }
+
+  /// Runs may share a --spill-dir, so each has a directory of its own in it.
+  Path own_spill_directory(const Path& shared) const;
+
+  void write_contact(const Contact& contact) const;
+  /// Nothing if no run is live here.
+  std::optional<Contact> read_contact() const;
+  void remove_contact() const;
+
+ private:
+  Path contact() const { return live() / "contact"; }
+
+  Path root_;
+};
+
+/// Each rank spills into a directory of its own, so that it can list its files cheaply. The tap's
+/// id is in the name, so that simulations which use the same step numbers keep apart.
+Path spill_file(const Path& spill, const std::string& stream, uint32_t rank, uint64_t step,
+                uint64_t tap = 0);
+/// By step.
+std::multimap<uint64_t, Path> spill_files_of(const Path& spill, const std::string& stream,
+                                             uint32_t rank);
+/// All spill files, innermost by rank.
+ByStep<std::multimap<uint32_t, Path>> spill_files(const Path& spill);
+/// Before format version 4, a spill file was renamed when a later simulation needed its name.
+std::vector<Path> displaced_spill_files(const Path& spill);
+/// Removes what taps that have ended left half written, and the directories that are then empty.
+void tidy_spill_directory(const Path& spill);
+
+}  // namespace jitstager::wire

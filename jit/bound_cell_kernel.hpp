@@ -1,0 +1,46 @@
+// What an operator makes of one array's cells: it keeps a region, and runs its FIELDs inside the
+// copy. Taps and stagers both use it.
+//
+// To a kernel a cell is a record, with the value under the array's name and as `value`, and the
+// indices as i, j, k and on.
+#pragma once
+
+#include "formats/grid/manifest.hpp"
+#include "jit/kernel.hpp"
+
+namespace jitstager::jit {
+
+/// For an operator that has a snippet.
+KernelPlan plan_for_cells(const wire::Operator& op, const grid::Array& array,
+                          const wire::StepInfo& info);
+
+/// Throws UsageError unless the snippet does nothing but compute FIELDs.
+void check_cell_snippet(const Compilation& compilation);
+
+class BoundCellKernel {
+ public:
+  /// `kernel` is null if the operator has no snippet. Throws UsageError if it does not fit.
+  BoundCellKernel(const wire::Operator& op, const grid::Array& array,
+                  std::shared_ptr<const Kernel> kernel);
+
+  /// The first has the array's name. There are none if the region is "none".
+  const std::vector<grid::Array>& stored() const { return stored_; }
+  /// The part of a slab that is stored.
+  std::optional<grid::Slab> clip(const grid::Slab& slab) const;
+  uint64_t room_for(const grid::Slab& clipped) const;
+
+  /// Cooks clipped cells into that room, in `order`. Returns false if it passed the deadline.
+  bool cook(const grid::Cells& cells, grid::Order order, char* room, uint64_t step,
+            const wire::StepInfo& info, double deadline, Progress& progress) const;
+  /// What it has left there for each stored array, in that array's own indices.
+  std::vector<grid::Cells> results(const grid::Slab& clipped, grid::Order order, char* room) const;
+
+ private:
+  std::optional<grid::Slab> region_;
+  std::shared_ptr<const Kernel> kernel_;
+  Arguments arguments_;
+  std::vector<grid::Array> stored_;
+  std::vector<size_t> axes_read_;
+};
+
+}  // namespace jitstager::jit

@@ -1,0 +1,192 @@
+#include "stager/cook/cook.hpp"
+
+#include <fmt/format.h>
+
+#include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+#include "jit/summarise.hpp"
+#include "stager/cook/cook_cells.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+using Kind = wire::Section::Kind;
+
+StepMetadata start_metadata(const wire::Frame& frame, const wire::Version& version) {
+  StepMetadata metadata{.summary = {.stream = frame.stream,
+                                    .step = frame.step,
+                                    .timestep = frame.info.timestep,
+                                    .version = version.number,
+                                    .parameters = frame.parameters,
+                                    .local_step = frame.local_step},
+                        .info = frame.info,
+                        .rank = frame.rank,
+                        .input = frame.input,
+                        .timing = {.blocked = frame.blocked},
+                        .least_blocked = frame.blocked,
+                        .total_blocked = frame.blocked,
+                        .kernel_cost = frame.kernel_cost,
+                        .interval_began = frame.interval_began,
+                        .began = frame.began};
+  if (frame.tap != 0) metadata.taps = {frame.tap};
+  if (frame.dropped) {
+    metadata.problem = fmt::format("rank {} dropped its block: {}", frame.rank, frame.remark);
+    metadata.was_dropped_when_full = frame.remark == wire::dropped_when_full_remark;
+  } else if (frame.version != 0 && frame.version != version.number) {
+    metadata.problem = fmt::format("rank {} used operator {} where the journal has {}", frame.rank,
+                                   frame.version, version.number);
+  } else if (!frame.remark.empty()) {
+    metadata.remark = fmt::format("rank {} sent its block raw: {}", frame.rank, frame.remark);
+  }
+  if (!frame.kernel.empty()) metadata.kernels[frame.kernel] = frame.kernel_source;
+  if (!frame.summary.empty()) {
+    metadata.feature_summary = from_binary(frame.summary).get<features::Summary>();
+    metadata.summary.bytes_moved = metadata.feature_summary->payload_bytes();
+  }
+  return metadata;
+}
+
+class Cook {
+ public:
+  Cook(const wire::Block& block, const wire::Version& version,
+       const features::FeaturesPointer& known, const Launch& launch, KernelCache& kernels,
+       const Path& scratch)
+      : block_(block),
+        frame_(block.frame),
+        version_(version),
+        known_(known),
+        launch_(launch),
+        kernels_(kernels),
+        scratch_(scratch),
+        result_{start_metadata(frame_, version)},
+        metadata_(result_.metadata) {}
+
+  std::optional<CookedBlock> run() {
+    std::vector<wire::Table> parts;
+    wire::Table cells{{}, 0, {nullptr}};
+    for (size_t s = 0; s < block_.tables.size() && metadata_.problem.empty(); ++s) {
+      const wire::Section& section = frame_.sections[s];
+      const wire::Table& table = block_.tables[s];
+      if (section.kind == Kind::subjects) result_.tap_subjects = table;
+      if (section.kind == Kind::cells) cells = table;
+      if (section.kind == Kind::subjects || section.kind == Kind::cells || table.schema.empty())
+        continue;
+      metadata_.summary.bytes_moved += table.rows * record_width(table.schema);
+      if (section.kind == Kind::cooked_records) {
+        progress_ = {section.records_in, section.rows, section.faults, section.runaways};
+        metadata_.summary.placement = "tap";
+        parts.push_back(table);
+        continue;
+      }
+      if (table.rows > 0) metadata_.summary.placement = s == 0 ? "stager" : "mixed";
+      const std::optional<wire::Table> cooked = cook_raw(table);
+      if (!cooked) return std::nullopt;
+      parts.push_back(*cooked);
+      if (parts.front().schema != cooked->schema) {
+        metadata_.problem =
+            fmt::format("the operator fitted only part of rank {}'s block", frame_.rank);
+      } else if (metadata_.summary.mismatch.empty() && !metadata_.is_only_summarised) {
+        tag(parts);
+      }
+    }
+    if (metadata_.problem.empty()) take(parts);
+    if (metadata_.problem.empty() && !frame_.slabs.empty())
+      result_.writes = cook_cells(frame_, cells, version_, launch_, kernels_, scratch_, metadata_);
+    metadata_.summary.records_in = metadata_.kernel_cost_records = progress_.records_in;
+    metadata_.summary.bytes_in = progress_.records_in * record_width(metadata_.input);
+    metadata_.summary.records_out = progress_.kept;
+    metadata_.summary.faults = progress_.faults;
+    metadata_.ready = posix::wall_time();
+    return std::move(result_);
+  }
+
+ private:
+  /// Nothing if the feature set must be waited for.
+  std::optional<wire::Table> cook_raw(const wire::Table& raw) {
+    metadata_.input = raw.schema;
+    // Where the operator does not fit, the empty one still adds the implied coordinates.
+    for (const wire::Version& version : {version_, wire::Version{}}) {
+      const jit::KernelPlan plan = plan_for_packed(version.for_rank(frame_.rank), raw.schema,
+                                                   frame_.info, launch_.taps.strategy);
+      try {
+        if (const auto compilation = kernels_.compile(plan); !compilation->ok())
+          throw UsageError(compilation->diagnostics);
+        const auto kernel = kernels_.kernel(plan);
+        if (kernel->compilation().needs.needs_feature_set() && !known_) return std::nullopt;
+        return run_kernel(*kernel,
+                          {*kernel, version, frame_.rank, frame_.step, frame_.info, known_,
+                           launch_.taps.same_step},
+                          raw);
+      } catch (const UsageError& misfit) {
+        if (metadata_.summary.mismatch.empty()) metadata_.summary.mismatch = misfit.what();
+      }
+    }
+    progress_.records_in += raw.rows;
+    progress_.kept += raw.rows;
+    return raw;
+  }
+
+  wire::Table run_kernel(const jit::Kernel& kernel, const jit::Setup& setup,
+                         const wire::Table& raw) {
+    const jit::Compilation& compilation = kernel.compilation();
+    metadata_.summary.parameters = describe(compilation.parameters, setup.arguments);
+    metadata_.is_only_summarised = setup.lacks_features;
+    if (raw.rows > 0) metadata_.kernels[compilation.source_hash] = compilation.source;
+
+    wire::Table sides;
+    const double start = posix::steady_time();
+    wire::Table cooked = kernel.cook(setup.context(frame_.step, frame_.info), raw, progress_,
+                                     launch_.cook_time_limit.value_or(INFINITY), &sides, scratch_);
+    metadata_.cook_seconds = posix::steady_time() - start;
+    if (compilation.needs.is_empty()) return cooked;
+    append(metadata_.feature_summary,
+           summarise(compilation, setup, sides, cooked.rows, std::move(progress_.sites)));
+    if (wire::Table subjects = subjects_of(compilation.needs, sides); !subjects.schema.empty())
+      result_.own_subjects = subjects;
+    return cooked;
+  }
+
+  void tag(const std::vector<wire::Table>& parts) {
+    const std::vector<std::string>& columns = version_.for_rank(frame_.rank).tags;
+    if (columns.empty()) return;
+    if (!metadata_.feature_summary) metadata_.feature_summary.emplace(features::Summary{});
+    metadata_.feature_summary->tags = jit::tag(concatenate(parts), columns, frame_.rank);
+  }
+
+  void take(const std::vector<wire::Table>& parts) {
+    for (const wire::Table& part : parts) {
+      wire::Table table = files::round_to_precision(part, launch_.storage.precision);
+      metadata_.schema = table.schema;
+      metadata_.checksums.resize(table.schema.size());
+      for (size_t c = 0; c < table.schema.size(); ++c)
+        metadata_.checksums[c].append(files::Checksum::of(table, c));
+      if (table.rows > 0) result_.tables.push_back(std::move(table));
+    }
+  }
+
+  const wire::Block& block_;
+  const wire::Frame& frame_;
+  const wire::Version& version_;
+  const features::FeaturesPointer& known_;
+  const Launch& launch_;
+  KernelCache& kernels_;
+  const Path& scratch_;
+  CookedBlock result_;
+  StepMetadata& metadata_;
+  jit::Progress progress_;
+};
+
+}  // namespace
+
+jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& schema,
+                                const wire::StepInfo& info, wire::Strategy strategy) {
+  return {op, wire::packed_layout(schema, info.numeric_attribute_names()), strategy};
+}
+
+std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& version,
+                                const features::FeaturesPointer& known, const Launch& launch,
+                                KernelCache& kernels, const Path& scratch) {
+  return Cook(block, version, known, launch, kernels, scratch).run();
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,147 @@
+#include "stager/features/auxiliary_datasets.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "formats/files/hdf5/record_names.hpp"
+#include "formats/files/stored_step.hpp"
+#include "formats/posix/console.hpp"
+#include "specializer/statistics.hpp"
+#include "stager/transform/index.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+using files::Dataset;
+using Datasets = std::vector<Dataset>;
+
+constexpr const char* feature_set_dataset = "briefing";
+
+/// JSON has no NaN or infinity, so those are text.
+Json as_json(const std::map<std::string, double>& values) {
+  Json object = Json::object();
+  for (const auto& [label, value] : values)
+    object[label] = std::isfinite(value) ? Json(value) : Json(fmt::to_string(value));
+  return object;
+}
+
+void add_histogram(const features::Histogram& histogram, Datasets& datasets) {
+  const std::string path = "histograms/" + histogram.name;
+  const size_t bins = histogram.bins();
+  std::vector<double> edges(bins + 1, histogram.hi);
+  const double width = (histogram.hi - histogram.lo) / static_cast<double>(bins);
+  for (size_t bin = 0; bin < bins; ++bin)
+    edges[bin] = static_cast<double>(bin) * width + histogram.lo;
+  const std::span<const uint64_t> counts(histogram.counts);
+  datasets.insert(datasets.end(), {Dataset::of<double>(path + "/edges", edges),
+                                   Dataset::of(path + "/counts", counts.first(bins)),
+                                   Dataset::of(path + "/outside", counts.subspan(bins))});
+  if (histogram.weights.empty()) return;
+  std::vector<double> sums(counts.size());
+  std::ranges::transform(histogram.weights, sums.begin(), specializer::rounded);
+  const std::span<const double> weights(sums);
+  datasets.insert(datasets.end(), {Dataset::of(path + "/weights", weights.first(bins)),
+                                   Dataset::of(path + "/outside_weights", weights.subspan(bins))});
+}
+
+void add_statistics(const std::string& path, const std::vector<features::Moments>& all,
+                    bool is_list, Datasets& datasets) {
+  using namespace specializer;
+  for (const auto& [name, statistic] :
+       {std::pair("min", &minimum), std::pair("max", &maximum), std::pair("mean", &mean),
+        std::pair("variance", &variance)}) {
+    std::vector<double> values(all.size());
+    std::ranges::transform(all, values.begin(), statistic);
+    datasets.push_back(Dataset::of<double>(path + name, values));
+    if (!is_list) datasets.back().shape.clear();
+  }
+}
+
+std::optional<features::FeatureSet> feature_set_after(const wire::Location& location,
+                                                      const std::string& stream, uint64_t step) {
+  for (const Dataset& dataset :
+       files::read_step_header(location, stream, step, files::datasets_under(feature_set_dataset))
+           .auxiliary) {
+    if (dataset.path == feature_set_dataset)
+      return from_binary(dataset.bytes).get<features::FeatureSet>();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void add_tag(const std::string& path, std::span<const features::Tag> blocks, Datasets& datasets) {
+  features::Moments whole;
+  std::vector<features::Moments> moments;
+  std::vector<uint64_t> ranks;
+  std::vector<uint64_t> first_rows{0};
+  for (const features::Tag& block : blocks) {
+    whole.merge(block.moments);
+    moments.push_back(block.moments);
+    ranks.push_back(block.rank);
+    first_rows.push_back(first_rows.back() + block.rows);
+  }
+  add_statistics(path, {whole}, false, datasets);
+  add_statistics(path + "blocks/", moments, true, datasets);
+  const std::vector<uint64_t> counts = add_bitmaps(path, blocks, datasets);
+  datasets.insert(datasets.end(), {Dataset::of<uint64_t>(path + "blocks/rank", ranks),
+                                   Dataset::of<uint64_t>(path + "blocks/row_offsets", first_rows),
+                                   Dataset::of<uint64_t>(path + "blocks/counts", counts)});
+  datasets.back().shape = {blocks.size(), counts.size() / blocks.size()};
+}
+
+void attach_auxiliary(const StepMetadata& metadata, const StepFeatures& step_features,
+                      files::StepHeader& header) {
+  const features::FeatureSet& next = step_features.feature_set;
+  if (!next.values.empty() || !next.sites.empty() || !next.steered.empty() ||
+      !next.id_column.empty()) {
+    header.auxiliary.push_back(Dataset::of_bytes(feature_set_dataset, to_binary(next)));
+  }
+  header.summary.bytes_moved += step_features.bytes_moved;
+  if (!metadata.feature_summary || !metadata.summary.mismatch.empty()) return;
+  const features::Summary& feature_summary = *metadata.feature_summary;
+  header.summary.features = as_json(step_features.features);
+  header.summary.features_used = as_json(feature_summary.used);
+  header.summary.features_step = feature_summary.used_step;
+  for (const features::Histogram& histogram : feature_summary.histograms)
+    add_histogram(histogram, header.auxiliary);
+
+  std::map<std::string, std::vector<features::Tag>> tags;
+  for (const features::Tag& tag : feature_summary.tags) tags[tag.column].push_back(tag);
+  const std::vector<files::RecordName> names = files::name_records(header.schema);
+  for (const auto& [column, blocks] : tags) {
+    add_tag("tags/" + names.at(find_column(header.schema, column).value()).path() + "/", blocks,
+            header.auxiliary);
+  }
+}
+
+features::FeatureSet recall(const std::map<uint64_t, wire::Location>& earlier,
+                            const std::string& stream, uint64_t step) {
+  std::optional<features::FeatureSet> latest;
+  std::vector<features::IdSet> ids;
+  for (auto file = earlier.rbegin(); file != earlier.rend(); ++file) {
+    try {
+      const std::optional<features::FeatureSet> feature_set =
+          feature_set_after(file->second, stream, file->first);
+      if (!feature_set) break;
+      if (!latest) latest = feature_set;
+      if (feature_set->id_column != latest->id_column || file->first < latest->ids_since) break;
+      ids.push_back(feature_set->ids);
+      if (!feature_set->adds_ids || feature_set->id_column.empty()) break;
+    } catch (const std::exception& error) {
+      warn(fmt::format("the features and kept ids of step {} of '{}' are lost: {}", file->first,
+                       stream, error.what()));
+    }
+  }
+  features::FeatureSet feature_set = latest.value_or(features::FeatureSet{});
+  if (std::exchange(feature_set.step, step) != step) {
+    feature_set.values.clear();
+    feature_set.sites.clear();
+  }
+  feature_set.ids = features::IdSet::union_of(ids);
+  feature_set.adds_ids = false;
+  return feature_set;
+}
+
+}  // namespace jitstager::stager

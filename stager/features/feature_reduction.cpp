@@ -1,0 +1,186 @@
+#include "stager/features/feature_reduction.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "specializer/statistics.hpp"
+#include "stager/cook/cook.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+double statistic(const jit::Feature& feature, const StepMetadata& metadata) {
+  const auto moments = [&]() -> const features::Moments& {
+    return metadata.feature_summary->subjects.at(feature.subject);
+  };
+  switch (feature.kind) {
+    case jit::Feature::Kind::kept: return static_cast<double>(metadata.summary.records_out);
+    case jit::Feature::Kind::min: return specializer::minimum(moments());
+    case jit::Feature::Kind::max: return specializer::maximum(moments());
+    case jit::Feature::Kind::sum: return specializer::sum(moments());
+    case jit::Feature::Kind::mean: return specializer::mean(moments());
+    case jit::Feature::Kind::stddev: return specializer::stddev(moments());
+    default: return static_cast<double>(metadata.feature_summary->count);
+  }
+}
+
+bool was_cooked(const StepMetadata& metadata) {
+  return metadata.problem.empty() && metadata.summary.mismatch.empty() &&
+         metadata.summary.records_in > 0;
+}
+
+}  // namespace
+
+JITSTAGER_DEFINE_JSON(StepFeatures, feature_set, features, rounds, bytes_moved, steer_faults,
+                      stale_quantile)
+
+FeatureReduction::FeatureReduction(StepMetadata metadata, wire::Version version,
+                                   features::FeaturesPointer known, const Launch& launch,
+                                   KernelCache& kernels)
+    : metadata_(std::move(metadata)),
+      version_(std::move(version)),
+      known_(std::move(known)),
+      launch_(launch),
+      kernels_(kernels),
+      // Surveyed blocks wait for their features even if the step is bound to be a gap.
+      has_features_(metadata_.feature_summary &&
+                    (metadata_.is_only_summarised || was_cooked(metadata_))) {
+  const features::FeatureSet& earlier = known_->feature_set;
+  features::FeatureSet& next = step_features_.feature_set;
+  next.is_own = metadata_.is_only_summarised;
+  next.step = metadata_.summary.step + (next.is_own ? 0 : 1);
+  // What outlasts a step also outlasts a gap, but not an operator that has no use for it.
+  if (!next.is_own && was_cooked(metadata_)) return;
+  next.steered = earlier.steered;
+  next.assigned = earlier.assigned;
+  next.id_column = earlier.id_column;
+  next.ids_since = earlier.ids_since;
+  next.adds_ids = true;
+}
+
+features::RangeQueries FeatureReduction::advance(const features::RangeCountsList& answers) {
+  if (!has_features_) return {};
+  if (!kernel_) open();
+  step_features_.bytes_moved += payload_bytes(answers);
+  for (auto& [key, search] : searches_) {
+    for (const features::RangeCounts& answer : answers) {
+      if (search.query()) search.learn(answer);
+    }
+  }
+  features::RangeQueries queries = open_questions();
+  if (queries.empty() && !std::exchange(has_steered_, true)) {
+    for (const jit::RequiredFeatures::Item& item : required_.items) {
+      if (item.feature.kind != jit::Feature::Kind::kept)
+        step_features_.features[item.label] = step_features_.feature_set.values.at(item.key);
+    }
+    if (!metadata_.is_only_summarised) steer();
+    queries = open_questions();
+  }
+  step_features_.rounds += queries.empty() ? 0 : 1;
+  return queries;
+}
+
+void FeatureReduction::open() {
+  kernel_ = kernels_.kernel(
+      plan_for_packed(version_.op, metadata_.input, metadata_.info, launch_.taps.strategy));
+  arguments_ = jit::bind(kernel_->compilation().parameters, metadata_.summary.parameters);
+  required_ = jit::RequiredFeatures(*kernel_, {metadata_.summary.step, metadata_.info, arguments_});
+  for (const jit::RequiredFeatures::Item& item : required_.items) {
+    take_up(item);
+    if (item.feature.kind == jit::Feature::Kind::quantile && !metadata_.is_only_summarised)
+      check_used_quantile(item);
+  }
+  for (size_t s = 0; s < required_.site_keys.size(); ++s) {
+    step_features_.feature_set.sites[required_.site_keys[s]] =
+        metadata_.feature_summary->sites.at(s);
+  }
+  if (!metadata_.is_only_summarised) note_ids();
+}
+
+void FeatureReduction::take_up(const jit::RequiredFeatures::Item& item) {
+  if (item.feature.kind != jit::Feature::Kind::quantile) {
+    step_features_.feature_set.values[item.key] = statistic(item.feature, metadata_);
+    return;
+  }
+  const uint32_t subject = item.feature.subject;
+  const auto [entry, is_new] =
+      searches_.try_emplace(item.key, subject, kernel_->compilation().needs.weights(),
+                            metadata_.feature_summary->subjects.at(subject), item.level);
+  if (!is_new) return;
+  for (const features::RangeCounts& answer : metadata_.feature_summary->answers) {
+    if (entry->second.query()) entry->second.learn(answer);
+  }
+}
+
+void FeatureReduction::check_used_quantile(const jit::RequiredFeatures::Item& item) {
+  const features::Summary& feature_summary = *metadata_.feature_summary;
+  const jit::Compilation& compilation = kernel_->compilation();
+  if (!feature_summary.used.contains(item.label) ||
+      feature_summary.used_step == metadata_.summary.step ||
+      !(compilation.has_filter || compilation.has_batch)) {
+    return;
+  }
+  const double used = feature_summary.used.at(item.label);
+  const std::optional<double> level = specializer::level_if_far_off(
+      used, item.level, item.feature.subject, feature_summary.subjects.at(item.feature.subject),
+      feature_summary.answers);
+  if (!level) return;
+  step_features_.stale_quantile = fmt::format(
+      "{} was {} in the step before, and {:.3g}% of this step's values lie above that, not {:.3g}%",
+      item.label, used, 100 * (1 - *level), 100 * (1 - item.level));
+}
+
+features::RangeQueries FeatureReduction::open_questions() {
+  features::RangeQueries queries;
+  for (const auto& [key, search] : searches_) {
+    if (const auto query = search.query()) {
+      queries.push_back(*query);
+      continue;
+    }
+    const auto& earlier = known_->feature_set.values;
+    step_features_.feature_set.values[key] = search.value();
+    step_features_.feature_set.windows[key] =
+        search.window(earlier.contains(key) ? std::optional(earlier.at(key)) : std::nullopt);
+  }
+  return queries;
+}
+
+void FeatureReduction::steer() {
+  const jit::Compilation& compilation = kernel_->compilation();
+  const jit::FeatureUses& needs = compilation.needs;
+  if (!needs.has_steer) return;
+  jit::Arguments given = arguments_;
+  for (const jit::RequiredFeatures::Item& item : required_.items) {
+    given.push_back(std::bit_cast<uint64_t>(step_features_.feature_set.values.at(item.key)));
+  }
+  given.resize(compilation.arguments.size());
+  const jit::Arguments steered =
+      kernel_->steer({metadata_.summary.step, metadata_.info, given}, step_features_.steer_faults);
+  step_features_.feature_set.steered = describe(compilation.parameters, steered);
+  step_features_.feature_set.assigned = version_.assigned;
+
+  // If STEER has moved only a quantile's level, this step's values can still give the new quantile.
+  const auto is_unmoved = [&](const jit::Summarised& summarised) {
+    return std::ranges::all_of(summarised.parameters,
+                               [&](uint32_t p) { return steered[p] == given[p]; });
+  };
+  if (needs.weight && !is_unmoved(*needs.weight)) return;
+  const jit::RequiredFeatures next(*kernel_, {metadata_.summary.step, metadata_.info, steered});
+  for (const jit::RequiredFeatures::Item& item : next.items) {
+    if (item.feature.kind == jit::Feature::Kind::quantile &&
+        is_unmoved(needs.subjects[item.feature.subject]))
+      take_up(item);
+  }
+}
+
+void FeatureReduction::note_ids() {
+  const features::FeatureSet& earlier = known_->feature_set;
+  features::FeatureSet& next = step_features_.feature_set;
+  next.id_column = kernel_->compilation().needs.id_column;
+  next.adds_ids = !next.id_column.empty() && next.id_column == earlier.id_column;
+  next.ids_since = next.adds_ids ? earlier.ids_since : metadata_.summary.step;
+  next.ids = features::IdSet::union_of(metadata_.feature_summary->kept_ids);
+}
+
+}  // namespace jitstager::stager

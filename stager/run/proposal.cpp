@@ -1,0 +1,162 @@
+#include "stager/run/proposal.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "formats/posix/error.hpp"
+#include "jit/setup.hpp"
+#include "stager/cook/cook_cells.hpp"
+#include "stager/store/pair_kernel.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+class Proposer {
+ public:
+  Proposer(const Change& change, const StreamState& stream, wire::Strategy strategy,
+           KernelCache& kernels)
+      : change_(change), stream_(stream), strategy_(strategy), kernels_(kernels) {}
+
+  wire::Version make(Proposal& proposal) const {
+    wire::Version version = base();
+    version.number = next_number(stream_.history);
+    const wire::Operator before = version.op;
+    if (change_.op && change_.ranks.empty()) version = {version.number, 0, *change_.op};
+    version.op.transforms = changed(before.transforms, change_.transforms);
+    version.op.arrays = changed(before.arrays, change_.arrays);
+    for (const wire::Operator& op : version.op.arrays)
+      prove_for_cells(op, find_array(stream_.arrays, op.array), stream_.info, kernels_);
+    if (change_.op || change_.to_version) version.assigned = {{"", version.number}};
+    for (const auto& [name, value] : change_.parameters) version.assigned[name] = version.number;
+    for (const auto& [first, last] : change_.ranks) give_ranks(version, first, last);
+
+    std::vector<wire::Operator*> operators{&version.op};
+    for (wire::RankOperator& own : version.ranks) operators.push_back(&own.op);
+    for (wire::Operator* op : operators) {
+      op->fields = change_.fields.value_or(op->fields);
+      op->tags = change_.tags.value_or(version.op.tags);
+    }
+    for (const auto& [name, value] : change_.parameters) set_parameter(operators, name, value);
+
+    const auto main = compile(version.op);
+    for (const wire::Operator* op : operators) {
+      const auto compilation = compile(*op);
+      if (!version.ranks.empty() && !compilation->needs.is_empty()) {
+        throw UsageError(
+            "features, HISTOGRAM and STEER need one snippet on all ranks, so they do not go with "
+            "--ranks");
+      }
+      if (describe(compilation->output) != describe(main->output)) {
+        throw UsageError(fmt::format(
+            "all ranks must store the same columns, but some would store {} and the others {}",
+            describe(compilation->output), describe(main->output)));
+      }
+      if (change_.op && op->source == change_.op->source) {
+        proposal.compile_seconds = compilation->seconds;
+        if (proposal.warnings.find(compilation->diagnostics) == std::string::npos)
+          proposal.warnings += compilation->diagnostics;
+      }
+    }
+    return version;
+  }
+
+ private:
+  std::shared_ptr<const jit::Compilation> compile(const wire::Operator& op) const {
+    return prove(op, stream_.layout, strategy_, kernels_);
+  }
+
+  wire::Version base() const {
+    if (!change_.to_version) {
+      return version_at(stream_.history, std::max(stream_.next_step, change_.at_step.value_or(0)));
+    }
+    const auto found =
+        std::ranges::find(stream_.history, *change_.to_version, &wire::Version::number);
+    if (found != stream_.history.end()) return *found;
+    throw UsageError(fmt::format("there is no version {}; the latest is {}", *change_.to_version,
+                                 next_number(stream_.history) - 1));
+  }
+
+  void give_ranks(wire::Version& version, uint32_t first, uint32_t last) const {
+    if (stream_.ranks > 0 && last >= stream_.ranks) {
+      throw UsageError(
+          fmt::format("there is no rank {}; the ranks are 0 to {}", last, stream_.ranks - 1));
+    }
+    std::erase_if(version.ranks,
+                  [=](const auto& own) { return first <= own.first && own.last <= last; });
+    version.ranks.push_back({first, last, change_.op.value()});
+    if (change_.op->fields.empty()) version.ranks.back().op.fields = version.op.fields;
+  }
+
+  /// The value goes to each of the operators that declares the name.
+  void set_parameter(const std::vector<wire::Operator*>& operators, const std::string& name,
+                     const std::string& value) const {
+    bool declared = false;
+    for (wire::Operator* op : operators) {
+      const auto compilation = compile(*op);
+      if (std::ranges::count(compilation->parameters, name, &jit::Parameter::name) == 0) continue;
+      op->parameters[name] = value;
+      declared = true;
+    }
+    if (!declared) jit::bind(compile(*operators.front())->parameters, {{name, value}});
+  }
+
+  const Change& change_;
+  const StreamState& stream_;
+  wire::Strategy strategy_;
+  KernelCache& kernels_;
+};
+
+}  // namespace
+
+std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
+                                              const std::optional<wire::Layout>& layout,
+                                              wire::Strategy strategy, KernelCache& kernels) {
+  const jit::KernelPlan plan{.op = op,
+                             .layout = layout.value_or(wire::Layout{}),
+                             .strategy = strategy,
+                             .guess_columns = !layout};
+  auto compilation = kernels.vet(plan);
+  if (!compilation->ok()) throw UsageError("the operator is refused:\n" + compilation->diagnostics);
+  const jit::Arguments arguments = jit::bind(compilation->parameters, op.parameters);
+  const Transforms transforms(op.transforms);
+  if (layout) transforms.check(compilation->output);
+  if (layout && transforms.bonds)
+    check_pair_columns(*compilation, layout->columns, compilation->output);
+  if (layout && !compilation->needs.features.empty()) {
+    const wire::StepInfo info{.attributes =
+                                  std::vector<wire::Attribute>(layout->attributes.size())};
+    jit::RequiredFeatures(*kernels.kernel(plan), {0, info, arguments}).check_levels();
+  }
+  return compilation;
+}
+
+Stack make_stack(const Schedule& schedule, KernelCache& kernels) {
+  return {schedule, [&kernels](const wire::Operator& snippet) {
+            if (!prove(snippet, std::nullopt, wire::Strategy::fused, kernels)->has_schedule) {
+              throw UsageError(snippet.file +
+                               " has no function of the form: SCHEDULE bool f(request q)");
+            }
+            return kernels.kernel({.op = snippet, .guess_columns = true});
+          }};
+}
+
+Proposal propose(const Change& change, const std::vector<StreamState>& streams,
+                 wire::Strategy strategy, KernelCache& kernels) {
+  Proposal proposal;
+  std::string refusals;
+  for (const StreamState& stream : streams) {
+    try {
+      proposal.versions[stream.name] = Proposer(change, stream, strategy, kernels).make(proposal);
+    } catch (const UsageError& error) {
+      if (streams.size() == 1) throw;
+      refusals += fmt::format("'{}' stays as it is: {}", stream.name, error.what());
+      if (!refusals.ends_with('\n')) refusals += '\n';
+    }
+  }
+  if (proposal.versions.empty()) throw UsageError(refusals);
+  proposal.warnings += refusals;
+  return proposal;
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,318 @@
+#include "stager/run/recover.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include "formats/files/stored_step.hpp"
+#include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
+#include "formats/wire/run/lost_steps.hpp"
+#include "formats/wire/run/spill_owner.hpp"
+#include "stager/features/whole_step.hpp"
+#include "stager/run/maintenance.hpp"
+#include "stager/run/run_lock.hpp"
+#include "stager/run/spilled_steps.hpp"
+#include "stager/store/storer.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+Launch for_recovery(Launch launch) {
+  // What taps have spilled has reached no subscriber, so it is stored even under --no-store.
+  launch.stores = true;
+  // This host may be none of the stagers'.
+  if (launch.layout == Launch::Layout::per_stager) launch.layout = Launch::Layout::steps;
+  return launch;
+}
+
+void remove_files(const SpilledStep& step) {
+  for (const auto& [rank, block] : step.blocks) std::filesystem::remove(block.path);
+}
+
+class Recoverer {
+ public:
+  Recoverer(RunState& run_state, KernelCache& kernels, const RecoveryScope& scope)
+      : run_state_(run_state),
+        kernels_(kernels),
+        scope_(scope),
+        directories_(run_state.spill_directories()),
+        launch_(for_recovery(run_state.launch())),
+        storer_(launch_, kernels, &run_state) {
+    directories_.insert(scope.more.begin(), scope.more.end());
+  }
+
+  Recovery run() {
+    journal_lost_steps();
+    for (const auto& [stream, blocks] : find_blocks()) {
+      recover_stream(
+          stream, sort_into_steps(blocks, std::bind_front(&RunState::simulation_of, &run_state_)));
+    }
+    keep_last();
+    for (const Path& directory : directories_) wire::tidy_spill_directory(directory);
+    return result_;
+  }
+
+ private:
+  bool is_in_scope(const std::string& stream) const {
+    return scope_.stream.empty() || stream == scope_.stream;
+  }
+
+  void journal_lost_steps() {
+    for (const wire::LostSteps& lost : wire::LostSteps::find(run_state_.directory())) {
+      std::vector<files::Gap> gaps;
+      for (uint64_t i = 0; i < lost.count; ++i) {
+        if (!run_state_.is_taken(lost.stream, lost.first_step + i))
+          gaps.push_back(
+              {lost.stream, lost.first_step + i, lost.timestep(i), wire::LostSteps::reason});
+      }
+      result_.lost += gaps.size();
+      if (!gaps.empty()) {
+        warn(
+            fmt::format("{} steps of '{}' are lost, from timestep {} to {}: a tap could neither "
+                        "send nor spill them",
+                        gaps.size(), lost.stream, gaps.front().timestep, gaps.back().timestep));
+      }
+      run_state_.note_gaps(gaps);
+      std::filesystem::remove(lost.path(run_state_.directory()));
+    }
+  }
+
+  /// By stream.
+  std::map<std::string, std::vector<SpilledBlock>> find_blocks() {
+    std::map<std::string, std::vector<SpilledBlock>> blocks;
+    const auto add = [&](const Path& path, const files::Gap& gap_if_damaged) {
+      try {
+        const wire::Frame frame = wire::read_spill_frame(path);
+        if (!is_in_scope(frame.stream)) return;
+        blocks[frame.stream].push_back({path, frame.rank, frame.ranks, frame.step, frame.tap,
+                                        frame.local_step, frame.info.timestep, frame.began});
+      } catch (const Error& error) {
+        // A tap that has reached its stagers removes its files as their steps are stored.
+        if (std::filesystem::exists(path)) note_unusable(gap_if_damaged, error);
+      }
+    };
+    for (const Path& directory : directories_) {
+      for (const auto& [stream, steps] : wire::spill_files(directory)) {
+        for (const auto& [step, ranks] : steps) {
+          if (!is_in_scope(stream) || step >= scope_.end) break;
+          for (const auto& [rank, path] : ranks) add(path, {stream, step});
+        }
+      }
+      for (const Path& path : wire::displaced_spill_files(directory)) add(path, {});
+    }
+    return blocks;
+  }
+
+  void note_unusable(files::Gap gap, const Error& error) {
+    warn(error.what());
+    ++result_.unusable;
+    gap.reason = error.what();
+    if (!gap.stream.empty()) run_state_.note_gaps({gap});
+  }
+
+  void recover_stream(const std::string& stream, const std::vector<SpilledStep>& steps) {
+    std::map<uint64_t, uint64_t> live_taps;
+    for (const Path& directory : directories_)
+      live_taps.merge(wire::SpillOwner::live_taps(directory, stream));
+    const auto is_live = [&](const auto& block) { return live_taps.contains(block.second.tap); };
+    const bool has_stagers = scope_.end != UINT64_MAX;
+    // Live taps may yet bring a missing block, which the features of later steps depend on.
+    const bool stops_at_a_hole = scope_.stops_at_a_hole || (!live_taps.empty() && !has_stagers);
+    uint64_t expected = run_state_.after_last_stored(stream);
+    std::vector<const SpilledStep*> displaced;
+    for (const SpilledStep& step : steps) {
+      progress_.update([&] { return fmt::format("recovering step {}", step.step); });
+      if (is_stored(stream, step)) {
+        // A tap spills a step that is stored if it lost the stagers before it heard so.
+        remove_files(step);
+      } else if (run_state_.is_taken(stream, step.step)) {
+        displaced.push_back(&step);
+      } else if ((stops_at_a_hole && step.step > expected) || step.step >= scope_.end ||
+                 (!step.is_whole() && ((stops_at_a_hole && step.step == expected) ||
+                                       std::ranges::any_of(step.blocks, is_live)))) {
+        ++result_.waiting;
+      } else {
+        std::vector<files::Gap> holes;
+        for (; expected < step.step; ++expected)
+          holes.push_back({stream, expected, 0,
+                           "no rank spilled it; it was in the taps' memory when they ended"});
+        run_state_.note_gaps(holes);
+        recover_step(stream, step, step.step);
+        expected = std::max(expected, step.step + 1);
+      }
+    }
+    // Live taps count on the numbers after the last step.
+    if (stops_at_a_hole || has_stagers) {
+      result_.waiting += displaced.size();
+      return;
+    }
+    std::ranges::sort(displaced, {}, [](const SpilledStep* step) {
+      return std::pair(step->simulation, step->first().local_step);
+    });
+    for (const SpilledStep* step : displaced)
+      recover_step(stream, *step, run_state_.next_step(stream));
+  }
+
+  /// Whether these very blocks have been stored, or stored and then removed by the user.
+  bool is_stored(const std::string& stream, const SpilledStep& step) {
+    const SpilledBlock& block = step.first();
+    if (const std::optional<uint64_t> number = run_state_.stored_as(block.tap, block.local_step))
+      return run_state_.is_taken(stream, *number);
+    if (block.names_its_tap()) return false;
+    // An old file names no tap. It is part of a step of its own release if it has that step's
+    // timestep, and was begun while that step was under way.
+    const std::optional<wire::Location> location = run_state_.locate(stream, step.step);
+    if (!location) return run_state_.was_removed(stream, step.step, block.timestep);
+    try {
+      const files::StepHeader header =
+          files::read_step_header(*location, stream, step.step, files::no_datasets);
+      struct stat file{};
+      ::stat(location->path.c_str(), &file);
+      return header.summary.simulation.empty() && header.info.timestep == block.timestep &&
+             header.began <= block.began && block.began < static_cast<double>(file.st_mtime + 1);
+    } catch (const Error&) {
+      return false;  // The stored step is damaged, so these blocks are worth storing.
+    }
+  }
+
+  /// Stores the step under `number`, which differs from its own if another simulation has taken
+  /// that.
+  void recover_step(const std::string& stream, const SpilledStep& step, uint64_t number) {
+    const files::Gap gap{stream, step.step, step.first().timestep};
+    if (!step.is_whole()) return note_incomplete(gap, step);
+    std::vector<wire::Block> blocks;
+    try {
+      for (const Path& path : step.paths())
+        blocks.emplace_back(wire::read_spill_file(path)).frame.step = step.step;
+    } catch (const Error& error) {
+      return note_unusable(gap, error);
+    }
+    CookedStep cooked = number == step.step ? cook_in_place(blocks) : cook_displaced(step, blocks);
+    if (number != step.step) {
+      cooked.metadata.summary.spilled_as = std::exchange(cooked.metadata.summary.step, number);
+      warn(
+          fmt::format("timestep {} of '{}' was spilled as step {}, which another simulation has "
+                      "taken, so it becomes step {}",
+                      gap.timestep, stream, step.step, number));
+    }
+    if (store(cooked)) remove_files(step);
+  }
+
+  void note_incomplete(files::Gap gap, const SpilledStep& step) {
+    uint32_t missing = 0;
+    while (step.blocks.contains(missing)) ++missing;
+    gap.reason = fmt::format("only {} of {} ranks spilled it, and rank {} did not",
+                             step.paths().size(), step.first().ranks, missing);
+    if (result_.incomplete++ == 0)
+      warn(fmt::format("step {} of '{}' is incomplete: {}", gap.step, gap.stream, gap.reason));
+    run_state_.note_gaps({gap});
+  }
+
+  CookedStep cook_in_place(const std::vector<wire::Block>& blocks) {
+    const wire::Frame& first = blocks.front().frame;
+    if (std::ranges::any_of(blocks,
+                            [](const wire::Block& block) { return block.frame.opens_alone; }))
+      run_state_.expect_restart(first.stream, first.step);
+    features::FeaturesPointer& known = known_[first.stream];
+    if (!known || known->feature_set.step != first.step ||
+        run_state_.awaits_rewind(first.stream, first.step)) {
+      run_state_.rewind(first.stream, first.step, first.info.timestep);
+      known =
+          std::make_shared<features::PreparedFeatures>(run_state_.recall(first.stream, first.step));
+    }
+    CookedStep cooked = cook_step(blocks, version_at(run_state_.history(first.stream), first.step),
+                                  known, launch_, kernels_);
+    known = cooked.next;
+    return cooked;
+  }
+
+  /// With the operator that the taps had, and the features of their own simulation's step before.
+  CookedStep cook_displaced(const SpilledStep& step, const std::vector<wire::Block>& blocks) {
+    const wire::Frame& first = blocks.front().frame;
+    const wire::History history = run_state_.history(first.stream);
+    wire::Version version = version_at(history, first.step);
+    for (const wire::Block& block : blocks) {
+      const auto used = std::ranges::find(history, block.frame.version, &wire::Version::number);
+      if (used != history.end()) version = *used;
+    }
+    features::FeaturesPointer& known = known_of_displaced_[{first.stream, step.simulation}];
+    if (!known || known->feature_set.step != first.step) {
+      const bool follows_own_step =
+          first.local_step > 0 &&
+          run_state_.stored_as(first.tap, first.local_step - 1) == first.step - 1;
+      known = std::make_shared<features::PreparedFeatures>(
+          follows_own_step ? run_state_.recall(first.stream, first.step)
+                           : features::FeatureSet{.step = first.step});
+    }
+    CookedStep cooked = cook_step(blocks, version, known, launch_, kernels_);
+    known = cooked.next;
+    return cooked;
+  }
+
+  /// Returns whether its spill files may go.
+  bool store(CookedStep& step) {
+    StepMetadata& metadata = step.metadata;
+    metadata.summary.transport = "file";
+    metadata.timing.processed = metadata.cook_seconds;
+    metadata.timing.queued =
+        metadata.ready - metadata.cook_seconds - metadata.began - metadata.timing.blocked;
+    Communicator alone;
+    if (!storer_
+             .store(alone, {step.tables, std::make_shared<QueuedWrites>(std::move(step.writes))},
+                    {metadata, step.step_features, {0, metadata.summary.records_out}})
+             .empty()) {
+      ++result_.stored;
+      stored_streams_.insert(metadata.summary.stream);
+      return true;
+    }
+    const bool is_meant = metadata.problem.empty() || metadata.was_dropped_when_full;
+    if (!is_meant) ++result_.unusable;
+    return is_meant;
+  }
+
+  void keep_last() {
+    if (launch_.keep_last == 0) return;
+    Communicator alone;
+    for (const std::string& stream : stored_streams_) {
+      try {
+        run_maintenance(alone, {MaintenanceJob::Kind::trim, {{stream, {}}}}, launch_, &run_state_);
+      } catch (const Error& error) {
+        warn(std::string("--keep-last: ") + error.what());
+      }
+    }
+  }
+
+  RunState& run_state_;
+  KernelCache& kernels_;
+  const RecoveryScope& scope_;
+  std::set<Path> directories_;
+  Launch launch_;
+  Storer storer_;
+  std::map<std::string, features::FeaturesPointer> known_;  ///< By stream.
+  /// By stream and simulation.
+  std::map<std::pair<std::string, size_t>, features::FeaturesPointer> known_of_displaced_;
+  ProgressLine progress_;
+  std::set<std::string> stored_streams_;
+  Recovery result_;
+};
+
+}  // namespace
+
+Recovery recover(RunState& run_state, KernelCache& kernels, const RecoveryScope& scope) {
+  return Recoverer(run_state, kernels, scope).run();
+}
+
+std::unique_ptr<RunState> claim_run(const Launch& launch, KernelCache& kernels) {
+  check_directory(launch);
+  std::error_code failure;
+  std::filesystem::create_directories(launch.out, failure);
+  if (failure) throw UsageError("cannot create " + launch.out + ": " + failure.message());
+  auto run_state = std::make_unique<RunState>(launch.out);
+  run_state->foresee(launch);
+  if (launch.existing == Launch::Existing::append)
+    recover(*run_state, kernels, {.stops_at_a_hole = launch.upstream.empty()});
+  run_state->start(launch);
+  return run_state;
+}
+
+}  // namespace jitstager::stager

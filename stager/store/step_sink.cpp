@@ -1,0 +1,235 @@
+#include "stager/store/step_sink.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "formats/files/checksum.hpp"
+#include "formats/files/packed_step.hpp"
+#include "formats/wire/run/catalogue.hpp"
+
+namespace jitstager::files {
+JITSTAGER_DEFINE_JSON(Piece, column, first_row, is_chunk, bytes)
+}  // namespace jitstager::files
+
+namespace jitstager::stager {
+namespace {
+
+using files::Compression;
+
+uint64_t rows_of(const OutputStep& output_step, uint32_t stager) {
+  return output_step.first_rows[stager + 1] - output_step.first_rows[stager];
+}
+
+/// Returns the compressed pieces, which only HDF5 can write.
+std::vector<files::Piece> fill(const posix::File& file, const files::Offsets& offsets,
+                               const files::StepHeader& header, uint64_t first_row,
+                               const std::vector<wire::Table>& tables) {
+  if (header.storage.compression != Compression::none && !tables.empty())
+    return compress_rows(concatenate(tables), first_row, header.summary.records_out,
+                         header.storage.compression);
+  fill_step_file(file, offsets, first_row, tables);
+  return {};
+}
+
+class StepFiles : public StepSink {
+ public:
+  explicit StepFiles(const Launch& launch) : launch_(launch), run_(launch.out) {}
+
+  Reservation reserve(OutputStep& output_step, bool is_final) override {
+    const files::StepHeader& header = output_step.header;
+    Reservation reservation{header.summary.stream, header.summary.step};
+    reservation.is_final = is_final && header.storage.compression == Compression::none;
+    reservation.offsets = create_step_file(unfinished(reservation), header, reservation.is_final);
+    return reservation;
+  }
+
+  WriteResult write(const Reservation& reservation, const OutputStep& output_step, uint32_t stager,
+                    bool syncs_anyway) override {
+    return write_rows(reservation, output_step.header, output_step.first_rows[stager],
+                      output_step.tables, stager, syncs_anyway);
+  }
+
+  files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
+                            const WriteResult& all) override {
+    const Path path = unfinished(reservation);
+    const files::Offsets& offsets = reservation.offsets;
+    if (!reservation.is_final) finish_step_file(path, header, offsets, all.pieces);
+    files::StepSummary summary = header.summary;
+    summary.bytes_stored = std::filesystem::file_size(path) + all.bytes_apart;
+    files::Seal::Extents values;
+    for (size_t c = 0; c < offsets.columns.size(); ++c)
+      values.emplace_back(offsets.columns[c], summary.records_out * width(header.schema[c].type));
+    for (size_t a = 0; a < offsets.arrays.size(); ++a)
+      values.emplace_back(offsets.arrays[a], summary.arrays[a].bytes());
+    summary.seal = files::Seal::of(path, std::move(values));
+    posix::rename_durably(path, run_.step_file(summary.stream, summary.step));
+    return summary;
+  }
+
+  void abandon(const Reservation& reservation, uint32_t stager) override {
+    std::error_code ignored;
+    if (stager == 0) std::filesystem::remove(unfinished(reservation), ignored);
+  }
+
+ protected:
+  const Launch& launch() const { return launch_; }
+  const wire::RunDirectory& run() const { return run_; }
+
+  WriteResult write_rows(const Reservation& reservation, const files::StepHeader& header,
+                         uint64_t first_row, const std::vector<wire::Table>& tables,
+                         uint32_t stager, bool syncs_anyway) const {
+    if (tables.empty() && !syncs_anyway && stager != 0) return {};
+    const posix::File file = open_unfinished(launch_, reservation);
+    WriteResult write_result{fill(file, reservation.offsets, header, first_row, tables)};
+    // Stager 0's sync, here or as it finishes the file, also covers what it wrote to reserve it.
+    if (reservation.is_final || stager != 0) file.sync();
+    return write_result;
+  }
+
+ private:
+  Path unfinished(const Reservation& reservation) const {
+    return run_.unfinished_step_file(reservation.stream, reservation.step);
+  }
+
+  const Launch& launch_;
+  wire::RunDirectory run_;
+};
+
+/// A part is itself a step file, of one stager's rows. It counts only once the step's own file is
+/// there.
+class Parts : public StepFiles {
+ public:
+  using StepFiles::StepFiles;
+
+  Reservation reserve(OutputStep& output_step, bool is_final) override {
+    files::StepSummary& summary = output_step.header.summary;
+    summary.part_directory = launch().part_directory;
+    for (uint32_t stager = 0; stager + 1 < output_step.first_rows.size(); ++stager) {
+      if (rows_of(output_step, stager) > 0)
+        summary.parts.push_back({stager, rows_of(output_step, stager)});
+    }
+    return StepFiles::reserve(output_step, is_final);
+  }
+
+  WriteResult write(const Reservation& reservation, const OutputStep& output_step, uint32_t stager,
+                    bool syncs_anyway) override {
+    WriteResult write_result =
+        write_rows(reservation, output_step.header, 0, {}, stager, syncs_anyway);
+    if (rows_of(output_step, stager) == 0) return write_result;
+    files::StepHeader header = output_step.header;
+    header.auxiliary.clear();
+    header.summary.parts.clear();
+    header.summary.arrays.clear();
+    header.summary.records_out = rows_of(output_step, stager);
+    header.checksums.clear();
+    for (size_t c = 0; c < header.schema.size(); ++c) {
+      files::Checksum checksum;
+      for (const wire::Table& table : output_step.tables)
+        checksum.append(files::Checksum::of(table, c));
+      header.checksums.push_back(checksum.value);
+    }
+    const Path path = part_of(reservation, stager);
+    make_directory_durably(path.parent_path());
+    const bool is_final = header.storage.compression == Compression::none;
+    const files::Offsets offsets = create_step_file(path, header, is_final);
+    const posix::File file(path, O_WRONLY);
+    const std::vector<files::Piece> pieces = fill(file, offsets, header, 0, output_step.tables);
+    is_final ? file.sync() : finish_step_file(path, header, offsets, pieces);
+    posix::File(path.parent_path(), O_RDONLY | O_DIRECTORY).sync();
+    write_result.bytes_apart = file.size();
+    return write_result;
+  }
+
+  void abandon(const Reservation& reservation, uint32_t stager) override {
+    StepFiles::abandon(reservation, stager);
+    ::unlink(part_of(reservation, stager).c_str());
+  }
+
+ private:
+  static void make_directory_durably(const Path& directory) {
+    if (std::filesystem::is_directory(directory)) return;
+    make_directory_durably(directory.parent_path());
+    std::filesystem::create_directory(directory);
+    posix::File(directory.parent_path(), O_RDONLY | O_DIRECTORY).sync();
+  }
+
+  Path part_of(const Reservation& reservation, uint32_t stager) const {
+    return run().root() / files::part_name({.stream = reservation.stream,
+                                            .step = reservation.step,
+                                            .part_directory = launch().part_directory},
+                                           stager);
+  }
+};
+
+class Pack : public StepFiles {
+ public:
+  Pack(const Launch& launch, std::function<uint64_t(uint64_t)> claim_room)
+      : StepFiles(launch), claim_room_(std::move(claim_room)) {}
+
+  Reservation reserve(OutputStep& output_step, bool is_final) override {
+    if (!is_final) return StepFiles::reserve(output_step, is_final);
+    const files::SpanPlan plan(output_step.header, output_step.first_rows);
+    const uint64_t start = claim_room_(plan.size());
+    plan.write_header(pack(), start, launch().writing);
+    Reservation reservation{
+        output_step.header.summary.stream, output_step.header.summary.step, {}, true, {start}};
+    for (const uint64_t offset : plan.offsets()) reservation.extents.push_back(start + offset);
+    return reservation;
+  }
+
+  WriteResult write(const Reservation& reservation, const OutputStep& output_step, uint32_t stager,
+                    bool syncs_anyway) override {
+    if (reservation.extents.empty())
+      return StepFiles::write(reservation, output_step, stager, syncs_anyway);
+    const bool has_rows = rows_of(output_step, stager) > 0;
+    if (has_rows) {
+      write_packed_rows(pack(), reservation.extents[stager + 1], reservation.step,
+                        output_step.first_rows[stager], output_step.tables, launch().writing);
+    }
+    if (has_rows || stager == 0) pack().sync();
+    return {};
+  }
+
+  files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
+                            const WriteResult& all) override {
+    if (reservation.extents.empty()) return StepFiles::commit(header, reservation, all);
+    files::StepSummary summary = header.summary;
+    summary.pack_offset = reservation.extents.front();
+    summary.bytes_stored = reservation.extents.back() - reservation.extents.front();
+    return summary;
+  }
+
+ private:
+  const posix::File& pack() {
+    if (!pack_) pack_ = posix::File(pack_of(run()), O_RDWR);
+    return pack_;
+  }
+
+  std::function<uint64_t(uint64_t)> claim_room_;
+  posix::File pack_;
+};
+
+}  // namespace
+
+JITSTAGER_DEFINE_JSON(Reservation, stream, step, offsets, is_final, extents)
+JITSTAGER_DEFINE_JSON(WriteResult, pieces, bytes_apart)
+
+posix::File open_unfinished(const Launch& launch, const Reservation& reservation) {
+  return {wire::RunDirectory(launch.out).unfinished_step_file(reservation.stream, reservation.step),
+          O_WRONLY};
+}
+
+std::unique_ptr<StepSink> make_step_files(const Launch& launch) {
+  return std::make_unique<StepFiles>(launch);
+}
+
+std::unique_ptr<StepSink> make_parts(const Launch& launch) {
+  return std::make_unique<Parts>(launch);
+}
+
+std::unique_ptr<StepSink> make_pack(const Launch& launch,
+                                    std::function<uint64_t(uint64_t)> claim_room) {
+  return std::make_unique<Pack>(launch, std::move(claim_room));
+}
+
+}  // namespace jitstager::stager

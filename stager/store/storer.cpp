@@ -1,0 +1,304 @@
+#include "stager/store/storer.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include "formats/files/step_source.hpp"
+#include "formats/posix/clock.hpp"
+#include "formats/posix/error.hpp"
+#include "stager/compactor/flush.hpp"
+#include "stager/features/auxiliary_datasets.hpp"
+#include "stager/store/pair_kernel.hpp"
+#include "stager/store/weights.hpp"
+#include "stager/transform/chain.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+/// Takes a shared lock, by which the run's next owner can wait for what is left of a killed job.
+posix::File hold_directory(const Path& out) {
+  posix::File directory(out, O_RDONLY | O_DIRECTORY);
+  ::flock(directory.descriptor(), LOCK_SH);
+  return directory;
+}
+
+/// What the other stagers are told of a step that is to be stored.
+struct Plan {
+  files::StepHeader header;  ///< Without its annex.
+  wire::Schema input;
+  std::vector<uint64_t> first_rows;
+  bool is_watched = false;
+};
+
+JITSTAGER_DEFINE_JSON(Plan, header, input, first_rows, is_watched)
+
+struct Written {
+  std::vector<WriteResult> write_results;  ///< By product.
+  double cpu = 0;
+  uint64_t bytes_stolen = 0;
+};
+
+JITSTAGER_DEFINE_JSON(Written, write_results, cpu, bytes_stolen)
+
+/// Makes `table` this stager's rows of the product.
+void take_rows(Communicator& communicator, const wire::Table& table, OutputStep& output_step) {
+  std::vector<files::Checksum> checksums(table.schema.size());
+  for (size_t c = 0; c < checksums.size(); ++c) checksums[c] = files::Checksum::of(table, c);
+  for (const auto& theirs :
+       communicator.gather(std::exchange(checksums, decltype(checksums)(checksums.size())))) {
+    for (size_t c = 0; c < checksums.size(); ++c) checksums[c].append(theirs[c]);
+  }
+  output_step.header.checksums.clear();
+  for (const files::Checksum& checksum : checksums)
+    output_step.header.checksums.push_back(checksum.value);
+  output_step.first_rows = communicator.offsets_of(table.rows);
+  output_step.header.schema = table.schema;
+  output_step.header.summary.records_out = output_step.first_rows.back();
+  output_step.tables = {table};
+}
+
+OutputStep bonds_of(Communicator& communicator, const files::StepHeader& atoms,
+                    const wire::Table& bonds) {
+  OutputStep output_step{atoms};
+  files::StepHeader& header = output_step.header;
+  header.auxiliary.clear();
+  header.storage.precision.clear();
+  header.summary.derived_from =
+      std::exchange(header.summary.stream, bonds_stream(atoms.summary.stream));
+  header.summary.bytes_in = header.summary.bytes_moved = 0;
+  header.summary.faults = {};
+  header.summary.arrays.clear();
+  std::erase_if(header.info.attributes,
+                [](const auto& own) { return own.name == files::item_attribute; });
+  header.info.attributes.push_back({files::item_attribute, 0, "ENTRIES"});
+  take_rows(communicator, bonds, output_step);
+  header.summary.records_in = header.summary.records_out;
+  return output_step;
+}
+
+}  // namespace
+
+Storer::Storer(const Launch& launch, KernelCache& kernels, Registry* registry, Show show)
+    : launch_(launch),
+      kernels_(kernels),
+      registry_(registry),
+      directory_(hold_directory(launch.out)),
+      show_(std::move(show)),
+      sink_(launch.layout == Launch::Layout::steps ? make_step_files(launch)
+            : launch.layout == Launch::Layout::per_stager
+                ? make_parts(launch)
+                : make_pack(launch, std::bind_front(&Registry::claim_room, registry))),
+      cpu_reported_(posix::cpu_time()) {}
+
+std::vector<files::StepSummary> Storer::store(Communicator& communicator,
+                                              const LocalData& local_data,
+                                              const StoreRequest& request) {
+  if (local_data.write_failure && *local_data.write_failure)
+    std::rethrow_exception(*local_data.write_failure);
+  std::optional<Plan> plan;
+  std::vector<files::Dataset> auxiliary;
+  if (auto header = communicator.leads()
+                        ? registry_->validate(request.metadata, request.step_features)
+                        : std::nullopt) {
+    auxiliary = std::exchange(header->auxiliary, {});
+    plan = {*header, request.metadata.input, request.first_rows,
+            request.is_watched && !request.early};
+  }
+  plan = communicator.broadcast(std::move(plan));
+  if (!plan && request.early) sink_->abandon(*request.early, 0);
+  if (!plan) return {};
+
+  std::vector<OutputStep> output_steps{{plan->header, plan->first_rows, local_data.tables}};
+  output_steps[0].header.auxiliary = std::move(auxiliary);
+  const bool has_transforms = !plan->header.version.op.transforms.empty() &&
+                              !plan->header.schema.empty() &&
+                              plan->header.summary.untransformed.empty();
+  const double start = posix::steady_time();
+  if (has_transforms) transform_step(communicator, plan->input, output_steps);
+  const double transformed = has_transforms ? posix::steady_time() - start : 0;
+  for (OutputStep shown : plan->is_watched ? output_steps : std::vector<OutputStep>()) {
+    if (local_data.is_borrowed && shown.header.summary.derived_from.empty())
+      shown.tables = {shown_.copy_of(shown.header.schema, shown.tables)};
+    show_(shown);
+  }
+  shown_.age();
+
+  std::vector<files::StepSummary> summaries =
+      write_and_commit(communicator, output_steps, local_data, request);
+  for (files::StepSummary& summary : summaries) {
+    summary.timing->transformed = transformed;
+    registry_->note_stored(summary);
+  }
+  return summaries;
+}
+
+void Storer::transform_step(Communicator& communicator, const wire::Schema& input,
+                            std::vector<OutputStep>& output_steps) {
+  OutputStep& records = output_steps[0];
+  files::StepHeader& header = records.header;
+  TransformContext context{communicator, header.info.box, launch_.stager_memory};
+  try {
+    const Transforms transforms(header.version.op.transforms);
+    uint64_t bytes = 0;
+    for (const wire::Table& table : records.tables) bytes += table.size_in_bytes();
+    transforms.check(header.schema);
+    if (transforms.bonds && find_column(input, "z") && !find_column(header.schema, "z"))
+      throw UsageError("--bonds needs 'z', which --fields leaves out");
+    wire::Faults faults;
+    const PairJudge judge =
+        transforms.bonds ? make_pair_judge(communicator, header, input, launch_, kernels_, faults)
+                         : PairJudge();
+    // A step beyond the budget lies in scratch files, and must not be drawn into memory whole.
+    const bool fits = static_cast<double>(bytes) <= context.memory();
+    wire::Table table =
+        records.tables.size() == 1
+            ? records.tables[0]
+            : copy_of(header.schema, fits ? records.tables : std::vector<wire::Table>());
+    if (std::ranges::count(communicator.all_gather(fits), false) > 0)
+      context.require_memory("transforming, at the least,", 3 * static_cast<double>(bytes));
+    table.schema = header.schema;
+    if (!transforms.binnings.empty())
+      context.weights = weigh(communicator, header, input, table, launch_, kernels_);
+    const Transformed result = transform(context, std::move(table), transforms, judge);
+
+    std::optional<OutputStep> bonds;
+    if (result.bonds) bonds = bonds_of(communicator, header, *result.bonds);
+    take_rows(communicator, result.records, records);
+    // A tag's blocks and bitmaps are about the rows as they came.
+    std::erase_if(header.auxiliary, [&](const files::Dataset& dataset) {
+      return (!transforms.sort.empty() || transforms.partition) &&
+             dataset.path.starts_with("tags/") &&
+             (dataset.path.find("/blocks/") != std::string::npos ||
+              dataset.path.ends_with("/bitmaps") || dataset.path.ends_with("/bitmap_offsets"));
+    });
+    std::ranges::move(context.auxiliary, std::back_inserter(header.auxiliary));
+    if (!bonds) return;
+    bonds->header.summary.faults = faults;
+    // First, so that a step whose own file is there has its bonds too.
+    output_steps.insert(output_steps.begin(), std::move(*bonds));
+  } catch (const UsageError& refusal) {
+    header.summary.untransformed = refusal.what();
+  }
+}
+
+void Storer::write_arrays(Communicator& communicator, const LocalData& local_data,
+                          const Reservation& reservation, files::StepHeader& header) const {
+  std::vector<grid::Array>& arrays = header.summary.arrays;
+  FlushOptions options{!launch_.compactor_without.contains("buffering"),
+                       !launch_.compactor_without.contains("morphing")};
+  for (const grid::Array& array : arrays) {
+    const wire::Operator* op = header.version.op.for_array(array.name);
+    if (op == nullptr || op->tags.empty()) continue;
+    // The leader lists every cell as it joins the bitmaps.
+    if (const uint64_t needed = 24 * array.cells(); needed > launch_.stager_memory) {
+      header.summary.untransformed =
+          fmt::format("tagging '{}' needs --stager-memory {}MiB", array.name, (needed >> 20) + 1);
+    } else {
+      options.tagged.insert(array.name);
+    }
+  }
+  static const QueuedWrites none;
+  const posix::File file = open_unfinished(launch_, reservation);
+  std::pair<size_t, uint64_t> last_tile;
+  const Flushed flushed = flush_arrays(
+      communicator, arrays, local_data.writes ? *local_data.writes : none, options,
+      [&](size_t array, uint64_t offset, std::string_view bytes) {
+        const uint64_t start = reservation.offsets.arrays.at(array);
+        // The disk works on a finished tile while the next is painted. It is only a hint: the
+        // step's sync reports errors.
+        const uint64_t tile = offset / options.tile_bytes;
+        if (const auto last = std::exchange(last_tile, {array, tile});
+            last.first == array && last.second < tile) {
+          ::sync_file_range(file.descriptor(),
+                            static_cast<off_t>(start + last.second * options.tile_bytes),
+                            static_cast<off_t>(options.tile_bytes), SYNC_FILE_RANGE_WRITE);
+        }
+        file.write_at(start + offset, bytes);
+      });
+  for (size_t a = 0; a < arrays.size(); ++a) arrays[a].checksum = flushed.checksums[a];
+  for (const auto& [name, tiles] : flushed.tags)
+    add_tag("tags/meshes/" + name + "/", tiles, header.auxiliary);
+  header.summary.compaction = flushed.counts;
+}
+
+std::vector<WriteResult> Storer::write(Communicator& communicator,
+                                       std::vector<OutputStep>& output_steps,
+                                       const std::vector<Reservation>& reservations,
+                                       const LocalData& local_data, double& cpu) {
+  Written own;
+  for (size_t p = 0; p < reservations.size(); ++p) {
+    const bool has_arrays = !output_steps[p].header.summary.arrays.empty();
+    if (has_arrays) write_arrays(communicator, local_data, reservations[p], output_steps[p].header);
+    own.write_results.push_back(sink_->write(reservations[p], output_steps[p], communicator.rank(),
+                                             has_arrays || local_data.has_written));
+  }
+  const double now = posix::cpu_time();
+  own.cpu = now - std::exchange(cpu_reported_, now);
+  own.bytes_stolen = local_data.bytes_stolen();
+  Written all = communicator.reduce(std::move(own), [](Written& ours, Written theirs) {
+    for (size_t p = 0; p < ours.write_results.size(); ++p) {
+      std::ranges::move(theirs.write_results[p].pieces,
+                        std::back_inserter(ours.write_results[p].pieces));
+      ours.write_results[p].bytes_apart += theirs.write_results[p].bytes_apart;
+    }
+    ours.cpu += theirs.cpu;
+    ours.bytes_stolen += theirs.bytes_stolen;
+  });
+  if (all.bytes_stolen > 0)
+    output_steps.back().header.summary.compaction["bytes_stolen"] = all.bytes_stolen;
+  cpu = all.cpu;
+  return std::move(all.write_results);
+}
+
+std::vector<files::StepSummary> Storer::write_and_commit(Communicator& communicator,
+                                                         std::vector<OutputStep>& output_steps,
+                                                         const LocalData& local_data,
+                                                         const StoreRequest& request) {
+  std::vector<Reservation> reservations;
+  std::vector<files::StepSummary> summaries;
+  size_t committed = 0;
+  std::exception_ptr failure;
+  try {
+    for (size_t p = 0; communicator.leads() && launch_.stores && p < output_steps.size(); ++p) {
+      reservations.push_back(
+          request.early
+              ? *request.early
+              : sink_->reserve(output_steps[p], output_steps[p].header.summary.arrays.empty()));
+    }
+    reservations = communicator.broadcast(reservations);
+    double cpu = 0;
+    const std::vector<WriteResult> write_results =
+        write(communicator, output_steps, reservations, local_data, cpu);
+    try {
+      for (; communicator.leads() && committed < output_steps.size(); ++committed) {
+        const files::StepHeader& header = output_steps[committed].header;
+        files::StepSummary& summary =
+            summaries.emplace_back(launch_.stores ? sink_->commit(header, reservations[committed],
+                                                                  write_results[committed])
+                                                  : header.summary);
+        summary.only_streamed = !launch_.stores;
+        summary.timing = request.metadata.timing_at(posix::wall_time());
+        summary.timing->stager_cpu = committed + 1 == output_steps.size() ? cpu : 0;
+      }
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+      // The file may have got its name even so, and then needs its parts.
+      const Reservation& last = reservations[committed];
+      std::error_code unknown;
+      const auto status = std::filesystem::status(
+          wire::RunDirectory(launch_.out).step_file(last.stream, last.step), unknown);
+      if (is_regular_file(status) || !status_known(status)) ++committed;
+    }
+    // The leader waits until all know what it has committed, lest word of its failure come first.
+    if (launch_.layout == Launch::Layout::per_stager) committed = communicator.broadcast(committed);
+    if (launch_.layout == Launch::Layout::per_stager) communicator.gather(true);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  for (size_t p = committed; p < reservations.size(); ++p)
+    sink_->abandon(reservations[p], communicator.rank());
+  if (failure) std::rethrow_exception(failure);
+  return summaries;
+}
+
+}  // namespace jitstager::stager
