@@ -1,4 +1,4 @@
-// The tap's half of the swap protocol, as a pure state machine. stager/control/swap_round.hpp is
+// The tap's half of the swap protocol, as a pure state machine. stager/protocol/swap_round.hpp is
 // the other half.
 //
 // Asked for a fence, the tap names its next unstarted step and cooks nothing from there on until it

@@ -134,7 +134,7 @@ class Master {
   }
 
   void answer(uint32_t worker, const Json& json) {
-    group_.send(stager::StagerGroup::Kind::note, worker, to_binary(json));
+    group_.send(stager::StagerGroup::Kind::protocol, worker, to_binary(json));
   }
 
   void hear(uint32_t worker, const Json& message) {

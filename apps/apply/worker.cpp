@@ -41,7 +41,7 @@ class Worker : public stager::Registry {
 
  private:
   Json ask(const char* request, const Json& body) {
-    group_.send(stager::StagerGroup::Kind::note, 0, to_binary(Json::array({request, body})));
+    group_.send(stager::StagerGroup::Kind::protocol, 0, to_binary(Json::array({request, body})));
     return from_binary(group_.await().front().bytes);
   }
 

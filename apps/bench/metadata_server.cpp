@@ -47,9 +47,9 @@ class Server {
         // A message's last byte counts the hops on the longest path that has led to it.
         hops_ = std::max<int>(hops_, message.bytes.back());
         message.bytes.pop_back();
-        if (message.kind == StagerGroup::Kind::communicator)
+        if (message.kind == StagerGroup::Kind::collective)
           mailbox_.deliver(message.from, std::move(message.bytes));
-        if (message.kind == StagerGroup::Kind::note) join(from_binary(message.bytes), nullptr);
+        if (message.kind == StagerGroup::Kind::protocol) join(from_binary(message.bytes), nullptr);
       }
     }
   }
@@ -85,10 +85,10 @@ class Server {
 
   void join(const Json& request, const std::shared_ptr<std::promise<int>>& done) {
     for (const uint32_t child : children_of(group_->rank(), group_->size()))
-      send(StagerGroup::Kind::note, child, to_binary(request));
+      send(StagerGroup::Kind::protocol, child, to_binary(request));
     const Communicator::Post post = [this](uint32_t to, std::string message) {
       inbox_.post([this, to, message = std::move(message)] {
-        send(StagerGroup::Kind::communicator, to, message);
+        send(StagerGroup::Kind::collective, to, message);
       });
     };
     worker_.run(

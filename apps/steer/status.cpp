@@ -35,8 +35,11 @@ std::string render(const Json& status) {
       operators += fmt::format("{}: operator {} from step {}: {}\n", name, version.number,
                                version.first_step, describe(version));
     }
-    if (stream["waiting_for"].is_string())
-      operators += fmt::format("{}: waiting for {}\n", name, cell("waiting_for"));
+    if (stream["phase"].is_string()) {
+      operators += fmt::format(
+          "{}: {}{}\n", name, cell("phase"),
+          stream["waiting_for"].is_string() ? "; waiting for " + cell("waiting_for") : "");
+    }
     if (stream["mismatch"].is_string())
       operators += name + ": the operator did not fit the last step\n";
     if (stream["untransformed"].is_string())

@@ -5,6 +5,13 @@
 
 namespace jitstager::stager {
 
+/// How long stagers wait for a stream that has lost a tap, if told to, and then for a frozen stager
+/// too.
+constexpr double lost_tap_wait = 3600;
+
+/// How long a tap may take to answer a swap.
+inline double fence_timeout(double timeout) { return std::min(timeout, 5.0); }
+
 /// How long work may make no progress before a command fails or a job is ended. The least value
 /// leaves time for a stalled compiler to be replaced, and for subscribers to take the last steps.
 inline double idle_limit(double timeout) { return std::max(timeout, 15.0); }

@@ -44,8 +44,9 @@ class Recoverer {
   Recovery run() {
     journal_lost_steps();
     for (const auto& [stream, blocks] : find_blocks()) {
-      recover_stream(
-          stream, sort_into_steps(blocks, std::bind_front(&RunState::simulation_of, &run_state_)));
+      recover_stream(stream, run_state_.with_index([&blocks](const StepIndex& index) {
+        return sort_into_steps(blocks, std::bind_front(&StepIndex::simulation_of, &index));
+      }));
     }
     keep_last();
     for (const Path& directory : directories_) wire::tidy_spill_directory(directory);
@@ -111,40 +112,31 @@ class Recoverer {
   }
 
   void recover_stream(const std::string& stream, const std::vector<SpilledStep>& steps) {
-    std::map<uint64_t, uint64_t> live_taps;
-    for (const Path& directory : directories_)
-      live_taps.merge(wire::SpillOwner::live_taps(directory, stream));
-    const auto is_live = [&](const auto& block) { return live_taps.contains(block.second.tap); };
-    const bool has_stagers = scope_.end != UINT64_MAX;
-    // Live taps may yet bring a missing block, which the features of later steps depend on.
-    const bool stops_at_a_hole = scope_.stops_at_a_hole || (!live_taps.empty() && !has_stagers);
-    uint64_t expected = run_state_.after_last_stored(stream);
+    std::set<uint64_t> live_taps;
+    for (const Path& directory : directories_) {
+      for (const auto& [tap, first_step] : wire::SpillOwner::live_taps(directory, stream))
+        live_taps.insert(tap);
+    }
+    RecoveryPlanner planner(run_state_.with_index([&](const StepIndex& index) {
+      return index.after_last_stored(stream);
+    }),
+                            live_taps, scope_.stops_at_a_hole, scope_.end);
     std::vector<const SpilledStep*> displaced;
     for (const SpilledStep& step : steps) {
       progress_.update([&] { return fmt::format("recovering step {}", step.step); });
-      if (is_stored(stream, step)) {
-        // A tap spills a step that is stored if it lost the stagers before it heard so.
-        remove_files(step);
-      } else if (run_state_.is_taken(stream, step.step)) {
-        displaced.push_back(&step);
-      } else if ((stops_at_a_hole && step.step > expected) || step.step >= scope_.end ||
-                 (!step.is_whole() && ((stops_at_a_hole && step.step == expected) ||
-                                       std::ranges::any_of(step.blocks, is_live)))) {
-        ++result_.waiting;
-      } else {
-        std::vector<files::Gap> holes;
-        for (; expected < step.step; ++expected)
-          holes.push_back({stream, expected, 0,
-                           "no rank spilled it; it was in the taps' memory when they ended"});
-        run_state_.note_gaps(holes);
-        recover_step(stream, step, step.step);
-        expected = std::max(expected, step.step + 1);
+      const auto [choice, holes] =
+          planner.decide(step, is_stored(stream, step), run_state_.is_taken(stream, step.step));
+      std::vector<files::Gap> gaps;
+      for (uint64_t hole = holes.first; hole < holes.end; ++hole)
+        gaps.push_back(
+            {stream, hole, 0, "no rank spilled it; it was in the taps' memory when they ended"});
+      run_state_.note_gaps(gaps);
+      switch (choice) {
+        case RecoveryPlanner::Choice::remove_files: remove_files(step); break;
+        case RecoveryPlanner::Choice::recover: recover_step(stream, step, step.step); break;
+        case RecoveryPlanner::Choice::renumber: displaced.push_back(&step); break;
+        case RecoveryPlanner::Choice::leave: ++result_.waiting; break;
       }
-    }
-    // Live taps count on the numbers after the last step.
-    if (stops_at_a_hole || has_stagers) {
-      result_.waiting += displaced.size();
-      return;
     }
     std::ranges::sort(displaced, {}, [](const SpilledStep* step) {
       return std::pair(step->simulation, step->first().local_step);
@@ -153,16 +145,24 @@ class Recoverer {
       recover_step(stream, *step, run_state_.next_step(stream));
   }
 
+  std::optional<uint64_t> stored_as(uint64_t tap, uint64_t local_step) const {
+    return run_state_.with_index(
+        [=](const StepIndex& index) { return index.stored_as(tap, local_step); });
+  }
+
   /// Whether these very blocks have been stored, or stored and then removed by the user.
   bool is_stored(const std::string& stream, const SpilledStep& step) {
     const SpilledBlock& block = step.first();
-    if (const std::optional<uint64_t> number = run_state_.stored_as(block.tap, block.local_step))
+    if (const std::optional<uint64_t> number = stored_as(block.tap, block.local_step))
       return run_state_.is_taken(stream, *number);
     if (block.names_its_tap()) return false;
     // An old file names no tap. It is part of a step of its own release if it has that step's
     // timestep, and was begun while that step was under way.
     const std::optional<wire::Location> location = run_state_.locate(stream, step.step);
-    if (!location) return run_state_.was_removed(stream, step.step, block.timestep);
+    if (!location)
+      return run_state_.with_index([&](const StepIndex& index) {
+        return index.removed(stream, step.step) == block.timestep;
+      });
     try {
       const files::StepHeader header =
           files::read_step_header(*location, stream, step.step, files::no_datasets);
@@ -238,8 +238,7 @@ class Recoverer {
     features::FeaturesPointer& known = known_of_displaced_[{first.stream, step.simulation}];
     if (!known || known->feature_set.step != first.step) {
       const bool follows_own_step =
-          first.local_step > 0 &&
-          run_state_.stored_as(first.tap, first.local_step - 1) == first.step - 1;
+          first.local_step > 0 && stored_as(first.tap, first.local_step - 1) == first.step - 1;
       known = std::make_shared<features::PreparedFeatures>(
           follows_own_step ? run_state_.recall(first.stream, first.step)
                            : features::FeatureSet{.step = first.step});

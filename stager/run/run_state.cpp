@@ -9,6 +9,7 @@
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/wire/run/lost_steps.hpp"
+#include "formats/wire/run/spill_owner.hpp"
 #include "stager/control/transforms.hpp"
 #include "stager/features/auxiliary_datasets.hpp"
 #include "stager/run/run_lock.hpp"
@@ -19,13 +20,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_same_snippet(wire::Operator a, const wire::Operator& b) {
-  a.file = b.file;
-  return a == b;
-}
-
-/// Readers take a journal without the directory for what is live as a run that is over. So that
-/// directory comes first, and is never replaced.
+/// Returns the journal's path. Readers take a journal that has no `.live` directory beside it for a
+/// run that is over, so that directory is made first, and is never replaced.
 Path announce(const wire::RunDirectory& run) {
   if (!files::is_journal(run.journal())) fs::create_directory(run.live());
   return run.journal();
@@ -33,7 +29,13 @@ Path announce(const wire::RunDirectory& run) {
 
 }  // namespace
 
-RunState::RunState(const Path& out) : directory_(out), journal_(announce(directory_)) {
+RunState::RunState(const Path& out)
+    : directory_(out),
+      journal_(announce(directory_)),
+      // These versions are not synced, because they follow from the launch, which is.
+      operators_(launch_, [this](const std::string& stream, const wire::Version& version) {
+        journal_.add_version(stream, version, posix::Durability::visible);
+      }) {
   wait_for_writers(directory_.root());
   if (fs::exists(pack_of(directory_))) pack_.emplace(directory_);
   catalogue_.emplace(directory_, false);
@@ -48,42 +50,39 @@ RunState::RunState(const Path& out) : directory_(out), journal_(announce(directo
   launch_.out = directory_.root();
   rewinds_ = launch_.rewinds;
   if (past.format_version < files::journal_format_version) journal_.add_format_version();
-  inherited_ = histories_ = past.histories;
+  operators_.load(past.histories);
   superseded_ = past.superseded;
   rewound_ = past.rewound;
-  for (const auto& [stream, steps] : past.steps) {
-    if (steps.rbegin()->second.only_streamed) after_stored_[stream] = wire::after_last(steps);
-  }
   for (const auto& [hash, source] : past.kernels) kernels_.insert(hash);
-  removed_ = past.removed;
-  for (const auto& [stream, steps] : removed_)
-    after_stored_[stream] = std::max(after_stored_[stream], wire::after_last(steps));
-  for (const auto& [stream, steps] : stored_steps())
-    after_stored_[stream] = std::max(after_stored_[stream], wire::after_last(steps));
-  next_steps_ = after_stored_;
-  for (const auto& [stream, gaps] : past.gaps) {
-    next_steps_[stream] = std::max(next_steps_[stream], wire::after_last(gaps));
-    for (const auto& [step, gap] : gaps) gaps_.emplace(stream, step);
-  }
-  index_simulations(past);
+  index_steps(past);
   steps_stored_ = past.steps_of_last_launch;
   for (const Path& stale : posix::list_directory(directory_.live())) fs::remove_all(stale);
   fs::create_directory(directory_.live());
 }
 
-void RunState::index_simulations(const files::JournalContents& past) {
-  for (const auto& [id, taps] : past.simulations) simulations_.add(id, taps);
+void RunState::index_steps(const files::JournalContents& past) {
+  for (const auto& [id, taps] : past.simulations) index_.add_simulation(id, taps);
   for (const auto& [stream, steps] : past.steps) {
-    for (const auto& [step, summary] : steps) simulations_.note_stored(summary);
-    last_timesteps_[stream] = steps.rbegin()->second.timestep;
+    for (const auto& [step, summary] : steps) {
+      index_.note_origin(summary);
+      if (summary.only_streamed) index_.note_stored(stream, step);
+    }
   }
-  if (simulations_.empty()) return;
-  // A kill can come between a step's file and its line in the journal.
+  for (const auto& [stream, steps] : past.removed) {
+    for (const auto& [step, timestep] : steps) index_.note_removed(stream, step, timestep);
+  }
+  for (const auto& [stream, gaps] : past.gaps) {
+    for (const auto& [step, gap] : gaps) index_.note_gap(stream, step);
+  }
   for (const auto& [stream, steps] : stored_steps()) {
     for (const auto& [step, location] : steps) {
-      if (past.steps.contains(stream) && past.steps.at(stream).contains(step)) continue;
+      index_.note_stored(stream, step);
+      // A kill can come between a step's file and its line in the journal.
+      const bool is_journalled =
+          past.steps.contains(stream) && past.steps.at(stream).contains(step);
+      if (is_journalled || !index_.has_simulations()) continue;
       try {
-        simulations_.note_stored(
+        index_.note_origin(
             files::read_step_header(location, stream, step, files::no_datasets).summary);
       } catch (const Error& error) {
         warn(error.what());
@@ -110,14 +109,15 @@ void RunState::start(Launch launch) {
     part_directories_.insert(launch_.part_directory);
   rewinds_ = launch_.rewinds;
   rewound_.clear();
-  for (const std::string& stream : launch_.rewinds ? streams() : std::vector<std::string>())
-    launch_.first_steps[stream] = next_step(stream);
+  if (launch_.rewinds) {
+    for (const std::string& stream : streams()) launch_.first_steps[stream] = next_step(stream);
+  }
   Json entry = launch_;
   for (const char* passing : {"out", "existing", "cook_time_limit", "launcher_pid"})
     entry.erase(passing);
   journal_.add_launch(entry);
   steps_stored_ = 0;
-  resume_operators(previous);
+  operators_.begin_launch(previous, std::bind_front(&RunState::next_step, this));
   validator_.start_over();
 }
 
@@ -128,16 +128,10 @@ void RunState::erase_run() {
   }
   erase_the_rest();
   journal_.clear();
-  histories_.clear();
-  next_steps_.clear();
-  gaps_.clear();
+  operators_.load({});
+  index_ = {};
   kernels_.clear();
-  inherited_.clear();
   superseded_.clear();
-  after_stored_.clear();
-  removed_.clear();
-  simulations_ = {};
-  last_timesteps_.clear();
   launched_before_ = false;
 }
 
@@ -171,24 +165,6 @@ void RunState::erase_the_rest() {
   }
 }
 
-void RunState::resume_operators(const Launch& previous) {
-  histories_.erase("");
-  for (const auto& [stream, history] : histories_) {
-    const wire::Operator& op = launch_.operator_for(stream);
-    if (is_same_snippet(previous.operator_for(stream), op)) continue;
-    const uint32_t number = next_number(history);
-    const wire::Version current = version_at(history, next_step(stream));
-    wire::Version version{number, next_step(stream), op, {}, current.assigned};
-    // As for `set`, what STEER has assigned to the other PARAMs stands.
-    if (op.source != current.op.source) version.assigned = {{"", number}};
-    for (const auto& [name, value] : op.parameters) {
-      const auto& before = previous.operator_for(stream).parameters;
-      if (!before.contains(name) || before.at(name) != value) version.assigned[name] = number;
-    }
-    record_version(stream, version);
-  }
-}
-
 std::set<Path> RunState::spill_directories() const {
   const std::scoped_lock lock(mutex_);
   std::set<Path> paths;
@@ -198,11 +174,7 @@ std::set<Path> RunState::spill_directories() const {
 
 std::vector<std::string> RunState::streams() const {
   const std::scoped_lock lock(mutex_);
-  std::vector<std::string> names;
-  for (const auto& [stream, history] : histories_) {
-    if (!stream.empty()) names.push_back(stream);
-  }
-  return names;
+  return operators_.streams();
 }
 
 std::vector<std::string> RunState::streams_named(const std::string& name) const {
@@ -216,88 +188,60 @@ std::vector<std::string> RunState::streams_named(const std::string& name) const 
   return {name};
 }
 
-// Not synced: these versions follow from the launch, which is.
-void RunState::record_version(const std::string& stream, const wire::Version& version) {
-  if (!stream.empty()) journal_.add_version(stream, version, posix::Durability::visible);
-  histories_[stream].push_back(version);
-}
-
-wire::History& RunState::history_of(const std::string& stream) {
-  if (histories_.contains(stream)) return histories_[stream];
-  wire::History first{{1, 0, launch_.operator_for(stream)}};
-  if (launch_.histories.contains(stream)) {
-    first = launch_.histories[stream];
-  } else if (histories_.contains("") && !launch_.operators.contains(stream)) {
-    first = histories_[""];
-  }
-  for (const wire::Version& version : first) record_version(stream, version);
-  return histories_[stream];
-}
-
 wire::History RunState::history(const std::string& stream) {
   const std::scoped_lock lock(mutex_);
-  return history_of(stream);
+  return operators_.of(stream);
 }
 
-wire::History RunState::versions_from(const std::string& stream, uint64_t step) {
+Booking RunState::plan_change(const std::map<std::string, wire::Version>& versions,
+                              const std::map<std::string, uint64_t>& fences,
+                              std::optional<uint64_t> at_step) {
+  std::map<std::string, uint64_t> earliest = fences;
+  for (const auto& [stream, version] : versions) {
+    if (!earliest.contains(stream)) earliest[stream] = next_step(stream);
+  }
   const std::scoped_lock lock(mutex_);
-  return wire::versions_from(history_of(stream), step);
-}
-
-uint64_t RunState::next_step(const std::string& stream) const {
-  uint64_t next = 0;
-  // Steps that wait in a spill directory keep their numbers.
-  for (const Path& spill : spill_directories())
-    next = std::max(next, wire::after_last(wire::spill_files(spill)[stream]));
-  const std::scoped_lock lock(mutex_);
-  return next_steps_.contains(stream) ? std::max(next, next_steps_.at(stream)) : next;
+  return operators_.plan(versions, at_step,
+                         [&](const std::string& stream) { return earliest.at(stream); });
 }
 
 void RunState::add_version(const std::string& stream, const wire::Version& version) {
   if (!stream.empty()) journal_.add_version(stream, version, posix::Durability::synced);
   const std::scoped_lock lock(mutex_);
-  histories_[stream].push_back(version);
+  operators_.add(stream, version);
 }
 
-uint64_t RunState::after_last_stored(const std::string& stream) const {
-  const std::scoped_lock lock(mutex_);
-  return after_stored_.contains(stream) ? after_stored_.at(stream) : 0;
-}
-
-void RunState::reinstate_operators(const std::string& stream) {
-  const std::scoped_lock lock(mutex_);
-  const auto inherited = inherited_.extract(stream);
-  if (inherited.empty()) return;
-  const wire::History now = histories_.at(stream);
-  for (size_t added = inherited.mapped().size(); added < now.size(); ++added) {
-    wire::Version old = version_at(inherited.mapped(), now[added].first_step);
-    old.first_step = now[added].first_step;
-    record_version(stream, old);
-    warn(
-        fmt::format("the taps of '{}' have been running operator {}, so that stays; `jitstager "
-                    "swap --to-version {}` changes it",
-                    stream, old.number, now[added].number));
+SpillState RunState::spill_state(const std::string& stream) const {
+  SpillState state;
+  for (const Path& spill : spill_directories()) {
+    state.end = std::max(state.end, wire::after_last(wire::spill_files(spill)[stream]));
+    state.live_first_step = std::max(state.live_first_step, wire::SpillOwner::find(spill, stream));
   }
+  return state;
 }
 
-std::string RunState::simulation_of(uint64_t tap) const {
+uint64_t RunState::next_step(const std::string& stream) const {
+  const SpillState spills = spill_state(stream);
   const std::scoped_lock lock(mutex_);
-  return simulations_.simulation_of(tap);
+  return index_.next_step(stream, spills);
 }
 
-std::optional<uint64_t> RunState::stored_as(uint64_t tap, uint64_t local_step) const {
+ResumePoint RunState::open_stream(const wire::Hello& hello, bool is_first_session,
+                                  bool is_awaited) {
+  const SpillState spills = hello.resume_step ? SpillState() : spill_state(hello.stream);
   const std::scoped_lock lock(mutex_);
-  return simulations_.stored_as(tap, local_step);
-}
-
-KnownSimulation RunState::describe_simulation(uint64_t tap) const {
-  const std::scoped_lock lock(mutex_);
-  return simulations_.describe(tap);
+  ResumePoint start = index_.resume_point(hello, spills);
+  if (start.is_resumed && !hello.opens_alone && is_first_session) {
+    for (const std::string& warning : operators_.reinstate(hello.stream)) warn(warning);
+  }
+  if (start.is_restart && (is_awaited || start.is_resumed))
+    expect_restart(hello.stream, start.first_step);
+  return start;
 }
 
 bool RunState::is_taken(const std::string& stream, uint64_t step) const {
   const std::scoped_lock lock(mutex_);
-  return locate(stream, step) || (removed_.contains(stream) && removed_.at(stream).contains(step));
+  return locate(stream, step) || index_.removed(stream, step);
 }
 
 uint64_t RunState::steps_stored() const {
@@ -352,7 +296,7 @@ void RunState::rewind(const std::string& stream, uint64_t step, int64_t timestep
   superseded_[stream].merge(overtaken);
   rewound_.insert(stream);
   if (const std::string bonds = bonds_stream(stream);
-      after_stored_.contains(bonds) && !histories_.contains(bonds)) {
+      index_.after_last_stored(bonds) > 0 && !operators_.contains(bonds)) {
     const std::set<uint64_t>& all = superseded_[bonds] = superseded_[stream];
     journal_.add_rewind(bonds, timestep, all);
   }
@@ -366,7 +310,7 @@ std::optional<files::StepHeader> RunState::validate(const StepMetadata& metadata
                                                     const StepFeatures& step_features) {
   const files::StepSummary& summary = metadata.summary;
   std::unique_lock lock(mutex_);
-  const wire::History& history = history_of(summary.stream);
+  const wire::History& history = operators_.of(summary.stream);
   const wire::Version version =
       summary.spilled_as ? *std::ranges::find(history, summary.version, &wire::Version::number)
                          : version_at(history, summary.step);
@@ -374,7 +318,7 @@ std::optional<files::StepHeader> RunState::validate(const StepMetadata& metadata
   for (const auto& [hash, source] : metadata.kernels) {
     if (!source.empty() && kernels_.insert(hash).second) journal_.add_kernel(hash, source);
   }
-  const bool has_tapped_bonds = histories_.contains(bonds_stream(summary.stream));
+  const bool has_tapped_bonds = operators_.contains(bonds_stream(summary.stream));
   lock.unlock();
 
   if (!gap.empty()) {
@@ -395,15 +339,15 @@ std::optional<files::StepHeader> RunState::validate(const StepMetadata& metadata
 void RunState::identify(const StepMetadata& metadata, files::StepSummary& summary) {
   summary.simulation = simulation_id(metadata.taps);
   std::unique_lock lock(mutex_);
-  if (simulations_.contains(summary.simulation)) return;
-  if (!rewinds_ && !summary.spilled_as && summary.step >= after_last_stored(summary.stream) &&
-      last_timesteps_.contains(summary.stream)) {
-    validator_.note_restart(summary, last_timesteps_[summary.stream]);
-  }
+  if (index_.has_simulation(summary.simulation)) return;
+  const std::optional<int64_t> last_timestep = index_.last_timestep(summary.stream);
+  if (last_timestep && !rewinds_ && !summary.spilled_as &&
+      summary.step >= index_.after_last_stored(summary.stream))
+    StepValidator::note_restart(summary, *last_timestep);
   lock.unlock();
   journal_.add_simulation(summary.simulation, summary.stream, metadata.taps);
   lock.lock();
-  simulations_.add(summary.simulation, metadata.taps);
+  index_.add_simulation(summary.simulation, metadata.taps);
 }
 
 uint64_t RunState::claim_room(uint64_t bytes) {
@@ -432,13 +376,8 @@ std::optional<wire::Location> RunState::locate(const std::string& stream, uint64
 void RunState::note_removal(const std::vector<files::StepSummary>& steps) {
   if (!steps.empty()) journal_.add_removal(steps);
   const std::scoped_lock lock(mutex_);
-  for (const files::StepSummary& step : steps) removed_[step.stream][step.step] = step.timestep;
-}
-
-bool RunState::was_removed(const std::string& stream, uint64_t step, int64_t timestep) const {
-  const std::scoped_lock lock(mutex_);
-  return removed_.contains(stream) && removed_.at(stream).contains(step) &&
-         removed_.at(stream).at(step) == timestep;
+  for (const files::StepSummary& step : steps)
+    index_.note_removed(step.stream, step.step, step.timestep);
 }
 
 std::set<std::string> RunState::part_directories() const {
@@ -455,15 +394,14 @@ void RunState::note_stored(const files::StepSummary& summary) {
     const std::scoped_lock lock(mutex_);
     if (summary.pack_offset)
       pack_->enter({summary.stream, summary.step, *summary.pack_offset, summary.bytes_stored});
-    summary.derived_from.empty()
-        ? validator_.note_transforms(summary, version_at(history_of(summary.stream), summary.step))
-        : validator_.note_bonds(summary);
-    simulations_.note_stored(summary);
+    if (summary.derived_from.empty()) {
+      validator_.note_transforms(summary, version_at(operators_.of(summary.stream), summary.step));
+    } else {
+      validator_.note_bonds(summary);
+    }
+    index_.note_origin(summary);
+    index_.note_stored(summary.stream, summary.step);
     ++steps_stored_;
-    if (summary.step >= after_last_stored(summary.stream))
-      last_timesteps_[summary.stream] = summary.timestep;
-    for (auto* ends : {&next_steps_, &after_stored_})
-      (*ends)[summary.stream] = std::max((*ends)[summary.stream], summary.step + 1);
   }
   journal_.add_step(summary);
 }
@@ -471,10 +409,9 @@ void RunState::note_stored(const files::StepSummary& summary) {
 void RunState::note_gaps(const std::vector<files::Gap>& gaps) {
   for (const files::Gap& gap : gaps) {
     const std::scoped_lock lock(mutex_);
-    next_steps_[gap.stream] = std::max(next_steps_[gap.stream], gap.step + 1);
-    if (gaps_.contains({gap.stream, gap.step})) continue;
+    if (index_.has_gap(gap.stream, gap.step)) continue;
     journal_.add_gap(gap, posix::Durability::visible);
-    gaps_.emplace(gap.stream, gap.step);
+    index_.note_gap(gap.stream, gap.step);
   }
   if (!gaps.empty()) journal_.sync();
 }

@@ -102,6 +102,30 @@ std::vector<Taps> find_simulations(const std::vector<SpilledBlock>& blocks,
 
 }  // namespace
 
+// Later steps' features depend on a missing one, so nothing is stored beyond a hole that may be
+// filled.
+RecoveryPlanner::RecoveryPlanner(uint64_t after_last_stored, std::set<uint64_t> live_taps,
+                                 bool expects_taps, uint64_t end)
+    : expected_(after_last_stored),
+      live_taps_(std::move(live_taps)),
+      end_(end),
+      stops_at_a_hole_(expects_taps || (!live_taps_.empty() && end == UINT64_MAX)) {}
+
+RecoveryPlanner::Decision RecoveryPlanner::decide(const SpilledStep& step, bool is_stored,
+                                                  bool is_taken) {
+  if (is_stored) return {Choice::remove_files};
+  if (is_taken) return {stops_at_a_hole_ || end_ != UINT64_MAX ? Choice::leave : Choice::renumber};
+  if (step.step >= end_ || (stops_at_a_hole_ && step.step > expected_)) return {Choice::leave};
+  const bool may_become_whole = (stops_at_a_hole_ && step.step == expected_) ||
+                                std::ranges::any_of(step.blocks, [this](const auto& block) {
+                                  return live_taps_.contains(block.second.tap);
+                                });
+  if (!step.is_whole() && may_become_whole) return {Choice::leave};
+  const wire::StepRange holes{expected_, step.step};
+  expected_ = std::max(expected_, step.step + 1);
+  return {Choice::recover, holes};
+}
+
 std::vector<Path> SpilledStep::paths() const {
   std::vector<Path> chosen;
   for (auto block = blocks.begin(); block != blocks.end(); block = blocks.upper_bound(block->first))

@@ -1,4 +1,5 @@
-// Sorts one stream's spilled blocks into steps. It is pure: recover.cpp reads the files.
+// Sorts one stream's spilled blocks into steps, and decides what becomes of each. It is pure:
+// recover.cpp reads the files.
 //
 // The blocks of a step have the same local step, and come from the taps of one simulation. Once a
 // simulation has had a whole step, the journal says which taps are its. Other taps are matched by
@@ -8,10 +9,12 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "formats/posix/file.hpp"
+#include "formats/wire/messages/messages.hpp"
 
 namespace jitstager::stager {
 
@@ -46,5 +49,35 @@ struct SpilledStep {
 /// come in order of number, and those of one number with the latest simulation's first.
 std::vector<SpilledStep> sort_into_steps(const std::vector<SpilledBlock>& blocks,
                                          const std::function<std::string(uint64_t)>& simulation_of);
+
+/// Decides on a stream's spilled steps, which it must be given in the order above.
+class RecoveryPlanner {
+ public:
+  enum class Choice : uint8_t {
+    remove_files,  ///< A tap spills a step that is stored if it lost the stagers before it heard
+                   ///< so.
+    recover,       ///< Store it if it is whole, and otherwise journal a gap.
+    renumber,      ///< The same, but after all others and under the next free number.
+    leave  ///< Live taps may yet bring what it lacks, or need the number that it would take.
+  };
+  struct Decision {
+    Choice choice;
+    wire::StepRange holes;  ///< Steps before it that nobody has spilled, to journal as gaps.
+  };
+
+  /// `live_taps` are those that are seen to be spilling. With `expects_taps` there may be others.
+  /// Steps from `end` on belong to a session that is open.
+  RecoveryPlanner(uint64_t after_last_stored, std::set<uint64_t> live_taps, bool expects_taps,
+                  uint64_t end);
+
+  /// `is_stored` is about these very blocks, and `is_taken` about the step's number.
+  Decision decide(const SpilledStep& step, bool is_stored, bool is_taken);
+
+ private:
+  uint64_t expected_;
+  std::set<uint64_t> live_taps_;
+  uint64_t end_;
+  bool stops_at_a_hole_;
+};
 
 }  // namespace jitstager::stager

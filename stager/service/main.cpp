@@ -81,13 +81,13 @@ int stage(const Path& launch_file) {
   contact.addresses = group->all_gather(endpoint->domain().address());
   contact.provider = endpoint->domain().provider();
 
-  Station station(launch, kernels, *group, *endpoint, contact.key, measure_clock_offset(*group),
-                  run_state.get());
-  station.scheduler.set_stack(std::move(stack));
+  const Service::Resources resources{
+      launch,    kernels,         *group,      watchdog,
+      *endpoint, run_state.get(), relay.get(), measure_clock_offset(*group)};
   try {
     if (relay)
       posix::send_message(to_relay, to_binary(Json::array({launch, group->rank(), group->size()})));
-    const int status = Service(station, watchdog, contact, relay.get()).run();
+    const int status = Service(resources, contact, std::move(stack)).run();
     flush(*endpoint);
     return status;
   } catch (const std::exception& error) {

@@ -1,85 +1,85 @@
-// A stager's main loop: it routes taps' messages and stagers' notes, and decides when to end.
+// A stager's main loop. It turns what comes from taps, other stagers, clients and the workers into
+// events for the StagerProtocol, and carries out the actions that come back. It decides nothing
+// itself.
 #pragma once
 
+#include "formats/posix/process.hpp"
 #include "smarttap/transport/call.hpp"
-#include "stager/service/swap_desk.hpp"
+#include "stager/control/command_server.hpp"
+#include "stager/service/leader_work.hpp"
 #include "stager/service/watchdog.hpp"
 
 namespace jitstager::stager {
 
 class Service {
  public:
-  /// `contact` is what stager 0 publishes, less the port.
-  /// `relay` is the process that feeds this stager from another run, if there is one.
-  Service(Station& station, Watchdog& watchdog, wire::Contact contact, posix::Child* relay);
+  /// What the stager has set up as it started.
+  struct Resources {
+    const Launch& launch;
+    KernelCache& kernels;
+    StagerGroup& group;
+    Watchdog& watchdog;
+    transport::Endpoint& endpoint;
+    RunState* run_state;  ///< Only stager 0 has it.
+    posix::Child* relay;  ///< The process that feeds this stager from another run, if there is one.
+    double clock_offset;  ///< From this host's wall time to the run's, which is stager 0's.
+  };
+
+  /// Collective. `contact` is what stager 0 publishes, less the port.
+  Service(const Resources& resources, wire::Contact contact, Stack stack);
   ~Service();
 
   /// Returns the exit status.
   int run();
 
  private:
-  /// Stager 0's parts.
-  struct Leader {
-    Leader(Station& station, RunState& run_state, const Coordinator::Shares& shares)
-        : run_state(run_state),
-          coordinator(station, run_state, shares),
-          swaps(station, run_state, coordinator) {}
+  /// Returns whether anything has come.
+  bool receive(double seconds);
+  void watch_processes();
+  /// Returns how many there were, counting those that came of the actions.
+  size_t handle_events();
+  double longest_wait(double since_last_event) const;
 
-    RunState& run_state;
-    Coordinator coordinator;
-    SwapCoordinator swaps;
-    double last_open = 0;  ///< When a session last was.
-    bool said_exit = false;
-  };
+  void run(const action::ToTap& send);
+  void run(const action::ToStager& send);
+  void run(const action::Report& report);
+  void run(const action::SetLimits& set);
+  void run(const action::Reschedule& reschedule);
+  void run(const action::Exit& exit);
+  void run(const action::Store& store);
+  void run(const action::RunMaintenance& maintenance);
+  void run(const action::AnswerCommand& answer);
+  /// This stager's end of the collective job with this number.
+  Communicator communicator(uint64_t job);
 
-  struct Seated {
-    uint64_t session;
-    uint32_t rank;
-  };
-
-  bool turn(double seconds);
-  void hear_tap(TapServer::Event event);
-  void hear_stager(uint32_t from, note::Note note);
-  void join_store(const note::Store& store);
-  void follow(const note::OperatorSchedule& operator_schedule);
-  void end_session(const note::End& end);
-  void seat_waiting_taps();
-  /// On a connection's thread.
+  // These two run on a connection's thread, and the rest on the main one.
   CommandReply answer(const std::string& name, const Json& arguments, const KeepAlive& keep_alive);
   Json await_answer(std::future<Json> answer, const KeepAlive& keep_alive) const;
-  void watch_relay();
-  void obey(const std::shared_ptr<Command>& command);
-  void adjust(const std::shared_ptr<Command>& command);
-  void reschedule(const Schedule& schedule);
-  bool try_to_seat(TapId tap, const wire::Hello& hello);
-  void pull();
-  void beat();
-  void share_overdue();
-  /// Who holds the session up; empty if it waits for no rank.
-  std::string overdue_in(uint64_t session) const;
-  Watchdog::Limits limits() const;
-  Json status() const;
-  void lead();
+  void obey(uint64_t command, const std::string& name, const Json& arguments);
+  void adjust(uint64_t command, const Adjustment& adjustment);
+  /// Answers a command with what `result` returns or throws.
+  void finish(uint64_t command, const std::function<Json()>& result);
 
-  Station& station_;
-  Watchdog& watchdog_;
+  Resources own_;
+  const Launch& launch_;
   std::string provider_;
-  posix::Child* relay_;
+  StagerProtocol protocol_;
+  TapServer taps_;
+  SubscriberCache subscribers_;
+  WriteQueue write_queue_;
+  Mailbox mailbox_;
+  Storer storer_;  ///< Only the storing worker uses it.
+  Workers workers_;
+  BlockStore blocks_;
+  std::optional<LeaderWork> leader_work_;
+
   std::mutex sockets_mutex_;
-  std::vector<transport::Address> sockets_;  ///< Every stager's.
-  std::unique_ptr<CommandServer> commands_;
-  std::unique_ptr<Leader> leader_;
-  Coordinator::Shares shares_;
-  std::map<TapId, wire::Hello> waiting_;
-  std::map<TapId, Seated> seated_;
-  std::set<std::string> joining_;
-  std::map<std::string, uint64_t> last_ended_;
-  double next_beat_ = 0;
-  std::map<uint32_t, note::Overdue> overdue_;  ///< By the stager that said so, this one included.
-  note::Overdue overdue_told_;
-  std::string silence_;  ///< As from the watchdog, at the last heartbeat.
-  bool halting_ = false;
-  bool asked_to_halt_ = false;
+  std::vector<transport::Address> sockets_;  ///< Every stager's command socket.
+  std::optional<CommandServer> command_server_;
+  std::map<uint64_t, std::shared_ptr<std::promise<Json>>> commands_;  ///< Those yet to be answered.
+  uint64_t last_command_ = 0;
+  bool has_asked_to_halt_ = false;
+  bool has_warned_of_trim_ = false;
   std::optional<int> status_;
 };
 

@@ -1,8 +1,8 @@
 // The stagers of one run, as one of them sees them. It hides MPI.
 //
-// After start-up they exchange only point-to-point messages: notes to or from stager 0, what a team
-// sends as it stores a step, and the watchdogs' reports. No call here has a deadline of its own;
-// the Watchdog has one for all of them.
+// After start-up they exchange only point-to-point messages: those of the protocol, those of
+// collective jobs such as storing a step, and the watchdogs' reports. No call here has a deadline
+// of its own; the Watchdog has one for all of them.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace jitstager::stager {
 /// The main thread and the watchdog's may use it at once.
 class StagerGroup {
  public:
-  enum class Kind : uint8_t { note, communicator, report };
+  enum class Kind : uint8_t { protocol, collective, report };
   struct Message {
     Kind kind;
     uint32_t from;

@@ -13,21 +13,23 @@ TapServer::TapServer(transport::Endpoint& endpoint, std::string key,
     : endpoint_(endpoint),
       key_(std::move(key)),
       timeout_(settings.timeout),
+      check_period_(settings.heartbeat_period()),
       clock_offset_(clock_offset) {}
 
-std::vector<TapServer::Event> TapServer::poll(double seconds) {
-  for (const std::string& packet : endpoint_.poll(events_.empty() ? seconds : 0)) {
+std::vector<Event> TapServer::poll(double seconds) {
+  for (const std::string& packet : endpoint_.poll(seconds)) {
     try {
       receive(packet);
     } catch (const Error& error) {
       warn(std::string("a tap's message was ignored: ") + error.what());
     }
   }
+  if (posix::steady_time() >= next_check_) find_lost_taps();
   return std::exchange(events_, {});
 }
 
 void TapServer::receive(const std::string& packet) {
-  const TapId tap = transport::Channel::id_of(packet);
+  const ConnectionId tap = transport::Channel::id_of(packet);
   auto found = conversations_.find(tap);
   if (found == conversations_.end()) {
     const transport::Channel channel(key_, tap, transport::Channel::Side::answerer);
@@ -42,21 +44,23 @@ void TapServer::receive(const std::string& packet) {
   wire::Message message = wire::decode_message(*bytes);
   const auto* hello = std::get_if<wire::Hello>(&message);
   if ((hello != nullptr) == conversation.peer.has_value()) throw Error("it is out of order");
-  if (hello != nullptr) conversation.peer = endpoint_.add_peer(hello->address);
-  if (const auto* reading = std::get_if<wire::ClockReading>(&message)) {
+  if (hello != nullptr) {
+    conversation.peer = endpoint_.add_peer(hello->address);
+    events_.emplace_back(event::TapConnected{tap, *hello});
+  } else if (const auto* reading = std::get_if<wire::ClockReading>(&message)) {
     send(tap, wire::ClockReading{reading->tap, posix::wall_time() + clock_offset_});
   } else if (!std::holds_alternative<wire::Heartbeat>(message)) {
-    events_.push_back({tap, std::move(message)});
+    events_.emplace_back(event::FromTap{tap, std::move(message)});
   }
 }
 
-void TapServer::beat(const std::function<wire::Heartbeat(TapId)>& heartbeat_for) {
+void TapServer::find_lost_taps() {
+  next_check_ = posix::steady_time() + check_period_;
   for (auto entry = conversations_.begin(); entry != conversations_.end();) {
     const auto& [tap, conversation] = *entry;
     const double silence = posix::steady_time() - conversation.last_heard;
     const bool broken = conversation.peer && endpoint_.has_failed(*conversation.peer);
     if (!broken && silence <= timeout_) {
-      send(tap, heartbeat_for(tap));
       ++entry;
       continue;
     }
@@ -64,38 +68,34 @@ void TapServer::beat(const std::function<wire::Heartbeat(TapId)>& heartbeat_for)
     if (!conversation.dismissed) {
       const std::string reason =
           broken ? "its connection broke" : fmt::format("it was silent for {:.0f} s", silence);
-      events_.push_back({tap, Lost{reason + endpoint_.last_error()}});
+      events_.emplace_back(event::TapLost{tap, reason + endpoint_.last_error()});
     }
     finished_.insert(tap);
     entry = conversations_.erase(entry);
   }
 }
 
-TapServer::Conversation* TapServer::active(TapId tap) {
+TapServer::Conversation* TapServer::active(ConnectionId tap) {
   const auto found = conversations_.find(tap);
   const bool is_active =
       found != conversations_.end() && found->second.peer && !found->second.dismissed;
   return is_active ? &found->second : nullptr;
 }
 
-void TapServer::send(TapId tap, const wire::Message& message) {
+void TapServer::send(ConnectionId tap, const wire::Message& message) {
   Conversation* conversation = active(tap);
   if (conversation == nullptr) return;
   for (std::string& packet :
        conversation->channel.seal(encode(message), transport::max_packet_size)) {
     endpoint_.send(*conversation->peer, std::move(packet));
   }
+  conversation->dismissed = std::holds_alternative<wire::Dismiss>(message);
 }
 
-void TapServer::read(TapId tap, const std::vector<transport::RemoteRange>& ranges,
+void TapServer::read(ConnectionId tap, const std::vector<transport::RemoteRange>& ranges,
                      std::function<void()> done) {
   const Conversation* conversation = active(tap);
   if (conversation != nullptr) endpoint_.read(*conversation->peer, ranges, std::move(done));
-}
-
-void TapServer::dismiss(TapId tap, const std::string& reason) {
-  send(tap, wire::Dismiss{reason});
-  if (Conversation* conversation = active(tap)) conversation->dismissed = true;
 }
 
 }  // namespace jitstager::stager

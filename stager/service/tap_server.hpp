@@ -1,4 +1,4 @@
-// A stager's conversations with its taps: authentication, heartbeats, clocks and remote reads.
+// A stager's conversations with its taps: authentication, silence, clocks and remote reads.
 #pragma once
 
 #include <map>
@@ -9,37 +9,25 @@
 #include "formats/wire/messages/messages.hpp"
 #include "smarttap/transport/channel.hpp"
 #include "smarttap/transport/endpoint.hpp"
+#include "stager/protocol/events.hpp"
 
 namespace jitstager::stager {
-
-using TapId = uint64_t;
 
 /// The main thread owns it.
 class TapServer {
  public:
-  struct Lost {
-    std::string reason;
-  };
-
-  /// A tap's first event is its Hello. After Lost there are none.
-  struct Event {
-    TapId tap;
-    std::variant<wire::Message, Lost> what;
-  };
-
   TapServer(transport::Endpoint& endpoint, std::string key, const wire::TapSettings& settings,
             double clock_offset);
 
+  /// A connection's first event is TapConnected, and after TapLost it has none. It says that no tap
+  /// is mapped; the caller finds that out.
   std::vector<Event> poll(double seconds);
-  /// Sends heartbeats, and adds to the next poll the taps that have gone silent.
-  void beat(const std::function<wire::Heartbeat(TapId)>& heartbeat_for);
   void shorten_timeout(double seconds) { timeout_ = std::min(timeout_, seconds); }
 
-  /// These do nothing for a tap that is lost or dismissed.
-  void send(TapId tap, const wire::Message& message);
-  void read(TapId tap, const std::vector<transport::RemoteRange>& ranges,
+  /// These do nothing for a tap that is lost, or that has been sent a Dismiss.
+  void send(ConnectionId tap, const wire::Message& message);
+  void read(ConnectionId tap, const std::vector<transport::RemoteRange>& ranges,
             std::function<void()> done);
-  void dismiss(TapId tap, const std::string& reason);
 
   /// Any thread may ask.
   uint64_t bytes_read() const { return endpoint_.bytes_read(); }
@@ -52,15 +40,18 @@ class TapServer {
     bool dismissed = false;
   };
 
-  Conversation* active(TapId tap);
+  Conversation* active(ConnectionId tap);
   void receive(const std::string& packet);
+  void find_lost_taps();
 
   transport::Endpoint& endpoint_;
   std::string key_;
   double timeout_;
+  double check_period_;
+  double next_check_ = 0;
   double clock_offset_;
-  std::map<TapId, Conversation> conversations_;
-  std::set<TapId> finished_;  ///< So that a recorded hello cannot start one again.
+  std::map<ConnectionId, Conversation> conversations_;
+  std::set<ConnectionId> finished_;  ///< So that a recorded hello cannot start one again.
   std::vector<Event> events_;
 };
 

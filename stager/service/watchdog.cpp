@@ -21,7 +21,7 @@ Watchdog::Membership::Membership(Watchdog& watchdog, StagerGroup& group)
 }
 
 Watchdog::Membership::~Membership() {
-  watchdog_.set_limits(watchdog_.strict_limits());
+  watchdog_.set_limits(JobLimits::strict(watchdog_.timeout_));
   group_.wait_for_all();
   watchdog_.attach(nullptr);
 }
@@ -46,10 +46,7 @@ Watchdog::~Watchdog() {
   thread_.join();
 }
 
-// The extra second lets the stagers first tell their taps who is silent.
-Watchdog::Limits Watchdog::strict_limits() const { return {timeout_ + 1, idle_limit(timeout_)}; }
-
-void Watchdog::set_limits(const Limits& limits) {
+void Watchdog::set_limits(const JobLimits& limits) {
   const std::scoped_lock lock(mutex_);
   limits_ = limits;
 }
@@ -66,19 +63,9 @@ void Watchdog::attach(StagerGroup* group) {
                              group != nullptr ? group->size() : 1, period_, posix::steady_time());
 }
 
-double Watchdog::idle() const {
+JobState Watchdog::state() const {
   const std::scoped_lock lock(mutex_);
-  return monitor_.state().idle;
-}
-
-std::string Watchdog::silence() const {
-  const std::scoped_lock lock(mutex_);
-  return monitor_.state().silence >= timeout_ ? describe_silence() : "";
-}
-
-std::string Watchdog::describe_silence() const {
-  const JobState state = monitor_.state();
-  return fmt::format("{} {} has been silent for {:.0f} s", member_, state.quietest, state.silence);
+  return monitor_.state();
 }
 
 void Watchdog::run() {
@@ -118,15 +105,8 @@ void Watchdog::tick() {
                  {reinterpret_cast<const char*>(&report), sizeof report});
 
   // The main thread would tighten the limits for these two, but it may be the one that is stuck.
-  const Limits limits = interrupted() || !has_launcher ? strict_limits() : limits_;
-  const bool is_tighter = limits.idle < std::exchange(idle_limit_in_force_, limits.idle);
-  time_under_limit_ = is_tighter ? 0 : time_under_limit_ + period_;
-  const JobState state = monitor_.state();
-  if (state.silence > limits.silence) end_job(describe_silence());
-  if (std::min(state.idle, time_under_limit_) > limits.idle) {
-    end_job(fmt::format("the {}s have made no progress for {:.0f} s; check the disk", member_,
-                        state.idle));
-  }
+  const JobLimits limits = interrupted() || !has_launcher ? JobLimits::strict(timeout_) : limits_;
+  if (const std::string reason = monitor_.check(limits, member_); !reason.empty()) end_job(reason);
 }
 
 void Watchdog::end_job(const std::string& reason) {

@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "formats/posix/file.hpp"
-#include "stager/control/progress_monitor.hpp"
+#include "stager/protocol/progress_monitor.hpp"
 #include "stager/service/stager_group.hpp"
 
 namespace jitstager::stager {
@@ -22,11 +22,6 @@ namespace jitstager::stager {
 /// Thread-safe.
 class Watchdog {
  public:
-  /// In seconds.
-  struct Limits {
-    double silence;  ///< Of any one process.
-    double idle;     ///< Of all together.
-  };
   /// Gives a number that changes whenever this process makes progress. The watchdog's thread calls
   /// it.
   using Meter = std::function<double()>;
@@ -49,23 +44,17 @@ class Watchdog {
   Watchdog(std::string member, double timeout, Path launch_file);
   ~Watchdog();
 
-  /// The limits for a job that has work to finish and nobody else to wait for. They hold at first.
-  Limits strict_limits() const;
-  void set_limits(const Limits& limits);
+  void set_limits(const JobLimits& limits);
   /// Without a meter, progress is the main thread's, except while that waits for other processes.
   void set_meter(Meter meter);
 
-  /// The seconds since the job last made progress.
-  double idle() const;
-  /// If some process has been silent for the timeout, a sentence that names it; otherwise empty.
-  std::string silence() const;
+  JobState state() const;
 
  private:
   void run();
   void tick();
   bool has_progressed();
   void attach(StagerGroup* group);
-  std::string describe_silence() const;
   [[noreturn]] void end_job(const std::string& reason);
 
   const std::string member_;
@@ -81,9 +70,7 @@ class Watchdog {
   ProgressMonitor monitor_;
   Meter meter_;
   double last_reading_ = 0;
-  Limits limits_;
-  double idle_limit_in_force_ = 0;
-  double time_under_limit_ = 0;  ///< A tighter limit counts only from when it was set.
+  JobLimits limits_;
   std::thread thread_;
 };
 

@@ -52,14 +52,6 @@ class Inbox {
   bool closed_ = false;
 };
 
-/// Wraps a job's `done` so that it is skipped if `owner` has ended meanwhile.
-template <class Owner, class Done>
-auto while_alive(Owner& owner, Done done) {
-  return [self = owner.weak_from_this(), done = std::move(done)](auto result) {
-    if (const auto alive = self.lock()) done(std::move(result));
-  };
-}
-
 class Worker {
  public:
   explicit Worker(Inbox& inbox)

@@ -4,7 +4,7 @@
 #include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
 #include "smarttap/transport/endpoint.hpp"
-#include "stager/control/progress_monitor.hpp"
+#include "stager/protocol/progress_monitor.hpp"
 #include "stager/service/stager_group.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -68,7 +68,7 @@ TEST_F(Messages, OfAnySizeComeWholeAndInOrderThoughMpiCountsInAnInt) {
   using Kind = stager::StagerGroup::Kind;
   const auto group = stager::make_mpi_group(10);
   const Words sent = {"", std::string(10, 'a'), "0123456789abcdefghijk", "z"};
-  for (const std::string& bytes : sent) group->send(Kind::note, 0, bytes);
+  for (const std::string& bytes : sent) group->send(Kind::protocol, 0, bytes);
   group->send(Kind::report, 0, std::string(25, 'r'));
   Words received;
   while (received.size() < sent.size()) {

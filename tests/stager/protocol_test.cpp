@@ -5,7 +5,7 @@
 #include <random>
 
 #include "smarttap/swap_follower.hpp"
-#include "stager/control/swap_round.hpp"
+#include "stager/protocol/swap_round.hpp"
 
 namespace jitstager::tests {
 namespace {

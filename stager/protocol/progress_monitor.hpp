@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace jitstager::stager {
@@ -14,6 +15,18 @@ struct JobState {
   double idle = 0;        ///< The seconds since the last progress.
   double silence = 0;     ///< The longest that any member has not been heard for,
   uint32_t quietest = 0;  ///< and which member that is.
+
+  /// `member` is what to call one, such as "stager".
+  std::string describe_silence(const std::string& member) const;
+};
+
+/// The seconds after which the job is ended.
+struct JobLimits {
+  double silence = 0;  ///< Of any one member.
+  double idle = 0;     ///< Of all together.
+
+  /// For a job that has work to finish and nobody else to wait for. `timeout` is --connect-timeout.
+  static JobLimits strict(double timeout);
 };
 
 class ProgressMonitor {
@@ -31,6 +44,9 @@ class ProgressMonitor {
   JobState report() const;
   /// As of the last tick.
   JobState state() const;
+  /// Call it after each tick. Returns why the job must end, or else the empty string. A limit on
+  /// idleness counts only from when it was last tightened.
+  std::string check(const JobLimits& limits, const std::string& member);
 
  private:
   uint32_t rank_;
@@ -40,6 +56,8 @@ class ProgressMonitor {
   double last_progress_ = 0;        ///< At member 0, of any member; at the others, their own.
   std::vector<double> last_heard_;  ///< At member 0, of all members; at the others, of member 0.
   JobState from_leader_;
+  double idle_limit_ = 0;
+  double idle_limit_since_ = 0;
 };
 
 }  // namespace jitstager::stager

@@ -1,10 +1,21 @@
-#include "stager/control/progress_monitor.hpp"
+#include "stager/protocol/progress_monitor.hpp"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
+#include "stager/control/deadlines.hpp"
+
 namespace jitstager::stager {
+
+std::string JobState::describe_silence(const std::string& member) const {
+  return fmt::format("{} {} has been silent for {:.0f} s", member, quietest, silence);
+}
+
+// The extra second lets the stagers first tell their taps who is silent.
+JobLimits JobLimits::strict(double timeout) { return {timeout + 1, idle_limit(timeout)}; }
 
 ProgressMonitor::ProgressMonitor(uint32_t rank, uint32_t size, double period, double now)
     : rank_(rank), period_(period), last_tick_(now), last_heard_(rank == 0 ? size : 1) {}
@@ -33,6 +44,15 @@ std::vector<uint32_t> ProgressMonitor::listeners() const {
 
 JobState ProgressMonitor::report() const {
   return rank_ == 0 ? state() : JobState{.idle = clock_ - last_progress_};
+}
+
+std::string ProgressMonitor::check(const JobLimits& limits, const std::string& member) {
+  if (limits.idle < std::exchange(idle_limit_, limits.idle)) idle_limit_since_ = clock_;
+  const JobState job = state();
+  if (job.silence > limits.silence) return job.describe_silence(member);
+  if (std::min(job.idle, clock_ - idle_limit_since_) <= limits.idle) return "";
+  return fmt::format("the {}s have made no progress for {:.0f} s; check the disk", member,
+                     job.idle);
 }
 
 JobState ProgressMonitor::state() const {

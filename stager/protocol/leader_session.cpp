@@ -1,0 +1,215 @@
+#include "stager/protocol/leader_session.hpp"
+
+#include <fmt/format.h>
+
+namespace jitstager::stager {
+namespace {
+
+/// Sends Open, which must come before anything that the feature coordinator sends.
+uint64_t announce_session(uint64_t id, const event::ResumePointFound& opening, Outbox& out) {
+  out.add(action::PublishSettled{opening.stream, opening.start.first_step});
+  out.to_all(peer::Open{id, opening.stream, opening.ranks, opening.start, opening.versions});
+  return id;
+}
+
+}  // namespace
+
+LeaderSession::LeaderSession(uint64_t id, const event::ResumePointFound& opening,
+                             const Launch& launch, const PlacementSetting& setting, Outbox& out)
+    : launch_(launch),
+      out_(out),
+      id_(announce_session(id, opening, out)),
+      stream_(opening.stream),
+      ranks_(opening.ranks),
+      stagers_with_taps_(std::min(opening.ranks, out.stagers)),
+      versions_(opening.versions),
+      next_step_(opening.start.first_step),
+      features_(id, opening, launch, setting, out) {}
+
+uint64_t LeaderSession::frontier() const {
+  return cooked_.empty() ? next_step_ : cooked_.rbegin()->first + 1;
+}
+
+StepState LeaderSession::oldest_step() const {
+  if (is_writing_) return {StepPhase::storing};
+  const std::optional<uint32_t> stager = features_.awaited_stager();
+  return {StepPhase::finding_features,
+          stager ? fmt::format("stager {} to count for a quantile", *stager) : ""};
+}
+
+void LeaderSession::add_version(const wire::Version& version) { versions_.push_back(version); }
+
+void LeaderSession::send_operators(uint64_t swap) {
+  versions_ = versions_from(versions_, next_step_);
+  out_.to_all(peer::NewOperators{id_, versions_, swap});
+}
+
+void LeaderSession::hear(uint32_t /*stager*/, const peer::Began& began) {
+  features_.note_first_timestep(began.timestep);
+}
+
+void LeaderSession::hear(uint32_t stager, const peer::StepCooked& cooked) {
+  cooked_[cooked.metadata.summary.step][stager] = cooked.metadata;
+}
+
+void LeaderSession::hear(uint32_t stager, const peer::RangesCounted& counted) {
+  features_.hear(stager, counted);
+}
+
+void LeaderSession::hear(uint32_t /*stager*/, const peer::Hurry& hurry) {
+  out_.to_all(peer::Hurry{.session = id_, .end = hurry.end, .is_passed_on = true});
+}
+
+void LeaderSession::hear(uint32_t stager, const peer::Leave& leave) {
+  end_ = std::min(end_, leave.end);
+  begun_after_end_.insert(leave.beyond.begin(), leave.beyond.end());
+  if (is_halting_) {
+    halted_stagers_.insert(stager);
+    return out_.to_stager(stager,
+                          peer::Hurry{.session = id_, .end = UINT64_MAX, .is_passed_on = true});
+  }
+  if (leave.failure.empty() || !failure_.empty()) return;
+  out_.to_all(
+      peer::Hurry{.session = id_, .end = UINT64_MAX, .is_final = true, .is_passed_on = true});
+  failure_ = leave.failure;
+  expects_restart_ = leave.lost_a_tap && launch_.waits_for_lost_taps;
+  out_.add(
+      action::Report{failure_ + (expects_restart_ ? "; waiting for the stream to open again" : ""),
+                     !expects_restart_});
+}
+
+void LeaderSession::on(const event::FeaturesRecalled& recalled, double /*now*/) {
+  if (recalled.failure.empty()) return features_.publish(recalled.features);
+  out_.to_stager(
+      0, peer::Leave{id_,
+                     next_step_,
+                     {},
+                     fmt::format("'{}' cannot be continued: {}", stream_, recalled.failure)});
+}
+
+bool LeaderSession::advance(double now) {
+  if (is_writing_) return true;
+  if (next_step_ >= end_) {
+    if (is_halting_ && halted_stagers_.size() < out_.stagers) return true;
+    end();
+    return false;
+  }
+  reserve_early();
+  const auto oldest = cooked_.find(next_step_);
+  if (!is_writing_ && oldest != cooked_.end() && oldest->second.size() == stagers_with_taps_ &&
+      features_.is_free())
+    find_features(now);
+  return true;
+}
+
+/// Blocks can be written as they are pulled only if all stagers want that, and their rows go to the
+/// file unchanged.
+void LeaderSession::hear(uint32_t stager, const peer::StepOffered& offered) {
+  auto& reports = offered_[offered.step];
+  reports[stager] = offered.rows;
+  if (reports.size() < stagers_with_taps_) return;
+  size_t willing = 0;
+  uint64_t rows = 0;
+  for (const auto& [from, report] : reports) {
+    if (!report) continue;
+    ++willing;
+    rows += report->summary.records_out;
+  }
+  if (willing == reports.size() && rows > 0 && launch_.layout == Launch::Layout::steps &&
+      launch_.stores && launch_.storage.compression == files::Compression::none &&
+      version_at(versions_, offered.step).op.transforms.empty()) {
+    return;
+  }
+  if (willing > 0) out_.to_all(peer::Place{id_, offered.step});
+  offered_.erase(offered.step);
+}
+
+void LeaderSession::reserve_early() {
+  const auto reports = offered_.find(next_step_);
+  if (reports == offered_.end() || reports->second.size() < stagers_with_taps_) return;
+  std::optional<StepMetadata> rows;
+  early_rows_.clear();
+  for (const auto& [stager, report] : reports->second) {
+    early_rows_[stager] = rows ? rows->summary.records_out : 0;
+    append(rows, *report);
+  }
+  offered_.erase(reports);
+  if (!rows->problem.empty()) return out_.to_all(peer::Place{id_, next_step_});
+  is_writing_ = true;
+  out_.add(action::Reserve{id_, std::move(*rows)});
+}
+
+void LeaderSession::on(const event::Reserved& reserved, double /*now*/) {
+  is_writing_ = false;
+  if (!reserved.failure.empty()) return fail(reserved.failure);
+  early_ = reserved.reservation;
+  for (const auto& [stager, row] : early_rows_)
+    out_.to_stager(stager, peer::Place{id_, next_step_, early_, row});
+}
+
+void LeaderSession::find_features(double now) {
+  request_ = std::make_shared<StoreRequest>();
+  std::optional<StepMetadata> joined;
+  const std::map<uint32_t, StepMetadata>& parts = cooked_[next_step_];
+  for (uint32_t stager = 0; stager <= out_.stagers; ++stager) {
+    request_->first_rows.push_back(joined ? joined->summary.records_out : 0);
+    if (parts.contains(stager)) append(joined, parts.at(stager));
+  }
+  request_->metadata = std::move(*joined);
+  reduction_began_ = now;
+  features_.reduce(request_, version_at(versions_, next_step_));
+}
+
+void LeaderSession::on(const event::FeaturesReduced& reduced, double now) {
+  if (!reduced.failure.empty()) return fail(reduced.failure);
+  if (!features_.take_result(reduced)) return;
+  if (reduced.features.feature_set.is_own) {
+    // The blocks that have had only the summary pass are now cooked, and reported again.
+    std::erase_if(cooked_[next_step_],
+                  [](const auto& part) { return part.second.is_only_summarised; });
+    return;
+  }
+  request_->step_features = reduced.features;
+  request_->metadata.timing.deliberated = now - reduction_began_;
+  request_->early = std::exchange(early_, std::nullopt);
+  features_.observe(request_->metadata, stagers_with_taps_);
+  is_writing_ = true;
+  out_.to_stager(0, peer::Store{id_, next_step_, ++out_.last_job, std::move(request_)});
+}
+
+void LeaderSession::on(const event::Stored& stored, double /*now*/) {
+  is_writing_ = false;
+  if (!stored.failure.empty()) return fail(stored.failure);
+  out_.to_all(peer::Settled{id_, next_step_, !stored.is_gap});
+  cooked_.erase(next_step_++);
+  out_.add(action::PublishSettled{stream_, next_step_});
+  if (launch_.keep_last > 0)
+    out_.to_stager(
+        0, peer::RunMaintenance{++out_.last_job, {MaintenanceJob::Kind::trim, {{stream_, {}}}}});
+}
+
+void LeaderSession::fail(const std::string& cause) {
+  failure_ = fmt::format("step {} of '{}' cannot be stored: {}", next_step_, stream_, cause);
+  out_.add(action::Report{failure_, true});
+  end_ = next_step_;
+}
+
+void LeaderSession::end() {
+  std::string reason =
+      is_halting_ ? "the stagers were told to stop" : "another rank has closed the stream";
+  if (!failure_.empty()) reason = failure_;
+  // Taps that still live will spill these steps, and a recovered step's file overrides its gap.
+  std::map<uint64_t, int64_t> unstored(begun_after_end_.lower_bound(next_step_),
+                                       begun_after_end_.end());
+  for (const auto& [step, parts] : cooked_) {
+    if (!parts.empty()) unstored[step] = parts.begin()->second.summary.timestep;
+  }
+  action::CloseSession close{id_};
+  for (const auto& [step, timestep] : unstored)
+    close.gaps.push_back(
+        {stream_, step, timestep, "it was not whole when the stream ended: " + reason});
+  out_.add(std::move(close));
+  out_.to_all(peer::End{id_, reason, !unstored.empty()});
+}
+
+}  // namespace jitstager::stager

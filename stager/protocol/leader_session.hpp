@@ -1,0 +1,88 @@
+// Stager 0's part of one session. It takes the steps in order: once every stager has cooked the
+// oldest, it has that step's features found, starts the job that stores it, and then tells all that
+// it is settled.
+#pragma once
+
+#include "stager/protocol/feature_coordinator.hpp"
+
+namespace jitstager::stager {
+
+class LeaderSession {
+ public:
+  /// Opens the session at every stager.
+  LeaderSession(uint64_t id, const event::ResumePointFound& opening, const Launch& launch,
+                const PlacementSetting& setting, Outbox& out);
+
+  uint64_t id() const { return id_; }
+  const std::string& stream() const { return stream_; }
+  uint32_t ranks() const { return ranks_; }
+  /// The step after the latest that is known to have been started.
+  uint64_t frontier() const;
+  size_t queued_steps() const { return cooked_.size(); }
+  /// The oldest step's state, as far as stager 0's own work on it goes.
+  StepState oldest_step() const;
+  /// Whether its taps are being sent away, and so will spill with the operators that they have.
+  bool is_cut_off() const { return is_halting_ || !failure_.empty(); }
+  /// Whether it has lost a tap, and the launch says to wait for the stream to open again.
+  bool expects_restart() const { return expects_restart_; }
+  FeatureCoordinator& features() { return features_; }
+  const FeatureCoordinator& features() const { return features_; }
+
+  void hear(uint32_t stager, const peer::Began& began);
+  void hear(uint32_t stager, const peer::StepOffered& offered);
+  void hear(uint32_t stager, const peer::StepCooked& cooked);
+  void hear(uint32_t stager, const peer::RangesCounted& counted);
+  void hear(uint32_t stager, const peer::Hurry& hurry);
+  void hear(uint32_t stager, const peer::Leave& leave);
+
+  void on(const event::FeaturesRecalled& recalled, double now);
+  void on(const event::FeaturesReduced& reduced, double now);
+  void on(const event::Reserved& reserved, double now);
+  void on(const event::Stored& stored, double now);
+
+  void add_version(const wire::Version& version);
+  /// Sends the operators to the taps, and with a non-zero `swap` asks for their fences.
+  void send_operators(uint64_t swap);
+  void halt() { is_halting_ = true; }
+  /// Starts whatever can start now. Returns false once the session has ended.
+  bool advance(double now);
+
+ private:
+  void reserve_early();
+  void find_features(double now);
+  void fail(const std::string& cause);
+  void end();
+
+  const Launch& launch_;
+  Outbox& out_;
+  uint64_t id_;
+  std::string stream_;
+  uint32_t ranks_;
+  size_t stagers_with_taps_;
+  wire::History versions_;
+
+  uint64_t next_step_;                           ///< The oldest that is not settled.
+  uint64_t end_ = UINT64_MAX;                    ///< No step from here on can be whole.
+  std::map<uint64_t, int64_t> begun_after_end_;  ///< Their timesteps.
+  std::string failure_;
+  bool expects_restart_ = false;
+  bool is_halting_ = false;
+  std::set<uint32_t> halted_stagers_;
+
+  // These two are by step and stager. The second is for steps that may be written as they are
+  // pulled.
+  std::map<uint64_t, std::map<uint32_t, StepMetadata>> cooked_;
+  std::map<uint64_t, std::map<uint32_t, std::optional<StepMetadata>>> offered_;
+
+  // The work on the oldest step.
+  std::map<uint32_t, uint64_t>
+      early_rows_;  ///< Each stager's first row, while its file is laid out.
+  std::optional<Reservation> early_;
+  std::shared_ptr<StoreRequest> request_;
+  double reduction_began_ = 0;
+  bool is_writing_ = false;  ///< Its file is being laid out or stored, so the session cannot end.
+
+  FeatureCoordinator features_;
+};
+
+}  // namespace jitstager::stager

@@ -1,0 +1,65 @@
+#include "stager/protocol/peer_messages.hpp"
+
+namespace jitstager::wire {
+JITSTAGER_DEFINE_JSON(StepRange, first, end)
+JITSTAGER_DEFINE_JSON(Hello, stream, rank, ranks, resume_step, opens_alone, tap, local_step)
+}  // namespace jitstager::wire
+
+namespace jitstager::stager {
+
+JITSTAGER_DEFINE_JSON(ResumePoint, first_step, first_local_step, is_resumed, is_restart, taps,
+                      other_taps, stored)
+JITSTAGER_DEFINE_JSON(StepState, phase, waiting_for)
+
+namespace peer {
+
+JITSTAGER_DEFINE_JSON(Join, hello, last_session)
+JITSTAGER_DEFINE_JSON(Began, session, timestep)
+JITSTAGER_DEFINE_JSON(Fenced, session, swap, step, refusal)
+JITSTAGER_DEFINE_JSON(StepOffered, session, step, rows)
+JITSTAGER_DEFINE_JSON(StepCooked, session, metadata)
+JITSTAGER_DEFINE_JSON(RangesCounted, session, counts)
+JITSTAGER_DEFINE_JSON(Leave, session, end, beyond, failure, lost_a_tap)
+JITSTAGER_DEFINE_JSON(Open, session, stream, ranks, start, versions)
+JITSTAGER_DEFINE_JSON(NewOperators, session, versions, swap)
+JITSTAGER_DEFINE_JSON(Rescheduled, schedule)
+JITSTAGER_DEFINE_JSON(FeaturesReady, session, features)
+JITSTAGER_DEFINE_JSON(CountRanges, session, step, queries)
+JITSTAGER_DEFINE_JSON(Tuned, session, tuning)
+JITSTAGER_DEFINE_JSON(Place, session, step, reservation, first_row)
+JITSTAGER_DEFINE_JSON(Store, session, step, job)
+JITSTAGER_DEFINE_JSON(RunMaintenance, job, work)
+JITSTAGER_DEFINE_JSON(Settled, session, step, is_stored)
+JITSTAGER_DEFINE_JSON(End, session, reason, is_cut_short)
+JITSTAGER_DEFINE_JSON(Exit, status)
+JITSTAGER_DEFINE_JSON(Hurry, session, end, is_final, is_passed_on)
+JITSTAGER_DEFINE_JSON(RequestHalt, has_failed)
+JITSTAGER_DEFINE_JSON(OldestSteps, by_session)
+
+void to_json(Json& /*encoded*/, const Halt& /*value*/) {}
+void from_json(const Json& /*encoded*/, Halt& /*value*/) {}
+
+namespace {
+
+template <size_t Index = 0>
+Message decode_kind(size_t kind, const Json& body) {
+  if constexpr (Index + 1 < std::variant_size_v<Message>) {
+    if (kind != Index) return decode_kind<Index + 1>(kind, body);
+  }
+  return body.get<std::variant_alternative_t<Index, Message>>();
+}
+
+}  // namespace
+
+std::string encode(const Message& message) {
+  Json body = std::visit([](const auto& value) { return Json(value); }, message);
+  return to_binary(Json::array({message.index(), std::move(body)}));
+}
+
+Message decode(std::string_view bytes) {
+  const Json parsed = from_binary(bytes);
+  return decode_kind(parsed.at(0), parsed.at(1));
+}
+
+}  // namespace peer
+}  // namespace jitstager::stager

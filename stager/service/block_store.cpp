@@ -1,0 +1,223 @@
+#include "stager/service/block_store.hpp"
+
+#include <fcntl.h>
+
+#include "formats/files/hdf5/step_writer.hpp"
+#include "formats/posix/console.hpp"
+#include "smarttap/transport/memory_file.hpp"
+
+namespace jitstager::stager {
+namespace {
+
+/// The parts of a block's columns that a grant covers, as if the columns all lay end to end.
+std::vector<transport::RemoteRange> ranges_of(const wire::Block& block, const Grant& grant) {
+  std::vector<transport::RemoteRange> ranges;
+  uint64_t start = 0;
+  for (size_t s = 0; s < block.tables.size(); ++s) {
+    const wire::Section& section = block.frame.sections[s];
+    const wire::Table& table = block.tables[s];
+    for (size_t c = 0; c < table.schema.size(); start += table.bytes(c++).size()) {
+      const uint64_t first = std::max(start, grant.offset);
+      const uint64_t end = std::min(start + table.bytes(c).size(), grant.offset + grant.bytes);
+      if (first >= end) continue;
+      ranges.push_back({section.region.address + section.offsets[c] + (first - start),
+                        section.region.key, table.columns[c] + (first - start), end - first});
+    }
+  }
+  return ranges;
+}
+
+}  // namespace
+
+void BlockStore::note_connected(event::TapConnected& tap) {
+  if (launch_.taps.transport == wire::Transport::fabric) return;
+  auto memory = transport::MemoryFile::open(tap.hello.memory_path, tap.hello.memory_name);
+  tap.is_mapped = memory.has_value();
+  if (memory) memories_[tap.connection] = std::move(*memory);
+}
+
+void BlockStore::note_offer(const wire::Frame& frame) {
+  for (const wire::Section& section : frame.sections) {
+    if (section.kind != wire::Section::Kind::raw_records || section.schema.empty()) continue;
+    wire::Layout& known = shapes_[frame.stream].layout;
+    auto attributes = frame.info.numeric_attribute_names();
+    if (known.columns != section.schema || known.attributes != attributes)
+      known = wire::packed_layout(section.schema, std::move(attributes));
+  }
+}
+
+BlockStore::Block* BlockStore::find(uint64_t session, uint64_t step, uint32_t rank) {
+  return shards_.contains(session) ? &shards_[session].steps[step].blocks[rank] : nullptr;
+}
+
+void BlockStore::run(const action::OpenShard& open) {
+  shards_[open.session].stream = open.stream;
+  write_queue_.settle(open.stream, open.first_step);
+}
+
+void BlockStore::run(const action::VetForTap& vet) {
+  const wire::VetRequest& request = vet.request;
+  if (request.op.array.empty()) shapes_[vet.stream].layout = request.layout;
+  workers_.vetting.run(
+      [&kernels = kernels_, plan = jit::plan_for(request.op, request.layout, request.variant)] {
+        return kernels.compile(plan)->ok();
+      },
+      [this, tap = vet.connection, ticket = request.ticket](std::future<bool> accepted) {
+        try {
+          taps_.send(tap, wire::VetResult{ticket, accepted.get()});
+        } catch (const std::exception& error) {
+          warn(error.what());
+          taps_.send(tap, wire::VetResult{.ticket = ticket, .ask_again = true});
+        }
+      });
+}
+
+/// Maps the tap's own buffers or its spill file, which stay as they are until the step is released.
+/// Or else makes room for the values that fi_read will bring.
+void BlockStore::make_room(const action::Pull& pull, Block& block) {
+  const wire::Frame& frame = *pull.frame;
+  block.raw = {frame};
+  block.pull_began = run_time();
+  block.is_mapped = memories_.contains(pull.connection);
+  if (pull.grant.in_scratch) block.scratch = wire::RunDirectory(launch_.out).live();
+  const posix::File spilled = block.is_mapped && !frame.spill_path.empty()
+                                  ? posix::File(Path(frame.spill_path), O_RDONLY)
+                                  : posix::File();
+  for (const wire::Section& section : frame.sections) {
+    wire::Table& table = block.raw.tables.emplace_back();
+    if (block.is_mapped) {
+      const auto mapping =
+          std::make_shared<posix::Mapping>(spilled ? spilled : memories_[pull.connection],
+                                           section.region.file_offset, section.region.size, false);
+      table = wire::view_section(section, mapping->data(), mapping);
+    } else if (section.kind != wire::Section::Kind::subjects) {
+      table = block.scratch.empty()
+                  ? pool_.take(section.schema, section.rows)
+                  : wire::Table::allocate(section.schema, section.rows, block.scratch);
+    }
+  }
+}
+
+void BlockStore::run(const action::Pull& pull) {
+  const Grant& grant = pull.grant;
+  Block& block = *find(grant.stream, grant.step, grant.rank);
+  try {
+    if (pull.frame) make_room(pull, block);
+  } catch (const Error& error) {
+    workers_.events.emplace_back(event::Pulled{grant, error.what()});
+    return;
+  }
+  if (block.is_mapped) return note_pulled(grant);
+  // The callback owns the tables until the fabric has let go of them.
+  taps_.read(pull.connection, ranges_of(block.raw, grant),
+             [this, grant, tables = block.raw.tables] { note_pulled(grant); });
+}
+
+void BlockStore::note_pulled(const Grant& grant) {
+  if (Block* block = find(grant.stream, grant.step, grant.rank)) block->pull_ended = run_time();
+  workers_.events.emplace_back(event::Pulled{grant});
+}
+
+void BlockStore::run(const action::Cook& cook) {
+  const Block& block = *find(cook.session, cook.step, cook.rank);
+  workers_.cooking.run(
+      [&launch = launch_, &kernels = kernels_, cook, raw = block.raw, scratch = block.scratch] {
+        return stager::cook(raw, cook.version, cook.features, launch, kernels, scratch);
+      },
+      [this, result = event::Cooked{cook.session, cook.step, cook.rank}](
+          std::future<std::optional<CookedBlock>> cooked) {
+        workers_.events.emplace_back(
+            Workers::attempt(result, [&](event::Cooked& filled) { keep(cooked.get(), filled); }));
+      });
+}
+
+void BlockStore::keep(std::optional<CookedBlock> cooked, event::Cooked& result) {
+  Block* block = find(result.session, result.step, result.rank);
+  if (!cooked || block == nullptr) return;
+  StepMetadata& metadata = result.metadata.emplace(std::move(cooked->metadata));
+  metadata.summary.transport = block->is_mapped ? "mapped" : "fabric";
+  metadata.ready += clock_offset_;
+  metadata.timing.queued =
+      std::max(0.0, block->pull_began - metadata.began - metadata.timing.blocked);
+  metadata.timing.pulled = block->pull_ended - block->pull_began;
+  metadata.timing.processed = metadata.ready - block->pull_ended;
+  result.has_own_values = cooked->own_subjects.has_value();
+  if (cooked->tap_subjects)
+    result.tap_values = cooked->tap_subjects->schema.empty() ? event::TapValues::only_at_tap
+                                                             : event::TapValues::also_mapped;
+  if (!metadata.is_only_summarised) block->raw = {};
+  block->cooked = std::move(*cooked);
+}
+
+void BlockStore::run(const action::CountValues& count) {
+  const CookedBlock& block = find(count.session, count.step, count.rank)->cooked;
+  workers_.cooking.run(
+      [queries = count.queries, values = count.of_tap ? *block.tap_subjects : *block.own_subjects] {
+        return answer(queries, values);
+      },
+      [this, session = count.session](std::future<features::RangeCountsList> counts) {
+        workers_.events.emplace_back(event::ValuesCounted{session, counts.get()});
+      });
+}
+
+void BlockStore::run(const action::QueueWrites& queue) {
+  Shard& shard = shards_.at(queue.session);
+  Step& step = shard.steps.at(queue.step);
+  step.writes = std::make_shared<QueuedWrites>();
+  for (auto& [rank, block] : step.blocks) step.writes->append(std::move(block.cooked.writes));
+  if (queue.is_readable) write_queue_.offer(shard.stream, queue.step, queue.ranks, step.writes);
+  if (queue.arrays.empty()) return;
+  shapes_[shard.stream].arrays = queue.arrays;
+  shapes_[shard.stream].info = queue.info;
+}
+
+void BlockStore::run(const action::WriteBlock& write) {
+  Step& step = shards_.at(write.session).steps.at(write.step);
+  if (!step.write_failure) step.write_failure = std::make_shared<std::exception_ptr>();
+  workers_.storing.run(
+      [&launch = launch_, write,
+       tables = std::exchange(step.blocks.at(write.rank).cooked.tables, {}),
+       failure = step.write_failure] {
+        if (!write.reservation || *failure) return;
+        try {
+          fill_step_file(open_unfinished(launch, *write.reservation), write.reservation->offsets,
+                         write.first_row, tables);
+        } catch (const std::exception&) {
+          *failure = std::current_exception();
+        }
+      },
+      [this, written = event::BlockWritten{write.session, write.step, write.rank}](
+          const std::future<void>& /*done*/) { workers_.events.emplace_back(written); });
+}
+
+LocalData BlockStore::hand_over(uint64_t session, uint64_t index) {
+  LocalData data;
+  if (!shards_.contains(session)) return data;
+  Shard& shard = shards_[session];
+  data.bytes_stolen = [&queue = write_queue_, stream = shard.stream] {
+    return queue.take_stolen(stream);
+  };
+  if (!shard.steps.contains(index)) return data;
+  Step& step = shard.steps[index];
+  for (auto& [rank, block] : step.blocks) {
+    std::ranges::move(std::exchange(block.cooked.tables, {}), std::back_inserter(data.tables));
+    data.is_borrowed |= block.is_mapped;
+  }
+  data.writes = step.writes;
+  data.has_written = step.write_failure != nullptr;
+  data.write_failure = step.write_failure;
+  return data;
+}
+
+void BlockStore::run(const action::FreeStep& free) {
+  Shard& shard = shards_.at(free.session);
+  pool_.age();
+  write_queue_.settle(shard.stream, free.step + 1);
+  shard.steps.erase(free.step);
+}
+
+void BlockStore::run(const action::CloseShard& close) {
+  write_queue_.withdraw(shards_.extract(close.session).mapped().stream);
+}
+
+}  // namespace jitstager::stager

@@ -1,0 +1,133 @@
+// The part of Service that answers clients: `swap`, `status`, `rm`, subscribers and readers of
+// arrays.
+#include <fmt/format.h>
+
+#include "formats/posix/console.hpp"
+#include "stager/control/deadlines.hpp"
+#include "stager/service/service.hpp"
+
+namespace jitstager::stager {
+
+CommandReply Service::answer(const std::string& name, const Json& arguments,
+                             const KeepAlive& keep_alive) {
+  if (name == "fetch") return subscribers_.answer(arguments.get<Fetch>());
+  if (name == "steal") return write_queue_.answer(arguments);
+  if (own_.run_state == nullptr) throw UsageError("only stager 0 takes that command");
+  if (name == "await") return {subscribers_.answer(arguments.get<Await>())};
+  if (name == "attach") {
+    const std::scoped_lock lock(sockets_mutex_);
+    return {{{"stagers", sockets_},
+             {"streams", own_.run_state->streams()},
+             {"stores", launch_.stores},
+             {"clock", posix::wall_time()}}};
+  }
+  // If the run ends first, the broken promise tells the client so.
+  auto promise = std::make_shared<std::promise<Json>>();
+  std::future<Json> answer = promise->get_future();
+  workers_.inbox.post([this, promise = std::move(promise), name, arguments] {
+    const uint64_t command = ++last_command_;
+    commands_[command] = promise;
+    try {
+      obey(command, name, arguments);
+    } catch (const std::exception&) {
+      finish(command, []() -> Json { throw; });
+    }
+  });
+  return {await_answer(std::move(answer), keep_alive)};
+}
+
+Json Service::await_answer(std::future<Json> answer, const KeepAlive& keep_alive) const {
+  const double asked = posix::steady_time();
+  const double limit = idle_limit(launch_.taps.timeout);
+  while (answer.wait_for(std::chrono::milliseconds(250)) != std::future_status::ready) {
+    if (const JobState job = own_.watchdog.state();
+        std::min(job.idle, posix::steady_time() - asked) > limit) {
+      const std::string cause =
+          job.silence >= launch_.taps.timeout
+              ? job.describe_silence("stager")
+              : fmt::format("the stagers have made no progress for {:g} s", limit);
+      throw Error(cause + ". The command will still be carried out if they go on");
+    }
+    keep_alive();
+  }
+  return answer.get();
+}
+
+void Service::finish(uint64_t command, const std::function<Json()>& result) {
+  const auto promise = commands_.extract(command).mapped();
+  try {
+    promise->set_value(result());
+  } catch (const std::exception&) {
+    promise->set_exception(std::current_exception());
+  }
+}
+
+void Service::obey(uint64_t command, const std::string& name, const Json& arguments) {
+  if (name == "change") {
+    workers_.events.emplace_back(event::ChangeWanted{command, arguments});
+  } else if (name == "errand") {
+    workers_.events.emplace_back(event::MaintenanceWanted{command, arguments});
+  } else if (name == "adjust") {
+    adjust(command, arguments);
+  } else if (name == "stop") {
+    workers_.events.emplace_back(event::HaltWanted{});
+    finish(command, [] { return Json(); });
+  } else if (name == "status") {
+    finish(command, [this] {
+      const Scheduler& scheduler = protocol_.scheduler();
+      return Json{{"streams", leader_work_->describe_streams(protocol_)},
+                  {"stagers", own_.group.size()},
+                  {"memory_in_use", scheduler.memory_in_use()},
+                  {"peak_memory", scheduler.peak_memory()},
+                  {"provider", provider_},
+                  {"schedule", scheduler.schedule().text()},
+                  {"silence", protocol_.silence().empty() ? Json() : Json(protocol_.silence())}};
+    });
+  } else {
+    throw UsageError("the command is unknown");
+  }
+}
+
+void Service::run(const action::AnswerCommand& answer) {
+  finish(answer.command, [&answer] {
+    const auto* refusal = std::get_if<Refusal>(&answer.answer);
+    if (refusal == nullptr) return Json(std::get<ChangeResult>(answer.answer));
+    if (refusal->is_users_mistake) throw UsageError(refusal->reason);
+    throw Error(refusal->reason);
+  });
+}
+
+void Service::adjust(uint64_t command, const Adjustment& adjustment) {
+  std::vector<std::string> streams = own_.run_state->streams_named(adjustment.stream);
+  if (adjustment.stream.empty()) streams.emplace_back("");
+  const Schedule& now = protocol_.scheduler().schedule();
+  const Schedule schedule{adjustment.layers.value_or(now.layers),
+                          adjustment.max_delay.value_or(now.max_delay)};
+  workers_.vetting.run(
+      [&kernels = own_.kernels, schedule] { return make_stack(schedule, kernels); },
+      [this, command, streams, adjustment](std::future<Stack> made) {
+        finish(command, [&] {
+          Stack stack = made.get();
+          workers_.events.emplace_back(event::PlacementWanted{streams, adjustment});
+          if (!adjustment.layers && !adjustment.max_delay) return Json();
+          for (uint32_t stager = 1; stager < own_.group.size(); ++stager)
+            run(action::ToStager{stager, peer::Rescheduled{stack.schedule()}});
+          protocol_.scheduler().set_stack(std::move(stack));
+          return Json();
+        });
+      });
+}
+
+void Service::run(const action::Reschedule& reschedule) {
+  workers_.vetting.run(
+      [&kernels = own_.kernels, reschedule] { return make_stack(reschedule.schedule, kernels); },
+      [this](std::future<Stack> stack) {
+        try {
+          protocol_.scheduler().set_stack(stack.get());
+        } catch (const std::exception& error) {
+          warn(fmt::format("stager {} keeps its schedule: {}", own_.group.rank(), error.what()));
+        }
+      });
+}
+
+}  // namespace jitstager::stager
