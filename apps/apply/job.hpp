@@ -19,8 +19,8 @@ struct Job {
   bool is_post = false;  ///< Time to data counts from the simulation that made the input.
   std::map<std::string, std::string> fingerprints;  ///< By what they are of.
 
-  Options as_options() const {
-    return {.inputs = inputs, .steps = steps, .timesteps = timesteps, .columns = columns};
+  InputOptions input_options() const {
+    return {.paths = inputs, .steps = steps, .timesteps = timesteps, .columns = columns};
   }
 };
 

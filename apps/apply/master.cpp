@@ -22,10 +22,13 @@ StepName name_of(const Task& task) { return {task.input.stream, task.step}; }
 class WorkQueue {
  public:
   WorkQueue(const stager::Launch& launch, stager::KernelCache& kernels)
-      : launch_(launch), job_(launch.application), kernels_(kernels), input_(job_.as_options(), 1) {
+      : launch_(launch),
+        job_(launch.application),
+        kernels_(kernels),
+        input_(job_.input_options(), 1) {
     next_ = input_.next();
     if (!next_) throw Error(job_.inputs[0] + " holds no whole frame among those chosen");
-    refuse_misfits(job_.as_options(), launch, *next_, kernels);
+    refuse_misfits(job_.input_options(), /*expects_mismatches=*/false, launch, *next_, kernels);
     run_state_ = claim_run(launch, kernels);
     if (launch.existing != stager::Launch::Existing::append)
       std::filesystem::remove_all(pieces_directory(launch));

@@ -87,7 +87,7 @@ class Worker : public stager::Registry {
   /// Frames come in order, so input that has no addresses is read through once.
   wire::Table load(const Task& task) {
     if (task.input.address) return files::load_rows(task.input, 0, task.input.rows);
-    if (!input_) input_.emplace(job_.as_options(), 1, true);
+    if (!input_) input_.emplace(job_.input_options(), 1, true);
     std::optional<files::InputStep> step;
     for (; frames_read_ <= task.frame; ++frames_read_) step = input_->next();
     const std::optional<wire::Table> table = step ? step->load() : std::nullopt;

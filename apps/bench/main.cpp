@@ -58,7 +58,7 @@ int main(int count, char** arguments) {
         {"peers", bench_peers},
         {"ttd", bench_ttd}};
     jitstager::catch_interrupts();
-    print_rows(benchmarks.at(options->benchmark)(*options), *options);
+    print_rows(benchmarks.at(options->bench.name)(*options), *options);
     return 0;
   });
 }

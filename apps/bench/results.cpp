@@ -49,13 +49,13 @@ Rows run_parts(const Options& options,
                const std::vector<std::pair<std::string, std::function<Rows()>>>& parts) {
   std::vector<std::string> names(parts.size());
   std::ranges::transform(parts, names.begin(), [](const auto& part) { return part.first; });
-  for (const std::string& name : options.only) {
+  for (const std::string& name : options.bench.only) {
     if (std::ranges::count(names, name) == 0)
       throw UsageError("there is no part '" + name + "'. " + wire::suggest(name, names));
   }
   Rows rows;
   for (const auto& [name, measure] : parts) {
-    if (options.only.empty() || std::ranges::count(options.only, name) > 0)
+    if (options.bench.only.empty() || std::ranges::count(options.bench.only, name) > 0)
       std::ranges::move(measure(), std::back_inserter(rows));
   }
   return rows;

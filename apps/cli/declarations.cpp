@@ -27,13 +27,13 @@ class Declarations {
     declare_readers();
     declare_steering();
     command("bench", "Run a benchmark beside its baselines", "bench marshal --quick");
-    choice("name", o_.benchmark,
+    choice("name", o_.bench.name,
            {"apply", "compactor", "faults", "feedback", "marshal", "metadata", "peers", "replay",
             "scale", "schedule", "swap", "transforms", "ttd"},
            "Which")
         ->required();
     c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");
-    list("--only", o_.only, "Of peers and ttd, only these parts");
+    list("--only", o_.bench.only, "Of peers and ttd, only these parts");
     c_->add_option("--save", o_.out, "Also write the JSON to this file")->type_name("FILE");
     json();
 
@@ -48,19 +48,21 @@ class Declarations {
   void declare_launchers() {
     command("replay", "Feed recorded output through taps and stagers",
             "replay dump.crack -e 'c_pe > -3.0' --taps 3 --stagers 2 -o out");
-    c_->add_option("files", o_.inputs, "Dumps, openPMD files, a run, a pattern with * or %, or -");
+    c_->add_option("files", o_.input.paths,
+                   "Dumps, openPMD files, a run, a pattern with * or %, or -");
     launch();
     stagers();
     taps();
     reading();
-    c_->add_option("--interval", o_.interval, "Seconds from one step to the next")
+    c_->add_option("--interval", o_.replay.interval, "Seconds from one step to the next")
         ->check(within(0, 1e6));
-    c_->add_option("--loop", o_.loop, "Times to go through the input")
+    c_->add_option("--loop", o_.replay.loop, "Times to go through the input")
         ->check(CLI::Range(1, 1000000000));
-    c_->add_flag("--follow", o_.follow,
+    c_->add_flag("--follow", o_.input.follow,
                  "Wait for a dump that is still being written, until Ctrl-C");
-    seconds("--idle-timeout", o_.idle_timeout, "End --follow when nothing has come for this long");
-    c_->add_option("--history-from", o_.history_from,
+    seconds("--idle-timeout", o_.input.idle_timeout,
+            "End --follow when nothing has come for this long");
+    c_->add_option("--history-from", o_.replay.history_from,
                    "Repeat the operators of this run, step for step");
     format("Export to -o, which then names a file");
 
@@ -70,12 +72,13 @@ class Declarations {
     launch();
     stagers();
     taps();
-    c_->add_option("--every", o_.every,
+    c_->add_option("--every", o_.lammps.every,
                    "Tap an unchanged script every N timesteps, or as v_NAME says");
-    list("--tap", o_.tap, "Its columns, named as for `dump custom` (default: id,type,x,y,z)");
-    repeated("--compute", o_.computes, "A compute to add, as 'ID GROUP STYLE ...'");
-    list("--elements", o_.elements, "The element of each atom type");
-    c_->add_flag("--attach", o_.attach,
+    list("--tap", o_.lammps.columns,
+         "Its columns, named as for `dump custom` (default: id,type,x,y,z)");
+    repeated("--compute", o_.lammps.computes, "A compute to add, as 'ID GROUP STYLE ...'");
+    list("--elements", o_.lammps.elements, "The element of each atom type");
+    c_->add_flag("--attach", o_.lammps.attach,
                  "Be one rank under your own srun, beside a running `stage`");
 
     command("run", "Start stagers, then a program that uses the tap library",
@@ -85,35 +88,37 @@ class Declarations {
 
     command("apply", "Run an operator over stored output, as a parallel job that can be resumed",
             "apply dump.crack -f defects.c --workers 8 -o out");
-    c_->add_option("files", o_.inputs, "Dumps, openPMD files, a run, or a pattern with * or %");
+    c_->add_option("files", o_.input.paths,
+                   "Dumps, openPMD files, a run, or a pattern with * or %");
     output();
     reading();
     workers();
-    c_->add_option("--piece-rows", o_.piece_rows,
+    c_->add_option("--piece-rows", o_.apply.piece_rows,
                    "Larger frames are shared out in pieces (default: 1048576)")
         ->check(within(1, 1e15));
-    choice("--layout", o_.layout, {"steps", "packed"}, "How steps are stored");
-    seconds("--connect-timeout", o_.connect_timeout,
+    choice("--layout", o_.storage.layout, {"steps", "packed"}, "How steps are stored");
+    seconds("--connect-timeout", o_.launch.connect_timeout,
             "How long a silent worker is waited for (default: 60)");
     config();
 
     command("stage", "Be a stager, under mpirun or srun",
             "stage -f defects.c --interface ib0 -o out");
     launch();
-    c_->add_option("--from", o_.from, "Take in another run's steps, in place of a simulation's");
+    c_->add_option("--from", o_.launch.from,
+                   "Take in another run's steps, in place of a simulation's");
   }
 
   void declare_readers() {
     command("check", "List a file's columns; compile a snippet and try it",
             "check -f defects.c --on dump.crack");
-    c_->add_option("--on", o_.inputs, "What to try it on: anything that replay reads");
+    c_->add_option("--on", o_.input.paths, "What to try it on: anything that replay reads");
     operators();
     reading();
-    choice("--emit", o_.emit, {"c", "ir", "asm"}, "Print the kernel");
-    c_->add_flag("--header", o_.header,
+    choice("--emit", o_.check.emit, {"c", "ir", "asm"}, "Print the kernel");
+    c_->add_flag("--header", o_.check.header,
                  "Print the record's declaration, for an editor to complete snippets with")
         ->excludes("--emit");
-    c_->add_option("--cpu", o_.cpu, "With --emit: an LLVM CPU name, or TRIPLE:CPU");
+    c_->add_option("--cpu", o_.check.cpu, "With --emit: an LLVM CPU name, or TRIPLE:CPU");
     strategy();
     features();
     config();
@@ -127,11 +132,12 @@ class Declarations {
     json();
 
     command("report", "Sum up what a run kept and what that cost", "report out --html report.html");
-    c_->add_option("out", o_.inputs, "The run's directory, or several to compare")->required();
+    c_->add_option("out", o_.input.paths, "The run's directory, or several to compare")->required();
     stream();
     selection();
-    c_->add_option("--html", o_.html, "Also write a page of charts")->type_name("FILE");
-    c_->add_option("--trace", o_.trace, "Also write a timeline for Perfetto")->type_name("FILE");
+    c_->add_option("--html", o_.report.html, "Also write a page of charts")->type_name("FILE");
+    c_->add_option("--trace", o_.report.trace, "Also write a timeline for Perfetto")
+        ->type_name("FILE");
     json();
 
     command("export", "Write stored steps in another format",
@@ -140,11 +146,12 @@ class Declarations {
     format("The format")->required();
     c_->add_option("-o,--output", o_.out, "The file; text goes to standard output without one");
     list("--fields", o_.op.fields, "The columns to export");
-    c_->add_option("--where", o_.where, "Only the records that meet this expression");
+    c_->add_option("--where", o_.exporting.where, "Only the records that meet this expression");
     piece();
-    c_->add_option("--array", o_.array,
+    c_->add_option("--array", o_.exporting.array,
                    "With --to csv: this array's cells, in place of the records");
-    c_->add_flag("--superseded", o_.superseded, "Also the steps that --rewind has superseded");
+    c_->add_flag("--superseded", o_.input.superseded,
+                 "Also the steps that --rewind has superseded");
     compress();
     c_->add_flag("--overwrite", o_.overwrite, "Replace the file if it exists");
 
@@ -154,10 +161,10 @@ class Declarations {
     snippet();
     selection();
     piece();
-    choice("--to", o_.to, {"csv", "lammps"}, "The format (default: csv)");
-    c_->add_flag("--latest", o_.latest,
+    choice("--to", o_.exporting.to, {"csv", "lammps"}, "The format (default: csv)");
+    c_->add_flag("--latest", o_.exporting.latest,
                  "Skip to the newest step each time, and not take every one");
-    seconds("--connect-timeout", o_.connect_timeout,
+    seconds("--connect-timeout", o_.launch.connect_timeout,
             "How long to wait for the run to start, or to answer again (default: 60)");
 
     command("verify", "Check every stored step and spill file against its checksums", "verify out");
@@ -171,7 +178,7 @@ class Declarations {
 
     command("recover", "Store the steps that taps have spilled", "recover out");
     run_directory();
-    c_->add_option("--spill-dir", o_.spill_directory, "A further directory of spill files");
+    c_->add_option("--spill-dir", o_.tap.spill_directory, "A further directory of spill files");
   }
 
   void declare_steering() {
@@ -183,10 +190,11 @@ class Declarations {
     at_step();
     placement();
     schedule();
-    c_->add_option("--to-version", o_.to_version, "Go back to this version")
+    c_->add_option("--to-version", o_.swap.to_version, "Go back to this version")
         ->check(within(0, UINT32_MAX));
-    c_->add_option("--ranks", o_.ranks, "Give the snippet to these ranks alone, as in 0-3,8");
-    c_->add_flag("--watch", o_.watch, "Swap again each time the snippet is saved, until Ctrl-C");
+    c_->add_option("--ranks", o_.swap.ranks, "Give the snippet to these ranks alone, as in 0-3,8");
+    c_->add_flag("--watch", o_.swap.watch,
+                 "Swap again each time the snippet is saved, until Ctrl-C");
     json();
 
     command("set", "Change a live run's parameters", "set out cut=-2.5");
@@ -240,31 +248,33 @@ class Declarations {
   void json() { c_->add_flag("--json", o_.json, "Print JSON"); }
   void config() { c_->add_option("--config", o_.config, "A TOML file with these options as keys"); }
   void stream() { c_->add_option("--stream", o_.stream, "Only this stream"); }
-  void taps() { c_->add_option("--taps", o_.taps, "Ranks with a tap")->check(CLI::Range(1, 4096)); }
+  void taps() {
+    c_->add_option("--taps", o_.launch.taps, "Ranks with a tap")->check(CLI::Range(1, 4096));
+  }
   void stagers() {
-    c_->add_option("--stagers", o_.stagers, "Stager processes")->check(CLI::Range(1, 256));
+    c_->add_option("--stagers", o_.launch.stagers, "Stager processes")->check(CLI::Range(1, 256));
   }
   void strategy() {
-    choice("--strategy", o_.strategy, {"auto", "fused", "sparse", "dense", "clustered", "two-pass"},
-           "The kernel's form");
+    choice("--strategy", o_.launch.strategy,
+           {"auto", "fused", "sparse", "dense", "clustered", "two-pass"}, "The kernel's form");
   }
   void schedule() {
-    list("--schedule", o_.schedule,
+    list("--schedule", o_.tuning.schedule,
          "When to pull: drain, phase, in-order[=KEY], rate=N|auto, bandwidth=SIZE, FILE.c");
-    seconds("--max-delay", o_.max_delay,
+    seconds("--max-delay", o_.tuning.max_delay,
             "The longest that the schedule may hold a block back (default: 10)");
   }
   void features() {
-    choice("--features", o_.features, {"previous", "same-step"},
+    choice("--features", o_.launch.features, {"previous", "same-step"},
            "The step whose global features a step uses (default: previous)");
   }
   void workers() {
-    c_->add_option("--workers", o_.workers, "Processes that apply the operator afterwards")
+    c_->add_option("--workers", o_.apply.workers, "Processes that apply the operator afterwards")
         ->check(CLI::Range(1, 4096));
   }
   void placement(const std::vector<std::string>& choices = {"auto", "tap", "stager"}) {
-    choice("--placement", o_.placement, choices, "Where the operator runs (default: auto)");
-    c_->add_option("--max-overhead", o_.max_overhead,
+    choice("--placement", o_.tuning.placement, choices, "Where the operator runs (default: auto)");
+    c_->add_option("--max-overhead", o_.tuning.max_overhead,
                    "For auto: the share of the simulation's time that taps may take (default: 5)")
         ->transform([](const std::string& text) {
           return text.ends_with('%') ? text.substr(0, text.size() - 1) : text;
@@ -273,38 +283,40 @@ class Declarations {
         ->type_name("PERCENT");
   }
   void fabric() {
-    c_->add_option("--interface", o_.interface,
+    c_->add_option("--interface", o_.launch.interface,
                    "The network interface to listen on (default: loopback)");
-    c_->add_option("--provider", o_.provider, "The libfabric provider (default: TCP)");
+    c_->add_option("--provider", o_.launch.provider, "The libfabric provider (default: TCP)");
   }
   void compress() {
-    choice("--compress", o_.compress, {"none", "deflate", "zstd"}, "Store compressed");
+    choice("--compress", o_.storage.compress, {"none", "deflate", "zstd"}, "Store compressed");
   }
   void at_step() {
-    c_->add_option("--at-step", o_.at_step, "The first step to change")->check(within(0, 1e18));
+    c_->add_option("--at-step", o_.swap.at_step, "The first step to change")
+        ->check(within(0, 1e18));
   }
   void run_directory() { c_->add_option("out", o_.out, "The run's directory")->required(); }
   CLI::Option* format(const std::string& help) {
-    return choice("--to", o_.to, {"csv", "lammps", "h5md", "openpmd"}, help);
+    return choice("--to", o_.exporting.to, {"csv", "lammps", "h5md", "openpmd"}, help);
   }
 
   void selection() {
-    c_->add_option("--steps", o_.steps, "Only these steps, as in 0-9,20,30-");
-    c_->add_option("--timesteps", o_.timesteps, "Only these timesteps");
+    c_->add_option("--steps", o_.input.steps, "Only these steps, as in 0-9,20,30-");
+    c_->add_option("--timesteps", o_.input.timesteps, "Only these timesteps");
   }
   void reading() {
     selection();
-    list("--columns", o_.columns,
+    list("--columns", o_.input.columns,
          "Columns as NAME or NAME:TYPE, where a header does not give them");
   }
   void stored_run() {
-    c_->add_option("out", o_.inputs, "The run's directory")->required()->expected(1);
+    c_->add_option("out", o_.input.paths, "The run's directory")->required()->expected(1);
     stream();
     selection();
   }
 
   void piece() {
-    c_->add_option("--piece", o_.piece, "Only this piece of each step that --partition has cut");
+    c_->add_option("--piece", o_.exporting.piece,
+                   "Only this piece of each step that --partition has cut");
   }
 
   void transforms() {
@@ -348,47 +360,53 @@ class Declarations {
     operators();
     transforms();
     features();
-    choice("--on-mismatch", o_.on_mismatch, {"store", "skip"},
+    choice("--on-mismatch", o_.launch.on_mismatch, {"store", "skip"},
            "What becomes of a step that lacks a needed column");
     strategy();
     compress();
-    list("--precision", o_.precision, "COLUMN=ERROR: store within that absolute error");
-    bytes("--stager-memory", o_.stager_memory, "Each stager's budget (default: 4GiB)");
-    bytes("--stripe-size", o_.stripe_size,
+    list("--precision", o_.storage.precision, "COLUMN=ERROR: store within that absolute error");
+    bytes("--stager-memory", o_.launch.stager_memory, "Each stager's budget (default: 4GiB)");
+    bytes("--stripe-size", o_.storage.stripe_size,
           "What a pack's writes are aligned to (default: the file system's)");
-    bytes("--write-buffer", o_.write_buffer, "The size of a pack's writes (default: 4MiB)");
-    choice("--io", o_.io, {"posix", "mmap"}, "How a pack is written");
+    bytes("--write-buffer", o_.storage.write_buffer, "The size of a pack's writes (default: 4MiB)");
+    choice("--io", o_.storage.io, {"posix", "mmap"}, "How a pack is written");
   }
 
   void launch() {
     output();
     arrays();
-    repeated("--compactor", o_.compactor, "The parts of the compactor to use (default: all)")
+    repeated("--compactor", o_.storage.compactor,
+             "The parts of the compactor to use (default: all)")
         ->delimiter(',')
         ->check(CLI::IsMember({"buffering", "morphing", "stealing", "none"}));
-    c_->add_flag("--no-store", o_.no_store, "Write no step files; steps only go to subscribers");
-    c_->add_flag("--append", o_.append, "Add to the run that is there");
-    c_->add_flag("--rewind", o_.rewind,
+    c_->add_flag("--no-store", o_.storage.no_store,
+                 "Write no step files; steps only go to subscribers");
+    c_->add_flag("--append", o_.launch.append, "Add to the run that is there");
+    c_->add_flag("--rewind", o_.launch.rewind,
                  "With --append: supersede the steps from the simulation's first timestep on");
     placement({"auto", "tap", "stager", "post"});
     workers();
-    choice("--when-late", o_.when_late, {"send", "wait"}, "What a tap does while it has no kernel");
-    choice("--when-full", o_.when_full, {"wait", "spill", "drop"},
+    choice("--when-late", o_.tap.when_late, {"send", "wait"},
+           "What a tap does while it has no kernel");
+    choice("--when-full", o_.tap.when_full, {"wait", "spill", "drop"},
            "What a tap does at its memory budget");
-    choice("--on-tap-loss", o_.on_tap_loss, {"end", "wait"},
+    choice("--on-tap-loss", o_.launch.on_tap_loss, {"end", "wait"},
            "Whether `stage` waits for a stream that has lost a tap to open again");
     schedule();
-    choice("--transport", o_.transport, {"auto", "fabric", "file", "null"}, "How blocks travel");
-    choice("--layout", o_.layout, {"steps", "per-stager", "packed"}, "How steps are stored");
-    c_->add_option("--part-dir", o_.part_directory,
+    choice("--transport", o_.tap.transport, {"auto", "fabric", "file", "null"},
+           "How blocks travel");
+    choice("--layout", o_.storage.layout, {"steps", "per-stager", "packed"},
+           "How steps are stored");
+    c_->add_option("--part-dir", o_.storage.part_directory,
                    "Where each stager writes its parts (default: OUT/parts)");
-    c_->add_option("--keep-last", o_.keep_last, "Remove all but this many steps of each stream")
+    c_->add_option("--keep-last", o_.storage.keep_last,
+                   "Remove all but this many steps of each stream")
         ->check(within(1, 1e15));
-    bytes("--tap-memory", o_.tap_memory, "Each tap's budget (default: 1GiB)");
-    c_->add_option("--spill-dir", o_.spill_directory, "Where taps spill (default: OUT/spill)");
-    seconds("--connect-timeout", o_.connect_timeout,
+    bytes("--tap-memory", o_.tap.memory, "Each tap's budget (default: 1GiB)");
+    c_->add_option("--spill-dir", o_.tap.spill_directory, "Where taps spill (default: OUT/spill)");
+    seconds("--connect-timeout", o_.launch.connect_timeout,
             "How long a silent peer is waited for (default: 60)");
-    seconds("--kernel-time-limit", o_.kernel_time_limit,
+    seconds("--kernel-time-limit", o_.tap.kernel_time_limit,
             "After this a tap sends its block raw (default: 1)");
     fabric();
     config();

@@ -33,41 +33,54 @@ struct OperatorOptions {
   }
 };
 
-struct Options {
-  std::string command;
-  std::vector<std::string> inputs;
-  std::vector<std::string> after_dashes;
-  std::string out;
-  std::string config;
-  bool json = false;
-  bool quiet = false;  ///< Not an option: the run is only a stage of what was asked.
-
-  OperatorOptions op;
-  std::string stream;
-  std::map<std::string, OperatorOptions> stream_operators;  ///< From [stream.NAME] tables.
+/// Which recorded files or stored run to read, and which of their steps.
+struct InputOptions {
+  std::vector<std::string> paths;
   std::string steps;
   std::string timesteps;
   bool superseded = false;
+  std::vector<std::string> columns;
+  bool follow = false;
+  double idle_timeout = 0;
+};
 
-  // Launching.
+/// The processes of a live run, how they connect, and how they run the operator.
+struct LaunchOptions {
   uint32_t taps = 1;
   uint32_t stagers = 1;
   uint64_t stager_memory = uint64_t{4} << 30;
-  uint64_t tap_memory = wire::TapSettings{}.memory;
-  std::string spill_directory;
+  std::string interface;
+  std::string provider;
   std::optional<double> connect_timeout;
-  double kernel_time_limit = wire::TapSettings{}.kernel_time_limit;
-  std::string placement;
-  std::optional<double> max_overhead;
+  std::string on_tap_loss = "end";
+  std::string on_mismatch;
   std::string features;
+  std::string strategy = "auto";
+  std::string from;
+  bool append = false;
+  bool rewind = false;
+};
+
+/// How each tap buffers and sends its blocks.
+struct TapOptions {
+  uint64_t memory = wire::TapSettings{}.memory;
+  std::string spill_directory;
+  double kernel_time_limit = wire::TapSettings{}.kernel_time_limit;
   std::string when_late;
   std::string when_full = "wait";
-  std::string on_tap_loss = "end";
+  std::string transport = "auto";
+};
+
+/// Where the operator runs and when blocks are pulled. `swap` can change these in a live run.
+struct TuningOptions {
+  std::string placement;
+  std::optional<double> max_overhead;
   std::vector<std::string> schedule;
   std::optional<double> max_delay;
-  std::string on_mismatch;
-  std::string transport = "auto";
-  std::string strategy = "auto";
+};
+
+/// How steps are written to disk.
+struct StorageOptions {
   std::string layout = "steps";
   std::string part_directory;
   uint64_t keep_last = 0;
@@ -76,60 +89,94 @@ struct Options {
   std::string io = "posix";
   std::string compress;
   std::vector<std::string> precision;
-  std::string interface;
-  std::string provider;
-  std::string from;
   std::vector<std::string> compactor;
   bool no_store = false;
-  bool append = false;
-  bool rewind = false;
-  bool overwrite = false;
+};
 
-  // Reading files.
-  std::vector<std::string> columns;
+struct ReplayOptions {
   double interval = 0;
   uint32_t loop = 1;
-  bool follow = false;
-  double idle_timeout = 0;
   std::string history_from;
+  bool quiet = false;  ///< Has no flag. --placement post sets it to suppress the raw run's summary.
+};
+
+/// The format and the records that `export`, `subscribe` and `replay --to` write.
+struct ExportOptions {
   std::string to;
   std::string where;
   std::optional<int64_t> piece;
   std::string array;
   bool latest = false;
+};
 
-  // apply and rm
+struct ApplyOptions {
   std::optional<uint32_t> workers;
   uint64_t piece_rows = 1 << 20;
-  bool all = false;
+};
 
-  // lammps
+struct LammpsOptions {
   std::string every;
-  std::vector<std::string> tap;
+  std::vector<std::string> columns;  ///< From --tap.
   std::vector<std::string> computes;
   std::vector<std::string> elements;
   bool attach = false;
+};
 
-  // check
+struct CheckOptions {
   std::string emit;
   std::string cpu;
   bool header = false;
+};
 
-  // report
+struct ReportOptions {
   std::string html;
   std::string trace;
+};
 
-  // ls, status, swap, top and bench
-  std::optional<uint64_t> kernel_of;
-  bool explain = false;
+/// When and where `swap` and `set` take effect.
+struct SwapOptions {
   std::string ranks;
   std::optional<uint64_t> at_step;
   std::optional<uint32_t> to_version;
   bool watch = false;
-  double refresh = 1;
-  std::string benchmark;
-  bool quick = false;
+};
+
+struct BenchOptions {
+  std::string name;
   std::vector<std::string> only;
+};
+
+struct Options {
+  std::string command;
+  std::vector<std::string> after_dashes;
+  std::string out;
+  bool overwrite = false;
+  std::string config;
+  bool json = false;
+
+  OperatorOptions op;
+  std::string stream;  ///< The stream that `op` is for, or the only one to read.
+  std::map<std::string, OperatorOptions> stream_operators;  ///< From [stream.NAME] tables.
+
+  InputOptions input;
+  LaunchOptions launch;
+  TapOptions tap;
+  TuningOptions tuning;
+  StorageOptions storage;
+  ReplayOptions replay;
+  ExportOptions exporting;
+  ApplyOptions apply;
+  LammpsOptions lammps;
+  CheckOptions check;
+  ReportOptions report;
+  SwapOptions swap;
+  BenchOptions bench;
+
+  bool all = false;                   ///< rm --all
+  std::optional<uint64_t> kernel_of;  ///< ls --kernel
+  bool explain = false;               ///< status --explain
+  double refresh = 1;                 ///< top --interval
+  bool quick = false;                 ///< bench --quick
 };
 
 /// Nothing if the call only asked for help, which has been printed. Throws UsageError.

@@ -56,7 +56,7 @@ class Ranges {
 /// What --steps and --timesteps choose.
 class Selection {
  public:
-  explicit Selection(const Options& options)
+  explicit Selection(const InputOptions& options)
       : steps_(options.steps, "--steps"), timesteps_(options.timesteps, "--timesteps") {}
 
   bool has_step(uint64_t step) const { return steps_.contains(static_cast<int64_t>(step)); }

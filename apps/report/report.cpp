@@ -179,9 +179,11 @@ TextTable compare(const std::vector<ReportedRun>& runs) {
   return rows;
 }
 
-ReportedRun open_run(Options options, const std::string& name) {
-  options.inputs = {name};
-  ReportedRun run{name, StoredRun(options, StoredRun::Scope::also_streamed), Json::array()};
+ReportedRun open_run(const Options& options, const std::string& name) {
+  InputOptions input = options.input;
+  input.paths = {name};
+  ReportedRun run{name, StoredRun(input, options.stream, StoredRun::Scope::also_streamed),
+                  Json::array()};
   std::set<std::string> streams;
   for (const StepSummary& step : run.stored.steps) streams.insert(step.stream);
   for (const files::Gap& gap : run.stored.gaps) streams.insert(gap.stream);
@@ -199,13 +201,14 @@ void write_text(const Path& path, const std::string& text) {
 int report(const Options& options) {
   std::vector<ReportedRun> runs;
   Json entries = Json::array();
-  for (const std::string& name : options.inputs) {
+  for (const std::string& name : options.input.paths) {
     const ReportedRun& run = runs.emplace_back(open_run(options, name));
     entries.push_back(
         {{"run", name}, {"streams", run.totals}, {"spilled_steps", run.stored.spilled_steps}});
   }
-  if (!options.html.empty()) write_text(options.html, write_page(runs, compare(runs)));
-  if (!options.trace.empty()) write_text(options.trace, write_trace(runs));
+  if (!options.report.html.empty())
+    write_text(options.report.html, write_page(runs, compare(runs)));
+  if (!options.report.trace.empty()) write_text(options.report.trace, write_trace(runs));
   if (options.json) {
     print(to_text(runs.size() == 1 ? entries[0] : Json{{"runs", entries}}, 2) + "\n");
   } else {

@@ -16,8 +16,8 @@ namespace {
 
 stager::Change change_for(const Options& options) {
   stager::Change change{.stream = options.stream,
-                        .to_version = options.to_version,
-                        .at_step = options.at_step,
+                        .to_version = options.swap.to_version,
+                        .at_step = options.swap.at_step,
                         .transforms = given_transforms(options.op),
                         .arrays = given_arrays(options.op)};
   if (options.op.has_source()) {
@@ -31,7 +31,7 @@ stager::Change change_for(const Options& options) {
     if (!options.op.fields.empty()) change.fields = parse_fields(options.op.fields);
     if (!options.op.tags.empty()) change.tags = parse_fields(options.op.tags);
   }
-  const Ranges ranks(options.ranks, "--ranks");
+  const Ranges ranks(options.swap.ranks, "--ranks");
   for (const auto& [first, last] : ranks.parts()) {
     if (last > UINT32_MAX) throw UsageError("each range of --ranks needs its last rank");
     change.ranks.emplace_back(first, last);
@@ -57,11 +57,11 @@ int submit(const Options& options, const stager::Change& change) {
 
 void adjust(const Options& options) {
   stager::Adjustment adjustment{.stream = options.stream,
-                                .max_overhead = options.max_overhead,
-                                .max_delay = options.max_delay};
-  if (!options.placement.empty())
-    adjustment.placement = Json(options.placement).get<wire::Placement>();
-  if (!options.schedule.empty()) adjustment.layers = parse_layers(options.schedule);
+                                .max_overhead = options.tuning.max_overhead,
+                                .max_delay = options.tuning.max_delay};
+  if (!options.tuning.placement.empty())
+    adjustment.placement = Json(options.tuning.placement).get<wire::Placement>();
+  if (!options.tuning.schedule.empty()) adjustment.layers = parse_layers(options.tuning.schedule);
   stager::send_command(options.out, "adjust", adjustment);
   if (!options.json) print("the run is adjusted from here on\n");
 }
@@ -92,26 +92,26 @@ int watch(const Options& options) {
 }  // namespace
 
 int swap(const Options& options) {
-  if (options.to_version && options.op.has_source())
+  if (options.swap.to_version && options.op.has_source())
     throw UsageError("give either --to-version or a snippet, not both");
-  const bool changes_operator = options.to_version || options.op.is_given();
-  const bool adjusts = !options.placement.empty() || options.max_overhead ||
-                       !options.schedule.empty() || options.max_delay;
+  const bool changes_operator = options.swap.to_version || options.op.is_given();
+  const bool adjusts = !options.tuning.placement.empty() || options.tuning.max_overhead ||
+                       !options.tuning.schedule.empty() || options.tuning.max_delay;
   if (!changes_operator && !adjusts) {
     throw UsageError(
         "say what to swap to: -e, -f, --fields, --tag, a transform, --cells, --region, "
         "--to-version, --placement or "
         "--schedule");
   }
-  if (adjusts && (options.at_step || options.watch)) {
+  if (adjusts && (options.swap.at_step || options.swap.watch)) {
     throw UsageError(
         "placements and schedules change at once, so they go with neither --at-step nor --watch");
   }
-  if (!options.ranks.empty() && !options.op.has_source())
+  if (!options.swap.ranks.empty() && !options.op.has_source())
     throw UsageError("--ranks needs -e or -f");
-  if (options.watch && (!options.op.snippet || is_builtin(*options.op.snippet)))
+  if (options.swap.watch && (!options.op.snippet || is_builtin(*options.op.snippet)))
     throw UsageError("--watch needs -f and a file");
-  if (options.watch) {
+  if (options.swap.watch) {
     stager::send_command(options.out, "status");
     return watch(options);
   }

@@ -17,7 +17,7 @@ int main(int count, char** arguments) {
     const std::optional<apps::Options> options = apps::parse_options(count, arguments);
     if (!options) return 0;
     const auto command = commands.at(options->command);
-    return options->placement == "post" ? apps::launch_and_apply(*options, command)
-                                        : command(*options);
+    return options->tuning.placement == "post" ? apps::launch_and_apply(*options, command)
+                                               : command(*options);
   });
 }

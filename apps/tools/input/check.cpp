@@ -41,21 +41,21 @@ class Checker {
  public:
   explicit Checker(const Options& options) : options_(options) {
     launch_.operators = load_operators(options);
-    launch_.taps.strategy = strategy_for(options);
-    launch_.taps.same_step = options.features == "same-step";
+    launch_.taps.strategy = strategy_for(options.launch);
+    launch_.taps.same_step = options.launch.features == "same-step";
   }
 
   int without_input() {
-    const wire::Schema columns = parse_columns(options_.columns);
+    const wire::Schema columns = parse_columns(options_.input.columns);
     if (launch_.operators.empty())
       throw UsageError("give a file to look at with --on, or a snippet with -e or -f");
-    if (columns.empty() && !options_.emit.empty())
+    if (columns.empty() && !options_.check.emit.empty())
       throw UsageError("--emit needs the columns, from --on or --columns");
     for (const auto& [stream, op] : launch_.operators) {
       const auto layout =
           columns.empty() ? std::nullopt : std::optional(wire::packed_layout(columns));
       const auto compilation = prove(op, layout);
-      if (!options_.emit.empty()) return emit({op, *layout, launch_.taps.strategy});
+      if (!options_.check.emit.empty()) return emit({op, *layout, launch_.taps.strategy});
       const auto parameters =
           describe(compilation->parameters, jit::bind(compilation->parameters, op.parameters));
       if (options_.json) {
@@ -74,7 +74,7 @@ class Checker {
   }
 
   int with_input() {
-    Input input(options_, std::thread::hardware_concurrency());
+    Input input(options_.input, std::thread::hardware_concurrency());
     // What came before a malformed row is still worth seeing.
     std::optional<jit::KernelPlan> to_emit;
     const int status = exit_status_of([&] {
@@ -84,7 +84,7 @@ class Checker {
         streams_.insert(step->stream);
         if (!options_.stream.empty() && step->stream != options_.stream) continue;
         const std::optional<jit::KernelPlan> plan = fit(*step);
-        if (!options_.emit.empty()) {
+        if (!options_.check.emit.empty()) {
           to_emit = plan;
         } else if (const std::optional<wire::Table> table = step->load()) {
           try_step(*step, *table, plan);
@@ -100,7 +100,8 @@ class Checker {
           fmt::format("the input has no stream '{}'. {}", options_.stream,
                       wire::suggest(options_.stream, {streams_.begin(), streams_.end()})));
     }
-    if (trials_.empty() && status == 0) throw Error(options_.inputs[0] + " holds no whole frame");
+    if (trials_.empty() && status == 0)
+      throw Error(options_.input.paths[0] + " holds no whole frame");
     for (const auto& [stream, trial] : trials_) {
       if (trial.left_out == 0) continue;
       const uint64_t all = trial.records + trial.left_out;
@@ -125,7 +126,7 @@ class Checker {
 
   std::optional<jit::KernelPlan> fit(const files::InputStep& step) {
     const wire::Operator& op = launch_.operator_for(step.stream);
-    if (op.is_empty() && options_.emit.empty()) return std::nullopt;
+    if (op.is_empty() && options_.check.emit.empty()) return std::nullopt;
     jit::KernelPlan plan =
         stager::plan_for_packed(op, step.schema, step.info, launch_.taps.strategy);
     try {
@@ -139,10 +140,10 @@ class Checker {
   }
 
   int emit(jit::KernelPlan plan) {
-    plan.cpu = options_.cpu;
-    plan.listing = options_.emit == "c"    ? jit::Listing::c
-                   : options_.emit == "ir" ? jit::Listing::ir
-                                           : jit::Listing::assembly;
+    plan.cpu = options_.check.cpu;
+    plan.listing = options_.check.emit == "c"    ? jit::Listing::c
+                   : options_.check.emit == "ir" ? jit::Listing::ir
+                                                 : jit::Listing::assembly;
     const auto compilation = kernels_.vet(plan);
     if (!compilation->ok()) throw UsageError(compilation->diagnostics);
     print(compilation->listing);
@@ -276,26 +277,26 @@ class Checker {
 
 /// That of the chosen stream's first step which has columns.
 wire::Layout layout_for_header(const Options& options) {
-  if (options.inputs.empty() && options.columns.empty())
+  if (options.input.paths.empty() && options.input.columns.empty())
     throw UsageError("--header needs the columns, from --on or --columns");
-  if (options.inputs.empty()) return wire::packed_layout(parse_columns(options.columns));
-  Input input(options, 1);
+  if (options.input.paths.empty()) return wire::packed_layout(parse_columns(options.input.columns));
+  Input input(options.input, 1);
   while (const std::optional<files::InputStep> step = input.next()) {
     if (!step->schema.empty() && (options.stream.empty() || step->stream == options.stream))
       return wire::packed_layout(step->schema, step->info.numeric_attribute_names());
   }
-  throw Error(options.inputs[0] + " has no such step with columns");
+  throw Error(options.input.paths[0] + " has no such step with columns");
 }
 
 }  // namespace
 
 int check(const Options& options) {
-  if (options.header) {
+  if (options.check.header) {
     print(jit::write_editor_header(layout_for_header(options)));
     return 0;
   }
   Checker checker(options);
-  return options.inputs.empty() ? checker.without_input() : checker.with_input();
+  return options.input.paths.empty() ? checker.without_input() : checker.with_input();
 }
 
 }  // namespace jitstager::apps

@@ -22,14 +22,11 @@ class FitSearch {
     }
   }
 
-  void run(const Options& options, const files::InputStep& first) {
+  void run(const InputOptions& options, bool expects_mismatches, const files::InputStep& first) {
     try_step(first);
     bool saw_all = false;
     if (!misfits_.empty() && can_reread(options)) saw_all = search(options) && !options.follow;
-    // --on-mismatch says that the user expects steps which do not fit.
-    if (misfits_.empty() ||
-        (!saw_all && (!options.on_mismatch.empty() || launch_.skip_on_mismatch)))
-      return;
+    if (misfits_.empty() || (!saw_all && (expects_mismatches || launch_.skip_on_mismatch))) return;
     const auto& [stream, why] = *misfits_.begin();
     if (!why.empty()) throw UsageError(why);
     if (!stream.empty()) {
@@ -55,7 +52,7 @@ class FitSearch {
   }
 
   /// Returns whether it came to the end of what can be read.
-  bool search(const Options& options) {
+  bool search(const InputOptions& options) {
     Input input(options, 1, true);
     for (uint64_t values = 0; values < values_to_search && !misfits_.empty();) {
       std::optional<files::InputStep> step;
@@ -79,9 +76,10 @@ class FitSearch {
 
 }  // namespace
 
-void refuse_misfits(const Options& options, const stager::Launch& launch,
-                    const files::InputStep& first, stager::KernelCache& kernels) {
-  FitSearch(launch, kernels).run(options, first);
+void refuse_misfits(const InputOptions& input, bool expects_mismatches,
+                    const stager::Launch& launch, const files::InputStep& first,
+                    stager::KernelCache& kernels) {
+  FitSearch(launch, kernels).run(input, expects_mismatches, first);
 }
 
 }  // namespace jitstager::apps

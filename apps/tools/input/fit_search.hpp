@@ -7,8 +7,10 @@
 
 namespace jitstager::apps {
 
-/// `first` is the input's first step. Throws UsageError.
-void refuse_misfits(const Options& options, const stager::Launch& launch,
-                    const files::InputStep& first, stager::KernelCache& kernels);
+/// `first` is the input's first step. If the user `expects_mismatches`, as --on-mismatch says, an
+/// operator is refused only once the whole input has been searched. Throws UsageError.
+void refuse_misfits(const InputOptions& input, bool expects_mismatches,
+                    const stager::Launch& launch, const files::InputStep& first,
+                    stager::KernelCache& kernels);
 
 }  // namespace jitstager::apps

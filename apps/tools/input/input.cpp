@@ -7,17 +7,17 @@
 
 namespace jitstager::apps {
 
-Input::Input(const Options& options, size_t threads, bool quiet) : selection_(options) {
+Input::Input(const InputOptions& options, size_t threads, bool quiet) : selection_(options) {
   posix::raise_open_file_limit();  // A dump may have a file for each of thousands of ranks.
-  source_ = files::open_steps(options.inputs, {.columns = parse_columns(options.columns),
-                                               .threads = threads,
-                                               .follow = options.follow && !quiet,
-                                               .idle_timeout = options.idle_timeout,
-                                               .interrupted = interrupted,
-                                               .warn = [this, quiet](const std::string& message) {
-                                                 if (!quiet && warned_.insert(message).second)
-                                                   warn(message);
-                                               }});
+  source_ = files::open_steps(options.paths, {.columns = parse_columns(options.columns),
+                                              .threads = threads,
+                                              .follow = options.follow && !quiet,
+                                              .idle_timeout = options.idle_timeout,
+                                              .interrupted = interrupted,
+                                              .warn = [this, quiet](const std::string& message) {
+                                                if (!quiet && warned_.insert(message).second)
+                                                  warn(message);
+                                              }});
 }
 
 std::optional<files::InputStep> Input::next() {
@@ -35,8 +35,8 @@ std::optional<files::InputStep> Input::next() {
   return std::nullopt;
 }
 
-bool can_reread(const Options& options) {
-  return std::ranges::none_of(options.inputs, [](const std::string& name) {
+bool can_reread(const InputOptions& options) {
+  return std::ranges::none_of(options.paths, [](const std::string& name) {
     return name == "-" || std::filesystem::is_other(name);
   });
 }

@@ -13,7 +13,7 @@ namespace jitstager::apps {
 class Input {
  public:
   /// A `quiet` one gives no warnings, for a second pass over the same files.
-  Input(const Options& options, size_t threads, bool quiet = false);
+  Input(const InputOptions& options, size_t threads, bool quiet = false);
 
   std::optional<files::InputStep> next();
 
@@ -24,6 +24,6 @@ class Input {
 };
 
 /// Whether the inputs can be read a second time, which a pipe cannot.
-bool can_reread(const Options& options);
+bool can_reread(const InputOptions& options);
 
 }  // namespace jitstager::apps

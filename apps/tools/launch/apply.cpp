@@ -32,9 +32,9 @@ std::string digest(const Json& json) {
 }
 
 /// Each file's name, size and time of change.
-Json describe_inputs(const Options& options) {
+Json describe_inputs(const InputOptions& options) {
   std::vector<Path> paths;
-  for (const files::RankFiles& ranks : files::expand_series(options.inputs)) {
+  for (const files::RankFiles& ranks : files::expand_series(options.paths)) {
     if (!fs::is_directory(ranks[0])) {
       paths.insert(paths.end(), ranks.begin(), ranks.end());
       continue;
@@ -53,12 +53,12 @@ Json describe_inputs(const Options& options) {
 
 std::map<std::string, std::string> fingerprints_of(const Options& options, stager::Launch launch) {
   for (auto& [stream, op] : launch.operators) op.file.clear();
-  return {{"the input", digest(describe_inputs(options))},
+  return {{"the input", digest(describe_inputs(options.input))},
           {"the operator", digest(launch.operators)},
           {"the options",
-           digest(Json::array({options.steps, options.timesteps, options.columns,
-                               options.piece_rows, launch.taps.same_step, launch.skip_on_mismatch,
-                               launch.storage, launch.layout}))}};
+           digest(Json::array({options.input.steps, options.input.timesteps, options.input.columns,
+                               options.apply.piece_rows, launch.taps.same_step,
+                               launch.skip_on_mismatch, launch.storage, launch.layout}))}};
 }
 
 /// Whether OUT holds an earlier try at this very job. Throws UsageError if it holds another.
@@ -95,7 +95,7 @@ Operators prepare_to_append(const Path& out) {
   const auto steps_of = [](const Path& run) {
     std::multiset<std::pair<std::string, int64_t>> steps;
     if (!files::is_journal(wire::RunDirectory(run).journal())) return steps;
-    for (const files::StepSummary& step : StoredRun({.inputs = {run}, .superseded = true}).steps) {
+    for (const files::StepSummary& step : StoredRun({.paths = {run}, .superseded = true}).steps) {
       if (step.derived_from.empty()) steps.emplace(step.stream, step.timestep);
     }
     return steps;
@@ -115,20 +115,20 @@ Operators prepare_to_append(const Path& out) {
 /// `post` is set for --placement post, to the operators.
 int run_job(const Options& options, const std::optional<Operators>& post) {
   const bool is_post = post.has_value();
-  if (options.inputs.empty()) throw UsageError("name the files to read");
-  if (!can_reread(options))
+  if (options.input.paths.empty()) throw UsageError("name the files to read");
+  if (!can_reread(options.input))
     throw UsageError("workers each open the input, so it cannot be a pipe; `replay` reads those");
   Options unchecked = options;
   unchecked.overwrite = true;
   stager::Launch launch = launch_for(unchecked);
-  refuse_to_replace_input(options, launch.out);
+  refuse_to_replace_input(options.input, launch.out);
   if (post) launch.operators = *post;
   launch.cook_time_limit.reset();
-  const Job job{options.inputs,
-                options.columns,
-                options.steps,
-                options.timesteps,
-                posix::round_up(options.piece_rows, files::addressable_rows),
+  const Job job{options.input.paths,
+                options.input.columns,
+                options.input.steps,
+                options.input.timesteps,
+                posix::round_up(options.apply.piece_rows, files::addressable_rows),
                 is_post,
                 fingerprints_of(options, launch)};
   launch.application = job;
@@ -141,23 +141,23 @@ int run_job(const Options& options, const std::optional<Operators>& post) {
   const LaunchFile file(launch);
   const std::vector<std::string> program{posix::installed_path("libexec/jitstager-apply"),
                                          file.path};
-  if (!options.workers && !is_post && is_one_of_many_ranks()) posix::become(program);
+  if (!options.apply.workers && !is_post && is_one_of_many_ranks()) posix::become(program);
   catch_interrupts();
   const ScratchDirectory scratch;
-  posix::Child ranks(
-      local_mpi_job(1 + options.workers.value_or(std::max(std::thread::hardware_concurrency(), 1U)),
-                    program, scratch));
+  posix::Child ranks(local_mpi_job(
+      1 + options.apply.workers.value_or(std::max(std::thread::hardware_concurrency(), 1U)),
+      program, scratch));
   file.wait_for(ranks, stager::mpi_limit(launch.taps.timeout), interrupted);
   kill_job(ranks);
   const int status = ranks.wait();
   if (status > 2 || interrupted()) {
     throw Error(is_post ? fmt::format("the raw steps are stored, but not all applied; `jitstager "
                                       "apply {} -o {}` with the same operator does the rest",
-                                      options.inputs[0], options.out)
+                                      options.input.paths[0], options.out)
                         : "the job was cut short; the same command resumes it");
   }
   if (status != 2 && fs::exists(wire::RunDirectory(launch.out).journal()))
-    print(summarise(StoredRun({.inputs = {launch.out}})));
+    print(summarise(StoredRun({.paths = {launch.out}})));
   return status;
 }
 
@@ -166,14 +166,14 @@ int run_job(const Options& options, const std::optional<Operators>& post) {
 int apply(const Options& options) { return run_job(options, std::nullopt); }
 
 int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
-  if (options.command == "stage" || options.attach || options.no_store || !options.to.empty() ||
-      !options.history_from.empty()) {
+  if (options.command == "stage" || options.lammps.attach || options.storage.no_store ||
+      !options.exporting.to.empty() || !options.replay.history_from.empty()) {
     throw UsageError(
         "--placement post is for run, lammps and replay, when they store a run; otherwise store "
         "raw steps, and give those to `jitstager apply`");
   }
   Options later = options;
-  later.placement.clear();
+  later.tuning.placement.clear();
   later.command = "apply";
   stager::Launch launch = launch_for(later);
   if (launch.layout == stager::Launch::Layout::per_stager || launch.keep_last > 0)
@@ -184,37 +184,38 @@ int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
           "--placement post leaves arrays in OUT/raw as they came, so it takes no options for "
           "them");
   }
-  if (options.append) {
+  if (options.launch.append) {
     Operators earlier = prepare_to_append(launch.out);
     if (!launch.has_operator()) launch.operators = std::move(earlier);
   }
   {
     stager::KernelCache kernels;
     prove_operators(launch, kernels);
-    if (options.command == "replay" && !options.inputs.empty() && can_reread(options) &&
-        !options.follow) {
-      refuse_to_replace_input(options, launch.out);
-      Input input(options, 1);
-      if (const auto first = input.next()) refuse_misfits(options, launch, *first, kernels);
+    if (options.command == "replay" && !options.input.paths.empty() && can_reread(options.input) &&
+        !options.input.follow) {
+      refuse_to_replace_input(options.input, launch.out);
+      Input input(options.input, 1);
+      if (const auto first = input.next())
+        refuse_misfits(options.input, !options.launch.on_mismatch.empty(), launch, *first, kernels);
     }
   }
   Options raw = options;
   raw.out = Path(options.out) / "raw";
   raw.op = {};
   raw.stream_operators.clear();
-  raw.stream = raw.placement = raw.compress = "";
-  raw.precision.clear();
-  raw.quiet = true;
+  raw.stream = raw.tuning.placement = raw.storage.compress = "";
+  raw.storage.precision.clear();
+  raw.replay.quiet = true;
   const int status = launcher(raw);
   if (status == 2 || interrupted() || !fs::exists(wire::RunDirectory(raw.out).journal()))
     return status;
 
-  later.inputs = {raw.out};
-  later.steps = later.timesteps = "";
-  later.columns.clear();
-  later.overwrite = options.overwrite || options.append;
-  later.append = later.rewind = false;
-  if (!later.workers) later.workers = options.stagers;
+  later.input.paths = {raw.out};
+  later.input.steps = later.input.timesteps = "";
+  later.input.columns.clear();
+  later.overwrite = options.overwrite || options.launch.append;
+  later.launch.append = later.launch.rewind = false;
+  if (!later.apply.workers) later.apply.workers = options.launch.stagers;
   return std::max(status, run_job(later, launch.operators));
 }
 

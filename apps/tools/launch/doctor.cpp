@@ -88,12 +88,12 @@ class Doctor {
     for (const fi_info* info = found; info != nullptr; info = info->next)
       names.insert(info->fabric_attr->prov_name);
     library.freeinfo(found);
-    const std::string host = options_.interface.empty()
+    const std::string host = options_.launch.interface.empty()
                                  ? posix::loopback
-                                 : posix::address_of_interface(options_.interface);
+                                 : posix::address_of_interface(options_.launch.interface);
     try {
       return fmt::format("{} opens on {}; this host has: {}",
-                         transport::Domain(options_.provider, host).provider(), host,
+                         transport::Domain(options_.launch.provider, host).provider(), host,
                          fmt::join(names, " "));
     } catch (const Error& error) {
       throw Error(fmt::format("{}. This host has: {}", error.what(), fmt::join(names, " ")));
@@ -145,8 +145,8 @@ class Doctor {
                  .taps = {.transport = wire::Transport::fabric,
                           .when_late = wire::WhenLate::wait,
                           .timeout = patience},
-                 .interface = options_.interface,
-                 .provider = options_.provider},
+                 .interface = options_.launch.interface,
+                 .provider = options_.launch.provider},
                 2, *kernels_);
     if (run.wait_until_ready() != 0) throw Error("the stagers did not start");
     const std::array<double, 3> x{0, 1, 2};

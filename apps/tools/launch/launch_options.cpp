@@ -20,7 +20,7 @@
 namespace jitstager::apps {
 namespace {
 
-files::Storage storage_for(const Options& options) {
+files::Storage storage_for(const StorageOptions& options) {
   files::Storage storage;
   for (const auto& [column, text] : parse_assignments(options.precision)) {
     const std::optional<double> error = files::parse_real(text);
@@ -35,7 +35,7 @@ files::Storage storage_for(const Options& options) {
   return storage;
 }
 
-void choose_layout(const Options& options, stager::Launch& launch) {
+void choose_layout(const StorageOptions& options, stager::Launch& launch) {
   using enum stager::Launch::Layout;
   constexpr uint64_t largest_write = 1 << 30;
   launch.layout = Json(options.layout);
@@ -53,7 +53,7 @@ void choose_layout(const Options& options, stager::Launch& launch) {
       wire::RunDirectory(launch.out).own_spill_directory(options.part_directory).lexically_normal();
 }
 
-std::string spill_directory_for(const Options& options, const Path& out) {
+std::string spill_directory_for(const TapOptions& options, const Path& out) {
   if (options.spill_directory.empty()) return "";
   const Path parent = std::filesystem::absolute(options.spill_directory);
   if (std::filesystem::exists(parent) && !std::filesystem::is_directory(parent)) {
@@ -64,69 +64,73 @@ std::string spill_directory_for(const Options& options, const Path& out) {
 
 }  // namespace
 
-wire::Strategy strategy_for(const Options& options) {
+wire::Strategy strategy_for(const LaunchOptions& options) {
   return Json(options.strategy == "auto" ? "fused" : options.strategy);
 }
 
 stager::Launch launch_for(const Options& options) {
   using Existing = stager::Launch::Existing;
   if (options.out.empty()) throw UsageError("name the output with -o");
-  if (options.append && options.overwrite)
+  if (options.launch.append && options.overwrite)
     throw UsageError("give either --append or --overwrite, not both");
-  if (options.rewind && !options.append) throw UsageError("--rewind goes with --append");
-  if (!options.stream.empty() && !options.op.is_given() && options.to.empty() &&
-      options.history_from.empty() && options.from.empty()) {
+  if (options.launch.rewind && !options.launch.append)
+    throw UsageError("--rewind goes with --append");
+  if (!options.stream.empty() && !options.op.is_given() && options.exporting.to.empty() &&
+      options.replay.history_from.empty() && options.launch.from.empty()) {
     throw UsageError(
         "--stream says which stream the operator is for, so it needs -e, -f or --fields");
   }
-  if (!options.interface.empty() && options.command != "stage")
-    posix::address_of_interface(options.interface);
+  if (!options.launch.interface.empty() && options.command != "stage")
+    posix::address_of_interface(options.launch.interface);
 
   stager::Launch launch{.out = wire::RunDirectory(options.out).root(),
-                        .existing = options.append      ? Existing::append
-                                    : options.overwrite ? Existing::overwrite
-                                                        : Existing::refuse,
+                        .existing = options.launch.append ? Existing::append
+                                    : options.overwrite   ? Existing::overwrite
+                                                          : Existing::refuse,
                         .operators = load_operators(options),
-                        .skip_on_mismatch = options.on_mismatch == "skip",
-                        .storage = storage_for(options),
-                        .stager_memory = options.stager_memory,
-                        .interface = options.interface,
-                        .provider = options.provider};
+                        .skip_on_mismatch = options.launch.on_mismatch == "skip",
+                        .storage = storage_for(options.storage),
+                        .stager_memory = options.launch.stager_memory,
+                        .interface = options.launch.interface,
+                        .provider = options.launch.provider};
   const char* usual_lateness = options.command == "replay" ? "wait" : "send";
-  launch.taps = {.transport = Json(options.transport),
-                 .placement = Json(options.placement.empty() ? "auto" : options.placement),
-                 .when_late = Json(options.when_late.empty() ? usual_lateness : options.when_late),
-                 .strategy = strategy_for(options),
-                 .memory = options.tap_memory,
-                 .kernel_time_limit = options.kernel_time_limit,
-                 .spill_directory = spill_directory_for(options, launch.out),
-                 .same_step = options.features == "same-step",
-                 .when_full = Json(options.when_full)};
-  launch.schedule = {parse_layers(options.schedule),
-                     options.max_delay.value_or(launch.schedule.max_delay)};
+  launch.taps = {
+      .transport = Json(options.tap.transport),
+      .placement = Json(options.tuning.placement.empty() ? "auto" : options.tuning.placement),
+      .when_late = Json(options.tap.when_late.empty() ? usual_lateness : options.tap.when_late),
+      .strategy = strategy_for(options.launch),
+      .memory = options.tap.memory,
+      .kernel_time_limit = options.tap.kernel_time_limit,
+      .spill_directory = spill_directory_for(options.tap, launch.out),
+      .same_step = options.launch.features == "same-step",
+      .when_full = Json(options.tap.when_full)};
+  launch.schedule = {parse_layers(options.tuning.schedule),
+                     options.tuning.max_delay.value_or(launch.schedule.max_delay)};
   for (const char* part : {"buffering", "morphing", "stealing"}) {
-    if (!options.compactor.empty() && std::ranges::count(options.compactor, part) == 0)
+    if (!options.storage.compactor.empty() &&
+        std::ranges::count(options.storage.compactor, part) == 0)
       launch.compactor_without.insert(part);
   }
   launch.taps.morphs = !launch.compactor_without.contains("morphing");
-  choose_layout(options, launch);
-  launch.stores = !options.no_store;
-  if (options.no_store && (options.transport == "file" || !options.to.empty()))
+  choose_layout(options.storage, launch);
+  launch.stores = !options.storage.no_store;
+  if (options.storage.no_store &&
+      (options.tap.transport == "file" || !options.exporting.to.empty()))
     throw UsageError("--no-store goes with neither --transport file nor --to");
-  if (!options.from.empty()) {
-    launch.upstream = wire::RunDirectory(options.from).root();
+  if (!options.launch.from.empty()) {
+    launch.upstream = wire::RunDirectory(options.launch.from).root();
     launch.upstream_stream = options.stream;
     if (launch.upstream == launch.out) throw UsageError("--from and -o must name different runs");
   }
-  launch.waits_for_lost_taps = options.on_tap_loss == "wait";
-  launch.rewinds = options.rewind;
-  launch.features_were_chosen = !options.features.empty();
-  launch.chooses_strategy = options.strategy == "auto";
-  launch.max_overhead = options.max_overhead.value_or(launch.max_overhead);
-  if (options.connect_timeout)
-    launch.first_tap_timeout = launch.taps.timeout = *options.connect_timeout;
-  if (options.command != "replay" && options.transport != "file") {
-    launch.cook_time_limit = 60 * std::max(options.kernel_time_limit, 1.0);
+  launch.waits_for_lost_taps = options.launch.on_tap_loss == "wait";
+  launch.rewinds = options.launch.rewind;
+  launch.features_were_chosen = !options.launch.features.empty();
+  launch.chooses_strategy = options.launch.strategy == "auto";
+  launch.max_overhead = options.tuning.max_overhead.value_or(launch.max_overhead);
+  if (options.launch.connect_timeout)
+    launch.first_tap_timeout = launch.taps.timeout = *options.launch.connect_timeout;
+  if (options.command != "replay" && options.tap.transport != "file") {
+    launch.cook_time_limit = 60 * std::max(options.tap.kernel_time_limit, 1.0);
   }
   stager::check_directory(launch);
   return launch;

@@ -11,7 +11,7 @@ namespace jitstager::apps {
 /// Throws UsageError.
 stager::Launch launch_for(const Options& options);
 /// The one that the taps start with.
-wire::Strategy strategy_for(const Options& options);
+wire::Strategy strategy_for(const LaunchOptions& options);
 
 /// Compiles the operators with guessed columns, and prints their warnings. Throws UsageError.
 void prove_operators(const stager::Launch& launch, stager::KernelCache& kernels);

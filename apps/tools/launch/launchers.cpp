@@ -17,9 +17,9 @@
 namespace jitstager::apps {
 namespace {
 
-std::vector<std::string> tapped_columns(const Options& options) {
-  return options.tap.empty() ? std::vector<std::string>{"id", "type", "x", "y", "z"}
-                             : parse_fields(options.tap);
+std::vector<std::string> tapped_columns(const LammpsOptions& options) {
+  return options.columns.empty() ? std::vector<std::string>{"id", "type", "x", "y", "z"}
+                                 : parse_fields(options.columns);
 }
 
 /// The script's path, if LAMMPS is given one.
@@ -40,12 +40,12 @@ bool mentions_tap(const std::optional<std::string>& script) {
          posix::read_file(*script).find("smarttap") != std::string::npos;
 }
 
-using TapOptions = decltype(stager::Launch::lammps_options);
+using RememberedTap = decltype(stager::Launch::lammps_options);
 
-TapOptions tap_options_of(const Options& options) {
+RememberedTap tap_to_remember(const LammpsOptions& options) {
   if (options.every.empty()) return {};
   return {{"every", {options.every}},
-          {"tap", options.tap},
+          {"tap", options.columns},
           {"compute", options.computes},
           {"elements", options.elements}};
 }
@@ -53,20 +53,20 @@ TapOptions tap_options_of(const Options& options) {
 /// Under --append without --every, the tap is that of the last launch which added one. What is
 /// given again takes the place of what is remembered.
 Options with_remembered_tap(Options options, const std::optional<std::string>& script) {
-  if (!options.append || options.attach || options.out.empty() || !options.every.empty() ||
-      mentions_tap(script))
+  if (!options.launch.append || options.lammps.attach || options.out.empty() ||
+      !options.lammps.every.empty() || mentions_tap(script))
     return options;
   const Path journal = wire::RunDirectory(options.out).journal();
   if (!files::is_journal(journal)) return options;
-  TapOptions last;
+  RememberedTap last;
   for (const stager::Launch launch : files::read_journal(journal).launches) {
     if (!launch.lammps_options.empty()) last = launch.lammps_options;
   }
   if (last.empty()) return options;
-  options.every = last.at("every").at(0);
-  if (options.tap.empty()) options.tap = last["tap"];
-  if (options.computes.empty()) options.computes = last["compute"];
-  if (options.elements.empty()) options.elements = last["elements"];
+  options.lammps.every = last.at("every").at(0);
+  if (options.lammps.columns.empty()) options.lammps.columns = last["tap"];
+  if (options.lammps.computes.empty()) options.lammps.computes = last["compute"];
+  if (options.lammps.elements.empty()) options.lammps.elements = last["elements"];
   return options;
 }
 
@@ -76,30 +76,31 @@ std::vector<std::string> lammps_program(const Options& options) {
   const Path program = posix::installed_path("libexec/jitstager-lammps");
   if (!std::filesystem::exists(program))
     throw UsageError("this build has no LAMMPS; install liblammps-dev and build again");
-  if (options.every.empty() &&
-      (!options.tap.empty() || !options.computes.empty() || !options.elements.empty())) {
+  if (options.lammps.every.empty() &&
+      (!options.lammps.columns.empty() || !options.lammps.computes.empty() ||
+       !options.lammps.elements.empty())) {
     throw UsageError("--tap, --compute and --elements need --every");
   }
   std::vector<std::string> words{program};
-  if (!options.every.empty()) {
-    if (!std::regex_match(options.every, std::regex("[1-9][0-9]{0,8}|v_\\w+"))) {
+  if (!options.lammps.every.empty()) {
+    if (!std::regex_match(options.lammps.every, std::regex("[1-9][0-9]{0,8}|v_\\w+"))) {
       throw UsageError("--every needs a number of timesteps above zero, or v_NAME");
     }
-    const std::vector<std::string> columns = tapped_columns(options);
+    const std::vector<std::string> columns = tapped_columns(options.lammps);
     for (const std::string& column : columns) {
       if (!wire::lammps_type(column))
         throw UsageError("--tap names '" + column + "', which is no attribute of `dump custom`");
     }
     words.insert(words.end(),
-                 {"--fix", fmt::format("{} {}", options.every, fmt::join(columns, " "))});
+                 {"--fix", fmt::format("{} {}", options.lammps.every, fmt::join(columns, " "))});
   }
-  for (const std::string& compute : options.computes) {
+  for (const std::string& compute : options.lammps.computes) {
     if (!std::regex_match(compute, std::regex("\\s*\\w+\\s+\\w+\\s+\\S.*"))) {
       throw UsageError("--compute '" + compute + "' is not of the form 'ID GROUP STYLE ...'");
     }
     words.insert(words.end(), {"--compute", compute});
   }
-  for (const std::string& element : options.elements)
+  for (const std::string& element : options.lammps.elements)
     words.insert(words.end(), {"--element", element});
   words.emplace_back("--");
   words.insert(words.end(), options.after_dashes.begin(), options.after_dashes.end());
@@ -107,7 +108,7 @@ std::vector<std::string> lammps_program(const Options& options) {
 }
 
 /// With --every the columns are known already, unless a [*] or a fix in the script may add more.
-void prove_on_tapped_columns(const Options& options, const std::optional<std::string>& script,
+void prove_on_tapped_columns(const LammpsOptions& options, const std::optional<std::string>& script,
                              const stager::Launch& launch, stager::KernelCache& kernels) {
   const std::vector<std::string> columns = tapped_columns(options);
   if (options.every.empty() || !launch.operator_for("atoms").is_given() ||
@@ -129,7 +130,7 @@ int run_program(const Options& options) {
   const stager::Launch launch = launch_for(options);
   stager::KernelCache kernels;
   prove_operators(launch, kernels);
-  LiveRun run(launch, options.stagers, kernels);
+  LiveRun run(launch, options.launch.stagers, kernels);
   if (const int status = run.wait_until_ready(); status != 0) return status;
   return supervise(run,
                    {.arguments = options.after_dashes,
@@ -144,7 +145,7 @@ int run_lammps(const Options& given) {
   const std::optional<std::string> script = find_script(given.after_dashes);
   const Options options = with_remembered_tap(given, script);
   const std::vector<std::string> program = lammps_program(options);
-  if (options.attach) {
+  if (options.lammps.attach) {
     if (options.out.empty()) throw UsageError("name the run to attach to with -o");
     if (options.op.is_given() && options.config.empty())
       throw UsageError("with --attach, the operator is given to `jitstager stage`");
@@ -152,27 +153,27 @@ int run_lammps(const Options& given) {
     posix::become(program);
   }
   stager::Launch launch = launch_for(options);
-  launch.lammps_options = tap_options_of(options);
-  if (options.every.empty() && script && std::filesystem::is_regular_file(*script) &&
+  launch.lammps_options = tap_to_remember(options.lammps);
+  if (options.lammps.every.empty() && script && std::filesystem::is_regular_file(*script) &&
       !mentions_tap(script)) {
     warn(*script +
          " has no `fix smarttap` and there is no --every, so nothing will be stored unless a file "
          "that it includes has the fix");
   }
   stager::KernelCache kernels;
-  prove_on_tapped_columns(options, script, launch, kernels);
+  prove_on_tapped_columns(options.lammps, script, launch, kernels);
   prove_operators(launch, kernels);
-  LiveRun run(launch, options.stagers, kernels);
+  LiveRun run(launch, options.launch.stagers, kernels);
   if (const int status = run.wait_until_ready(); status != 0) return status;
   const ScratchDirectory scratch;
-  return supervise(run, local_mpi_job(options.taps, program, scratch), "LAMMPS");
+  return supervise(run, local_mpi_job(options.launch.taps, program, scratch), "LAMMPS");
 }
 
 int stage(const Options& options) {
   const stager::Launch launch = launch_for(options);
   if (launch.taps.transport == wire::Transport::file ||
       launch.taps.transport == wire::Transport::null) {
-    throw UsageError("--transport " + options.transport +
+    throw UsageError("--transport " + options.tap.transport +
                      " uses no stagers; use it with run, lammps or replay");
   }
   {

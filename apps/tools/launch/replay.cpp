@@ -21,19 +21,20 @@ namespace {
 /// Gives the launch another run's operators, and returns the timesteps that they were used at.
 wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& first_stream,
                                     stager::Launch& launch) {
-  if (options.op.is_given() || !options.stream_operators.empty() || options.append) {
+  if (options.op.is_given() || !options.stream_operators.empty() || options.launch.append) {
     throw UsageError(
         "--history-from gives the operators, so it goes with none of -e, -f, --set, --fields and "
         "--append");
   }
-  const StoredRun source(
-      {.inputs = {options.history_from}, .stream = options.stream, .superseded = true});
+  const StoredRun source({.paths = {options.replay.history_from}, .superseded = true},
+                         options.stream);
   if (source.histories.empty())
-    throw UsageError(options.history_from + " has no operators on record");
+    throw UsageError(options.replay.history_from + " has no operators on record");
   // A dump's stream is always "atoms", whatever the fix was called.
   const bool renaming = source.histories.size() == 1 && first_stream == "atoms";
   if (!renaming && !source.histories.contains(first_stream)) {
-    throw UsageError(options.history_from + " has several streams; choose one with --stream");
+    throw UsageError(options.replay.history_from +
+                     " has several streams; choose one with --stream");
   }
   const std::vector<Json> launches = files::read_journal(source.directory.journal()).launches;
   launch.taps.same_step |=
@@ -49,33 +50,36 @@ wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& f
 class Replay {
  public:
   explicit Replay(const Options& options)
-      : options_(options), launch_(launch_for(options)), feeder_(options.taps) {}
+      : options_(options), launch_(launch_for(options)), feeder_(options.launch.taps) {}
 
   int run() {
-    if (options_.overwrite) refuse_to_replace_input(options_, launch_.out);
-    Input input(options_, options_.taps);
+    if (options_.overwrite) refuse_to_replace_input(options_.input, launch_.out);
+    Input input(options_.input, options_.launch.taps);
     std::optional<files::InputStep> step = input.next();
-    if (step && !options_.history_from.empty())
+    if (step && !options_.replay.history_from.empty())
       timesteps_ = adopt_history(options_, step->stream, launch_);
-    if (step) refuse_misfits(options_, launch_, *step, kernels_);
+    if (step)
+      refuse_misfits(options_.input, !options_.launch.on_mismatch.empty(), launch_, *step,
+                     kernels_);
     std::optional<wire::Table> table = step ? step->load() : std::nullopt;
     if (!table) {
-      throw Error(fmt::format(
-          "{} holds no whole frame{}", options_.inputs[0],
-          options_.steps.empty() && options_.timesteps.empty() ? "" : " among those chosen"));
+      throw Error(fmt::format("{} holds no whole frame{}", options_.input.paths[0],
+                              options_.input.steps.empty() && options_.input.timesteps.empty()
+                                  ? ""
+                                  : " among those chosen"));
     }
 
-    LiveRun run(launch_, options_.stagers, kernels_);
+    LiveRun run(launch_, options_.launch.stagers, kernels_);
     if (run.has_stagers()) transport::fabric_library();  // It loads while the stagers start.
     if (const int status = run.wait_until_ready(); status != 0) return status;
     int status = exit_status_of([&] {
       feed(*step, *std::exchange(table, std::nullopt));
       feed_all(input);
-      for (uint32_t pass = 1; pass < options_.loop && !interrupted(); ++pass) {
-        Input again(options_, options_.taps, true);
+      for (uint32_t pass = 1; pass < options_.replay.loop && !interrupted(); ++pass) {
+        Input again(options_.input, options_.launch.taps, true);
         feed_all(again);
       }
-      if (interrupted() && !options_.follow)
+      if (interrupted() && !options_.input.follow)
         throw Error("interrupted; storing the steps in flight");
       return 0;
     });
@@ -100,7 +104,7 @@ class Replay {
   void feed(const files::InputStep& step, const wire::Table& table) {
     const uint64_t index = steps_[step.stream]++;
     if (index == 0 && start_ == 0) start_ = posix::steady_time();
-    while (posix::steady_time() < start_ + options_.interval * static_cast<double>(index) &&
+    while (posix::steady_time() < start_ + options_.replay.interval * static_cast<double>(index) &&
            !interrupted())
       ::usleep(1000);
     if (const auto then = timesteps_[step.stream].find(index);
@@ -108,7 +112,7 @@ class Replay {
       warn(
           fmt::format("step {} is timestep {} here but was {} in {}, so its operators will not "
                       "fall on the same timesteps",
-                      index, step.info.timestep, then->second, options_.history_from));
+                      index, step.info.timestep, then->second, options_.replay.history_from));
       timesteps_.clear();
     }
     feeder_.feed(step.stream, step.info, table);
@@ -132,7 +136,7 @@ class Replay {
 
 /// Replays into a directory beside the file, and exports that.
 int replay_to_file(const Options& options) {
-  if (options.append || options.transport == "null")
+  if (options.launch.append || options.tap.transport == "null")
     throw UsageError("--to goes with neither --append nor --transport null");
   check_export_target(options);
   const bool is_file =
@@ -141,30 +145,31 @@ int replay_to_file(const Options& options) {
                                          : std::filesystem::temp_directory_path());
   Options staging = options;
   staging.out = scratch.path();
-  staging.compress = "none";
-  staging.layout = "steps";
+  staging.storage.compress = "none";
+  staging.storage.layout = "steps";
   const int status = Replay(staging).run();
   if (status == 2) return status;
-  const int exported = export_run({.inputs = {staging.out},
-                                   .out = options.out,
-                                   .stream = options.history_from.empty() ? options.stream : "",
-                                   .compress = options.compress,
-                                   .overwrite = options.overwrite,
-                                   .to = options.to});
+  const int exported =
+      export_run({.out = options.out,
+                  .overwrite = options.overwrite,
+                  .stream = options.replay.history_from.empty() ? options.stream : "",
+                  .input = {.paths = {staging.out}},
+                  .storage = {.compress = options.storage.compress},
+                  .exporting = {.to = options.exporting.to}});
   return std::max(status, exported);
 }
 
 }  // namespace
 
 int replay(const Options& options) {
-  if (options.inputs.empty()) throw UsageError("name the files to replay");
-  if (options.loop > 1 && (!can_reread(options) || options.follow))
+  if (options.input.paths.empty()) throw UsageError("name the files to replay");
+  if (options.replay.loop > 1 && (!can_reread(options.input) || options.input.follow))
     throw UsageError("--loop needs files that can be read again, and no --follow");
-  if (!options.to.empty()) return replay_to_file(options);
+  if (!options.exporting.to.empty()) return replay_to_file(options);
   const int status = Replay(options).run();
-  if (status != 2 && !options.quiet &&
+  if (status != 2 && !options.replay.quiet &&
       std::filesystem::exists(wire::RunDirectory(options.out).journal())) {
-    print(summarise(StoredRun({.inputs = {options.out}}, StoredRun::Scope::also_streamed)));
+    print(summarise(StoredRun({.paths = {options.out}}, "", StoredRun::Scope::also_streamed)));
   }
   return status;
 }

@@ -23,7 +23,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_text(const Options& options) { return options.to == "csv" || options.to == "lammps"; }
+bool is_text(const Options& options) {
+  return options.exporting.to == "csv" || options.exporting.to == "lammps";
+}
 bool is_stream(const std::string& out) { return out.empty() || out == "-" || fs::is_other(out); }
 
 class Exporter {
@@ -31,20 +33,20 @@ class Exporter {
   explicit Exporter(const Options& options)
       : options_(options),
         fields_(parse_fields(options.op.fields)),
-        run_(options),
-        query_(options) {
+        run_(options.input, options.stream),
+        query_(options.exporting) {
     leave_out_bonds();
     std::set<std::string> streams;
     for (const files::StepSummary& step : run_.steps) streams.insert(step.stream);
-    if (streams.size() > 1 && options.to != "openpmd") {
+    if (streams.size() > 1 && options.exporting.to != "openpmd") {
       throw UsageError(fmt::format("there are several streams; choose one with --stream: {}",
                                    fmt::join(streams, ", ")));
     }
     if (run_.steps.empty()) warn("there are no steps to export");
     for (const files::StepSummary& step : run_.steps) add(step);
     check_arrays();
-    if (options.to == "lammps") warn_of_lost_types();
-    if (options.to == "h5md" && !steps_.empty() &&
+    if (options.exporting.to == "lammps") warn_of_lost_types();
+    if (options.exporting.to == "h5md" && !steps_.empty() &&
         !files::UnitStyle::named(steps_[0].header.info.units).is_physical()) {
       warn("the stream has no physical units, so MDAnalysis needs convert_units=False");
     }
@@ -63,7 +65,8 @@ class Exporter {
  private:
   /// Unless they are asked for, in a format that holds one stream.
   void leave_out_bonds() {
-    if (!options_.stream.empty() || (options_.to == "openpmd" && !query_.selects())) return;
+    if (!options_.stream.empty() || (options_.exporting.to == "openpmd" && !query_.selects()))
+      return;
     std::erase_if(run_.steps,
                   [](const files::StepSummary& step) { return !step.derived_from.empty(); });
   }
@@ -80,8 +83,8 @@ class Exporter {
     const ScratchDirectory scratch(target.parent_path());
     const Path unfinished = scratch.path() / target.filename();
     if (is_text(options_)) write_text(posix::File(unfinished, O_WRONLY | O_CREAT));
-    if (options_.to == "h5md") files::export_h5md(steps_, unfinished);
-    if (options_.to == "openpmd") files::export_openpmd(steps_, unfinished);
+    if (options_.exporting.to == "h5md") files::export_h5md(steps_, unfinished);
+    if (options_.exporting.to == "openpmd") files::export_openpmd(steps_, unfinished);
     fs::rename(unfinished, target);
   }
 
@@ -90,17 +93,18 @@ class Exporter {
     for (const files::StepSummary& step : run_.steps) {
       for (const grid::Array& array : step.arrays) names.insert(array.name);
     }
-    if (options_.array.empty()) {
-      if (!names.empty() && options_.to != "openpmd")
+    if (options_.exporting.array.empty()) {
+      if (!names.empty() && options_.exporting.to != "openpmd")
         warn(
             "the steps' arrays are left out; --to openpmd takes them all, and --to csv --array "
             "NAME one");
-    } else if (options_.to != "csv" || query_.selects() || !fields_.empty()) {
+    } else if (options_.exporting.to != "csv" || query_.selects() || !fields_.empty()) {
       throw UsageError(
           "--array goes with --to csv, and with none of --fields, --where and --piece");
-    } else if (!names.contains(options_.array)) {
-      throw UsageError(fmt::format("no step has an array '{}'. {}", options_.array,
-                                   wire::suggest(options_.array, {names.begin(), names.end()})));
+    } else if (!names.contains(options_.exporting.array)) {
+      throw UsageError(
+          fmt::format("no step has an array '{}'. {}", options_.exporting.array,
+                      wire::suggest(options_.exporting.array, {names.begin(), names.end()})));
     }
   }
 
@@ -142,14 +146,15 @@ class Exporter {
         });
     query_.check(stored);
     const auto& transforms = stored.version.op.transforms;
-    if (options_.to == "h5md" && !find_column(stored.schema, "id") &&
+    if (options_.exporting.to == "h5md" && !find_column(stored.schema, "id") &&
         (query_.selects() || transforms.contains("sort-by") || transforms.contains("partition"))) {
       throw UsageError(
           "H5MD follows each particle, so records that are chosen or moved need an id");
     }
     const std::vector<size_t> chosen = choose_columns(stored.schema);
     files::StepHeader header = stored;
-    header.storage.compression = Json(options_.compress.empty() ? "none" : options_.compress);
+    header.storage.compression =
+        Json(options_.storage.compress.empty() ? "none" : options_.storage.compress);
     header.schema.clear();
     for (const size_t column : chosen) {
       header.schema.push_back(stored.schema[column]);
@@ -169,8 +174,10 @@ class Exporter {
   }
 
   void write_text(const posix::File& file) const {
-    if (!options_.array.empty()) return files::export_cells(steps_, options_.array, file);
-    options_.to == "csv" ? files::export_csv(steps_, file) : files::export_dump(steps_, file);
+    if (!options_.exporting.array.empty())
+      return files::export_cells(steps_, options_.exporting.array, file);
+    options_.exporting.to == "csv" ? files::export_csv(steps_, file)
+                                   : files::export_dump(steps_, file);
   }
 
   const Options& options_;
@@ -184,9 +191,9 @@ class Exporter {
 
 }  // namespace
 
-void refuse_to_replace_input(const Options& options, const Path& out) {
+void refuse_to_replace_input(const InputOptions& options, const Path& out) {
   if (!fs::exists(out)) return;
-  for (const files::RankFiles& ranks : files::expand_series(options.inputs)) {
+  for (const files::RankFiles& ranks : files::expand_series(options.paths)) {
     for (const Path& input : ranks) {
       std::error_code absent;
       if (fs::equivalent(input, out, absent) ||
@@ -199,19 +206,21 @@ void refuse_to_replace_input(const Options& options, const Path& out) {
 }
 
 void check_export_target(const Options& options) {
-  if (!options.compress.empty() && options.compress != "none" && options.to != "openpmd") {
+  if (!options.storage.compress.empty() && options.storage.compress != "none" &&
+      options.exporting.to != "openpmd") {
     throw UsageError("of the exported formats, only openpmd takes --compress");
   }
   if (is_stream(options.out)) {
-    if (!is_text(options)) throw UsageError("--to " + options.to + " needs a file, named with -o");
+    if (!is_text(options))
+      throw UsageError("--to " + options.exporting.to + " needs a file, named with -o");
     return;
   }
-  if (options.to == "openpmd" && options.out.find('%') != std::string::npos) {
+  if (options.exporting.to == "openpmd" && options.out.find('%') != std::string::npos) {
     throw UsageError(
         "--to openpmd writes one file, so its name takes no %T; the run's own files are a "
         "file-based series");
   }
-  refuse_to_replace_input(options, options.out);
+  refuse_to_replace_input(options.input, options.out);
   if (fs::is_directory(options.out))
     throw UsageError(options.out + " is a directory; -o names the exported file");
   if (fs::exists(options.out) && !options.overwrite)

@@ -10,6 +10,6 @@ namespace jitstager::apps {
 void check_export_target(const Options& options);
 
 /// Throws UsageError if writing the file or run `out` would destroy one of the inputs.
-void refuse_to_replace_input(const Options& options, const Path& out);
+void refuse_to_replace_input(const InputOptions& options, const Path& out);
 
 }  // namespace jitstager::apps

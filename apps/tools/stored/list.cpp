@@ -154,9 +154,9 @@ std::string kernels_of(const StoredRun& run, uint64_t index) {
 }  // namespace
 
 int list_run(const Options& options) {
-  Options with_superseded = options;
+  InputOptions with_superseded = options.input;
   with_superseded.superseded = true;
-  const StoredRun run(with_superseded, StoredRun::Scope::also_streamed);
+  const StoredRun run(with_superseded, options.stream, StoredRun::Scope::also_streamed);
   if (options.kernel_of) {
     const std::string source = kernels_of(run, *options.kernel_of);
     print(options.json ? to_text({{"kernel", source}}) + "\n" : source);

@@ -9,7 +9,7 @@
 
 namespace jitstager::apps {
 
-Query::Query(const Options& options)
+Query::Query(const ExportOptions& options)
     : op_{options.where, "--where", true},
       piece_(options.piece),
       kernels_(options.where.empty() ? nullptr : std::make_unique<stager::KernelCache>()) {}

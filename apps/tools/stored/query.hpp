@@ -9,7 +9,7 @@ namespace jitstager::apps {
 
 class Query {
  public:
-  explicit Query(const Options& options);
+  explicit Query(const ExportOptions& options);
 
   bool selects() const { return kernels_ || piece_; }
   /// Throws UsageError if the expression does not fit the step.

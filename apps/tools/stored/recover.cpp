@@ -16,10 +16,10 @@ int recover_run(const Options& options) {
     throw UsageError("there is no run at " + options.out);
   }
   std::vector<Path> more;
-  if (!options.spill_directory.empty()) {
-    if (!std::filesystem::is_directory(options.spill_directory))
-      throw UsageError(options.spill_directory + " is not a directory");
-    more = {options.spill_directory, run.own_spill_directory(options.spill_directory)};
+  if (!options.tap.spill_directory.empty()) {
+    if (!std::filesystem::is_directory(options.tap.spill_directory))
+      throw UsageError(options.tap.spill_directory + " is not a directory");
+    more = {options.tap.spill_directory, run.own_spill_directory(options.tap.spill_directory)};
   }
   stager::KernelCache kernels;
   stager::RunState run_state(run.root());

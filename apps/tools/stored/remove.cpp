@@ -13,13 +13,13 @@ namespace jitstager::apps {
 
 int remove(const Options& options) {
   const bool chooses =
-      !options.steps.empty() || !options.timesteps.empty() || !options.stream.empty();
+      !options.input.steps.empty() || !options.input.timesteps.empty() || !options.stream.empty();
   if (chooses == options.all)
     throw UsageError("give --steps, --timesteps or --stream; or --all for the whole run");
   // A file that is neither in the journal nor readable as ours is left alone.
-  const StoredRun run(options, StoredRun::Scope::everything);
+  const StoredRun run(options.input, options.stream, StoredRun::Scope::everything);
   if (!files::is_journal(run.directory.journal()))
-    throw UsageError("there is no run at " + options.inputs[0]);
+    throw UsageError("there is no run at " + options.input.paths[0]);
   stager::MaintenanceJob maintenance{stager::MaintenanceJob::Kind::remove};
   for (const files::StepSummary& step : run.steps) {
     if (!options.all || !step.pack_offset) maintenance.steps[step.stream].push_back(step.step);
@@ -31,7 +31,7 @@ int remove(const Options& options) {
     run_state = std::make_unique<stager::RunState>(run.directory.root());
   } catch (const UsageError&) {
     if (options.all) throw;
-    removed = stager::send_command(options.inputs[0], "errand", maintenance);
+    removed = stager::send_command(options.input.paths[0], "errand", maintenance);
   }
   if (run_state) {
     run_state->sweep_parts();

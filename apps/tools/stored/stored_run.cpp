@@ -32,7 +32,8 @@ void StoredRun::find_spilled(const files::JournalContents& journal) {
   }
 }
 
-StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.inputs.at(0)) {
+StoredRun::StoredRun(const InputOptions& options, const std::string& only_stream, Scope scope)
+    : directory(options.paths.at(0)) {
   const Selection selection(options);
   // `recover` moves these into the journal, so they are looked for before that is read.
   const std::vector<wire::LostSteps> lost_steps = wire::LostSteps::find(directory);
@@ -54,7 +55,7 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
   superseded = std::move(journal.superseded);
   find_spilled(journal);
   if (paths.empty() && spilled_steps == 0 && !std::filesystem::exists(directory.journal())) {
-    throw UsageError("there is no run at " + options.inputs[0]);
+    throw UsageError("there is no run at " + options.paths[0]);
   }
   if (journal.damaged_lines > 0) {
     damage.push_back(fmt::format("{} lines of the journal are damaged", journal.damaged_lines));
@@ -63,16 +64,16 @@ StoredRun::StoredRun(const Options& options, Scope scope) : directory(options.in
   for (const auto& [stream, history] : journal.histories) paths[stream];
   for (const auto& [stream, known] : journal.steps) paths[stream];
   for (const auto& [stream, gaps] : journal.gaps) paths[stream];
-  if (!options.stream.empty() && !paths.contains(options.stream)) {
+  if (!only_stream.empty() && !paths.contains(only_stream)) {
     std::vector<std::string> names;
     names.reserve(paths.size());
     for (const auto& [stream, files] : paths) names.push_back(stream);
-    throw UsageError(fmt::format("the run has no stream '{}'. {}", options.stream,
-                                 wire::suggest(options.stream, names)));
+    throw UsageError(fmt::format("the run has no stream '{}'. {}", only_stream,
+                                 wire::suggest(only_stream, names)));
   }
 
   for (const auto& [stream, files] : paths) {
-    if (!options.stream.empty() && stream != options.stream) continue;
+    if (!only_stream.empty() && stream != only_stream) continue;
     if (journal.histories.contains(stream)) histories[stream] = journal.histories[stream];
     // The files say what is stored. The journal adds timings, and a kill can leave it a step
     // behind.

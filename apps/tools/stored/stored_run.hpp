@@ -13,7 +13,8 @@ struct StoredRun {
   /// `also_streamed` takes in the steps that --no-store has left without files.
   enum class Scope : uint8_t { standing, also_streamed, everything };
 
-  explicit StoredRun(const Options& options, Scope scope = Scope::standing);
+  explicit StoredRun(const InputOptions& options, const std::string& only_stream = "",
+                     Scope scope = Scope::standing);
 
   bool is_superseded(const files::StepSummary& step) const {
     return superseded.contains(step.stream) && superseded.at(step.stream).contains(step.step);

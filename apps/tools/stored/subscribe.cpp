@@ -14,7 +14,7 @@ namespace {
 
 class Printer {
  public:
-  explicit Printer(const Options& options) : is_csv_(options.to != "lammps") {}
+  explicit Printer(const Options& options) : is_csv_(options.exporting.to != "lammps") {}
 
   void print(const stager::Delivery& step) {
     const wire::Table table = step.table.select(files::given_columns(step.table.schema));
@@ -51,14 +51,14 @@ void warn_of_missed(uint64_t steps) {
 }  // namespace
 
 int subscribe(const Options& options) {
-  const Selection selection(options);
+  const Selection selection(options.input);
   stager::Subscription subscription(
       {.out = options.out,
        .stream = options.stream,
        .op = load_operator(options.op),
-       .latest = options.latest,
-       .piece = options.piece,
-       .timeout = options.connect_timeout.value_or(stager::SubscribeOptions().timeout)});
+       .latest = options.exporting.latest,
+       .piece = options.exporting.piece,
+       .timeout = options.launch.connect_timeout.value_or(stager::SubscribeOptions().timeout)});
   if (selection.first_step() > 0) subscription.seek(selection.first_step());
   Printer printer(options);
   catch_interrupts();

@@ -29,7 +29,7 @@ void verify_step(const wire::Location& location, const files::StepSummary& step)
 }  // namespace
 
 int verify(const Options& options) {
-  const StoredRun run(options, StoredRun::Scope::everything);
+  const StoredRun run(options.input, options.stream, StoredRun::Scope::everything);
   std::vector<std::string> problems = run.damage;
   ProgressLine progress;
   const auto check = [&](const auto& read) {
