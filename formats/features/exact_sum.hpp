@@ -35,7 +35,7 @@ struct ExactSum {
   void add(__int128 value, int exponent);
   void add(double finite);
   void add(const ExactSum& other);
-  /// Within a few roundings if no term was negative.
+  /// The sum's approximate value. It is within a few roundings if no term was negative.
   long double approximate() const;
 
  private:
@@ -48,11 +48,12 @@ class BinnedSum {
   /// A product of two mantissas has 106 bits, so a bin can take this many before it is emptied.
   static constexpr uint64_t max_terms = 1 << 20;
 
-  /// For products of `factors` doubles.
+  /// Each term will be a product of `factors` doubles, which sets the range of exponents.
   explicit BinnedSum(int factors)
       : least_(factors * Dyadic::least_exponent), bins_(factors * 2100) {}
 
   void add(__int128 value, int exponent) { bins_[exponent - least_] += value; }
+  /// Adds all terms to `sum`, and starts again from zero.
   void empty_into(ExactSum& sum);
 
  private:

@@ -7,8 +7,8 @@ namespace jitstager::features {
 JITSTAGER_DEFINE_JSON(FeatureSet, step, is_own, values, sites, windows, steered, assigned,
                       id_column, ids_since, ids, adds_ids)
 
-PreparedFeatures::PreparedFeatures(FeatureSet news, const PreparedFeatures* earlier)
-    : feature_set(std::move(news)) {
+PreparedFeatures::PreparedFeatures(FeatureSet received, const PreparedFeatures* earlier)
+    : feature_set(std::move(received)) {
   if (std::exchange(feature_set.adds_ids, false) && earlier != nullptr) {
     feature_set.ids = IdSet::union_of(std::array{earlier->feature_set.ids, feature_set.ids});
   }

@@ -1,8 +1,8 @@
-// What the stagers tell everyone who may cook a step: features, sites, kept ids and the values that
-// STEER has assigned.
+// A feature set is what the stagers send to every tap and stager that may cook a step: the global
+// features, the sites for near(), the ids for kept_before(), and the values that STEER assigned.
 //
-// It does not depend on the step's operator. A feature is filed under a key that spells out all
-// that its value depends on, so an operator finds either the feature that it means or none.
+// It does not depend on the step's operator. Each feature is stored under a key that spells out
+// everything its value depends on, so an operator finds either the right feature or none.
 #pragma once
 
 #include <map>
@@ -17,33 +17,38 @@ namespace jitstager::features {
 /// Step files hold its CBOR, so members may be added but never renamed.
 struct FeatureSet {
   uint64_t step = 0;
-  bool is_own = false;  ///< The features are the step's own, and not those of the one before.
+  bool is_own = false;  ///< True if the features describe this step, and not the previous one.
+  /// The features' values, by the keys that jit/setup.cpp makes.
   std::map<std::string, double> values;
   std::map<std::string, Sites> sites;
   /// For each quantile, the range in which to expect it next.
   std::map<std::string, std::pair<Key, Key>> windows;
 
-  std::map<std::string, std::string> steered;  ///< PARAMs' values, as text.
-  std::map<std::string, uint32_t> assigned;    ///< Of the version that steered them.
+  std::map<std::string, std::string> steered;  ///< The values that STEER gave to PARAMs, as text.
+  /// `Version::assigned` of the version whose STEER ran. If the user has set a PARAM since, this
+  /// differs from the current version's, and the user's value wins.
+  std::map<std::string, uint32_t> assigned;
 
-  std::string id_column;   ///< The one that kept_before asks about; empty if it is not used.
+  std::string id_column;   ///< The column given to kept_before(); empty if it is not used.
   uint64_t ids_since = 0;  ///< The first step whose ids count.
-  IdSet ids;               ///< All of them, unless:
-  bool adds_ids = false;   ///< They add to those of the stream's previous feature set.
+  IdSet ids;               ///< The ids kept so far, or only the new ones if `adds_ids` is set.
+  bool adds_ids = false;   ///< `ids` must be added to those of the stream's previous feature set.
 };
 
 JITSTAGER_DECLARE_JSON(FeatureSet);
 
-/// A feature set made ready for kernels. Immutable.
+/// A feature set with its ids completed and its sites in search trees, ready for kernels to use. It
+/// is immutable, so threads may share it.
 struct PreparedFeatures {
   /// `earlier` is needed only if the feature set adds ids.
-  explicit PreparedFeatures(FeatureSet news, const PreparedFeatures* earlier = nullptr);
+  explicit PreparedFeatures(FeatureSet received, const PreparedFeatures* earlier = nullptr);
 
-  /// The values for the version's PARAMs: the user's, and over them those that STEER assigned.
+  /// The values of the version's PARAMs: those that the user set, overridden by those that STEER
+  /// has assigned since.
   std::map<std::string, std::string> parameters_for(const wire::Version& version,
                                                     uint32_t rank) const;
 
-  FeatureSet feature_set;  ///< With all the ids.
+  FeatureSet feature_set;  ///< Its `ids` are complete, so `adds_ids` is false.
   std::map<std::string, PointSet> point_sets;
 };
 

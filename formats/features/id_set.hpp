@@ -23,7 +23,7 @@ class IdSet {
 
   bool empty() const { return bitmap_ == nullptr; }
   bool contains(uint64_t id) const;
-  /// Ascending.
+  /// The set's members, in ascending order.
   std::vector<uint64_t> members() const;
 
   /// Roaring's portable 64-bit format; no bytes for the empty set. Decoding throws Error.

@@ -6,7 +6,7 @@
 namespace jitstager::features {
 namespace {
 
-/// Each value adds up to two terms to a bin.
+/// Values are summed in batches of this size, because each adds up to two terms to a bin.
 constexpr size_t batch_size = BinnedSum::max_terms / 2;
 
 /// Running results are kept side by side, which lets the loop vectorise under IEEE rules.

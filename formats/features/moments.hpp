@@ -34,8 +34,8 @@ struct Moments {
   uint64_t count = 0;
   Key least = UINT64_MAX;
   Key most = 0;
-  ExactSum weight;  ///< The count, where there are no weights.
-  ExactSum sum;     ///< These two are weighted, and leave out infinities.
+  ExactSum weight;  ///< The sum of the weights, or the count if there are no weights.
+  ExactSum sum;     ///< `sum` and `squares` are weighted, and leave out infinities.
   ExactSum squares;
 
   static Moments of(const Sample& sample, Order order);

@@ -10,7 +10,8 @@ namespace {
 
 using wire::Vector3;
 
-/// Covers the rounding in bounds that only prune the search. Distances themselves get none.
+/// A margin for rounding errors in the bounds that prune the search. The final comparison of
+/// distances has no margin.
 constexpr double slack = 1e-9;
 
 bool is_finite(const Vector3& point) {
@@ -103,8 +104,8 @@ PointSet::Search::Search(const PointSet& set, const wire::Box& box)
 
 bool PointSet::Search::finds(const Vector3& point, double radius) const {
   if (set_->tree_->points.empty() || !is_finite(point) || !(radius >= 0)) return false;
-  // The point's images that come within reach of the sites. Further than two cells from them, no
-  // image is the nearest; and the count is capped against a box that has shrunk absurdly.
+  // Find the point's periodic images that come within reach of the sites. No image further than two
+  // cells from them can be the nearest. The count is capped in case the box is absurdly small.
   Vector3 first{};
   std::array<int, 3> counts{1, 1, 1};
   for (size_t axis = 0; axis < 3; ++axis) {

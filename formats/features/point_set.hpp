@@ -16,7 +16,7 @@ struct Sites {
   std::vector<wire::Vector3> points;  ///< In record order; none if there are too many.
 
   bool are_too_many() const { return count > max_sites; }
-  /// Takes the point's periodic image that is in the box. Passes over one that is not finite.
+  /// Adds the periodic image of the point that lies in the box. Ignores a point that is not finite.
   void add(wire::Vector3 point, const wire::Box& box);
   void append(const Sites& later);
 };
@@ -29,7 +29,7 @@ class PointSet {
   explicit PointSet(std::vector<wire::Vector3> points);
   ~PointSet();
 
-  /// Searches in one step's box.
+  /// Searches the sites, using the periodic boundaries of one step's box.
   class Search {
    public:
     Search(const PointSet& set, const wire::Box& box);

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int cell_bits = 10;
 
-/// Cells are equal ranges of keys, not of values, so that no outlier can slow the search: seven
-/// rounds tell any two doubles apart.
+/// Counts a query's values in up to 1,024 cells. Cells are equal ranges of keys, not of values, so
+/// no outlier can slow the search: seven rounds tell any two doubles apart.
 class Grid {
  public:
   explicit Grid(const RangeQuery& query)
@@ -48,13 +48,13 @@ class Grid {
   std::vector<Cell> cells_;
 };
 
-Mass mass_below(const Sample& sample, Key lo) {
+WeightedCount count_below(const Sample& sample, Key lo) {
   if (sample.weights.empty()) {
     return {static_cast<uint64_t>(std::ranges::count_if(
         sample.values, [limit = value_of(lo)](double value) { return value < limit; }))};
   }
-  Mass mass;
-  BinnedSum weight(1);  // A single mantissa leaves a bin room for any number of terms.
+  WeightedCount mass;
+  BinnedSum weight(1);  // Terms of only 53 bits cannot overflow a bin.
   for (size_t i = 0; i < sample.values.size(); ++i) {
     if (std::isnan(sample.values[i]) || key_of(sample.values[i]) >= lo || sample.weights[i] == 0)
       continue;
@@ -69,9 +69,9 @@ Mass mass_below(const Sample& sample, Key lo) {
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(RangeQuery, subject, weight, lo, hi, most_listed)
-JITSTAGER_DEFINE_JSON(Mass, count, weight)
+JITSTAGER_DEFINE_JSON(WeightedCount, count, weight)
 
-// There are up to a thousand in an answer, so they go without names.
+// An answer has up to a thousand cells, so each is encoded as an array, without member names.
 void to_json(Json& encoded, const Cell& cell) {
   encoded = {cell.lo, cell.hi, cell.mass.count};
   if (!cell.mass.weight.digits.empty()) encoded.emplace_back(cell.mass.weight);
@@ -93,7 +93,7 @@ Sample sample_of(const wire::Table& subjects, uint32_t subject, std::optional<ui
 
 RangeCounts RangeCounts::of(const RangeQuery& query, const wire::Table& subjects) {
   const Sample sample = sample_of(subjects, query.subject, query.weight);
-  RangeCounts answer{query, mass_below(sample, query.lo)};
+  RangeCounts answer{query, count_below(sample, query.lo)};
   std::optional<Grid> grid;
   const Key lo = query.lo;
   const Key width = query.hi - query.lo;

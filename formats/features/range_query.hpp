@@ -1,6 +1,6 @@
-// A question about the values of a subject that lie in a range, and its answer. Answers of
-// different blocks merge, and each narrows the range that holds a quantile a thousandfold or ends
-// the search.
+// Range queries, with which the stagers find an exact quantile. A query asks how the values of one
+// subject (a summarised column or function) are spread over a range. The answers of different
+// blocks merge, and each round either narrows the range a thousandfold or ends the search.
 #pragma once
 
 #include "formats/features/moments.hpp"
@@ -9,40 +9,46 @@
 namespace jitstager::features {
 
 struct RangeQuery {
+  /// The subject's column in a block's table of summarised values.
   uint32_t subject = 0;
   std::optional<uint32_t> weight;  ///< The column of weights, if there is one.
   Key lo = 0;
   Key hi = 0;
-  uint32_t most_listed = 0;  ///< More values in the range than this are counted in cells.
+  uint32_t most_listed = 0;  ///< If the range has more values, they are counted and not listed.
 };
 
-struct Mass {
+/// How many values there are, and their total weight.
+struct WeightedCount {
   uint64_t count = 0;
-  ExactSum weight;  ///< Only where there are weights.
+  ExactSum weight;  ///< Zero if the query has no weights.
 
-  void add(const Mass& other) {
+  void add(const WeightedCount& other) {
     count += other.count;
     weight.add(other.weight);
   }
 };
 
+/// The values that lie in one part of a query's range.
 struct Cell {
   Key lo = UINT64_MAX;  ///< The least and greatest of its values.
   Key hi = 0;
-  Mass mass;
+  WeightedCount mass;
 };
 
+/// The answer to a query. It either lists the range's values in `keys` and `weights`, or counts
+/// them in `cells`.
 struct RangeCounts {
   RangeQuery query;
-  Mass below;
-  std::vector<Key> keys;  ///< The values in the range, in any order, or else:
+  /// The values that are below the range.
+  WeightedCount below;
+  std::vector<Key> keys;  ///< The values in the range, in any order.
   std::vector<double> weights;
-  std::vector<Cell> cells;  ///< Those that are not empty, ascending.
+  std::vector<Cell> cells;  ///< The cells that are not empty, in ascending order.
 
-  /// `subjects` is a block's table of them.
+  /// Answers the query for one block, given the table of its summarised values.
   static RangeCounts of(const RangeQuery& query, const wire::Table& subjects);
   void merge(const RangeCounts& other);
-  /// The cells, or one for each listed value, ascending.
+  /// The cells in ascending order. If the values are listed, each distinct one becomes a cell.
   std::vector<Cell> in_order() const;
   uint64_t payload_bytes() const;
 };
@@ -53,7 +59,7 @@ using RangeCountsList = std::vector<RangeCounts>;
 Sample sample_of(const wire::Table& subjects, uint32_t subject, std::optional<uint32_t> weight);
 
 RangeCountsList answer(const RangeQueries& queries, const wire::Table& subjects);
-/// Either may be empty, for blocks that have no subjects.
+/// Merges the answers one by one. Either list may be empty, for blocks that have no subjects.
 void merge(RangeCountsList& answers, const RangeCountsList& more);
 uint64_t payload_bytes(const RangeCountsList& answers);
 

@@ -12,13 +12,16 @@ void Summary::append(const Summary& later) {
   count += later.count;
   for (size_t s = 0; s < subjects.size(); ++s) subjects[s].merge(later.subjects.at(s));
   for (size_t s = 0; s < sites.size(); ++s) sites[s].append(later.sites.at(s));
-  // Blocks that were briefed differently have answered different questions.
+  // Blocks that were cooked with different feature sets have answered different range queries.
   const auto range = [](const RangeCounts& answer) {
     return std::tuple(answer.query.subject, answer.query.lo, answer.query.hi);
   };
-  std::ranges::equal(answers, later.answers, {}, range, range) ? merge(answers, later.answers)
-                                                               : answers.clear();
-  // Blocks that were only surveyed have none.
+  if (std::ranges::equal(answers, later.answers, {}, range, range)) {
+    merge(answers, later.answers);
+  } else {
+    answers.clear();
+  }
+  // Blocks that have had only the summary pass have no histograms.
   for (size_t h = 0; h < std::min(histograms.size(), later.histograms.size()); ++h) {
     Histogram& own = histograms[h];
     const Histogram& more = later.histograms.at(h);

@@ -1,5 +1,6 @@
-// What the stagers need to know of a run of blocks to work out a step's features. Summaries merge
-// without rounding, so the features do not depend on how the records were split.
+// The summary of one block, or of several in a row, from which the stagers compute a step's
+// features. Summaries merge without rounding, so the features do not depend on how the records were
+// split.
 #pragma once
 
 #include <map>
@@ -24,19 +25,20 @@ struct Histogram {
   size_t bins() const { return counts.size() - outside_slots; }
 };
 
-/// Spill files hold its CBOR, so members, and theirs, may be added but never renamed.
-/// Subjects, sites and histograms are in the snippet's order.
+/// Spill files hold its CBOR, so members may be added but never renamed, here or in nested types.
+/// Subjects (the summarised columns and functions), sites and histograms are in the snippet's
+/// order.
 struct Summary {
-  uint64_t count = 0;  ///< Of the records whose weight is not zero.
+  uint64_t count = 0;  ///< The number of records whose weight is not zero.
   std::vector<Moments> subjects;
-  RangeCountsList answers;  ///< About the values near each of the previous step's quantiles.
+  RangeCountsList answers;  ///< Counts of the values near each quantile of the previous step.
   std::vector<Sites> sites;
   std::vector<Histogram> histograms;
-  std::vector<IdSet> kept_ids;  ///< Those that no earlier step has kept, a set for each block.
+  std::vector<IdSet> kept_ids;  ///< For each block, its kept ids that no earlier step has kept.
   std::vector<Tag> tags;
 
   std::map<std::string, double> used;  ///< The features that the kernel was given.
-  std::optional<uint64_t> used_step;   ///< The step that they describe.
+  std::optional<uint64_t> used_step;   ///< The step that the features in `used` describe.
 
   /// Adds blocks that come after ours, and that the same operator has seen. Throws Error if
   /// their histograms have other bins.
@@ -45,7 +47,7 @@ struct Summary {
   uint64_t payload_bytes() const;
 };
 
-/// Either may be absent, for blocks that no kernel has seen.
+/// Appends `later` to `summary`. Either may be absent, for blocks that no kernel has run on.
 void append(std::optional<Summary>& summary, const std::optional<Summary>& later);
 
 JITSTAGER_DECLARE_JSON(Summary);

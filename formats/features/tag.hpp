@@ -31,7 +31,7 @@ struct Tag {
   uint32_t rank = 0;
   uint64_t rows = 0;
   Moments moments;
-  Bins bins;                   ///< They cover the finite values.
+  Bins bins;                   ///< The bins cover all the finite values.
   std::vector<IdSet> members;  ///< The rows in each bin, counted from the block's first.
 
   static Tag of(const wire::Table& table, const std::string& column, uint32_t rank);

@@ -1,5 +1,5 @@
-// A column's checksum, which parts computed by different stagers can be joined into, so that it
-// does not depend on how the column was split. docs/formats.md defines it.
+// A column's checksum. Each stager computes that of its own rows, and these are then joined, with a
+// result that does not depend on how the column was split. docs/formats.md defines it.
 #pragma once
 
 #include <cstdint>

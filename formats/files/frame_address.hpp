@@ -1,5 +1,5 @@
-// Where a frame's rows lie, so that another process can load some without reading what comes
-// before.
+// Loads a range of a frame's rows directly, so that the workers of `apply` can share a file without
+// each reading all of it.
 #pragma once
 
 #include "formats/files/step_source.hpp"

@@ -1,4 +1,5 @@
-// A step as a span of extents in a pack.
+// Writes and reads a step in a pack, the single file of `--layout packed`. There a step is a span
+// of checksummed extents: one for the header, then one for each writer's rows.
 #pragma once
 
 #include "formats/files/step_header.hpp"
@@ -7,14 +8,15 @@
 
 namespace jitstager::files {
 
-/// Knows a span's size before it has a place, so that writers need only be told offsets.
+/// The layout of a step's span. It is worked out before the span has a place in the pack, so that
+/// each writer needs to be told only an offset.
 class SpanPlan {
  public:
-  /// `first_rows` are those of each writer, and then the end.
+  /// `first_rows` holds each writer's first row, followed by the total number of rows.
   SpanPlan(const StepHeader& header, const std::vector<uint64_t>& first_rows);
 
   uint64_t size() const { return offsets_.back(); }
-  /// Of each writer's extent from the span's start. One without rows has none.
+  /// The offset of each writer's extent from the span's start. A writer without rows has no extent.
   const std::vector<uint64_t>& offsets() const { return offsets_; }
   void write_header(const posix::File& pack, uint64_t offset, const WriteOptions& options) const;
 
@@ -24,7 +26,7 @@ class SpanPlan {
   std::vector<uint64_t> offsets_;
 };
 
-/// One writer's extent.
+/// Writes one writer's rows as an extent at `offset`.
 void write_packed_rows(const posix::File& pack, uint64_t offset, uint64_t step, uint64_t first_row,
                        const std::vector<wire::Table>& tables, const WriteOptions& options);
 
@@ -34,9 +36,9 @@ class PackedStep {
   PackedStep(const Path& pack, uint64_t offset);
 
   const StepHeader& header() const { return header_; }
-  /// Fills a table of one column.
+  /// Reads `into.rows` values of one column, from `first_row` on.
   void read(size_t column, uint64_t first_row, const wire::Table& into) const;
-  /// Throws Error unless every byte of the span is sound.
+  /// Throws Error unless every extent of the span matches its checksum.
   void verify() const;
 
  private:

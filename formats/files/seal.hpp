@@ -9,7 +9,7 @@
 namespace jitstager::files {
 
 struct Seal {
-  /// The offset and size of each column that lies in the file as it is.
+  /// The offset and size of each column that is stored uncompressed.
   using Extents = std::vector<std::pair<uint64_t, uint64_t>>;
 
   Extents columns;

@@ -11,7 +11,7 @@ namespace jitstager::files {
 
 constexpr uint32_t step_format_version = 4;
 
-/// A small array that is stored beside a step's records.
+/// An auxiliary dataset: a small array, such as a histogram or an index, stored beside the records.
 struct Dataset {
   std::string path;
   wire::Type type = wire::Type::u8;
@@ -50,11 +50,11 @@ struct StepHeader {
   double began = 0;
   double interval_began = 0;
 
-  /// Null if the annex has no such dataset.
+  /// Returns the auxiliary dataset with that path, or null if there is none.
   const Dataset* find(std::string_view path) const;
 };
 
-/// Says by its path whether a dataset of the annex is to be read.
+/// Decides from its path whether an auxiliary dataset is to be read.
 using DatasetChoice = std::function<bool(const std::string&)>;
 inline bool all_datasets(const std::string& /*path*/) { return true; }
 inline bool no_datasets(const std::string& /*path*/) { return false; }

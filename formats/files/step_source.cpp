@@ -41,7 +41,7 @@ class JoinedRanks : public StepSource {
                     " is incomplete and is left out: " + ended->string() + " ends before it");
     }
     if (ended) return std::nullopt;
-    // An empty file cannot show that a column holds text, so the fullest speaks for all.
+    // An empty file cannot show that a column holds text, so use the schema of the fullest one.
     InputStep whole = *std::ranges::max_element(parts, {}, &InputStep::rows);
     whole.rows = 0;
     whole.address.reset();
@@ -106,7 +106,8 @@ class DumpSeries : public StepSource {
   std::string units_;
 };
 
-/// By step, so that a run's streams advance together. Superseded steps are left out.
+/// Reads a run's directory in order of step, so that its streams advance together. Superseded steps
+/// are left out.
 class StoredSteps : public StepSource {
  public:
   StoredSteps(const Path& directory, ReadOptions options) : options_(std::move(options)) {

@@ -20,11 +20,12 @@ struct TextMark {
   uint64_t row = 0;
 };
 
-/// See frame_address.hpp. It is one of our own steps, or else a frame of a plain text dump.
+/// Where a frame lies on disk, so that load_rows() in frame_address.hpp can read part of it. The
+/// frame is one of our own steps, or belongs to an uncompressed text dump.
 struct FrameAddress {
   std::string path;
-  std::optional<uint64_t> offset;  ///< In a pack.
-  std::vector<TextMark> marks;     ///< The last is the frame's end.
+  std::optional<uint64_t> offset;  ///< Set if the step is in a pack.
+  std::vector<TextMark> marks;     ///< Only for a text dump. The last marks the frame's end.
 };
 
 struct InputStep {
@@ -37,7 +38,7 @@ struct InputStep {
   /// It gives nothing, after a warning, if the step turns out to be cut off by the end of its file.
   std::function<std::optional<wire::Table>()> load;
   std::optional<FrameAddress> address;
-  bool may_be_cut = false;  ///< Only then can `load` give nothing.
+  bool may_be_cut = false;  ///< `load` can return nullopt only if this is set.
   double began = 0;         ///< As in StepHeader, for our own steps.
   double interval_began = 0;
   uint64_t rows_left_out = 0;  ///< For our own steps, the records that their operator did not keep.
@@ -61,7 +62,7 @@ struct ReadOptions {
   /// At the end of the file, wait for more, until nothing has come for `idle_timeout` seconds.
   bool follow = false;
   double idle_timeout = 0;
-  /// Asked while waiting for input, which ends as if at the end of the file once this says so.
+  /// Polled while waiting for input. Once it returns true, reading ends as at the end of the file.
   std::function<bool()> interrupted = [] { return false; };
   std::function<void(const std::string&)> warn = [](const std::string&) {};
 };

@@ -1,4 +1,5 @@
-// How a step was made. The step file holds it, and the journal holds it with the timing.
+// The summary of how a step was made. Both the step file and the journal hold it, and the journal
+// adds the timing.
 #pragma once
 
 #include <cstdint>
@@ -10,20 +11,23 @@
 
 namespace jitstager::files {
 
-/// In seconds. The first five are each the longest that any block of the step spent there.
+/// All are in seconds. The first five are each the longest that any block of the step spent in that
+/// phase.
 struct Timing {
   double blocked = 0;      ///< In smarttap_chunk and smarttap_end.
-  double queued = 0;       ///< From the end of that until the stager began to pull.
-  double pulled = 0;       ///< Reading or mapping.
-  double processed = 0;    ///< Cooking and checksums, with the wait for a turn.
+  double queued = 0;       ///< From then until the stager began to pull the block.
+  double pulled = 0;       ///< Reading or mapping the block.
+  double processed = 0;    ///< Cooking and checksums, including the wait for a worker.
   double stored = 0;       ///< From the last block being ready until the file had its name.
-  double transformed = 0;  ///< The part of that which transforms took.
+  double transformed = 0;  ///< The part of `stored` that transforms took.
   double time_to_data = 0;
   double since_interval = 0;  ///< Time to data, from the start of the preceding compute interval.
   /// From the step's last summary reaching stager 0 until the next step's feature set left it.
   double deliberated = 0;
-  double stager_cpu = 0;  ///< Of all stagers, since each one's previous step of any stream.
-  /// `blocked`, over the ranks. These and `began` are absent from older journals.
+  /// The CPU time of all stagers since each one's previous step of any stream.
+  double stager_cpu = 0;
+  /// The least and the mean of `blocked` over the ranks. These and `began` are absent from older
+  /// journals.
   std::optional<double> least_blocked;
   std::optional<double> mean_blocked;
   std::optional<double> began;  ///< The wall time that time to data counts from.
@@ -41,39 +45,41 @@ struct StepSummary {
   int64_t timestep = 0;
   uint64_t records_in = 0;
   uint64_t records_out = 0;
-  uint32_t version = 1;                           ///< Of the operator.
+  uint32_t version = 1;                           ///< The operator's version.
   std::map<std::string, std::string> parameters;  ///< Every PARAM's value.
   std::string placement;                          ///< "tap", "stager" or "mixed".
   std::string transport;                          ///< "mapped", "fabric", "file" or "mixed".
   wire::Faults faults;
   std::string mismatch;              ///< If set, the step is stored unfiltered, and this says why.
-  std::optional<uint64_t> bytes_in;  ///< Of the records before the operator.
+  std::optional<uint64_t> bytes_in;  ///< The size of the records before the operator ran.
   uint64_t bytes_moved = 0;
   uint64_t bytes_stored = 0;
   std::optional<Timing> timing;
-  Json features = Json::object();         ///< The step's own, by label.
-  Json features_used = Json::object();    ///< Those that its records were judged by.
-  std::optional<uint64_t> features_step;  ///< The step that those, and the sites of near(), are of.
-  std::vector<std::string> kernels;       ///< The hashes of their C, which the journal holds.
-  std::optional<Seal> seal;               ///< Only in the journal, like the timing.
+  Json features = Json::object();       ///< The features computed from this step, by label.
+  Json features_used = Json::object();  ///< The features that its operator was given.
+  /// The step that `features_used` and the sites of near() describe.
+  std::optional<uint64_t> features_step;
+  std::vector<std::string> kernels;  ///< Hashes of the kernels' C, whose text is in the journal.
+  std::optional<Seal> seal;          ///< Only in the journal, like the timing.
 
-  std::string untransformed;           ///< If set, the transforms were left out, and this says why.
-  std::string derived_from;            ///< For bonds, the stream of their atoms.
-  std::optional<uint64_t> spilled_as;  ///< Its first number, if that was given to another step.
-  bool only_streamed = false;          ///< Under --no-store, so it has no file.
+  std::string untransformed;  ///< If set, the transforms were left out, and this says why.
+  std::string derived_from;   ///< For bonds, the stream of their atoms.
+  /// The number under which it was spilled, if another step took that number.
+  std::optional<uint64_t> spilled_as;
+  bool only_streamed = false;  ///< Under --no-store, so it has no file.
 
   std::vector<grid::Array> arrays;
   std::map<std::string, uint64_t> compaction;  ///< What the compactor counted.
 
   std::vector<Part> parts;
-  std::string part_directory;           ///< Absolute, or else within the run's.
+  std::string part_directory;           ///< Absolute, or relative to the run's directory.
   std::optional<uint64_t> pack_offset;  ///< Only in the journal.
   /// The id of the simulation that made it. It is empty under `apply`, and before format version 4.
   std::string simulation;
   uint64_t local_step = 0;  ///< How many steps that simulation had made before.
 };
 
-/// Absolute, or else from the run's directory.
+/// The path of a stager's part file. It is absolute, or relative to the run's directory.
 Path part_name(const StepSummary& step, uint32_t stager);
 
 /// A step that has no file.

@@ -20,7 +20,7 @@ constexpr uint64_t rows_at_once = 8 * index_block_rows;
 /// Fills a table of one column, from a row of the step on.
 using ColumnReader = std::function<void(uint64_t first_row, const wire::Table& into)>;
 
-/// One call maps fresh pages more cheaply than a fault on each. It is only a hint.
+/// Asks the system to map fresh pages in one call, which is cheaper than a fault on each page.
 void map_ahead(std::string_view room) {
   static const auto page = static_cast<size_t>(::getpagesize());
   const size_t before = reinterpret_cast<uintptr_t>(room.data()) % page;
@@ -40,11 +40,11 @@ class RowReader {
 
   const wire::Table& table() const { return table_; }
 
-  /// `name` is for the message.
+  /// Reads column `c` and verifies its checksums. `name` is used in the error message.
   void read_column(size_t c, const ColumnReader& read, const std::string& name) const {
     const wire::Table column = table_.select({c});
     Checksum whole;
-    bool is_sound = true;
+    bool is_intact = true;
     uint64_t done = 0;
     for (auto [first, end] : ranges_) {
       while (first < end) {
@@ -52,20 +52,23 @@ class RowReader {
             column.slice(done, std::min(end - first, rows_at_once - first % rows_at_once));
         map_ahead(part.bytes(0));
         read(first, part);
-        is_whole() ? whole.append(Checksum::of(part, 0))
-                   : void(is_sound &= has_sound_blocks(c, first, part));
+        if (is_whole()) {
+          whole.append(Checksum::of(part, 0));
+        } else {
+          is_intact &= has_intact_blocks(c, first, part);
+        }
         first += part.rows;
         done += part.rows;
       }
     }
-    if (!is_sound || (is_whole() && whole.value != header_.checksums.at(c)))
+    if (!is_intact || (is_whole() && whole.value != header_.checksums.at(c)))
       throw Error(name + " is damaged: it does not match its checksum");
   }
 
  private:
   bool is_whole() const { return table_.rows == header_.summary.records_out; }
 
-  bool has_sound_blocks(size_t c, uint64_t first, const wire::Table& part) const {
+  bool has_intact_blocks(size_t c, uint64_t first, const wire::Table& part) const {
     const uint64_t end = block_checksums_.empty() ? 0 : first + part.rows;
     for (uint64_t row = posix::round_up(first, index_block_rows); row < end;
          row += index_block_rows) {

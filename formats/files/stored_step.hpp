@@ -10,8 +10,8 @@ namespace jitstager::files {
 StepHeader read_step_header(const wire::Location& location, const std::string& stream,
                             uint64_t step, const DatasetChoice& wanted = all_datasets);
 
-/// The rows of ascending ranges. Short of all rows, only whole blocks of an index in the header are
-/// checked.
+/// Reads the rows in `ranges`, which are ascending. If those are not all the rows, checksums can be
+/// verified only for whole index blocks, and only if the header includes the step's index.
 wire::Table read_step_rows(const wire::Location& location, const StepHeader& header,
                            const std::vector<Rows>& ranges);
 

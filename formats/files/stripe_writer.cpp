@@ -24,8 +24,9 @@ StripeWriter::StripeWriter(const posix::File& file, uint64_t offset, uint64_t si
   if (::fstat(file.descriptor(), &status) != 0) throw_errno("cannot inspect " + file.name());
   if (stripe_ == 0) stripe_ = status.st_blksize;
   window_size_ = posix::round_up(std::max<uint64_t>(options.buffer, 1), stripe_);
-  // A mapped page that finds no room would be a SIGBUS. Unlike posix_fallocate, this never falls
-  // back on writing, which could undo a neighbour's bytes.
+  // Reserve the space, since writing a mapped page on a full disk raises SIGBUS. Unlike
+  // posix_fallocate, fallocate never falls back on writing, which could overwrite another writer's
+  // bytes.
   if (maps_ && size > 0 &&
       ::fallocate(file.descriptor(), 0, static_cast<off_t>(offset), static_cast<off_t>(size)) != 0)
     throw_errno("cannot make room for --io mmap in " + file.name());

@@ -1,5 +1,5 @@
-// Writes one range of a file that others write elsewhere in, in large pieces that end on the file
-// system's stripes.
+// Writes one range of a file while other processes write other ranges. It writes in large pieces
+// that end on the file system's stripe boundaries.
 #pragma once
 
 #include "formats/posix/file.hpp"
@@ -15,7 +15,7 @@ struct WriteOptions {
 
 JITSTAGER_DECLARE_JSON(WriteOptions);
 
-/// A full disk is an Error with either back end.
+/// Throws Error on a full disk, whether it writes through pwrite or mmap.
 class StripeWriter {
  public:
   /// The file must be open for reading too, and the whole range must then be written.

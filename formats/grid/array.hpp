@@ -8,7 +8,7 @@ namespace jitstager::grid {
 
 constexpr size_t max_dimensions = 8;
 constexpr size_t max_arrays = 4096;
-/// Of one array, and far beyond any disk. No index computed from it overflows.
+/// The most cells in one array. It is far beyond any disk, and no index computed from it overflows.
 constexpr int64_t max_cells = int64_t{1} << 50;
 
 struct Array {
@@ -16,10 +16,11 @@ struct Array {
   wire::Type type = wire::Type::f64;
   std::vector<int64_t> shape;
   uint64_t fill = 0;  ///< The bytes of what an unwritten cell holds.
-  /// Of the first cell, and between cells. Both are empty if the producer gave none.
+  /// The position of the first cell, and the distance between cells. Both are empty if the producer
+  /// gave none.
   std::vector<double> origin;
   std::vector<double> spacing;
-  uint64_t checksum = 0;  ///< Once it is stored.
+  uint64_t checksum = 0;  ///< Set once the array is stored.
 
   Slab whole() const;
   int64_t cells() const { return volume(whole()); }

@@ -15,7 +15,7 @@ class ArrayFile {
   explicit ArrayFile(const Path& path);
 
   const std::vector<Array>& arrays() const { return arrays_; }
-  /// `array` is one of ours, and holds the slab of `into`.
+  /// Reads the slab of `into`, which must lie within `array`, an element of arrays().
   void read(const Array& array, const Cells& into) const;
 
  private:

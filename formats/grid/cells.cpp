@@ -28,14 +28,14 @@ void copy_loops(const Loop* loop, const Loop* innermost, const char* from, char*
   }
 }
 
-/// The two have the same counts.
+/// Copies every cell. The two slabs must have the same count on each axis.
 void copy_all(const Cells& from, const Cells& to) {
   std::array<Loop, max_dimensions> loops{Loop{1, 0, 0}};
   size_t used = 0;
   for (size_t d = 0; d < to.slab.size(); ++d) {
     if (to.slab[d].count > 1) loops[used++] = {to.slab[d].count, from.steps[d], to.steps[d]};
   }
-  // In the order of the target's memory, with the loops that continue each other made one.
+  // Order the loops as the target's memory is laid out, and merge those that are contiguous.
   std::sort(loops.begin(), loops.begin() + used,
             [](const Loop& a, const Loop& b) { return a.to > b.to; });
   Loop* last = loops.data();

@@ -1,4 +1,4 @@
-// The values of a slab in memory, and copies between two such.
+// Views of a slab's values in memory, and copying between them.
 #pragma once
 
 #include <array>
@@ -11,7 +11,7 @@ namespace jitstager::grid {
 /// Which index varies fastest in memory: the last, or the first.
 enum class Order : uint8_t { c, fortran };
 
-/// It owns nothing.
+/// A view of a slab's values. It does not own the memory.
 struct Cells {
   Slab slab;
   char* first = nullptr;

@@ -1,4 +1,5 @@
-// What a block has written to arrays. The cells lie in the block's section of bytes.
+// The manifest lists the array writes that a block holds. The cells themselves are in the block's
+// section of bytes.
 #pragma once
 
 #include "formats/grid/cells.hpp"
@@ -9,21 +10,21 @@ struct Write {
   uint32_t array = 0;
   Slab slab;
   Order order = Order::c;
-  uint64_t offset = 0;  ///< Of its cells, which are packed.
-  /// The array's operator has run: the slab lies in its region, and the cells of each array that it
-  /// stores follow one another.
+  uint64_t offset = 0;  ///< Where its packed cells start in the block's section of bytes.
+  /// Whether the array's operator has already run. If so, the slab lies in the operator's region,
+  /// and the cells of each array that the operator stores follow one another.
   bool is_cooked = false;
 };
 
 struct Manifest {
   std::vector<Array> arrays;  ///< As the simulation declared them.
   std::vector<Write> writes;  ///< In the order in which they were made.
-  uint32_t version = 0;       ///< Of the operator that cooked some.
+  uint32_t version = 0;       ///< The version of the operator that made the cooked writes.
   wire::Faults faults;
 
   /// Spill files hold this, so its form may only be added to.
   std::string encode() const;
-  /// Throws Error unless the arrays and slabs are sound.
+  /// Throws Error unless the arrays and slabs are valid.
   static Manifest decode(std::string_view bytes);
 };
 

@@ -1,5 +1,6 @@
-// Space is cut in two, or combed into the classes of a stride, until few writes are left in each
-// part. Those are then subtracted from one another.
+// Divide and conquer. The writes are divided along an axis, either at a cut or by their indices
+// modulo a stride (called combing here), until few are left in each group. Later writes in a group
+// are then subtracted from earlier ones.
 #include "formats/grid/overlay.hpp"
 
 #include <algorithm>
@@ -31,11 +32,12 @@ Axis hull(const Parts& parts, size_t d) {
   return {lo, (hi - lo) / stride + 1, stride};
 }
 
-/// A way to divide parts along one axis. Its cost is what comparing each with each would then take.
+/// A way to divide parts along one axis. Its cost is the number of comparisons needed if all pairs
+/// within each group were then compared.
 struct Division {
   size_t axis = 0;
-  int64_t cut = 0;     ///< The first index of the upper half, or else
-  int64_t period = 0;  ///< the stride whose classes are parted.
+  int64_t cut = 0;     ///< For a cut, the first index of the upper half.
+  int64_t period = 0;  ///< If not 0, indices are grouped modulo this, and there is no cut.
   double cost = 0;
 };
 
@@ -208,12 +210,15 @@ Theft steal(const Slab& read, std::span<const Slab> writes) {
     clipped.push_back(std::move(*common));
     origins.push_back(w);
   }
-  Theft theft;
+  Theft split_read;
   for (Visible& part : overlay(clipped)) {
-    part.write == 0 ? theft.rest.push_back(std::move(part.slab))
-                    : theft.stolen.push_back({std::move(part.slab), origins[part.write]});
+    if (part.write == 0) {
+      split_read.rest.push_back(std::move(part.slab));
+    } else {
+      split_read.stolen.push_back({std::move(part.slab), origins[part.write]});
+    }
   }
-  return theft;
+  return split_read;
 }
 
 }  // namespace jitstager::grid

@@ -1,4 +1,5 @@
-// What remains of writes that overwrite one another. It is the compactor's core, and pure.
+// Works out which parts of overlapping writes remain visible after the later ones. This is the core
+// of the compactor, and does no I/O.
 #pragma once
 
 #include <span>

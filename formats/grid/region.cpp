@@ -12,13 +12,13 @@ Region::Region(std::string_view text) : is_none_(text == "none") {
   for (const std::string& word : split(text, ',')) {
     const std::vector<std::string> parts = split(word, ':');
     std::array<std::optional<int64_t>, 3> numbers;
-    bool is_sound = parts.size() <= 3 && !word.empty();
-    for (size_t p = 0; is_sound && p < parts.size(); ++p) {
+    bool is_valid = parts.size() <= 3 && !word.empty();
+    for (size_t p = 0; is_valid && p < parts.size(); ++p) {
       numbers[p] = to_number<int64_t>(parts[p]);
-      is_sound =
+      is_valid =
           parts[p].empty() || (numbers[p] && *numbers[p] >= -max_cells && *numbers[p] <= max_cells);
     }
-    if (!is_sound || numbers[2].value_or(1) < 1) {
+    if (!is_valid || numbers[2].value_or(1) < 1) {
       throw UsageError(fmt::format(
           "'{}' is not a region: give START:STOP:STEP or an index for each axis, as in 0:64,::2,10",
           text));

@@ -21,19 +21,23 @@ int64_t inverse(int64_t a, int64_t m) {
   return x;
 }
 
-/// `common` is a part of `a`.
+/// The indices of `a` that are not in `common`, which must be a subset of `a`.
 std::vector<Axis> without(const Axis& a, const Axis& common) {
   std::vector<Axis> rest;
   const auto add = [&rest](int64_t offset, int64_t count, int64_t stride) {
     if (count > 0) rest.push_back(axis_of(offset, count, stride));
   };
   add(a.offset, (common.offset - a.offset) / a.stride, a.stride);
-  // What lies between its indices is either a few long combs or a few short runs.
+  // The indices between those of `common` can be described as one strided axis for each position in
+  // a gap, or as one short axis for each gap. Take whichever gives fewer.
   const int64_t skipped = common.count > 1 ? common.stride / a.stride - 1 : 0;
   const int64_t gaps = common.count - 1;
   for (int64_t i = 0; i < std::min(skipped, gaps); ++i) {
-    skipped <= gaps ? add(common.offset + (i + 1) * a.stride, gaps, common.stride)
-                    : add(common.offset + i * common.stride + a.stride, skipped, a.stride);
+    if (skipped <= gaps) {
+      add(common.offset + (i + 1) * a.stride, gaps, common.stride);
+    } else {
+      add(common.offset + i * common.stride + a.stride, skipped, a.stride);
+    }
   }
   add(common.last() + a.stride, (a.last() - common.last()) / a.stride, a.stride);
   return rest;

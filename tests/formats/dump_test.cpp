@@ -57,8 +57,8 @@ class Dump : public Workspace {
       double ids = 0;
       for (const Step& step : steps) {
         rows += step.table.rows;
-        for (const double id : cells[3].empty() ? std::vector<double>{} : step.column("id"))
-          ids += id;
+        if (cells[3].empty()) continue;
+        for (const double id : step.column("id")) ids += id;
       }
       EXPECT_EQ(steps.size(), std::stoul(cells[1]));
       EXPECT_EQ(rows, std::stoul(cells[2]));

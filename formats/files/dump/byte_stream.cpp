@@ -33,7 +33,8 @@ ByteStream::ByteStream(std::string_view bytes, ReadOptions options)
 ByteStream::~ByteStream() = default;
 
 void ByteStream::start() {
-  // Not all filters: the one for uuencode reads far ahead, and would stall a pipe or --follow.
+  // Only these filters are enabled. The one for uuencode reads far ahead, and would stall a pipe or
+  // --follow.
   for (const int filter : {ARCHIVE_FILTER_GZIP, ARCHIVE_FILTER_BZIP2, ARCHIVE_FILTER_XZ,
                            ARCHIVE_FILTER_LZMA, ARCHIVE_FILTER_ZSTD, ARCHIVE_FILTER_LZ4}) {
     archive_read_support_filter_by_code(archive_.get(), filter);

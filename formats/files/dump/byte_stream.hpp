@@ -16,7 +16,7 @@ class ByteStream {
  public:
   /// "-" is standard input.
   ByteStream(const Path& path, ReadOptions options);
-  /// From memory, which must outlive this.
+  /// Reads from memory, which must outlive the stream.
   ByteStream(std::string_view bytes, ReadOptions options);
   ByteStream(const ByteStream&) = delete;
   ByteStream& operator=(const ByteStream&) = delete;
@@ -38,7 +38,8 @@ class ByteStream {
     start_ += count;
     consumed_ += count;
   }
-  /// Where the window starts in the file, if that is plain and can be read again.
+  /// The window's offset in the file. Returns nullopt unless the input is an uncompressed regular
+  /// file, which can be read again at that offset.
   std::optional<uint64_t> file_offset() const {
     return is_plain_ ? std::optional(consumed_) : std::nullopt;
   }

@@ -16,7 +16,7 @@ constexpr size_t short_number_reach = 24;
 
 struct Digits {
   uint64_t value;
-  int count;  ///< At most 7; an eighth digit is left for the caller to stumble on.
+  int count;  ///< At most 7. An eighth digit is left unread, so the caller sees no end of word.
 };
 
 inline Digits leading_digits(const char* at) {

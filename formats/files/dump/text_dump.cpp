@@ -11,8 +11,9 @@
 namespace jitstager::files {
 namespace {
 
-/// SPARTA's faces are periodic, outflow, reflecting, axisymmetric or a surface. All but the first
-/// are fixed. Its `s` is also LAMMPS's shrink-wrapped face, so only the other letters tell.
+/// Translates SPARTA's boundary flags. Its faces are periodic, outflow, reflecting, axisymmetric or
+/// a surface, and all but the first become fixed. Its `s` is also LAMMPS's shrink-wrapped face, so
+/// the flags count as SPARTA's only if one of the other letters appears.
 std::string in_lammps_flags(std::string flags) {
   if (flags.find_first_of("ora") == std::string::npos) return flags;
   std::ranges::replace_if(

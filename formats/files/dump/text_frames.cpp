@@ -20,7 +20,7 @@ constexpr uint64_t rows_between_marks = addressable_rows / 2;
 
 std::optional<InputStep> TextFrames::next() {
   bytes_->consume(at_);
-  mended_ -= std::min(mended_, std::exchange(at_, 0));
+  normalised_ -= std::min(normalised_, std::exchange(at_, 0));
   timestep_.reset();
   if (!peek_line()) return std::nullopt;
   try {
@@ -46,13 +46,13 @@ void TextFrames::warn_of_cut() const {
                   timestep_ ? fmt::format("timestep {}", *timestep_) : "the last frame", line_));
 }
 
-/// Turns each carriage return that no line feed follows into one.
-void TextFrames::mend_line_ends() {
+/// Turns each carriage return that is not followed by a line feed into a line feed.
+void TextFrames::normalise_line_ends() {
   char* data = bytes_->data();
   const size_t end = std::max<size_t>(bytes_->size(), 1) - 1;
-  while (mended_ < end) {
-    char* found = static_cast<char*>(std::memchr(data + mended_, '\r', end - mended_));
-    mended_ = found == nullptr ? end : found - data + 1;
+  while (normalised_ < end) {
+    char* found = static_cast<char*>(std::memchr(data + normalised_, '\r', end - normalised_));
+    normalised_ = found == nullptr ? end : found - data + 1;
     if (found == nullptr || found[1] == '\n') continue;
     *found = '\n';
     is_as_in_file_ = false;
@@ -61,7 +61,7 @@ void TextFrames::mend_line_ends() {
 
 std::optional<std::string_view> TextFrames::peek_line(bool any) {
   while (true) {
-    mend_line_ends();
+    normalise_line_ends();
     const size_t end = bytes_->view().find('\n', at_);
     if (std::min(end, bytes_->size()) - at_ > max_line_size) {
       ++line_;
@@ -124,8 +124,9 @@ wire::Schema TextFrames::lammps_schema(const Words& names, const Words& first_ro
   } catch (const Error& error) {
     fail_at(line, error.what());
   }
-  // A header does not tell type labels from types, nor what a renamed column holds. Labels
-  // cannot start with a digit, so one row settles it; an empty frame follows the one before.
+  // A header does not say whether `type` holds numbers or labels, nor what a renamed column holds.
+  // Labels cannot start with a digit, so the first row decides. An empty frame keeps the types of
+  // the frame before.
   for (size_t c = 0; c < schema.size(); ++c) {
     const std::string& name = schema[c].name;
     if ((name != "type" && wire::lammps_type(name)) || find_column(options().columns, name))
@@ -140,10 +141,12 @@ wire::Schema TextFrames::lammps_schema(const Words& names, const Words& first_ro
 }
 
 std::optional<wire::Table> TextFrames::parse(const wire::Schema& schema, uint64_t rows) {
-  // Fresh pages cost a good part of parsing, so the last frame's are used again if they are free.
-  if (room_.schema != schema || room_.rows < rows || room_.owner.use_count() != 1) {
-    room_ = {};
-    room_ = wire::Table::allocate(schema, rows + rows / 8);
+  // Touching fresh pages is a large part of the cost of parsing, so the last frame's table is
+  // reused if nothing else holds it.
+  if (reused_table_.schema != schema || reused_table_.rows < rows ||
+      reused_table_.owner.use_count() != 1) {
+    reused_table_ = {};
+    reused_table_ = wire::Table::allocate(schema, rows + rows / 8);
   }
   const size_t spans = marks_.size() - 1;
   const size_t threads = std::min(options().threads, spans);
@@ -151,8 +154,8 @@ std::optional<wire::Table> TextFrames::parse(const wire::Schema& schema, uint64_
   posix::in_parallel(threads, [&](size_t t) {
     const TextMark& from = marks_[spans * t / threads];
     const TextMark& to = marks_[spans * (t + 1) / threads];
-    bad[t] =
-        parse_rows(bytes_->view().substr(from.offset, to.offset - from.offset), room_, from.row);
+    bad[t] = parse_rows(bytes_->view().substr(from.offset, to.offset - from.offset), reused_table_,
+                        from.row);
     if (bad[t]) bad[t]->line += from.line + 1;
   });
   for (const std::optional<BadRow>& row : bad) {
@@ -167,7 +170,7 @@ std::optional<wire::Table> TextFrames::parse(const wire::Schema& schema, uint64_
     options().warn(where(line_) +
                    "the last line is unterminated, so its last value may have been cut short");
   }
-  return room_.slice(0, rows);
+  return reused_table_.slice(0, rows);
 }
 
 std::string TextFrames::where(uint64_t line) const {

@@ -98,7 +98,8 @@ struct Cursor {
   const char* (*parse)(const char*, const char*, char*);
   char* next;
   size_t width;
-  /// Runs out in a column that has other numbers, such as those written with all 17 digits.
+  /// How many more failures in a row are allowed before the fast parser is no longer tried. That
+  /// happens in a column of long numbers, such as those written with all 17 digits.
   int short_tries = 16;
 
   /// Stores the word from `at` to `stop` if it is a short number.

@@ -26,7 +26,8 @@ std::string excerpt(std::string_view text);
 struct BadRow {
   uint64_t line;  ///< Counted from 0 in the text that was given.
   std::string cause;
-  bool has_surplus = false;  ///< It has too many fields, which no cut can explain.
+  /// The row has too many fields, which a truncated file cannot explain.
+  bool has_surplus = false;
 };
 
 /// Parses every line of `text` that has words into the rows of `table` from `first_row` on.

@@ -198,7 +198,7 @@ class XyzFile : public TextFrames {
     return dump_schema({"element", "x", "y", "z"}, 4, options());
   }
 
-  std::map<std::string, std::string> pairs_;  ///< Those of the comment that are yet to be used.
+  std::map<std::string, std::string> pairs_;  ///< The comment's pairs that are not yet used.
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ std::string_view in_c_spelling(std::string_view value) {
   return value == "-.inf" ? "-inf" : value;
 }
 
-/// Owns libyaml's parser and its current event. Its functions throw YamlMistake.
+/// Owns libyaml's parser and its current event. Its functions throw YamlError.
 class Parser {
  public:
   Parser(std::string_view text, YamlDocument& document) : text_(text), document_(document) {
@@ -47,7 +47,7 @@ class Parser {
 
  private:
   [[noreturn]] void fail(const std::string& cause) const {
-    throw YamlMistake{event_.start_mark.line, cause};
+    throw YamlError{event_.start_mark.line, cause};
   }
 
   yaml_event_type_t advance() {
@@ -58,7 +58,7 @@ class Parser {
     const uint64_t line = parser_.error == YAML_READER_ERROR
                               ? std::ranges::count(text_.substr(0, parser_.problem_offset), '\n')
                               : parser_.problem_mark.line;
-    throw YamlMistake{line, std::string("this is not valid YAML: ") + parser_.problem};
+    throw YamlError{line, std::string("this is not valid YAML: ") + parser_.problem};
   }
 
   std::string_view scalar() const {
@@ -119,7 +119,7 @@ const YamlNode* YamlNode::find(std::string_view wanted) const {
 YamlDocument::YamlDocument(std::string_view text) {
   try {
     Parser(text, *this).read();
-  } catch (const YamlMistake& found) {
+  } catch (const YamlError& found) {
     mistake = found;
   }
 }

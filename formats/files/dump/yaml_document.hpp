@@ -11,15 +11,15 @@ namespace jitstager::files {
 /// Lines count from 0 in the document's text.
 struct YamlNode {
   uint64_t line = 0;
-  std::string key;   ///< Where the node is a value in a mapping.
-  std::string text;  ///< Of a scalar.
+  std::string key;   ///< Set if the node is a value in a mapping.
+  std::string text;  ///< Set if the node is a scalar.
   std::vector<YamlNode> items;
 
   /// Null if no item has that key.
   const YamlNode* find(std::string_view wanted) const;
 };
 
-struct YamlMistake {
+struct YamlError {
   uint64_t line = 0;
   std::string cause;
 };
@@ -33,7 +33,7 @@ struct YamlDocument {
   YamlNode header;
   std::string rows;  ///< A line of words for each row, as in a text dump.
   std::vector<uint64_t> row_lines;
-  std::optional<YamlMistake> mistake;
+  std::optional<YamlError> mistake;
 };
 
 }  // namespace jitstager::files

@@ -1,5 +1,6 @@
-// LAMMPS's `dump yaml`, in which each frame is a document. Documents are told apart by their lines
-// before any is parsed, so that a frame is given as soon as it is whole, and a cut costs only one.
+// Reads LAMMPS's `dump yaml`, in which each frame is a document. Documents are split at their
+// marker lines before parsing, so a frame is returned as soon as it is complete, and a truncated
+// file loses only its last frame.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -35,7 +36,7 @@ class YamlDump : public TextFrames {
       if (const auto number = parse_integer(node->text)) note_timestep(step, *number);
     }
     if (const auto& mistake = document.mistake) {
-      if (first_line_ + mistake->line >= line_number()) note_missing_end();
+      if (first_line_ + mistake->line >= line_number()) throw_if_truncated();
       throw_at(mistake->line, mistake->cause + hint_for(document));
     }
     const YamlNode& keywords = required("keywords");
@@ -44,7 +45,7 @@ class YamlDump : public TextFrames {
     step.rows = document.row_lines.size();
     if (const int64_t count = integer_in(required("natoms"));
         std::cmp_not_equal(count, step.rows)) {
-      if (std::cmp_greater(count, step.rows)) note_missing_end();
+      if (std::cmp_greater(count, step.rows)) throw_if_truncated();
       throw_at(required("natoms").line,
                fmt::format("timestep {} has {} rows, but its header says {}", step.info.timestep,
                            step.rows, count));
@@ -85,8 +86,9 @@ class YamlDump : public TextFrames {
     return text;
   }
 
-  /// What a document lacks at its end is no mistake if the file ends there too.
-  void note_missing_end() const {
+  /// Call this when a document is incomplete. It throws CutShort if the file ends there, since the
+  /// file is then only truncated.
+  void throw_if_truncated() const {
     if (reaches_end_ && (frames_read() > 0 || timestep())) throw CutShort{};
   }
 
@@ -96,7 +98,7 @@ class YamlDump : public TextFrames {
 
   const YamlNode& required(const char* key) const {
     if (const YamlNode* node = document_->header.find(key)) return *node;
-    note_missing_end();
+    throw_if_truncated();
     throw_at(0,
              fmt::format("the YAML document has no '{}', so it is no frame of LAMMPS's `dump yaml`",
                          key));
@@ -157,8 +159,8 @@ class YamlDump : public TextFrames {
   }
 
   std::optional<YamlDocument> document_;
-  uint64_t first_line_ = 0;   ///< The document's, in the file.
-  bool reaches_end_ = false;  ///< Only the end of the file ends the document.
+  uint64_t first_line_ = 0;   ///< The line of the file at which the document starts.
+  bool reaches_end_ = false;  ///< The document has no end marker, and runs to the file's end.
   std::string units_;
 };
 

@@ -17,8 +17,9 @@ std::string to_word(std::string_view text) {
   return word;
 }
 
-/// The bound from which a reader, by taking `margin` away, gets `edge` to the last bit. The sum
-/// can be one place off. Where it has fewer places than the edge no bound does it, and it stays.
+/// Returns the bound from which a reader gets exactly `edge` by subtracting `margin`. The plain sum
+/// can be off by one unit in the last place, so its neighbours are tried too. If the sum is too
+/// coarse for any of them to work, it is returned as it is.
 double bound_for(double edge, double margin) {
   const double sum = edge + margin;
   for (const double bound : {sum, std::nextafter(sum, -HUGE_VAL), std::nextafter(sum, INFINITY)}) {

@@ -36,15 +36,15 @@ inline wire::Schema all_columns(const ExportSteps& steps) {
 /// The columns are those of all steps together; a step leaves the cells of those it lacks empty.
 void export_csv(const ExportSteps& steps, const posix::File& output);
 
-/// A row for each cell, with its indices.
+/// Writes an array as CSV, with a row for each cell that gives its indices and value.
 void export_cells(const ExportSteps& steps, const std::string& array, const posix::File& output);
 
-/// The records' CSV in parts, for steps that come one by one.
+/// These two write the same CSV as export_csv(), for steps that arrive one by one.
 void write_csv_heading(const wire::Schema& columns, const posix::File& output);
 void write_csv_rows(const wire::Schema& columns, const StepHeader& header, const wire::Table& table,
                     const posix::File& output);
 
-/// One frame of the dump below. `units` is the style that was last written.
+/// Writes one frame of export_dump()'s output. `units` holds the style that was last written.
 void write_dump_frame(const wire::StepInfo& info, const wire::Table& table, std::string& units,
                       const posix::File& output);
 

@@ -39,7 +39,7 @@ std::string shuffle(std::string_view values, size_t width) {
   return shuffled;
 }
 
-std::string squeeze(const std::string& plain, Compression compression) {
+std::string compress_chunk(const std::string& plain, Compression compression) {
   std::string packed(std::max(ZSTD_compressBound(plain.size()), compressBound(plain.size())), '\0');
   uLongf size = packed.size();
   bool failed = false;
@@ -75,9 +75,9 @@ std::vector<Piece> compress_rows(const wire::Table& table, uint64_t first_row, u
       const uint64_t row = first_row + done;
       const uint64_t count = std::min(chunk - row % chunk, table.rows - done);
       const std::string_view values = table.bytes(c).substr(done * size, count * size);
-      pieces.push_back(
-          {c, row, count == chunk,
-           count == chunk ? squeeze(shuffle(values, size), compression) : std::string(values)});
+      pieces.push_back({c, row, count == chunk,
+                        count == chunk ? compress_chunk(shuffle(values, size), compression)
+                                       : std::string(values)});
       done += count;
     }
   }

@@ -18,8 +18,8 @@ void register_zstd_filter();
 
 uint64_t rows_per_chunk(uint64_t rows);
 
-/// Rows of one column: a whole chunk, shuffled and compressed, or else plain values that share a
-/// chunk with another stager's.
+/// Some rows of one column. It is either a whole chunk, shuffled and compressed, or the plain
+/// values of part of a chunk whose other rows belong to another stager.
 struct Piece {
   uint32_t column = 0;
   uint64_t first_row = 0;

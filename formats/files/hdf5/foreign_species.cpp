@@ -14,7 +14,7 @@ namespace {
 
 using h5::Node;
 
-/// A constant record's shape is only a claim, which no bytes in the file have to back.
+/// A constant record's shape takes no room in the file, so a small file could claim any length.
 constexpr uint64_t max_rows = uint64_t{1} << 36;
 
 bool is_component(const Node& node) { return node.is_dataset() || node.has_attribute("value"); }

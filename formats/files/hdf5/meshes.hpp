@@ -6,11 +6,11 @@
 
 namespace jitstager::files {
 
-/// A contiguous dataset with room for the cells, in an iteration that exists.
+/// Creates a contiguous dataset with room for the cells. The step's iteration must already exist.
 h5::Node create_mesh(const h5::Node& file, const StepHeader& header, const grid::Array& array);
 void write_mesh(const h5::Node& mesh, const grid::Array& array, uint64_t first,
                 const wire::Table& cells);
-/// As read_step_array().
+/// Calls `take` with all cells in C order. Throws Error at the end if their checksum is wrong.
 void read_mesh(const h5::Node& file, uint64_t step, const grid::Array& array, const CellSink& take);
 
 }  // namespace jitstager::files

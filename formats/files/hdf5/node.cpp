@@ -95,7 +95,7 @@ Node Node::open_file(const Path& path, bool writable) {
 }
 
 void Node::close_file() {
-  take_failure_of_closed_file();  // That of an earlier file, which was given up.
+  take_failure_of_closed_file();  // Discards any failure of an earlier, abandoned file.
   const herr_t result = H5Fclose(id_.release());
   if (const std::optional<std::string> failure = take_failure_of_closed_file())
     throw Error(*failure);

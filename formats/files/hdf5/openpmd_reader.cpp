@@ -62,7 +62,7 @@ class OpenPmdSeries : public StepSource {
  private:
   struct Species {
     std::string stream;
-    wire::Schema schema;  ///< The last that it was seen with.
+    wire::Schema schema;  ///< The schema that the species had most recently.
   };
 
   void add_own_steps(const Node& iteration, uint64_t number) {
@@ -123,7 +123,7 @@ class OpenPmdSeries : public StepSource {
   bool saw_iteration_ = false;
   std::optional<Node> file_;
   std::map<uint64_t, std::string> iterations_;
-  std::vector<InputStep> ready_;  ///< The next is last.
+  std::vector<InputStep> ready_;  ///< In reverse order, so the next step is at the back.
   std::map<std::string, Species> species_;
   uint64_t foreign_steps_ = 0;
 };

@@ -15,7 +15,8 @@ bool is_hdf5(const Path& path);
 /// there, so that all streams' steps stay in line.
 std::unique_ptr<StepSource> open_openpmd(std::vector<Path> files, const ReadOptions& options);
 
-/// One of our own steps, as input. It warns if the step has arrays.
+/// Presents a step that JITStager stored as an input step. Warns if it has arrays, which are left
+/// out.
 InputStep as_input(const wire::Location& location, const StepHeader& header,
                    const ReadOptions& options);
 

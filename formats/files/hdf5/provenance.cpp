@@ -22,7 +22,11 @@ void write_info(const Node& species, const wire::StepInfo& info) {
   if (!info.units.empty()) species.set("unitStyle", info.units);
   for (const wire::Attribute& attribute : info.attributes) {
     const std::string name = std::string(attribute_prefix) + attribute.name;
-    attribute.text ? species.set(name, *attribute.text) : species.set(name, attribute.number);
+    if (attribute.text) {
+      species.set(name, *attribute.text);
+    } else {
+      species.set(name, attribute.number);
+    }
   }
   if (info.box.shape == wire::Box::Shape::none) return;
   species.set("boxShape", shape_names.at(static_cast<size_t>(info.box.shape)));
@@ -72,7 +76,7 @@ Dataset read_dataset(const Node& own, const Json& entry) {
   Dataset dataset{entry.at("path"), entry.at("type"), {shape.begin(), shape.end()}};
   const uint64_t size =
       std::reduce(shape.begin(), shape.end(), hsize_t{width(dataset.type)}, std::multiplies());
-  // A damaged shape must not be believed before there is memory for it.
+  // Allocate only if the file really holds that much, since the shape may be damaged.
   if (size == H5Dget_storage_size(stored.id())) dataset.bytes.resize(size);
   if (!dataset.bytes.empty()) stored.read(h5::native_type(dataset.type), dataset.bytes.data());
   if (entry.at("checksum") != XXH3_64bits(dataset.bytes.data(), dataset.bytes.size())) {

@@ -1,5 +1,5 @@
-// The part of a step file that is JITStager's own: how the step was made, and what gives back its
-// columns' names, order and box exactly.
+// Reads and writes the part of a step file that openPMD does not define: how the step was made, its
+// auxiliary datasets, and its exact column names, column order and box.
 #pragma once
 
 #include "formats/files/hdf5/node.hpp"
@@ -7,7 +7,7 @@
 
 namespace jitstager::files {
 
-/// On the root of every file that we write.
+/// This attribute is on the root group of every file that we write.
 constexpr const char* format_version_attribute = "jitstagerFormatVersion";
 
 std::string species_path(const std::string& stream, uint64_t step);

@@ -7,7 +7,8 @@
 
 namespace jitstager::files {
 
-/// Nothing if any group on the way is missing. An empty path, "/" or "./" leads to `from` itself.
+/// Opens `path` below `from`, or returns nullopt if a group on the way is missing. An empty path,
+/// "/" or "./" leads to `from` itself.
 std::optional<h5::Node> follow(const h5::Node& from, const std::string& path);
 
 /// The paths of a file's iterations, by their numbers. An iteration that has no number, as in a

@@ -62,7 +62,10 @@ void write_patches(const Node& species, const StepHeader& header, const Unit& le
   if (box.shape == wire::Box::Shape::none) lo.assign(3, NAN);
   std::vector<double> hi = lo;
   for (const wire::Vector3& edge : box.cell) {
-    for (size_t axis = 0; axis < 3; ++axis) (edge[axis] < 0 ? lo : hi)[axis] += edge[axis];
+    for (size_t axis = 0; axis < 3; ++axis) {
+      std::vector<double>& bound = edge[axis] < 0 ? lo : hi;
+      bound[axis] += edge[axis];
+    }
   }
   if (const Dataset* corners = header.find("pieces/lo")) {
     firsts = header.find("pieces/row_offsets")->values<uint64_t>();
@@ -137,7 +140,7 @@ h5::Id column_properties(uint64_t rows, Compression compression) {
   return properties;
 }
 
-/// For a dataset that presents the same one of each part.
+/// The properties of a virtual dataset that joins this record's rows from all the part files.
 h5::Id virtual_properties(const StepSummary& summary, const std::string& record) {
   h5::Id properties = h5::dataset_properties();
   hsize_t first = 0;
@@ -157,7 +160,7 @@ h5::Id virtual_properties(const StepSummary& summary, const std::string& record)
   return properties;
 }
 
-/// Returns the columns' datasets, as yet unwritten.
+/// Creates the step's groups and attributes. Returns the columns' datasets, still unwritten.
 std::vector<Node> lay_out(const Node& file, const StepHeader& header) {
   const UnitStyle style = UnitStyle::named(header.info.units);
   const Node iteration = file.group("data").group(std::to_string(header.summary.step));
@@ -199,7 +202,7 @@ Node species_of(const Node& file, const StepHeader& header) {
   return file.open(species_path(header.summary.stream, header.summary.step));
 }
 
-/// Adds what is known only once all values have been seen.
+/// Adds the checksums and the provenance, which are known only once all values have been seen.
 void describe(const Node& file, const StepHeader& header) {
   const Node species = species_of(file, header);
   const std::vector<RecordName> names = name_records(header.schema);

@@ -13,7 +13,8 @@
 
 namespace jitstager::files {
 
-/// Where in a file the values start. Columns that are empty or compressed have no places.
+/// The file offsets at which values start. `columns` is empty if the step has no rows, is
+/// compressed, or is stored in part files.
 struct Offsets {
   std::vector<uint64_t> columns;
   std::vector<uint64_t> arrays;
@@ -22,8 +23,8 @@ struct Offsets {
 JITSTAGER_DECLARE_JSON(Offsets);
 
 /// Creates a step file with room for the values. Room that is never written reads as zeros, so the
-/// caller must cover it all. Unless the header `is_final`, only its sizes, columns and step count
-/// here, and the file needs finish_step_file().
+/// caller must fill it all. Unless `is_final`, the header's checksums and provenance are not
+/// written yet, and the caller must later call finish_step_file().
 Offsets create_step_file(const Path& path, const StepHeader& header, bool is_final);
 
 /// Writes rows from `first_row` on. It calls no HDF5, and many processes may do it at once.

@@ -11,7 +11,7 @@ struct OpenFile {
   std::string name;
   std::optional<std::string> failure;
 
-  /// Returns what HDF5 is told.
+  /// Remembers the first failure, and returns success for HDF5.
   herr_t note(herr_t result) {
     if (result < 0 && !failure) failure = "cannot write " + name + ": " + last_cause();
     return 0;

@@ -13,7 +13,7 @@
 
 namespace jitstager::files::h5 {
 
-/// HDF5's default driver, but for the above.
+/// Returns the id of this driver, which otherwise behaves as HDF5's default one.
 hid_t write_driver();
 
 /// The message for the first failed write of a file that is still open.

@@ -23,7 +23,8 @@ struct Operator {
   /// Taps are not told.
   std::map<std::string, std::vector<std::string>> transforms;
 
-  /// Those for the cells of arrays, each with the array's name and the region of it to store.
+  /// The operators for arrays. In each of them, `array` and `region` give the array's name and the
+  /// part of it to store.
   std::vector<Operator> arrays;
   std::string array;
   std::string region;
@@ -31,7 +32,7 @@ struct Operator {
   /// Whether taps keep the records as they are.
   bool is_empty() const { return source.empty() && fields.empty() && tags.empty(); }
   bool is_given() const { return !is_empty() || !transforms.empty() || !arrays.empty(); }
-  /// Null if the array has none.
+  /// Returns the operator for that array, or null if it has none.
   const Operator* for_array(std::string_view name) const;
   bool operator==(const Operator&) const = default;
 };
@@ -50,15 +51,16 @@ struct Version {
   uint64_t first_step = 0;
   Operator op;
   std::vector<RankOperator> ranks;  ///< Where they overlap, the last one holds.
-  /// The version in which the user last set each PARAM, and under "" last gave the snippet. What
-  /// STEER has assigned holds until one of these moves.
+  /// For each PARAM, the number of the version in which the user last set it. The key "" has the
+  /// version in which the snippet last changed. A value that STEER assigned holds until either
+  /// changes.
   std::map<std::string, uint32_t> assigned;
 
   const Operator& for_rank(uint32_t rank) const;
   bool operator==(const Version&) const = default;
 };
 
-/// A stream's versions in order of number. A version can be booked for a later step, so their
+/// A stream's versions in order of number. A version can be scheduled for a later step, so their
 /// first steps need not be in order.
 using History = std::vector<Version>;
 
@@ -88,8 +90,8 @@ std::string_view describe(FaultKind kind);
 
 struct Faults {
   uint64_t count = 0;                ///< Records on which the snippet faulted.
-  uint32_t line = 0;                 ///< Of the first, in record order.
-  FaultKind kind = FaultKind::none;  ///< Of the first.
+  uint32_t line = 0;                 ///< The snippet's line for the first fault, in record order.
+  FaultKind kind = FaultKind::none;  ///< The kind of the first fault.
 
   /// Adds the faults of records that come after ours.
   void append(const Faults& later);

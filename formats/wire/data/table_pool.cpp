@@ -5,16 +5,16 @@
 namespace jitstager::wire {
 namespace {
 
-/// Below this, malloc keeps the memory warm.
+/// Smaller tables are not pooled, since malloc reuses their memory anyway.
 constexpr uint64_t least_pooled_bytes = 256 * 1024;
 constexpr int most_idle_steps = 8;
 
 }  // namespace
 
 Table TablePool::reuse_or_allocate(const Schema& schema, uint64_t rows) {
-  std::list<Room> evicted;  // They are freed after the lock is.
+  std::list<PooledTable> evicted;  // Declared first, so they are freed after unlocking.
   const std::scoped_lock lock(idle_->mutex);
-  std::list<Room>& idle = idle_->tables;
+  std::list<PooledTable>& idle = idle_->tables;
   const auto found = std::ranges::find_if(idle, [&](const Table& table) {
     return rows <= table.rows && table.rows <= 2 * rows &&
            std::ranges::equal(schema, table.schema, {}, &Column::type, &Column::type);
@@ -23,7 +23,7 @@ Table TablePool::reuse_or_allocate(const Schema& schema, uint64_t rows) {
     evicted.splice(evicted.end(), idle, found);
     return static_cast<const Table&>(evicted.back());
   }
-  // What no longer fits makes way, so that the pool holds no more than was once in use.
+  // Free idle tables that did not fit, so that the pool holds no more than was once in use.
   for (uint64_t freed = 0; freed < rows * record_width(schema) && !idle.empty();) {
     freed += idle.back().size_in_bytes();
     evicted.splice(evicted.end(), idle, std::prev(idle.end()));
@@ -33,22 +33,22 @@ Table TablePool::reuse_or_allocate(const Schema& schema, uint64_t rows) {
 
 Table TablePool::take(const Schema& schema, uint64_t rows) {
   if (rows * record_width(schema) < least_pooled_bytes) return Table::allocate(schema, rows);
-  const Table room = reuse_or_allocate(schema, rows);
-  const auto give_back = [room, pool = std::weak_ptr(idle_)](const void* /*values*/) {
+  const Table pooled = reuse_or_allocate(schema, rows);
+  const auto give_back = [pooled, pool = std::weak_ptr(idle_)](const void* /*values*/) {
     if (const auto idle = pool.lock()) {
       const std::scoped_lock lock(idle->mutex);
-      idle->tables.push_front({room});
+      idle->tables.push_front({pooled});
     }
   };
-  return {schema, rows, room.columns, {room.columns[0], give_back}};
+  return {schema, rows, pooled.columns, {pooled.columns[0], give_back}};
 }
 
 void TablePool::age() {
-  std::list<Room> evicted;
+  std::list<PooledTable> evicted;
   const std::scoped_lock lock(idle_->mutex);
-  std::list<Room>& idle = idle_->tables;
-  for (Room& room : idle) ++room.idle_steps;
-  const auto stale = std::ranges::find(idle, most_idle_steps, &Room::idle_steps);
+  std::list<PooledTable>& idle = idle_->tables;
+  for (PooledTable& pooled : idle) ++pooled.idle_steps;
+  const auto stale = std::ranges::find(idle, most_idle_steps, &PooledTable::idle_steps);
   evicted.splice(evicted.end(), idle, stale, idle.end());
 }
 

@@ -1,5 +1,5 @@
-// Tables whose memory is used again. The first touch of a page costs several times a copy into it,
-// and one step of a stream is much like the next.
+// A pool that reuses tables' memory. The first touch of a page costs several times as much as a
+// copy into it, and a stream needs tables of about the same size at every step.
 #pragma once
 
 #include <list>
@@ -20,12 +20,12 @@ class TablePool {
   void age();
 
  private:
-  struct Room : Table {
+  struct PooledTable : Table {
     int idle_steps = 0;
   };
   struct Idle {
     std::mutex mutex;
-    std::list<Room> tables;  ///< The last to come back is first.
+    std::list<PooledTable> tables;  ///< The last to come back is first.
   };
 
   Table reuse_or_allocate(const Schema& schema, uint64_t rows);

@@ -30,7 +30,7 @@ inline std::vector<std::string> split(std::string_view text, char separator) {
   return parts;
 }
 
-/// Nothing unless all of the text is such a number.
+/// Returns nullopt unless the whole text is a number of that type.
 template <class Number>
 std::optional<Number> to_number(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
