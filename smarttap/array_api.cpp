@@ -24,7 +24,7 @@ grid::Order order_of(const smarttap_slab* slab) {
                                                                   : grid::Order::c;
 }
 
-/// The caller's memory, without its ghost cells.
+/// Describes the caller's memory as cells of the global array, leaving out its ghost cells.
 grid::Cells cells_of(const char* name, const smarttap_slab* slab, wire::Type type,
                      const void* memory) {
   const size_t dimensions = dimensions_of(given(slab, "the slab")->dimensions);
@@ -59,14 +59,15 @@ ArrayReader& reader_of(smarttap& handle) {
   return *handle.reader;
 }
 
-/// Nothing for the tap's open step.
+/// Turns a caller's step, which counts back from the end if it is negative, into the stream's step
+/// index. Returns nullopt for the tap's open step.
 std::optional<uint64_t> index_of(smarttap& handle, int64_t step) {
   const ArrayReader& reader = reader_of(handle);
   if (step == SMARTTAP_OPEN_STEP && !handle.tap) throw UsageError("a reader has no open step");
   if (step == SMARTTAP_OPEN_STEP) return std::nullopt;
   if (!handle.tap) return step >= 0 ? step : reader.stored_step(-step, UINT64_MAX);
   const uint64_t ended = handle.tap->steps_ended();
-  // With no step of its own ended, a tap need not wait to learn their numbers.
+  // A tap that has not ended a step yet need not wait for the stagers to say where its steps start.
   const uint64_t first = ended > 0 ? handle.tap->first_step() : UINT64_MAX;
   if (step < 0)
     return std::cmp_less_equal(-step, ended) ? first + ended + step
@@ -77,12 +78,18 @@ std::optional<uint64_t> index_of(smarttap& handle, int64_t step) {
   return step;
 }
 
-/// The stagers' schedule holds nothing back while a simulation waits.
+/// Runs `wait`. A tap also tells its stager that the simulation is blocked, so that the pull
+/// schedule holds no block back meanwhile.
 void wait_in(smarttap& handle, const std::function<void()>& wait) {
-  handle.tap ? handle.tap->progress_thread().wait_during(wait) : wait();
+  if (handle.tap) {
+    handle.tap->progress_thread().wait_during(wait);
+  } else {
+    wait();
+  }
 }
 
-/// Does a read of the open step, and returns what is left to do for any other.
+/// Checks a read and returns a function that completes it, on any thread. A read of the open step
+/// is done at once, and its function does nothing.
 std::function<void()> begin_read(smarttap& handle, int64_t step, const char* name,
                                  smarttap_type type, const smarttap_slab* slab, void* into) {
   const grid::Cells cells = cells_of(given(name, "the array's name"), slab, type_of(type), into);

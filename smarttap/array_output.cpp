@@ -45,14 +45,14 @@ void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid
                         const Grow& grow, PendingBlock& pending) {
   Declared& own = arrays_.find(array.name)->second;
   if (!std::exchange(own.is_written, true))
-    own.operator_schedule = kernels.treatment_for(pending.step, array, info);
+    own.treatment = kernels.treatment_for(pending.step, array, info);
   PendingBlock::Part& part = pending.cells;
   const auto add = [&](const grid::Slab& slab, uint64_t bytes, bool is_cooked) {
     pending.manifest.writes.push_back({own.index, slab, order, part.rows, is_cooked});
     part.buffer->note_written(0, part.rows += bytes);
   };
 
-  if (const auto& bound_kernel = own.operator_schedule.bound_kernel;
+  if (const auto& bound_kernel = own.treatment.bound_kernel;
       bound_kernel && kernel_seconds_ <= time_limit) {
     const std::optional<grid::Slab> clipped = bound_kernel->clip(cells.slab);
     if (!clipped) return;
@@ -60,10 +60,10 @@ void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid
     grow(bytes);
     const double start = posix::steady_time();
     const bool in_time = bound_kernel->cook(
-        cells.narrowed(*clipped), order, part.buffer->columns()[0] + part.rows,
-        own.operator_schedule.step, info, start + time_limit - kernel_seconds_, progress_);
+        cells.narrowed(*clipped), order, part.buffer->columns()[0] + part.rows, own.treatment.step,
+        info, start + time_limit - kernel_seconds_, progress_);
     kernel_seconds_ += posix::steady_time() - start;
-    pending.manifest.version = own.operator_schedule.version;
+    pending.manifest.version = own.treatment.version;
     pending.manifest.faults = progress_.faults;
     if (in_time) return add(*clipped, bytes, true);
     pending.remark = "its kernel ran past the time limit";
@@ -72,7 +72,7 @@ void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid
     copy_common(cells, grid::Cells::packed(cells.slab, part.buffer->columns()[0] + offset,
                                            cells.width, order));
   };
-  if (own.operator_schedule.morphs) {
+  if (own.treatment.morphs) {
     const auto [earlier, is_new] = own.offsets.try_emplace({cells.slab, order}, part.rows);
     if (!is_new) {
       // The earlier write stays listed. This one hides all of it, so its cells do not matter.
@@ -89,7 +89,7 @@ void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid
 void ArrayOutput::read(const grid::Array& array, const grid::Cells& into,
                        const PendingBlock& pending) const {
   const Declared& own = declared(array.name);
-  if (own.operator_schedule.is_changed) {
+  if (own.treatment.is_changed) {
     throw UsageError(fmt::format(
         "'{}' has a snippet or a region, so it can be read only once its step has ended",
         array.name));

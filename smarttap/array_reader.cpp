@@ -17,7 +17,7 @@ using transport::Call;
 
 constexpr useconds_t retry_pause = 50000;
 
-[[noreturn]] void lack(const grid::ReadRequest& request, const std::string& hint) {
+[[noreturn]] void throw_no_such_array(const grid::ReadRequest& request, const std::string& hint) {
   throw UsageError(fmt::format("step {} of '{}' has no array '{}'. {}", request.step,
                                request.stream, request.array, hint));
 }
@@ -29,17 +29,18 @@ grid::Array read_file(const Path& path, const grid::ReadRequest& request, wire::
   if (array == nullptr) {
     std::vector<std::string> names(file.arrays().size());
     std::ranges::transform(file.arrays(), names.begin(), &grid::Array::name);
-    lack(request, names.empty() ? "" : wire::suggest(request.array, names));
+    throw_no_such_array(request, names.empty() ? "" : wire::suggest(request.array, names));
   }
   if (into != nullptr) check_read(*array, type, into->slab);
   if (into != nullptr && volume(into->slab) > 0) file.read(*array, *into);
   return *array;
 }
 
-/// The stagers' answers, in their order, which is that of the ranks.
+/// One read from the stagers' write queues ("stealing"). It holds their replies in stager order,
+/// which is also rank order, so a later reply's cells overwrite an earlier one's.
 class QueuedRead {
  public:
-  /// It stops at the first stager that does not have the step in its queue.
+  /// Asks each stager that has taps, and stops at the first that does not have the step queued.
   QueuedRead(const wire::Contact& contact, const grid::ReadRequest& request) {
     const double timeout = contact.settings.timeout;
     const transport::Address first{contact.host, contact.port};
@@ -48,7 +49,7 @@ class QueuedRead {
     if (state() != QueuedReadReply::State::queued || size == 1) return;
     const std::vector<transport::Address> stagers =
         Call(first, contact.key, "attach", {}, timeout).answer().at("stagers");
-    const uint32_t ranks = reply_[0].ranks;
+    const uint32_t ranks = replies_[0].ranks;
     for (uint32_t stager = 1; stager < size && state() == QueuedReadReply::State::queued;
          ++stager) {
       if (wire::first_rank_of(stager, ranks, size) < wire::first_rank_of(stager + 1, ranks, size))
@@ -56,11 +57,11 @@ class QueuedRead {
     }
   }
 
-  QueuedReadReply::State state() const { return reply_.back().state; }
+  QueuedReadReply::State state() const { return replies_.back().state; }
 
   std::optional<grid::Array> array() const {
     std::optional<grid::Array> known;
-    for (const QueuedReadReply& reply : reply_) {
+    for (const QueuedReadReply& reply : replies_) {
       if (known && reply.array && known != reply.array)
         throw Error("ranks disagree on what '" + known->name + "' is");
       if (reply.array) known = reply.array;
@@ -69,12 +70,12 @@ class QueuedRead {
   }
 
   void paint(const grid::Array& array, const grid::Cells& into) const {
-    if (std::ranges::none_of(reply_, &QueuedReadReply::is_whole)) fill(into, array.fill);
+    if (std::ranges::none_of(replies_, &QueuedReadReply::is_whole)) fill(into, array.fill);
     const size_t dimensions = array.shape.size();
     std::string bytes;
-    for (size_t s = 0; s < reply_.size(); ++s) {
-      for (size_t at = 0; at < reply_[s].slabs.size(); at += 3 * dimensions) {
-        grid::Cells part = grid::Cells::packed(grid::slab_at(reply_[s].slabs, at, dimensions),
+    for (size_t s = 0; s < replies_.size(); ++s) {
+      for (size_t at = 0; at < replies_[s].slabs.size(); at += 3 * dimensions) {
+        grid::Cells part = grid::Cells::packed(grid::slab_at(replies_[s].slabs, at, dimensions),
                                                nullptr, into.width);
         const grid::Cells target = into.narrowed(part.slab);
         if (target.steps == part.steps) {
@@ -89,10 +90,10 @@ class QueuedRead {
   }
 
  private:
-  void ask(Call call) { reply_.push_back(calls_.emplace_back(std::move(call)).answer()); }
+  void ask(Call call) { replies_.push_back(calls_.emplace_back(std::move(call)).answer()); }
 
   std::vector<Call> calls_;
-  std::vector<QueuedReadReply> reply_;
+  std::vector<QueuedReadReply> replies_;
 };
 
 }  // namespace
@@ -142,7 +143,7 @@ grid::Array ArrayReader::read(uint64_t step, const std::string& name, wire::Type
       const QueuedRead queued_read(*contact, request);
       if (queued_read.state() == QueuedReadReply::State::queued) {
         const std::optional<grid::Array> array = queued_read.array();
-        if (!array) lack(request, "");
+        if (!array) throw_no_such_array(request, "");
         if (into != nullptr) check_read(*array, type, into->slab);
         if (has_cells) queued_read.paint(*array, *into);
         return *array;

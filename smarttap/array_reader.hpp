@@ -13,7 +13,7 @@ namespace jitstager::tap {
 /// Throws UsageError unless the array has this type, and holds the slab.
 void check_read(const grid::Array& array, wire::Type type, const grid::Slab& slab);
 
-/// Thread-safe.
+/// Thread-safe: each smarttap_start_read calls it from a thread of its own.
 class ArrayReader {
  public:
   ArrayReader(wire::RunDirectory run, std::string stream)
@@ -23,11 +23,11 @@ class ArrayReader {
   /// none.
   uint64_t stored_step(uint64_t back, uint64_t end) const;
 
-  /// Waits for the step, up to the run's timeout, and returns what the array is. `into` may be
-  /// null.
+  /// Waits for the step, up to the run's timeout, fills `into`, and returns the array's
+  /// declaration. Pass a null `into` to get only the declaration.
   grid::Array read(uint64_t step, const std::string& name, wire::Type type,
                    const grid::Cells* into) const;
-  /// Reads that are waiting, and later ones, give up.
+  /// Makes the reads that are waiting, and all later ones, throw Error.
   void cancel() { cancelled_ = true; }
 
  private:

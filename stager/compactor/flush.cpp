@@ -11,12 +11,12 @@ namespace {
 
 struct Tile {
   size_t array = 0;
-  int64_t first = 0;  ///< In C order.
+  int64_t first = 0;  ///< The index of its first cell, in C order.
   int64_t end = 0;
   std::vector<const grid::Cells*> near;  ///< Our writes that may have cells in it.
 };
 
-/// The cells that lie side by side in the file, wherever one of the slab's runs starts.
+/// The number of the slab's cells that are contiguous in the file, in each of its runs.
 int64_t run_length(const grid::Array& array, const grid::Slab& slab) {
   int64_t length = 1;
   for (size_t d = slab.size(); d-- > 0;) {
@@ -100,7 +100,7 @@ class Flusher {
     return grid::slabs_between(arrays_[tile.array].shape, tile.first, tile.end);
   }
 
-  /// Our cells of a tile, in order.
+  /// This stager's cells of a tile, in the order in which they were written.
   std::vector<grid::Cells> ours_in(const Tile& tile) const {
     std::vector<grid::Cells> parts;
     const std::vector<grid::Slab> slabs = slabs_of_tile(tile);
@@ -113,7 +113,8 @@ class Flusher {
     return parts;
   }
 
-  /// For each tile: a count of parts, and then each one's slab and cells.
+  /// Serialises this stager's cells for a batch. For each tile the message has a count of parts,
+  /// and then each part's slab and cells.
   std::string pack(const std::vector<Tile>& batch) const {
     std::string message;
     for (const Tile& tile : batch) {
@@ -151,9 +152,11 @@ class Flusher {
     for (const Tile& tile : batch) {
       std::vector<grid::Cells> parts;
       for (uint32_t from = 0; from < communicator_.size(); ++from) {
-        from == communicator_.rank()
-            ? void(std::ranges::move(ours_in(tile), std::back_inserter(parts)))
-            : unpack(arrays_[tile.array], next[from], parts);
+        if (from == communicator_.rank()) {
+          std::ranges::move(ours_in(tile), std::back_inserter(parts));
+        } else {
+          unpack(arrays_[tile.array], next[from], parts);
+        }
       }
       store(tile, parts);
     }
@@ -162,33 +165,34 @@ class Flusher {
   void store(const Tile& tile, const std::vector<grid::Cells>& parts) {
     const grid::Array& array = arrays_[tile.array];
     const size_t size = width(array.type);
-    canvas_.resize(std::max<size_t>(canvas_.size(), (tile.end - tile.first) * size));
-    const wire::Table painted{
-        {{array.name, array.type}}, static_cast<uint64_t>(tile.end - tile.first), {canvas_.data()}};
-    // Every part lies in the tile, so the canvas can stand for the whole array.
+    buffer_.resize(std::max<size_t>(buffer_.size(), (tile.end - tile.first) * size));
+    const wire::Table assembled{
+        {{array.name, array.type}}, static_cast<uint64_t>(tile.end - tile.first), {buffer_.data()}};
+    // Every part lies in the tile, so the tile's buffer can be addressed with the whole array's
+    // strides.
     const grid::Cells whole = grid::Cells::packed(array.whole(), nullptr, size);
-    const auto on_canvas = [&](const grid::Slab& slab) {
-      grid::Cells cells{slab, canvas_.data() + (span_in(array, slab).first - tile.first) * size,
+    const auto in_buffer = [&](const grid::Slab& slab) {
+      grid::Cells cells{slab, buffer_.data() + (span_in(array, slab).first - tile.first) * size,
                         size, whole.steps};
       for (size_t d = 0; d < slab.size(); ++d) cells.steps[d] *= slab[d].stride;
       return cells;
     };
-    fill(grid::Cells::packed({{0, tile.end - tile.first}}, canvas_.data(), size), array.fill);
-    for (const grid::Cells& part : parts) copy_common(part, on_canvas(part.slab));
+    fill(grid::Cells::packed({{0, tile.end - tile.first}}, buffer_.data(), size), array.fill);
+    for (const grid::Cells& part : parts) copy_common(part, in_buffer(part.slab));
 
     result_.checksums[tile.array] +=
-        files::Checksum::of(painted, 0).share(array.cells() - tile.end);
+        files::Checksum::of(assembled, 0).share(array.cells() - tile.end);
     if (options_.tagged.contains(array.name)) {
       const auto index = static_cast<uint32_t>(tile.first * size / options_.tile_bytes);
-      result_.tags[array.name].push_back(features::Tag::of(painted, array.name, index));
+      result_.tags[array.name].push_back(features::Tag::of(assembled, array.name, index));
     }
-    if (options_.buffers) return write_run(tile, canvas_.data(), painted.size_in_bytes());
+    if (options_.buffers) return write_run(tile, buffer_.data(), assembled.size_in_bytes());
     const std::vector<grid::Slab> written = slabs_of(parts);
     for (const grid::Slab& slab : slabs_of_tile(tile)) {
       for (const grid::Slab& unwritten : steal(slab, written).rest)
-        write_runs(tile, on_canvas(unwritten));
+        write_runs(tile, in_buffer(unwritten));
     }
-    for (const grid::Slab& slab : written) write_runs(tile, on_canvas(slab));
+    for (const grid::Slab& slab : written) write_runs(tile, in_buffer(slab));
   }
 
   void write_runs(const Tile& tile, const grid::Cells& cells) {
@@ -204,7 +208,7 @@ class Flusher {
   }
 
   void write_run(const Tile& tile, const char* start, size_t bytes) {
-    write_(tile.array, tile.first * width(arrays_[tile.array].type) + (start - canvas_.data()),
+    write_(tile.array, tile.first * width(arrays_[tile.array].type) + (start - buffer_.data()),
            {start, bytes});
     ++writes_;
   }
@@ -216,7 +220,7 @@ class Flusher {
   std::vector<std::vector<grid::Cells>> cells_;  ///< By array.
   std::vector<std::vector<Tile>> batches_;
   uint64_t batch_bytes_ = 0;
-  std::string canvas_;
+  std::string buffer_;
   Flushed result_;
   uint64_t& writes_ = result_.counts["writes"];
 };

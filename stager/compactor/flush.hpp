@@ -1,6 +1,6 @@
-// Writes a step's arrays, from all stagers' queues. Each array is cut into aligned tiles, which the
-// stagers take in turn: the others send a tile's stager their cells of it, and it paints them in
-// rank order over the fill value.
+// Writes a step's arrays from all stagers' queues. Each array is cut into aligned tiles, which are
+// assigned to the stagers in rotation. A tile's stager receives the others' cells of it, and copies
+// them in rank order over the fill value.
 #pragma once
 
 #include <set>
@@ -12,8 +12,8 @@
 namespace jitstager::stager {
 
 struct FlushOptions {
-  bool buffers = true;  ///< A tile is one write, and not one for each run of cells that came.
-  bool morphs = true;   ///< What is overwritten is dropped before it is moved.
+  bool buffers = true;  ///< Write each tile with one call, and not with one for each run of cells.
+  bool morphs = true;   ///< Drop overwritten cells before they are sent to another stager.
   uint64_t tile_bytes = 4 << 20;
   std::set<std::string> tagged;
 };
@@ -24,10 +24,10 @@ struct Flushed {
   std::map<std::string, uint64_t> counts;
 };
 
-/// Takes bytes at an offset from an array's first cell.
+/// Writes bytes to the file, at an offset from the array's first cell.
 using CellWriter = std::function<void(size_t array, uint64_t offset, std::string_view bytes)>;
 
-/// The leader gets the result for the whole team.
+/// Collective. Only stager 0's result is filled in, and it covers all stagers.
 Flushed flush_arrays(Communicator& communicator, const std::vector<grid::Array>& arrays,
                      const QueuedWrites& queued, const FlushOptions& options,
                      const CellWriter& write);

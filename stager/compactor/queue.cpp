@@ -12,7 +12,7 @@ constexpr std::chrono::milliseconds longest_wait(200);
 void QueuedWrites::append(QueuedWrites later) {
   for (auto& [name, theirs] : later.arrays) {
     OfArray& ours = arrays.try_emplace(name, OfArray{theirs.array}).first->second;
-    // Ranks that disagree make the step a gap.
+    // If ranks declare the array differently the step becomes a gap, so these cells are not needed.
     if (ours.array == theirs.array) std::ranges::move(theirs.cells, std::back_inserter(ours.cells));
   }
   std::ranges::move(later.owners, std::back_inserter(owners));

@@ -10,11 +10,12 @@
 
 namespace jitstager::stager {
 
-/// Of consecutive ranks in one step.
+/// The array writes of consecutive ranks in one step. `owners` keeps their memory alive.
 struct QueuedWrites {
   struct OfArray {
     grid::Array array;
-    std::vector<grid::Cells> cells;  ///< By rank and then in order of writing, so the last holds.
+    /// Ordered by rank and then by time of writing. The last write to a cell wins.
+    std::vector<grid::Cells> cells;
   };
 
   std::map<std::string, OfArray> arrays;
@@ -25,21 +26,23 @@ struct QueuedWrites {
 
 std::vector<grid::Slab> slabs_of(const std::vector<grid::Cells>& cells);
 
-/// Thread-safe.
+/// The writes of steps that are not stored yet. Thread-safe: the stager adds and removes steps,
+/// while the command socket's connection threads answer reads.
 class WriteQueue {
  public:
-  /// Once all this stager's taps of the stream have ended the step.
+  /// Makes a step readable. Call it once all this stager's taps of the stream have ended the step.
   void offer(const std::string& stream, uint64_t step, uint32_t ranks,
              std::shared_ptr<const QueuedWrites> writes);
-  /// The steps before `end` have their files, or never will. It returns once no read uses their
-  /// cells, which may lie in taps' buffers.
+  /// Drops the steps before `end`, which are stored by now or never will be. Returns once no read
+  /// uses their cells, which may lie in taps' buffers.
   void settle(const std::string& stream, uint64_t end);
-  /// For a stream that has ended, whose other steps are not settled.
+  /// Drops the remaining steps of a stream that has ended, without marking them as settled.
   void withdraw(const std::string& stream);
 
-  /// Write stealing. It waits a little for a step that is pending.
+  /// Serves a read from the queued writes ("stealing"). Waits briefly for a step that has not been
+  /// offered yet.
   CommandReply answer(const grid::ReadRequest& request);
-  /// The bytes that have been stolen since it was last asked.
+  /// Returns the bytes that answer() has served since the last call.
   uint64_t take_stolen(const std::string& stream);
 
  private:

@@ -101,7 +101,7 @@ class Cook {
   }
 
  private:
-  /// Nothing if the feature set must be waited for.
+  /// Returns nullopt if this step's features have not arrived yet.
   std::optional<wire::Table> cook_raw(const wire::Table& raw) {
     metadata_.input = raw.schema;
     // Where the operator does not fit, the empty one still adds the implied coordinates.

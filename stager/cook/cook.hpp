@@ -1,5 +1,5 @@
 // Finishes a block at the stager: runs the operator on whatever is still raw, with the kernel that
-// a tap would have used, and tallies the result.
+// a tap would have used, and fills in the block's metadata.
 #pragma once
 
 #include "formats/features/feature_set.hpp"
@@ -13,17 +13,20 @@ namespace jitstager::stager {
 
 struct CookedBlock {
   StepMetadata metadata;
-  std::vector<wire::Table> tables;  ///< None is empty.
-  /// For questions about quantiles: the subjects of the records that were cooked here, and of those
-  /// that the tap cooked. The latter has no columns if they are only in the tap.
+  std::vector<wire::Table> tables;  ///< The kept records. No table is empty.
+  /// The per-record values that features summarise ("subjects"), kept to answer range queries for
+  /// quantiles. `own_subjects` are those of the records that were cooked here, and `tap_subjects`
+  /// those of the records that the tap cooked. The latter has no columns if the tap did not send
+  /// them.
   std::optional<wire::Table> own_subjects;
   std::optional<wire::Table> tap_subjects;
   QueuedWrites writes;
 };
 
-/// `known` is the step's feature set, or null if that has not come. Returns nothing if the block
-/// must wait for it. A block whose step needs its own features comes back only surveyed, and one
-/// that the operator does not fit unfiltered and marked.
+/// `known` is the step's feature set, or null if that has not arrived. Returns nullopt if the block
+/// must wait for it. If the step needs its own features first, the block is only summarised and
+/// must be cooked again. If the operator does not fit, the block is kept unfiltered, and its
+/// summary says why.
 std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& version,
                                 const features::FeaturesPointer& known, const Launch& launch,
                                 KernelCache& kernels, const Path& scratch = {});

@@ -121,8 +121,10 @@ class CellCook {
   const grid::Manifest manifest_;
   double deadline_;
   StepMetadata& metadata_;
-  std::vector<std::optional<jit::BoundCellKernel>> bound_kernels_;  ///< By declared array,
-  std::vector<std::vector<QueuedWrites::OfArray*>> targets_;  ///< and where what it stores goes.
+  /// One for each declared array.
+  std::vector<std::optional<jit::BoundCellKernel>> bound_kernels_;
+  /// For each declared array, the stored arrays that its results go to.
+  std::vector<std::vector<QueuedWrites::OfArray*>> targets_;
   char* next_ = nullptr;
   jit::Progress progress_;
   QueuedWrites result_;

@@ -8,13 +8,14 @@
 
 namespace jitstager::stager {
 
-/// `bytes` is the block's section of cells. The tally gains its arrays, faults and problems. An
-/// array that its operator does not fit is kept as it came.
+/// `bytes` is the block's section of cells. The block's arrays, faults and problems are added to
+/// `metadata`. An array that its operator does not fit is kept unchanged.
 QueuedWrites cook_cells(const wire::Frame& frame, const wire::Table& bytes,
                         const wire::Version& version, const Launch& launch, KernelCache& kernels,
                         const Path& scratch, StepMetadata& metadata);
 
-/// Throws UsageError unless the operator fits the array; if that is null, one that is guessed.
+/// Throws UsageError unless the operator fits the array. If `array` is null, the operator is
+/// checked against guessed columns.
 void prove_for_cells(const wire::Operator& op, const grid::Array* array, const wire::StepInfo& info,
                      KernelCache& kernels);
 

@@ -16,12 +16,12 @@ class KernelCache {
   /// `cpu_seconds` is what compile() and kernel() allow a compilation.
   explicit KernelCache(int cpu_seconds = 600) : cpu_seconds_(cpu_seconds) {}
 
-  /// For a snippet that can still be refused. It must compile within jit::vet_seconds.
+  /// Compiles a snippet that can still be refused. It must compile within jit::vet_seconds.
   std::shared_ptr<const jit::Compilation> vet(const jit::KernelPlan& plan);
-  /// For an operator that is in force. Running out of time is a failure here and not an outcome,
-  /// since what a step holds must not depend on how fast a host is.
+  /// Compiles an operator that has been accepted already. Running out of time throws here, since
+  /// what a step holds must not depend on how fast a host is.
   std::shared_ptr<const jit::Compilation> compile(const jit::KernelPlan& plan);
-  /// For a plan that compiles.
+  /// Returns the linked kernel. The plan must be one that compiles.
   std::shared_ptr<const jit::Kernel> kernel(const jit::KernelPlan& plan);
 
  private:

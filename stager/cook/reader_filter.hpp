@@ -12,7 +12,7 @@ class ReaderFilter {
   ReaderFilter(const wire::Operator& op, const files::StepHeader& header, KernelCache& kernels);
 
   const jit::Compilation& compilation() const { return kernel_->compilation(); }
-  /// `progress` gains the counts and faults.
+  /// Returns the records that pass, and adds the counts and faults to `progress`.
   wire::Table apply(const wire::Table& table, jit::Progress& progress,
                     double time_limit = INFINITY) const;
 

@@ -38,7 +38,7 @@ void StepMetadata::append(const StepMetadata& later) {
     keep_first(problem, fmt::format("rank {} is at timestep {}, but rank {} at {}", rank,
                                     summary.timestep, later.rank, more.timestep));
   }
-  // A rank without records need not have described any columns, so it has no say against others.
+  // A rank without records need not have described any columns, so its schema is not compared.
   if (summary.records_in == 0 && (more.records_in > 0 || schema.empty())) {
     if (more.records_in > 0) info = later.info;
     rank = later.rank;

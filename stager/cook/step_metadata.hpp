@@ -1,5 +1,6 @@
-// What is known of a run of consecutive blocks of one step. Tallies join in rank order, within a
-// stager and then across them, into what the step's header needs.
+// Everything but the records of some consecutive blocks of one step. Each block starts with its
+// own; they are appended in rank order, within a stager and then across stagers, and stager 0 makes
+// the step's header from the result.
 #pragma once
 
 #include <vector>
@@ -14,31 +15,33 @@ struct StepMetadata {
   struct Declared {
     grid::Array array;
     std::vector<grid::Array> stored;  ///< What its operator makes of it.
-    uint32_t rank = 0;                ///< The first that declared it.
+    uint32_t rank = 0;                ///< The first rank that declared it.
   };
 
   files::StepSummary summary;
   wire::StepInfo info;
-  uint32_t rank = 0;  ///< The one that `info` and `schema` are from.
+  uint32_t rank = 0;  ///< The rank that `info` and `schema` are from.
   wire::Schema schema;
   std::vector<files::Checksum> checksums;
   std::string problem;                 ///< If set, the step cannot be stored.
   bool was_dropped_when_full = false;  ///< The problem is only that --when-full has dropped it.
-  std::string remark;                  ///< Worth a warning.
+  std::string remark;                  ///< If set, it is printed as a warning.
 
   wire::Schema input;
   std::optional<features::Summary> feature_summary;
   bool is_only_summarised =
       false;  ///< Some block waits for the step's own features, to be cooked again.
-  /// The C of the kernels that ran, by its hash. It is left out once stager 0 has had it.
+  /// The C source of the kernels that ran, by its hash. A source is left empty once stager 0 has
+  /// received it.
   std::map<std::string, std::string> kernels;
 
   files::Timing timing;
   uint32_t blocks = 1;
   double least_blocked = 0;
   double total_blocked = 0;
-  wire::KernelCost kernel_cost;      ///< Of the block that held its rank longest,
-  uint64_t kernel_cost_records = 0;  ///< and its size.
+  /// The kernel's cost in the block that blocked its rank longest.
+  wire::KernelCost kernel_cost;
+  uint64_t kernel_cost_records = 0;  ///< The records in that block.
   double cook_seconds = 0;
   double interval_began = 0;  ///< These three are wall times.
   double began = 0;
@@ -49,6 +52,7 @@ struct StepMetadata {
   wire::Faults cell_faults;
   std::vector<uint64_t> taps;  ///< The ids of the blocks' taps. Empty if the blocks come from none.
 
+  /// Merges in the blocks of the ranks that follow. If they disagree with these, it sets `problem`.
   void append(const StepMetadata& later);
   /// The timing of a step that is stored at the wall time `now`.
   files::Timing timing_at(double now) const;

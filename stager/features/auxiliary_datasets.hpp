@@ -7,15 +7,17 @@
 
 namespace jitstager::stager {
 
+/// Adds the step's features, histograms and tags, and the next feature set, to its header.
 void attach_auxiliary(const StepMetadata& metadata, const StepFeatures& step_features,
                       files::StepHeader& header);
 
-/// `blocks` are those of one column or array, in order.
+/// Adds the statistics and bitmap index of one tagged column or array under `path`. `blocks` are in
+/// row order.
 void add_tag(const std::string& path, std::span<const features::Tag> blocks,
              std::vector<files::Dataset>& datasets);
 
-/// The feature set for `step`, from the files of the steps before it. A file that cannot be read is
-/// warned of and counts as a gap. It uses HDF5.
+/// Rebuilds the feature set for `step` from the files of the steps before it. A file that cannot be
+/// read gives a warning and counts as a gap. Call it only on the thread that uses HDF5.
 features::FeatureSet recall(const std::map<uint64_t, wire::Location>& earlier,
                             const std::string& stream, uint64_t step);
 

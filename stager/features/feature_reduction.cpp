@@ -43,14 +43,15 @@ FeatureReduction::FeatureReduction(StepMetadata metadata, wire::Version version,
       known_(std::move(known)),
       launch_(launch),
       kernels_(kernels),
-      // Surveyed blocks wait for their features even if the step is bound to be a gap.
+      // Blocks that were only summarised wait for their features, even if the step will be a gap.
       has_features_(metadata_.feature_summary &&
                     (metadata_.is_only_summarised || was_cooked(metadata_))) {
   const features::FeatureSet& earlier = known_->feature_set;
   features::FeatureSet& next = step_features_.feature_set;
   next.is_own = metadata_.is_only_summarised;
   next.step = metadata_.summary.step + (next.is_own ? 0 : 1);
-  // What outlasts a step also outlasts a gap, but not an operator that has no use for it.
+  // Steered values and kept ids carry over a step that was not cooked. After a cooked step,
+  // advance() sets only those that its operator uses.
   if (!next.is_own && was_cooked(metadata_)) return;
   next.steered = earlier.steered;
   next.assigned = earlier.assigned;
@@ -68,14 +69,14 @@ features::RangeQueries FeatureReduction::advance(const features::RangeCountsList
       if (search.query()) search.learn(answer);
     }
   }
-  features::RangeQueries queries = open_questions();
+  features::RangeQueries queries = pending_queries();
   if (queries.empty() && !std::exchange(has_steered_, true)) {
     for (const jit::RequiredFeatures::Item& item : required_.items) {
       if (item.feature.kind != jit::Feature::Kind::kept)
         step_features_.features[item.label] = step_features_.feature_set.values.at(item.key);
     }
     if (!metadata_.is_only_summarised) steer();
-    queries = open_questions();
+    queries = pending_queries();
   }
   step_features_.rounds += queries.empty() ? 0 : 1;
   return queries;
@@ -87,7 +88,7 @@ void FeatureReduction::open() {
   arguments_ = jit::bind(kernel_->compilation().parameters, metadata_.summary.parameters);
   required_ = jit::RequiredFeatures(*kernel_, {metadata_.summary.step, metadata_.info, arguments_});
   for (const jit::RequiredFeatures::Item& item : required_.items) {
-    take_up(item);
+    compute_or_search(item);
     if (item.feature.kind == jit::Feature::Kind::quantile && !metadata_.is_only_summarised)
       check_used_quantile(item);
   }
@@ -98,7 +99,7 @@ void FeatureReduction::open() {
   if (!metadata_.is_only_summarised) note_ids();
 }
 
-void FeatureReduction::take_up(const jit::RequiredFeatures::Item& item) {
+void FeatureReduction::compute_or_search(const jit::RequiredFeatures::Item& item) {
   if (item.feature.kind != jit::Feature::Kind::quantile) {
     step_features_.feature_set.values[item.key] = statistic(item.feature, metadata_);
     return;
@@ -131,7 +132,7 @@ void FeatureReduction::check_used_quantile(const jit::RequiredFeatures::Item& it
       item.label, used, 100 * (1 - *level), 100 * (1 - item.level));
 }
 
-features::RangeQueries FeatureReduction::open_questions() {
+features::RangeQueries FeatureReduction::pending_queries() {
   features::RangeQueries queries;
   for (const auto& [key, search] : searches_) {
     if (const auto query = search.query()) {
@@ -170,7 +171,7 @@ void FeatureReduction::steer() {
   for (const jit::RequiredFeatures::Item& item : next.items) {
     if (item.feature.kind == jit::Feature::Kind::quantile &&
         is_unmoved(needs.subjects[item.feature.subject]))
-      take_up(item);
+      compute_or_search(item);
   }
 }
 

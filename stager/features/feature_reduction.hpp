@@ -1,6 +1,6 @@
-// Works out a step's features from its tally, runs STEER, and writes the feature set that follows.
-// Exact quantiles may take some rounds of questions to whoever holds the subjects, which the caller
-// passes on.
+// Computes a step's features from its merged summaries, runs STEER, and builds the next feature
+// set. An exact quantile may need several rounds of range queries, which the caller forwards to the
+// stagers and taps that hold the values.
 #pragma once
 
 #include "formats/files/step_header.hpp"
@@ -13,11 +13,11 @@
 namespace jitstager::stager {
 
 struct StepFeatures {
-  /// For the same step if it was only surveyed, and otherwise for the next.
+  /// The features for the next step; or for this one, if its blocks were only summarised.
   features::FeatureSet feature_set;
-  std::map<std::string, double> features;  ///< The step's own, by label.
-  uint32_t rounds = 0;                     ///< Of questions.
-  uint64_t bytes_moved = 0;                ///< In their answers.
+  std::map<std::string, double> features;  ///< This step's own features, by label.
+  uint32_t rounds = 0;                     ///< The rounds of range queries.
+  uint64_t bytes_moved = 0;                ///< The bytes in the answers to those queries.
   wire::Faults steer_faults;
   /// Set if the step was filtered with an earlier quantile that is far from its own, and says how
   /// far.
@@ -26,7 +26,7 @@ struct StepFeatures {
 
 JITSTAGER_DECLARE_JSON(StepFeatures);
 
-/// One thread at a time uses it.
+/// The reduction of one step. In a live run it is on stager 0. One thread at a time may use it.
 class FeatureReduction {
  public:
   /// `known` is the step's feature set.
@@ -35,15 +35,16 @@ class FeatureReduction {
 
   /// Whether advance() would run or compile a kernel.
   bool is_slow() const { return has_features_; }
-  /// Takes all blocks' answers to the last probes, and returns the next; none once it is done.
+  /// Takes all blocks' merged answers to the last queries, and returns the next queries. Start with
+  /// no answers. Once it returns no queries, step_features() is complete.
   features::RangeQueries advance(const features::RangeCountsList& answers);
   const StepFeatures& step_features() const { return step_features_; }
 
  private:
   void open();
-  void take_up(const jit::RequiredFeatures::Item& item);
+  void compute_or_search(const jit::RequiredFeatures::Item& item);
   void check_used_quantile(const jit::RequiredFeatures::Item& item);
-  features::RangeQueries open_questions();
+  features::RangeQueries pending_queries();
   void steer();
   void note_ids();
 

@@ -4,14 +4,17 @@ namespace jitstager::stager {
 
 CookedStep cook_step(const std::vector<wire::Block>& blocks, const wire::Version& version,
                      features::FeaturesPointer known, const Launch& launch, KernelCache& kernels) {
-  // It goes round a second time if the first only surveyed.
+  // The loop runs a second time if the first pass only summarised the blocks.
   while (true) {
     CookedStep step{.used = known};
     std::vector<wire::Table> subjects;
     for (const wire::Block& block : blocks) {
       CookedBlock cooked = cook(block, version, known, launch, kernels).value();
-      &block == blocks.data() ? void(step.metadata = cooked.metadata)
-                              : step.metadata.append(cooked.metadata);
+      if (&block == blocks.data()) {
+        step.metadata = cooked.metadata;
+      } else {
+        step.metadata.append(cooked.metadata);
+      }
       step.tables.insert(step.tables.end(), cooked.tables.begin(), cooked.tables.end());
       step.writes.append(std::move(cooked.writes));
       if (cooked.tap_subjects) subjects.push_back(*cooked.tap_subjects);

@@ -36,7 +36,7 @@ void SubscriberCache::show(const OutputStep& output_step) {
   std::erase_if(header.auxiliary,
                 [](const auto& dataset) { return !dataset.path.starts_with("pieces/"); });
 
-  std::vector<std::shared_ptr<const OutputStep>> dropped;  // They are freed after the lock is.
+  std::vector<std::shared_ptr<const OutputStep>> dropped;  // Freed after the lock is released.
   const std::scoped_lock lock(mutex_);
   CachedStream& cached = streams_[header.summary.stream];
   cached.shown = header.summary.step + 1;
@@ -54,7 +54,7 @@ void SubscriberCache::note_settled(const std::string& stream, uint64_t end) {
   changed_.notify_all();
 }
 
-void SubscriberCache::forget_the_silent() {
+void SubscriberCache::drop_silent_subscribers() {
   std::erase_if(watchers_, [now = posix::steady_time()](const auto& entry) {
     return now - entry.second.last_seen > watcher_timeout;
   });
@@ -62,7 +62,7 @@ void SubscriberCache::forget_the_silent() {
 
 bool SubscriberCache::is_watched(const std::string& stream) {
   const std::scoped_lock lock(mutex_);
-  forget_the_silent();
+  drop_silent_subscribers();
   return !launch_.stores || std::ranges::any_of(watchers_, [&stream](const auto& entry) {
     return entry.second.stream == stream || entry.second.stream == bonds_stream(stream);
   });
@@ -70,7 +70,7 @@ bool SubscriberCache::is_watched(const std::string& stream) {
 
 bool SubscriberCache::has_laggards() {
   const std::scoped_lock lock(mutex_);
-  forget_the_silent();
+  drop_silent_subscribers();
   return !launch_.stores && std::ranges::any_of(watchers_, [this](const auto& entry) {
     return entry.second.from < streams_[entry.second.stream].shown;
   });
@@ -100,7 +100,7 @@ StepNotice SubscriberCache::answer(const Await& await) {
 
 CommandReply SubscriberCache::answer(const Fetch& fetch) {
   std::unique_lock lock(mutex_);
-  // Stager 0 may have shown its rows a little sooner than we show ours.
+  // Stager 0 may have announced the step just before this stager caches its own rows.
   const CachedStream& cached = streams_[fetch.stream];
   changed_.wait_for(lock, wait_for_own_rows, [&] { return closed_ || cached.shown > fetch.step; });
   if (!cached.steps.contains(fetch.step)) return {};

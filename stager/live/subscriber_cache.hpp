@@ -1,5 +1,6 @@
-// The latest steps that one stager holds for subscribers. They come and fetch what they want, on
-// threads of their own, so one that is slow or dead holds nothing up. Thread-safe.
+// The latest steps that one stager keeps in memory for subscribers. The storing thread adds steps.
+// Each subscriber's requests are answered on its own connection thread, so one that is slow or dead
+// delays nothing else. Thread-safe.
 #pragma once
 
 #include <condition_variable>
@@ -9,25 +10,28 @@
 
 namespace jitstager::stager {
 
-/// A subscriber's question to stager 0. It waits a little for a step from `from` on.
+/// A subscriber's request to stager 0, which waits briefly for a step with an index of at least
+/// `from`.
 struct Await {
   uint64_t subscriber = 0;
   std::string stream;
   uint64_t from = 0;
   bool latest = false;
-  bool only_settled = false;  ///< What is on show is of no use to it.
+  /// The subscriber wants to hear only of steps that are settled, and not of cached ones.
+  bool only_settled = false;
   double seconds = 0;
 };
 
+/// Stager 0's reply to an Await.
 struct StepNotice {
   uint64_t settled = 0;  ///< Each step before this one has its file by now, or never will.
-  /// Of the first step on show from `from` on, or of the latest.
+  /// The header of the first cached step from `from` on, or of the latest if that was asked for.
   std::optional<files::StepHeader> header;
   std::vector<uint64_t> first_rows;
 };
 
-/// Asks a stager for its rows of a range. The answer is null if the step is no longer on show, and
-/// otherwise a Portion, whose columns follow.
+/// Asks a stager for its rows of a range. The reply is null if the step is no longer cached, and
+/// otherwise a Portion, followed by its columns.
 struct Fetch {
   std::string stream;
   uint64_t step = 0;
@@ -52,13 +56,16 @@ class SubscriberCache {
   SubscriberCache(const Launch& launch, KernelCache& kernels, uint32_t rank)
       : launch_(launch), kernels_(kernels), rank_(rank) {}
 
+  /// Caches this stager's rows of a step, and evicts the oldest steps beyond the limits.
   void show(const OutputStep& output_step);
-  /// On stager 0, for the stream and its bonds.
+  /// Records that the steps before `end` are stored or never will be. Stager 0 calls it, for a
+  /// stream and for its stream of bonds.
   void note_settled(const std::string& stream, uint64_t end);
+  /// Whether the stream's steps should be cached: it has a subscriber, or the run stores nothing.
   bool is_watched(const std::string& stream);
   /// Whether some subscriber has yet to ask for a step that has no file.
   bool has_laggards();
-  /// Nobody waits any longer.
+  /// Wakes the requests that are waiting, and keeps later ones from waiting.
   void close();
 
   StepNotice answer(const Await& await);
@@ -67,7 +74,7 @@ class SubscriberCache {
  private:
   struct CachedStream {
     std::map<uint64_t, std::shared_ptr<const OutputStep>> steps;
-    uint64_t shown = 0;  ///< The step after the last that was shown.
+    uint64_t shown = 0;  ///< One past the last step that was cached.
     uint64_t settled = 0;
   };
 
@@ -77,7 +84,7 @@ class SubscriberCache {
     double last_seen = 0;
   };
 
-  void forget_the_silent();
+  void drop_silent_subscribers();
 
   const Launch& launch_;
   KernelCache& kernels_;

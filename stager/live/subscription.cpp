@@ -112,14 +112,14 @@ bool Subscription::choose_stream(const std::vector<std::string>& streams) {
 std::optional<Delivery> Subscription::ask_stagers(double seconds) {
   const bool has_file = catalogue_.find(options_.stream, next_).has_value();
   const Await await{
-      id_, options_.stream, next_, wants_latest(), off_show_ == next_, has_file ? 0 : seconds};
+      id_, options_.stream, next_, wants_latest(), evicted_ == next_, has_file ? 0 : seconds};
   const StepNotice notice =
       Call(link_->stagers[0], link_->key, "await", await, options_.timeout).answer();
   const uint64_t shown = notice.header ? notice.header->summary.step : 0;
   if (wants_latest()) next_ = std::max({next_, shown, std::max<uint64_t>(notice.settled, 1) - 1});
   if (notice.header && shown == next_) {
     std::optional<Delivery> delivery = fetch(notice);
-    if (!delivery) off_show_ = next_;
+    if (!delivery) evicted_ = next_;
     return delivery;
   }
   const uint64_t end =
@@ -146,7 +146,7 @@ std::optional<Delivery> Subscription::fetch(const StepNotice& notice) {
   for (size_t stager = 0; stager < link_->stagers.size(); ++stager) {
     const bool has_rows = std::max(share.first, notice.first_rows.at(stager)) <
                           std::min(share.end, notice.first_rows.at(stager + 1));
-    // An empty share still has columns.
+    // A reader with no rows still asks stager 0, to learn the columns.
     if (!has_rows && (share.first < share.end || stager > 0)) continue;
     const Call call(link_->stagers[stager], link_->key, "fetch", request, fetch_timeout);
     if (call.answer().is_null()) return std::nullopt;
@@ -194,7 +194,8 @@ std::optional<Delivery> Subscription::read_file(uint64_t step) {
 }
 
 std::optional<Delivery> Subscription::look_at_files() {
-  // The directory for what is live lasts from before the contact file until after the last step.
+  // The `live` directory exists from before the contact file is written until after the last step,
+  // so a run that has a journal and lacks that directory has ended.
   const bool has_begun =
       std::filesystem::exists(run_.journal()) && files::is_journal(run_.journal());
   const bool is_over = has_begun && !std::filesystem::exists(run_.live());

@@ -1,5 +1,5 @@
-// A reader of a run's whole steps, in order. It takes a step from the stagers, which filter it,
-// while they have it on show, and otherwise from its file, which it filters itself.
+// Reads a run's whole steps, in order. While a step is in the stagers' caches, they filter it and
+// send it. Otherwise it is read from its file and filtered here.
 #pragma once
 
 #include <set>
@@ -12,25 +12,26 @@ namespace jitstager::stager {
 
 struct SubscribeOptions {
   std::string out;
-  std::string stream;  ///< Empty for the run's only one, or else "atoms".
+  std::string stream;  ///< If empty, the run's only stream is read, or "atoms" if it has several.
   wire::Operator op;
   bool latest = false;
   std::optional<int64_t> piece;
-  /// Readers share a step's rows, or the piece's, in equal runs before their filters.
+  /// A step's rows, or the piece's, are split into `ranks` equal ranges before they are filtered.
+  /// This reader gets the range numbered `rank`.
   uint32_t rank = 0;
   uint32_t ranks = 1;
-  double timeout = 60;  ///< For a run to start, or to answer again.
+  double timeout = 60;  ///< Seconds to wait for a run to start, or to answer again.
 };
 
 struct Delivery {
-  files::StepHeader header;  ///< Of the whole stored step. Its times are on this host's clock.
+  files::StepHeader header;  ///< It describes the whole step. Times are on this host's clock.
   wire::Table table;
   wire::Faults faults;
-  uint64_t missed = 0;  ///< Steps before it that were wanted, and are neither on show nor stored.
+  uint64_t missed = 0;  ///< Wanted steps before this one that were neither cached nor stored.
   bool is_from_file = false;
 };
 
-/// One thread uses it, which may use HDF5 for nothing else meanwhile.
+/// Not thread-safe. It calls HDF5, so no other thread may use HDF5 meanwhile.
 class Subscription {
  public:
   explicit Subscription(SubscribeOptions options);
@@ -38,11 +39,11 @@ class Subscription {
   /// The next step is the first from this one on, even if only the latest are wanted.
   void seek(uint64_t step);
 
-  /// Nothing if no step has come within `seconds`, or if has_ended().
+  /// Returns nullopt if no step has come within `seconds`, or if has_ended().
   std::optional<Delivery> next(double seconds);
   /// The run is over, and all its steps have been given.
   bool has_ended() const { return has_ended_; }
-  /// Since the last delivery.
+  /// The steps that have been missed since the last delivery.
   uint64_t missed() const { return missed_; }
   /// Waits until the run has begun and its stream is known. Empty if it has ended without one.
   std::string await_stream();
@@ -60,7 +61,7 @@ class Subscription {
   std::optional<Delivery> ask_stagers(double seconds);
   std::optional<Delivery> fetch(const StepNotice& notice);
   std::optional<Delivery> look_at_files();
-  /// Moves on past the step, whether or not it has a file.
+  /// Reads a step from its file. If it has none, skips the step and returns nullopt.
   std::optional<Delivery> read_file(uint64_t step);
   uint64_t count_removed(uint64_t first, uint64_t end);
   files::Rows share_of(const files::StepHeader& header) const;
@@ -71,19 +72,20 @@ class Subscription {
   wire::Catalogue catalogue_;
   uint64_t id_;
   std::optional<Link> link_;
-  std::unique_ptr<KernelCache> kernels_;  ///< Only once a file is to be filtered.
+  std::unique_ptr<KernelCache> kernels_;  ///< Created when a file is first filtered.
   wire::TablePool tables_;
   std::set<uint64_t> superseded_;
   std::set<uint64_t> removed_;
-  uint64_t journal_read_ = 0;  ///< How far it has been read for those.
+  uint64_t journal_read_ = 0;  ///< How much of the journal has been read for `removed_`.
   uint64_t next_ = 0;
-  std::optional<uint64_t> off_show_;  ///< A step that some stager no longer had.
+  std::optional<uint64_t> evicted_;  ///< A step that some stager no longer had.
   uint64_t missed_ = 0;
   double last_heard_;
   bool is_seeking_ = false;
   bool run_stores_ = true;
   bool has_ended_ = false;
-  std::optional<std::set<uint64_t>> last_files_;  ///< Once the run is over.
+  /// The run's steps, listed once after it has ended.
+  std::optional<std::set<uint64_t>> last_files_;
 };
 
 }  // namespace jitstager::stager

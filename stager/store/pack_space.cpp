@@ -10,8 +10,8 @@
 namespace jitstager::stager {
 namespace {
 
-/// The steps that were stored, but that the search cannot find. They are damaged, and not
-/// unfinished, so their room is kept.
+/// The spans that the journal lists but that a scan of the pack cannot find. They were stored whole
+/// and damaged later, so their room is not reused.
 std::vector<wire::Span> damaged_spans(const wire::RunDirectory& run, wire::Catalogue& catalogue) {
   std::vector<wire::Span> spans;
   wire::ByStep<wire::Location> found = catalogue.steps();
@@ -51,7 +51,8 @@ PackSpace::PackSpace(const wire::RunDirectory& run)
 }
 
 uint64_t PackSpace::claim(uint64_t bytes) {
-  // Work that is done again takes as many bytes as before, so a close fit comes first.
+  // A step that is stored again after a kill has the same size as before, so try an exact fit
+  // first.
   auto hole = std::ranges::find_if(
       holes_, [bytes](const auto& one) { return one.second - one.first == bytes; });
   if (hole == holes_.end())

@@ -7,9 +7,9 @@
 
 namespace jitstager::stager {
 
-/// Empty if the step's operator has no PAIR. `input` is the columns that the operator was given.
-/// The leader's `faults` get those of all stagers. It and the result throw UsageError, on all
-/// alike.
+/// Collective, as is calling the result. Returns an empty function if the step's operator has no
+/// PAIR. `input` has the columns that the operator was given. All stagers' faults are added to
+/// `faults` on stager 0. If either call throws UsageError, it does so on every stager.
 PairJudge make_pair_judge(Communicator& communicator, const files::StepHeader& header,
                           const wire::Schema& input, const Launch& launch, KernelCache& kernels,
                           wire::Faults& faults);

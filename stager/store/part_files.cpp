@@ -18,8 +18,9 @@ namespace fs = std::filesystem;
 
 constexpr const char* doomed = ".doomed";
 
-/// No more than the others need to find their parts.
-PartFiles::Steps tell(Communicator& communicator, const PartFiles::Steps& steps) {
+/// Collective. Sends stager 0's steps to all stagers, with only the members that locate their
+/// parts.
+PartFiles::Steps broadcast_steps(Communicator& communicator, const PartFiles::Steps& steps) {
   using Entry = std::tuple<std::string, uint64_t, std::string, std::vector<uint32_t>>;
   std::vector<Entry> entries;
   entries.reserve(steps.size());
@@ -28,16 +29,16 @@ PartFiles::Steps tell(Communicator& communicator, const PartFiles::Steps& steps)
     std::ranges::transform(step.parts, stagers.begin(), &files::Part::stager);
     entries.emplace_back(step.stream, step.step, step.part_directory, std::move(stagers));
   }
-  PartFiles::Steps told;
+  PartFiles::Steps shared;
   for (const auto& [stream, step, directory, stagers] :
        communicator.broadcast(std::move(entries))) {
-    told.push_back({.stream = stream, .step = step, .part_directory = directory});
-    for (const uint32_t stager : stagers) told.back().parts.push_back({.stager = stager});
+    shared.push_back({.stream = stream, .step = step, .part_directory = directory});
+    for (const uint32_t stager : stagers) shared.back().parts.push_back({.stager = stager});
   }
-  return told;
+  return shared;
 }
 
-/// The message of what it throws, or else nothing.
+/// Runs `work`. Returns the message of the exception that it throws, or "" if it succeeds.
 std::string failure_of(const std::function<void()>& work) {
   try {
     work();
@@ -71,12 +72,16 @@ std::vector<std::pair<size_t, files::Part>> PartFiles::own_parts(const Communica
 }
 
 std::vector<PartCensus> PartFiles::inspect(Communicator& communicator, const Steps& steps) const {
-  const Steps told = tell(communicator, steps);
-  std::vector<PartCensus> own(told.size());
-  for (const auto& [s, part] : own_parts(communicator, told)) {
+  const Steps shared = broadcast_steps(communicator, steps);
+  std::vector<PartCensus> own(shared.size());
+  for (const auto& [s, part] : own_parts(communicator, shared)) {
     std::error_code absent;
-    const uint64_t bytes = fs::file_size(run_.root() / part_name(told[s], part.stager), absent);
-    absent ? own[s].missing.push_back(part.stager) : void(own[s].bytes += bytes);
+    const uint64_t bytes = fs::file_size(run_.root() / part_name(shared[s], part.stager), absent);
+    if (absent) {
+      own[s].missing.push_back(part.stager);
+    } else {
+      own[s].bytes += bytes;
+    }
   }
   return communicator.reduce(std::move(own), [](auto& ours, const auto& theirs) {
     for (size_t s = 0; s < ours.size(); ++s) {
@@ -88,18 +93,18 @@ std::vector<PartCensus> PartFiles::inspect(Communicator& communicator, const Ste
 
 void PartFiles::remove(Communicator& communicator, const Steps& steps,
                        const std::function<void()>& announce) const {
-  const Steps told = tell(communicator, steps);
+  const Steps shared = broadcast_steps(communicator, steps);
   std::vector<std::pair<size_t, Path>> renamed;
   std::string failure = failure_of([&] {
-    for (const auto& [s, part] : own_parts(communicator, told)) {
-      if (!owns(run_, told[s].part_directory)) continue;
-      const Path path = run_.root() / part_name(told[s], part.stager);
+    for (const auto& [s, part] : own_parts(communicator, shared)) {
+      if (!owns(run_, shared[s].part_directory)) continue;
+      const Path path = run_.root() / part_name(shared[s], part.stager);
       if (!fs::is_directory(path.parent_path())) {
         throw Error(fmt::format("{} cannot be reached; ask stagers that run where the parts are",
                                 path.string()));
       }
       if (!fs::exists(path)) continue;
-      agent_([&path] { fs::rename(path, path.string() + doomed); });
+      run_change_([&path] { fs::rename(path, path.string() + doomed); });
       renamed.emplace_back(s, path);
     }
   });
@@ -114,9 +119,10 @@ void PartFiles::remove(Communicator& communicator, const Steps& steps,
   size_t removed = 0;
   if (communicator.leads() && failure.empty()) {
     failure = failure_of([&] {
-      agent_(announce);
-      for (; removed < told.size(); ++removed)
-        agent_([&] { fs::remove(run_.step_file(told[removed].stream, told[removed].step)); });
+      run_change_(announce);
+      for (; removed < shared.size(); ++removed)
+        run_change_(
+            [&] { fs::remove(run_.step_file(shared[removed].stream, shared[removed].step)); });
     });
     keep_first(failure,
                failure_of([this] { posix::File(run_.root(), O_RDONLY | O_DIRECTORY).sync(); }));
@@ -127,15 +133,19 @@ void PartFiles::remove(Communicator& communicator, const Steps& steps,
   for (const auto& part : renamed) {
     const Path aside = part.second.string() + doomed;
     keep_first(later_failure, failure_of([&] {
-                 agent_([&] {
-                   part.first < removed ? void(fs::remove(aside)) : fs::rename(aside, part.second);
+                 run_change_([&] {
+                   if (part.first < removed) {
+                     fs::remove(aside);
+                   } else {
+                     fs::rename(aside, part.second);
+                   }
                  });
                }));
   }
   later_failure = communicator.reduce(std::move(later_failure), keep_first);
   if (!communicator.leads() || (failure.empty() && later_failure.empty())) return;
   throw Error(
-      fmt::format("{} of {} steps are removed: {}{}", removed, told.size(),
+      fmt::format("{} of {} steps are removed: {}{}", removed, shared.size(),
                   failure.empty() ? later_failure : failure,
                   later_failure.empty() ? "" : "; `jitstager recover` puts the parts in order"));
 }
@@ -144,7 +154,8 @@ void PartFiles::sweep(const std::string& part_directory) const {
   static const std::regex stager_name("[0-9]+");
   static const std::regex part_name("(.+_[0-9]{6,}\\.h5)(\\.doomed)?");
   if (!owns(run_, part_directory)) return;
-  // A step's own file may only have been moved away, and a part is the only copy of its rows.
+  // Keep the parts of every step that the journal has not removed. The user may only have moved its
+  // file away, and a part is the only copy of its rows.
   files::JournalContents journal = files::read_journal(run_.journal());
   std::set<Path> standing;
   for (const auto& [stream, steps] : journal.steps) {

@@ -1,4 +1,5 @@
-// Inspects and removes stored steps, whose parts may each be within only one stager's reach.
+// Inspects and removes stored steps. Under --layout per-stager a step has a part file from each
+// stager, which may be on a disk that only that stager can reach.
 //
 // A step exists exactly while its own file does. To remove it, each stager first renames its part;
 // then the step's file goes, and then the parts. So after a kill at any point, a part is kept or
@@ -11,10 +12,10 @@
 
 namespace jitstager::stager {
 
-/// Of the parts of one step.
+/// The total size of one step's parts, and which of them were not found.
 struct PartCensus {
   uint64_t bytes = 0;
-  std::vector<uint32_t> missing;  ///< Their stagers.
+  std::vector<uint32_t> missing;  ///< The stagers that wrote the missing parts.
 };
 
 JITSTAGER_DECLARE_JSON(PartCensus);
@@ -22,19 +23,20 @@ JITSTAGER_DECLARE_JSON(PartCensus);
 class PartFiles {
  public:
   using Steps = std::vector<files::StepSummary>;
-  /// Makes each change to the file system. Tests give one that fails, or looks on.
-  using Agent = std::function<void(const std::function<void()>& change)>;
+  /// Every change to the file system is made through this hook, so that tests can observe it or
+  /// make it fail.
+  using ChangeHook = std::function<void(const std::function<void()>& change)>;
 
   explicit PartFiles(
-      wire::RunDirectory run, Agent agent = [](const auto& change) { change(); })
-      : run_(std::move(run)), agent_(std::move(agent)) {}
+      wire::RunDirectory run, ChangeHook run_change = [](const auto& change) { change(); })
+      : run_(std::move(run)), run_change_(std::move(run_change)) {}
 
-  // Only the leader gives the steps, and gets the result. A part is the job of its stager's number,
-  // modulo the team's size.
+  // inspect() and remove() are collective. Only stager 0 passes the steps and gets the result. A
+  // part is handled by the stager with its writer's number, modulo the number of stagers.
 
   std::vector<PartCensus> inspect(Communicator& communicator, const Steps& steps) const;
-  /// `announce` is called before the first step goes. If a stager cannot let go of a part, no step
-  /// goes. Throws Error on the leader for whatever has failed.
+  /// Stager 0 calls `announce` before it removes the first step. If any stager cannot rename its
+  /// part, no step is removed. Any failure is thrown as Error on stager 0.
   void remove(Communicator& communicator, const Steps& steps,
               const std::function<void()>& announce) const;
 
@@ -43,12 +45,12 @@ class PartFiles {
   void sweep(const std::string& part_directory) const;
 
  private:
-  /// The step's index among them, and the part.
+  /// The parts that this stager handles, each with its step's index in `steps`.
   std::vector<std::pair<size_t, files::Part>> own_parts(const Communicator& communicator,
                                                         const Steps& steps) const;
 
   wire::RunDirectory run_;
-  Agent agent_;
+  ChangeHook run_change_;
 };
 
 }  // namespace jitstager::stager

@@ -1,4 +1,5 @@
-// What storing a step needs of the run's one owner: the run state, or a worker's line to it.
+// What the Storer needs from the process that owns the run's directory. RunState implements it, and
+// a worker of `apply` implements it by asking its master.
 #pragma once
 
 #include "formats/files/step_header.hpp"
@@ -10,10 +11,11 @@ class Registry {
  public:
   virtual ~Registry() = default;
 
-  /// The header to store the step with; nothing if it has been journalled as a gap instead.
+  /// Returns the header to store the step with, or nullopt if the step has been journalled as a gap
+  /// instead.
   virtual std::optional<files::StepHeader> validate(const StepMetadata& metadata,
                                                     const StepFeatures& step_features) = 0;
-  /// The offset of that many bytes in the pack, which nobody else will write.
+  /// Reserves that many bytes in the pack for the caller, and returns their offset.
   virtual uint64_t claim_room(uint64_t bytes) = 0;
   virtual void note_stored(const files::StepSummary& summary) = 0;
 };

@@ -20,7 +20,8 @@ uint64_t rows_of(const OutputStep& output_step, uint32_t stager) {
   return output_step.first_rows[stager + 1] - output_step.first_rows[stager];
 }
 
-/// Returns the compressed pieces, which only HDF5 can write.
+/// Writes uncompressed rows straight into the file. Compressed rows are returned as pieces instead,
+/// since only HDF5 can write those.
 std::vector<files::Piece> fill(const posix::File& file, const files::Offsets& offsets,
                                const files::StepHeader& header, uint64_t first_row,
                                const std::vector<wire::Table>& tables) {
@@ -134,7 +135,11 @@ class Parts : public StepFiles {
     const files::Offsets offsets = create_step_file(path, header, is_final);
     const posix::File file(path, O_WRONLY);
     const std::vector<files::Piece> pieces = fill(file, offsets, header, 0, output_step.tables);
-    is_final ? file.sync() : finish_step_file(path, header, offsets, pieces);
+    if (is_final) {
+      file.sync();
+    } else {
+      finish_step_file(path, header, offsets, pieces);
+    }
     posix::File(path.parent_path(), O_RDONLY | O_DIRECTORY).sync();
     write_result.bytes_apart = file.size();
     return write_result;

@@ -1,4 +1,5 @@
-// Where cooked steps go. Storing takes three turns, of which the second is every stager's.
+// The storage layouts. A step is stored in three calls: stager 0 reserves room for it, every stager
+// writes its rows, and stager 0 commits it.
 #pragma once
 
 #include <memory>
@@ -12,7 +13,7 @@ namespace jitstager::stager {
 /// A stream's step as it goes to storage, with one stager's rows of it.
 struct OutputStep {
   files::StepHeader header;
-  std::vector<uint64_t> first_rows;  ///< Of each stager, and then the end.
+  std::vector<uint64_t> first_rows;  ///< Each stager's first row, and then the total.
   std::vector<wire::Table> tables;
 };
 
@@ -28,10 +29,10 @@ struct Reservation {
 
 JITSTAGER_DECLARE_JSON(Reservation);
 
-/// What a stager's writing leaves for stager 0.
+/// What each stager reports to stager 0 after it has written its rows.
 struct WriteResult {
-  std::vector<files::Piece> pieces;  ///< To write for it.
-  uint64_t bytes_apart = 0;          ///< In a part of its own.
+  std::vector<files::Piece> pieces;  ///< Compressed chunks for stager 0 to write.
+  uint64_t bytes_apart = 0;          ///< The size of this stager's part file, if it has one.
 };
 
 JITSTAGER_DECLARE_JSON(WriteResult);
@@ -41,9 +42,11 @@ class StepSink {
  public:
   virtual ~StepSink() = default;
 
-  /// On stager 0. Unless the header `is_final`, its checksums and annex may yet change.
+  /// Called on stager 0. Unless `is_final`, the header's checksums and auxiliary datasets may still
+  /// change before the commit.
   virtual Reservation reserve(OutputStep& output_step, bool is_final) = 0;
-  /// On every stager. It syncs too, and with `syncs_anyway` even if it has no rows left to write.
+  /// Called on every stager, to write and sync its rows. With `syncs_anyway` it syncs even if it
+  /// has no rows left to write.
   virtual WriteResult write(const Reservation& reservation, const OutputStep& output_step,
                             uint32_t stager, bool syncs_anyway) = 0;
   /// On stager 0, once all have written. The step then survives any kill. Returns its summary,
@@ -54,14 +57,15 @@ class StepSink {
   virtual void abandon(const Reservation& reservation, uint32_t stager) = 0;
 };
 
-/// The file that a reserved step's arrays go to, and its rows where they are written as they come.
+/// Opens a reserved step's temporary file, to write arrays, or rows as their blocks arrive.
 posix::File open_unfinished(const Launch& launch, const Reservation& reservation);
 
 /// One openPMD file for each step.
 std::unique_ptr<StepSink> make_step_files(const Launch& launch);
-/// The same, but it only presents the parts that the stagers write for themselves.
+/// One openPMD file for each step, which only refers to the part files that the stagers write.
 std::unique_ptr<StepSink> make_parts(const Launch& launch);
-/// Steps that have arrays still get files. `claim_room` is as in Registry.
+/// One pack file for the whole run. Steps that have arrays still get files of their own.
+/// `claim_room` is as in Registry.
 std::unique_ptr<StepSink> make_pack(const Launch& launch,
                                     std::function<uint64_t(uint64_t)> claim_room);
 

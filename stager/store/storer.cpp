@@ -24,7 +24,7 @@ posix::File hold_directory(const Path& out) {
 
 /// What the other stagers are told of a step that is to be stored.
 struct Plan {
-  files::StepHeader header;  ///< Without its annex.
+  files::StepHeader header;  ///< Without its auxiliary datasets.
   wire::Schema input;
   std::vector<uint64_t> first_rows;
   bool is_watched = false;
@@ -33,14 +33,15 @@ struct Plan {
 JITSTAGER_DEFINE_JSON(Plan, header, input, first_rows, is_watched)
 
 struct Written {
-  std::vector<WriteResult> write_results;  ///< By product.
+  std::vector<WriteResult> write_results;  ///< One for each OutputStep.
   double cpu = 0;
   uint64_t bytes_stolen = 0;
 };
 
 JITSTAGER_DEFINE_JSON(Written, write_results, cpu, bytes_stolen)
 
-/// Makes `table` this stager's rows of the product.
+/// Collective. Makes `table` this stager's rows of the step, and updates the header's schema, row
+/// count and checksums.
 void take_rows(Communicator& communicator, const wire::Table& table, OutputStep& output_step) {
   std::vector<files::Checksum> checksums(table.schema.size());
   for (size_t c = 0; c < checksums.size(); ++c) checksums[c] = files::Checksum::of(table, c);
@@ -116,10 +117,12 @@ std::vector<files::StepSummary> Storer::store(Communicator& communicator,
   const double start = posix::steady_time();
   if (has_transforms) transform_step(communicator, plan->input, output_steps);
   const double transformed = has_transforms ? posix::steady_time() - start : 0;
-  for (OutputStep shown : plan->is_watched ? output_steps : std::vector<OutputStep>()) {
-    if (local_data.is_borrowed && shown.header.summary.derived_from.empty())
-      shown.tables = {shown_.copy_of(shown.header.schema, shown.tables)};
-    show_(shown);
+  if (plan->is_watched) {
+    for (OutputStep shown : output_steps) {
+      if (local_data.is_borrowed && shown.header.summary.derived_from.empty())
+        shown.tables = {shown_.copy_of(shown.header.schema, shown.tables)};
+      show_(shown);
+    }
   }
   shown_.age();
 
@@ -164,7 +167,7 @@ void Storer::transform_step(Communicator& communicator, const wire::Schema& inpu
     std::optional<OutputStep> bonds;
     if (result.bonds) bonds = bonds_of(communicator, header, *result.bonds);
     take_rows(communicator, result.records, records);
-    // A tag's blocks and bitmaps are about the rows as they came.
+    // A tag's blocks and bitmaps refer to rows in their original order, so drop them if rows moved.
     std::erase_if(header.auxiliary, [&](const files::Dataset& dataset) {
       return (!transforms.sort.empty() || transforms.partition) &&
              dataset.path.starts_with("tags/") &&
@@ -174,7 +177,7 @@ void Storer::transform_step(Communicator& communicator, const wire::Schema& inpu
     std::ranges::move(context.auxiliary, std::back_inserter(header.auxiliary));
     if (!bonds) return;
     bonds->header.summary.faults = faults;
-    // First, so that a step whose own file is there has its bonds too.
+    // The bonds are committed first, so that a step whose own file exists has its bonds too.
     output_steps.insert(output_steps.begin(), std::move(*bonds));
   } catch (const UsageError& refusal) {
     header.summary.untransformed = refusal.what();
@@ -189,7 +192,7 @@ void Storer::write_arrays(Communicator& communicator, const LocalData& local_dat
   for (const grid::Array& array : arrays) {
     const wire::Operator* op = header.version.op.for_array(array.name);
     if (op == nullptr || op->tags.empty()) continue;
-    // The leader lists every cell as it joins the bitmaps.
+    // Stager 0 holds a list of every cell in memory while it merges the bitmaps.
     if (const uint64_t needed = 24 * array.cells(); needed > launch_.stager_memory) {
       header.summary.untransformed =
           fmt::format("tagging '{}' needs --stager-memory {}MiB", array.name, (needed >> 20) + 1);
@@ -204,8 +207,8 @@ void Storer::write_arrays(Communicator& communicator, const LocalData& local_dat
       communicator, arrays, local_data.writes ? *local_data.writes : none, options,
       [&](size_t array, uint64_t offset, std::string_view bytes) {
         const uint64_t start = reservation.offsets.arrays.at(array);
-        // The disk works on a finished tile while the next is painted. It is only a hint: the
-        // step's sync reports errors.
+        // Start writing a finished tile to disk while the next is assembled. This is only a hint:
+        // the step's sync reports errors.
         const uint64_t tile = offset / options.tile_bytes;
         if (const auto last = std::exchange(last_tile, {array, tile});
             last.first == array && last.second < tile) {
@@ -282,14 +285,15 @@ std::vector<files::StepSummary> Storer::write_and_commit(Communicator& communica
       }
     } catch (const std::exception&) {
       failure = std::current_exception();
-      // The file may have got its name even so, and then needs its parts.
+      // The rename may have succeeded before the failure, and then the step's parts must be kept.
       const Reservation& last = reservations[committed];
       std::error_code unknown;
       const auto status = std::filesystem::status(
           wire::RunDirectory(launch_.out).step_file(last.stream, last.step), unknown);
       if (is_regular_file(status) || !status_known(status)) ++committed;
     }
-    // The leader waits until all know what it has committed, lest word of its failure come first.
+    // Stager 0 waits until all know how much it has committed. Otherwise the news of its failure
+    // could arrive first, and they would remove the parts of a committed step.
     if (launch_.layout == Launch::Layout::per_stager) committed = communicator.broadcast(committed);
     if (launch_.layout == Launch::Layout::per_stager) communicator.gather(true);
   } catch (const std::exception&) {

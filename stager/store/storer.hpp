@@ -1,5 +1,6 @@
-// Takes a cooked step the rest of the way, on all stagers at once: review, transform, show to
-// subscribers, write and commit. `recover` does the same as a team of one.
+// Stores a cooked step, on all stagers at once: validates it, transforms it, caches it for
+// subscribers, writes it and commits it. `recover` and `apply` use it with a Communicator of size
+// one.
 #pragma once
 
 #include "formats/wire/data/table_pool.hpp"
@@ -14,7 +15,7 @@ namespace jitstager::stager {
 struct StoreRequest {
   StepMetadata metadata;
   StepFeatures step_features;
-  std::vector<uint64_t> first_rows;  ///< Of each stager, and then the end.
+  std::vector<uint64_t> first_rows;  ///< Each stager's first row, and then the total.
   /// Set if the file was laid out ahead of the pulls, and blocks have been written as they came.
   std::optional<Reservation> early;
   bool is_watched = false;  ///< Subscribers want it.
@@ -24,26 +25,26 @@ struct StoreRequest {
 struct LocalData {
   std::vector<wire::Table> tables;
   std::shared_ptr<const QueuedWrites> writes;                 ///< Null for none.
-  std::function<uint64_t()> bytes_stolen = [] { return 0; };  ///< Since it was last asked.
-  bool is_borrowed = false;  ///< They lie in taps' buffers, which are used again after the step.
-  bool has_written = false;
-  /// Of that writing, which the storer's own thread did.
+  std::function<uint64_t()> bytes_stolen = [] { return 0; };  ///< Counts since the last call.
+  bool is_borrowed = false;  ///< The tables lie in taps' buffers, which are reused after the step.
+  bool has_written = false;  ///< Some blocks were written early, and the file needs a sync.
+  /// The error of those early writes, if any. They ran on the storing thread too.
   std::shared_ptr<const std::exception_ptr> write_failure;
 };
 
-/// One thread uses it.
+/// Used only by the storing thread.
 class Storer {
  public:
-  /// It may keep the product, whose values nothing changes again.
+  /// Hands a step to subscribers. The callee may keep it, since its values will not change again.
   using Show = std::function<void(const OutputStep&)>;
 
-  /// Only a team's leader has the registry. The run must have its owner already.
+  /// `registry` is needed only on stager 0. Some process must hold the run's lock already.
   Storer(const Launch& launch, KernelCache& kernels, Registry* registry, Show show = {});
 
   StepSink& sink() { return *sink_; }
 
-  /// Only the leader gives a charge, and gets the summaries: none if the step has become a gap, and
-  /// otherwise those of the streams that it yields, with its own last.
+  /// Collective. Only stager 0's `request` is read, and only stager 0 gets summaries: none if the
+  /// step has become a gap, and otherwise that of its bonds, if any, followed by its own.
   std::vector<files::StepSummary> store(Communicator& communicator, const LocalData& local_data,
                                         const StoreRequest& request);
 
@@ -53,12 +54,14 @@ class Storer {
                       std::vector<OutputStep>& output_steps);
   void write_arrays(Communicator& communicator, const LocalData& local_data,
                     const Reservation& reservation, files::StepHeader& header) const;
-  /// Returns the leader's summaries. If it fails, whatever is not committed is undone everywhere.
+  /// Collective. Returns the summaries on stager 0. If it fails, every stager undoes whatever is
+  /// not committed.
   std::vector<files::StepSummary> write_and_commit(Communicator& communicator,
                                                    std::vector<OutputStep>& output_steps,
                                                    const LocalData& local_data,
                                                    const StoreRequest& request);
-  /// The leader gets all stagers' receipts for each product.
+  /// Collective. Stager 0 gets all stagers' merged results for each of `output_steps`, and their
+  /// total CPU time in `cpu`.
   std::vector<WriteResult> write(Communicator& communicator, std::vector<OutputStep>& output_steps,
                                  const std::vector<Reservation>& reservations,
                                  const LocalData& local_data, double& cpu);

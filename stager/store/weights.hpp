@@ -8,8 +8,8 @@
 
 namespace jitstager::stager {
 
-/// The weight of each of this stager's `stored` rows, or nothing if the snippet has no WEIGHT.
-/// `input` has the columns that the snippet was given. The whole team calls it, and all throw
+/// Collective. Returns the weight of each of this stager's `stored` rows, or nullopt if the snippet
+/// has no WEIGHT. `input` has the columns that the snippet was given. Every stager throws
 /// UsageError if the stored columns do not determine the weights.
 std::optional<std::vector<double>> weigh(Communicator& communicator,
                                          const files::StepHeader& header, const wire::Schema& input,

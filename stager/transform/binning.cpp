@@ -11,7 +11,8 @@ using Sums = std::vector<features::ExactSum>;
 
 constexpr uint32_t outside = UINT32_MAX;
 
-/// As numpy's, except that they are NaN if neither the option nor any value gives a range.
+/// The bins' edges, as numpy computes them. They are NaN if neither the option nor any value gives
+/// a range.
 std::vector<double> edges_of(Communicator& communicator, const Binning::Axis& axis,
                              std::span<const double> values) {
   auto [lo, hi] = axis.range ? *axis.range : global_range(communicator, values);
@@ -38,14 +39,15 @@ double weight_of(const TransformContext& context, size_t row) {
   return weight > 0 && std::isfinite(weight) ? weight : 0;
 }
 
-/// Sums are exact, so they do not depend on how the rows were split. Only the leader's are whole.
+/// Collective. Only stager 0 gets the complete sums. They are exact, so they do not depend on how
+/// the rows were split.
 Sums total(Communicator& communicator, Sums own) {
   return communicator.reduce(std::move(own), [](Sums& ours, const Sums& theirs) {
     for (size_t bin = 0; bin < ours.size(); ++bin) ours[bin].add(theirs[bin]);
   });
 }
 
-/// Those of the bins, and then that of the records outside them.
+/// The total weight in each bin, followed by that of the records outside all bins.
 std::vector<double> weights_of(TransformContext& context, const std::vector<uint32_t>& bins,
                                size_t size) {
   Sums sums(size + 1);
@@ -59,25 +61,26 @@ std::vector<double> weights_of(TransformContext& context, const std::vector<uint
 
 std::vector<double> means_of(TransformContext& context, const std::vector<uint32_t>& bins,
                              size_t size, const std::vector<double>& values) {
-  Sums output_steps(size);
+  Sums products(size);
   Sums weights(size);
   for (size_t row = 0; row < values.size(); ++row) {
     if (bins[row] == outside || !std::isfinite(values[row])) continue;
     const features::Dyadic value(values[row]);
     const features::Dyadic weight(weight_of(context, row));
-    output_steps[bins[row]].add(__int128{value.mantissa} * weight.mantissa,
-                                value.exponent + weight.exponent);
+    products[bins[row]].add(__int128{value.mantissa} * weight.mantissa,
+                            value.exponent + weight.exponent);
     weights[bins[row]].add(weight.mantissa, weight.exponent);
   }
-  output_steps = total(context.communicator, std::move(output_steps));
+  products = total(context.communicator, std::move(products));
   weights = total(context.communicator, std::move(weights));
   std::vector<double> means(context.communicator.leads() ? size : 0);
   for (size_t bin = 0; bin < means.size(); ++bin)
-    means[bin] = specializer::share(output_steps[bin], weights[bin]);
+    means[bin] = specializer::share(products[bin], weights[bin]);
   return means;
 }
 
-/// Different columns and bins can come to one name, and the later then gains a "_".
+/// Different columns and bins can give the same dataset name, so this appends "_" until the name is
+/// unused.
 std::string unused(const TransformContext& context, std::string path, const char* child) {
   while (std::ranges::count(context.auxiliary, path + child, &Dataset::path) > 0) path += '_';
   return path;

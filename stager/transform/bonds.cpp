@@ -8,7 +8,8 @@ namespace {
 /// Other stagers' records that ours are paired with.
 class Partners {
  public:
-  /// Changes the later row of each pair to one of records().
+  /// Collective. Fetches those records, and changes each pair's second row from a row of the whole
+  /// step to a row of records().
   Partners(Communicator& communicator, const wire::Table& table,
            const std::vector<uint64_t>& offsets, const wire::Table& pairs)
       : communicator_(communicator), offsets_(offsets), records_(table), own_(table.rows) {
@@ -25,27 +26,29 @@ class Partners {
 
     std::vector<std::vector<uint64_t>> asked(communicator.size());
     for (const auto [row, stager] :
-         send_home([&communicator](size_t) { return communicator.rank(); }))
+         send_to_holders([&communicator](size_t) { return communicator.rank(); }))
       asked[stager].push_back(row);
     const wire::Table theirs = communicator.route(table, asked);
     if (theirs.rows > 0) records_ = concatenate(std::vector{table, theirs});
   }
 
-  /// Ours, and then the others.
+  /// This stager's records, followed by the fetched ones.
   const wire::Table& records() const { return records_; }
 
-  /// Adds what the other stagers have counted for our records.
-  void settle(int32_t* counts) const {
-    for (const auto [row, count] : send_home([&](size_t p) { return counts[own_ + p]; }))
+  /// Collective. Adds to `counts` the bonds that other stagers have counted for our records.
+  void add_remote_counts(int32_t* counts) const {
+    for (const auto [row, count] : send_to_holders([&](size_t p) { return counts[own_ + p]; }))
       counts[row] += static_cast<int32_t>(count);
   }
 
  private:
-  using Word = std::array<uint64_t, 2>;
+  using RowAndNumber = std::array<uint64_t, 2>;
 
-  /// Tells each partner's stager a number. Returns our rows, and what we were told of them.
-  std::vector<Word> send_home(const std::function<uint64_t(size_t)>& number_for) const {
-    std::vector<std::vector<Word>> outgoing(communicator_.size());
+  /// Collective. Sends a number for each fetched record to the stager that holds it. Returns the
+  /// (row, number) pairs that were sent for our own records.
+  std::vector<RowAndNumber> send_to_holders(
+      const std::function<uint64_t(size_t)>& number_for) const {
+    std::vector<std::vector<RowAndNumber>> outgoing(communicator_.size());
     for (size_t p = 0; p < rows_.size(); ++p) {
       const size_t holder = holder_of(offsets_, rows_[p]);
       outgoing[holder].push_back({rows_[p] - offsets_[holder], number_for(p)});
@@ -57,7 +60,7 @@ class Partners {
   const std::vector<uint64_t>& offsets_;
   wire::Table records_;
   uint64_t own_;
-  std::vector<uint64_t> rows_;  ///< In the whole step.
+  std::vector<uint64_t> rows_;  ///< The fetched records' rows in the whole step.
 };
 
 void keep_accepted(wire::Table& pairs, const std::vector<unsigned char>& accepted) {
@@ -87,7 +90,7 @@ Bonds find_bonds(const TransformContext& context, const wire::Table& table, cons
   for (const std::span<uint64_t> rows : ends) {
     for (const uint64_t row : rows) ++counts[row];
   }
-  partners.settle(counts);
+  partners.add_remote_counts(counts);
   result.coordination.rows = table.rows;
 
   for (const std::string name : {"id", "type"}) {

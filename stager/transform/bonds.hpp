@@ -15,7 +15,7 @@ struct Bonds {
   wire::Table coordination;  ///< One column, with a row for each record.
 };
 
-/// `judge` may be empty.
+/// Collective. If `judge` is empty, every pair within the range is a bond.
 Bonds find_bonds(const TransformContext& context, const wire::Table& table, const BondRange& range,
                  const PairJudge& judge);
 

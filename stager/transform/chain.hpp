@@ -10,8 +10,9 @@ struct Transformed {
   std::optional<wire::Table> bonds;
 };
 
-/// Bonds come first, so that the others can use the coordination, and bins before an overlap would
-/// count a record twice. Throws UsageError, on every stager, to refuse the step.
+/// Collective. Bonds are found first, so that the other transforms can use the coordination. Bins
+/// are filled before partitioning, whose overlap would count a record twice. Throws UsageError, on
+/// every stager, to refuse the step.
 Transformed transform(TransformContext& context, wire::Table table, const Transforms& transforms,
                       const PairJudge& judge = {});
 

@@ -7,7 +7,7 @@
 namespace jitstager::stager {
 namespace {
 
-/// It ends a message, where it can be cut off without a copy.
+/// Says which job a message belongs to. It is appended, so that it can be removed without a copy.
 struct Stamp {
   enum Kind : uint64_t { data, failure };
 
@@ -20,7 +20,7 @@ std::string stamped(std::string bytes, const Stamp& stamp) {
   return bytes;
 }
 
-/// The columns one after the other.
+/// Views a message as a table whose columns lie one after the other.
 wire::Table view_of(const wire::Schema& schema, std::string& message) {
   wire::Table table{schema, message.size() / record_width(schema)};
   char* next = message.data();
@@ -82,7 +82,7 @@ void Communicator::run(const std::function<void()>& part) {
     part();
   } catch (const std::exception& error) {
     failure = std::current_exception();
-    // The leader passes it on, so that a failure costs as many messages as there are members.
+    // Other stagers tell only stager 0, which tells everyone, so a failure costs O(n) messages.
     for (uint32_t to = leads() ? 1 : 0; to < (leads() ? size_ : 1); ++to)
       post_(to, stamped(error.what(), {job_, Stamp::failure}));
   }

@@ -1,5 +1,7 @@
-// The stagers as they work on one step together, each on a thread that may wait. Stager 0 hands
-// such jobs out in one order, so those of different streams cannot cross.
+// Collective operations among the stagers, like MPI's, for code that runs on the storing thread and
+// may block. A "job" is one piece of work that all stagers do together, such as storing a step.
+// Stager 0 (the leader) numbers the jobs, and all run them in that order, so the jobs of different
+// streams cannot deadlock.
 #pragma once
 
 #include <condition_variable>
@@ -12,15 +14,17 @@
 
 namespace jitstager::stager {
 
-/// Holds what other stagers have sent until a job asks for it. Thread-safe.
+/// Holds other stagers' messages until a job asks for them. Thread-safe: the main thread delivers,
+/// and the storing thread waits.
 class Mailbox {
  public:
   void deliver(uint32_t from, std::string message);
-  /// Throws Error if no message is there, and some stager has given the job up.
+  /// Waits for the job's next message from a stager. Throws Error if none is queued and the job has
+  /// failed on some stager.
   std::string await(uint64_t job, uint32_t from);
   /// Drops whatever has come, or will come, for this job and earlier ones.
   void finish(uint64_t job);
-  /// Gives up every job that waits, now or later.
+  /// Makes await() throw instead of waiting, now and from here on.
   void close();
 
  private:
@@ -36,17 +40,18 @@ class Mailbox {
   bool closed_ = false;
 };
 
-/// In a binomial tree, whose depth is the logarithm of its size. They ascend, and each one's
-/// subtree has the ranks up to the next.
+/// A rank's children in the binomial tree rooted at rank 0, in ascending order. Each child's
+/// subtree holds the ranks from that child up to the next.
 std::vector<uint32_t> children_of(uint32_t rank, uint32_t size);
 
-/// All members must make the same calls in the same order.
+/// One stager's handle on one job. Its operations are collective: all members must make the same
+/// calls in the same order.
 class Communicator {
  public:
   /// Sends a message to another member's mailbox, without waiting.
   using Post = std::function<void(uint32_t to, std::string message)>;
 
-  /// Of one.
+  /// A communicator whose only member is the caller.
   Communicator() = default;
   /// Jobs count from 1.
   Communicator(uint32_t rank, uint32_t size, uint64_t job, Mailbox& mailbox, Post post)
@@ -56,14 +61,15 @@ class Communicator {
   uint32_t size() const { return size_; }
   bool leads() const { return rank_ == 0; }
 
-  /// Runs this member's part of the job. If it throws, so do the others' that wait for it.
+  /// Runs this member's part of the job. If it throws, the members that wait for it throw too.
   void run(const std::function<void()>& part);
 
-  /// Gives each member its entry, and returns each member's entry for us.
+  /// All-to-all: sends `outgoing[r]` to member r, and returns what each member has sent to this
+  /// one.
   std::vector<std::string> exchange(std::vector<std::string> outgoing);
 
-  /// Up the tree. `join` adds to its first argument that of the ranks which follow. Only the leader
-  /// gets the whole result.
+  /// Combines the members' values up the tree, in rank order: `join(a, b)` merges into `a` the
+  /// value `b` of later ranks. Only the leader gets the complete result.
   template <class Value, class Join>
   Value reduce(Value ours, const Join& join) {
     for (const uint32_t child : children_of(rank_, size_))
@@ -71,7 +77,7 @@ class Communicator {
     if (!leads()) send(parent(), to_binary(ours));
     return ours;
   }
-  /// Empty except at the leader.
+  /// Returns all members' values, in rank order, on the leader, and an empty vector elsewhere.
   template <class Value>
   std::vector<Value> gather(Value ours) {
     std::vector<Value> all;
@@ -82,7 +88,7 @@ class Communicator {
     if (!leads()) all.clear();
     return all;
   }
-  /// The leader's value, down the tree.
+  /// Returns the leader's value on every member.
   template <class Value>
   Value broadcast(Value value) {
     if (size_ == 1) return value;
@@ -96,10 +102,11 @@ class Communicator {
     return broadcast(gather(std::move(ours)));
   }
 
-  /// Where each member's rows start if all are put in a row, and then where the last's end.
+  /// Returns each member's first row if all members' rows are concatenated, and then the total.
   std::vector<uint64_t> offsets_of(uint64_t rows);
 
-  /// Sends each member its plain values, and returns what all have sent us, in their order.
+  /// All-to-all for trivially copyable values. Returns what the members have sent to this one,
+  /// concatenated in rank order.
   template <class Value>
   std::vector<Value> route(std::vector<std::vector<Value>> outgoing) {
     if (size_ == 1) return std::move(outgoing[0]);
@@ -117,7 +124,7 @@ class Communicator {
     }
     return all;
   }
-  /// The same for the listed rows of a table.
+  /// All-to-all for a table: member r gets the rows that `rows[r]` lists.
   wire::Table route(const wire::Table& table, const std::vector<std::vector<uint64_t>>& rows);
 
  private:

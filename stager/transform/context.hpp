@@ -13,20 +13,22 @@ struct TransformContext {
   Communicator& communicator;
   wire::Box box;
   uint64_t stager_memory = UINT64_MAX;
-  std::vector<files::Dataset> auxiliary;  ///< Only the leader's is filled.
-  /// Of the rows as they came, if the snippet has a WEIGHT and there are bins to fill.
+  std::vector<files::Dataset> auxiliary;  ///< Datasets to store. Only stager 0's are used.
+  /// The weight of each row, in the original order. Set if the snippet has a WEIGHT and there are
+  /// bins to fill.
   std::optional<std::vector<double>> weights;
 
-  /// The other half is for the blocks of later steps.
+  /// The bytes that a transform may use. The other half of the budget is for later steps' blocks.
   double memory() const { return static_cast<double>(stager_memory) / 2; }
-  /// Refuses the step if any stager would need more than that.
+  /// Collective. Refuses the step if any stager would need more than memory().
   void require_memory(const std::string& what, double bytes) const;
 };
 
 /// A column's values as doubles.
 std::vector<double> numbers_of(const wire::Table& table, const std::string& column);
 
-/// The least and greatest finite value on any stager; the first is the greater if there is none.
+/// Collective. Returns the least and greatest finite value on any stager, or (inf, -inf) if there
+/// is none.
 std::pair<double, double> global_range(Communicator& communicator, std::span<const double> values);
 
 }  // namespace jitstager::stager

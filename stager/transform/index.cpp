@@ -13,7 +13,7 @@ using files::index_block_rows;
 
 constexpr const char* checksums_path = "index/checksums";
 
-/// Empty if there is no such column.
+/// The path of a column's index datasets. Empty if there is no such column.
 std::string path_of(const wire::Schema& schema, const std::string& column) {
   const std::optional<size_t> c = find_column(schema, column);
   return c ? "index/columns/" + files::name_records(schema)[*c].path() + "/" : "";
@@ -21,7 +21,8 @@ std::string path_of(const wire::Schema& schema, const std::string& column) {
 
 uint64_t blocks_in(uint64_t rows) { return (rows + index_block_rows - 1) / index_block_rows; }
 
-/// Has `measure` describe each stager's rows of each block, and `join` add that to the block's own.
+/// Collective. Each stager calls `measure(first, count)` for its rows of each index block. Stager 0
+/// then calls `join(block, result)` with every result, in row order.
 template <class Measure, class Join>
 void by_blocks(Communicator& communicator, const std::vector<uint64_t>& offsets,
                const Measure& measure, const Join& join) {
@@ -80,7 +81,7 @@ void add_ranges(TransformContext& context, const std::string& path,
   context.auxiliary.push_back(Dataset::of<double>(path + "max", most));
 }
 
-/// For each block.
+/// Returns, for each index block, whether any of its rows may meet the condition.
 std::vector<bool> may_meet(const files::StepHeader& header, const jit::Condition& condition) {
   const uint64_t blocks = blocks_in(header.summary.records_out);
   std::vector<bool> may(blocks, condition.needs_all);
@@ -158,7 +159,7 @@ void add_index(TransformContext& context, const wire::Table& table,
                const std::vector<std::string>& columns) {
   Communicator& communicator = context.communicator;
   const std::vector<uint64_t> offsets = communicator.offsets_of(table.rows);
-  // The leader lists every row of the step as it joins the bitmaps.
+  // Stager 0 holds a list of every row of the step while it merges the bitmaps.
   context.require_memory("--index",
                          static_cast<double>(2 * table.size_in_bytes() + 24 * table.rows +
                                              (communicator.leads() ? 12 * offsets.back() : 0)));

@@ -8,6 +8,7 @@
 
 namespace jitstager::stager {
 
+/// Collective. Adds the index's datasets to `context.auxiliary`.
 void add_index(TransformContext& context, const wire::Table& table,
                const std::vector<std::string>& columns);
 

@@ -14,11 +14,12 @@
 namespace jitstager::stager {
 namespace {
 
-/// On average. The longest cutoffs of molecular force fields give about 700.
+/// The limit on a record's mean number of neighbours. The longest cutoffs of molecular force fields
+/// give about 700.
 constexpr double max_neighbours = 2000;
 /// Keeps rounding from hiding a point that is just within the cutoff.
 constexpr double slack = 1 + 1e-9;
-/// Through all stages, up to the stored bonds.
+/// Estimates of the memory needed, through all stages up to the stored bonds.
 constexpr double bytes_per_pair = 96;
 constexpr double bytes_per_point = 96;
 
@@ -35,7 +36,7 @@ struct Neighbour {
   auto operator<=>(const Neighbour&) const = default;
 };
 
-/// Says whose the next neighbours are.
+/// Says that the next `count` entries in a list of neighbours belong to the record at `row`.
 struct Run {
   uint64_t row;
   uint64_t count;
@@ -48,11 +49,12 @@ struct Run {
       cutoff, neighbours, neighbours * static_cast<double>(records) / 2, max_neighbours));
 }
 
-/// Deals points, and their periodic images, to the stagers whose slabs they are in or near.
-class Dealer {
+/// Sends points, and their periodic images, to the stagers whose slabs they are in or near. Its
+/// constructor and distribute() are collective.
+class PointDistributor {
  public:
-  Dealer(const TransformContext& context, const wire::Table& table,
-         const std::vector<uint64_t>& offsets, double cutoff)
+  PointDistributor(const TransformContext& context, const wire::Table& table,
+                   const std::vector<uint64_t>& offsets, double cutoff)
       : communicator_(context.communicator),
         space_(context, table),
         rows_(table.rows),
@@ -83,7 +85,7 @@ class Dealer {
     choose_borders(offsets.back());
   }
 
-  std::vector<Point> deal() {
+  std::vector<Point> distribute() {
     outgoing_.assign(communicator_.size(), {});
     for (std::vector<Point>& points : outgoing_)
       points.reserve(static_cast<size_t>(1.1 * points_ / communicator_.size()));
@@ -157,7 +159,7 @@ class Dealer {
   wire::Vector3 margins_{};
   std::array<int, 3> shifts_{};
   size_t across_ = 0;  ///< The axis that the slabs are cut along.
-  double points_ = 0;  ///< About how many this stager will deal.
+  double points_ = 0;  ///< About how many points this stager will send.
   std::vector<double> borders_;
   std::vector<std::vector<Point>> outgoing_;
 };
@@ -252,7 +254,7 @@ class CellList {
   std::vector<Neighbour> found_;
 };
 
-/// From a sample, for this stager's slab.
+/// Estimates the number of pairs in this stager's slab from a sample of its points.
 double estimate_pairs(CellList& cells) {
   const std::vector<Point>& points = cells.points();
   const size_t period = points.size() / 512 | 1;
@@ -288,7 +290,8 @@ wire::Table tabulate(const std::vector<Run>& runs, const std::vector<Neighbour>&
 wire::Table find_neighbours(const TransformContext& context, const wire::Table& table,
                             const std::vector<uint64_t>& offsets, const BondRange& range) {
   Communicator& communicator = context.communicator;
-  CellList cells(Dealer(context, table, offsets, range.cutoff).deal(), range.cutoff);
+  CellList cells(PointDistributor(context, table, offsets, range.cutoff).distribute(),
+                 range.cutoff);
   const double expected = estimate_pairs(cells);
   const std::vector<double> all = communicator.all_gather(expected);
   const double each = 2 * std::reduce(all.begin(), all.end()) / static_cast<double>(offsets.back());

@@ -5,9 +5,9 @@
 
 namespace jitstager::stager {
 
-/// The pairs whose earlier record is ours, in order, as three columns: that record's row in
-/// `table`, the later one's row in the whole step, and the distance to its nearest image.
-/// `offsets` are the stagers' first rows.
+/// Collective. Returns the pairs whose earlier record is on this stager, in order, as three
+/// columns: that record's row in `table`, the later one's row in the whole step, and the distance
+/// to its nearest image. `offsets` are the stagers' first rows.
 wire::Table find_neighbours(const TransformContext& context, const wire::Table& table,
                             const std::vector<uint64_t>& offsets, const BondRange& range);
 

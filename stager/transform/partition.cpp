@@ -54,8 +54,8 @@ class Grid {
     return (cell[0] * cells_[1] + cell[1]) * cells_[2] + cell[2];
   }
 
-  /// The boxes round the pieces, with their overlap, and round any of their records that lie
-  /// outside those.
+  /// Collective. Stores each piece's bounding box, widened by the overlap and to hold any of its
+  /// records that lie outside it.
   void describe(TransformContext& context, const wire::Table& table,
                 const wire::Table& keys) const {
     std::vector<double> lo(3 * size());
@@ -104,7 +104,7 @@ class Grid {
   wire::Vector3 margins_{};
 };
 
-/// Returns the rows with their repeats, and the key of each.
+/// Returns the rows, each repeated for every piece that it belongs to, and each one's piece key.
 std::pair<wire::Table, wire::Table> assign(const TransformContext& context,
                                            const wire::Table& table, const Grid& grid,
                                            bool overlaps) {
@@ -138,7 +138,7 @@ std::pair<wire::Table, wire::Table> assign(const TransformContext& context,
 wire::Table partition_rows(TransformContext& context, wire::Table table,
                            const Partition& partition) {
   wire::Table keys;
-  uint64_t sign = 0;  // What turns a key's word back into its value.
+  uint64_t sign = 0;  // XOR with this turns a sort word back into the key's value.
   std::map<uint64_t, uint64_t> sizes;
   if (partition.key.empty()) {
     const Grid grid(context, table, partition);

@@ -46,8 +46,11 @@ void order_stably(const uint64_t* keys, std::span<uint64_t> rows, int row_bits,
   }
 }
 
-std::vector<std::vector<uint64_t>> deal(Communicator& communicator, std::span<const uint64_t> keys,
-                                        const std::vector<uint64_t>& offsets) {
+/// Collective. Chooses splitters from a sample of the keys, and returns the rows to send to each
+/// stager.
+std::vector<std::vector<uint64_t>> rows_by_destination(Communicator& communicator,
+                                                       std::span<const uint64_t> keys,
+                                                       const std::vector<uint64_t>& offsets) {
   using Place = std::pair<uint64_t, uint64_t>;
   const uint64_t first = offsets[communicator.rank()];
   const uint64_t period = offsets.back() / (samples_per_stager * communicator.size()) | 1;
@@ -113,7 +116,11 @@ wire::Table curve_of(const TransformContext& context, const wire::Table& table,
     std::array<uint64_t, 3> cell{};
     for (size_t axis = 0; axis < (is_flat ? 2 : 3); ++axis)
       cell[axis] = cell_of(fractions[axis], 1 << curve_bits);
-    if (is_hilbert) is_flat ? follow_hilbert<2>(cell) : follow_hilbert<3>(cell);
+    if (is_hilbert && is_flat) {
+      follow_hilbert<2>(cell);
+    } else if (is_hilbert) {
+      follow_hilbert<3>(cell);
+    }
     const uint64_t word = spread(cell[0]) << 2 | spread(cell[1]) << 1 | spread(cell[2]);
     words.values<uint64_t>(0)[row] = key.descends ? ~word : word;
   }
@@ -146,7 +153,7 @@ wire::Table sort_by_words(const TransformContext& context, wire::Table table, wi
                           bool keeps_keys, const std::string& what) {
   Communicator& communicator = context.communicator;
   const std::vector<uint64_t> offsets = communicator.offsets_of(table.rows);
-  // The step as it came, the sorted rows, and with other stagers those in transit.
+  // Memory holds the original rows, the sorted rows and, with several stagers, those in transit.
   const double copies = communicator.size() == 1 ? 3 : 5;
   context.require_memory(
       what,
@@ -155,8 +162,9 @@ wire::Table sort_by_words(const TransformContext& context, wire::Table table, wi
   std::vector<size_t> columns(table.schema.size());
   std::iota(columns.begin(), columns.end(), 0);
   if (communicator.size() > 1) {
-    table = communicator.route(table.beside(keys),
-                               deal(communicator, {keys.values<uint64_t>(0), keys.rows}, offsets));
+    table = communicator.route(
+        table.beside(keys),
+        rows_by_destination(communicator, {keys.values<uint64_t>(0), keys.rows}, offsets));
     keys = table.select({columns.size()});
     table = table.select(columns);
   }
@@ -170,7 +178,7 @@ wire::Table sort_by_words(const TransformContext& context, wire::Table table, wi
 
 wire::Table sort_rows(const TransformContext& context, wire::Table table,
                       const std::vector<SortKey>& keys) {
-  // Each sort is stable, so the last to be done counts most.
+  // Each sort is stable, so sorting by the last key first makes the first key the most significant.
   for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
     const std::optional<size_t> column = find_column(table.schema, key->name);
     const bool is_text = column && table.schema[*column].type == wire::Type::text;

@@ -9,7 +9,7 @@ namespace jitstager::stager {
 
 class Space {
  public:
-  /// It refers to the table. An axis that has no column is taken to be flat.
+  /// Collective. The table must outlive the Space. An axis that has no column is taken to be flat.
   Space(const TransformContext& context, const wire::Table& table);
 
   const wire::Box& box() const { return box_; }

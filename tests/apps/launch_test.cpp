@@ -13,7 +13,7 @@ class Launch : public Workspace {
     std::filesystem::copy(source_path("tests/formats/dumps/time_units.dump"), path("a.dump"));
   }
 
-  /// Those whose working directory is this test's.
+  /// The processes whose working directory is this test's.
   size_t processes_left() const {
     return std::ranges::count_if(posix::list_directory("/proc"), [this](const Path& process) {
       std::error_code gone;

@@ -19,7 +19,7 @@ class Subscribers : public Workspace {
  protected:
   using Handle = std::unique_ptr<smartsub, decltype(&smartsub_close)>;
 
-  /// It has been seen by the stagers, which then put steps on show.
+  /// Returns a subscription that the stagers have seen, so that they cache steps for it.
   Handle attach(const char* filter, int rank = 0, int ranks = 1, bool latest = false) const {
     smartsub* sub = nullptr;
     EXPECT_EQ(smartsub_open(&sub, path("out").c_str(), "atoms", rank, ranks), SMARTSUB_OK);

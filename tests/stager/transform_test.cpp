@@ -1,4 +1,4 @@
-// Transforms on teams of threads, against plain loops and against each other.
+// Transforms on stagers that are played by threads, against plain loops and against each other.
 #include <numeric>
 #include <random>
 
@@ -92,13 +92,13 @@ TEST(Transforms, SortsAreStableWithNanLastAndKeysThatShareTheirLeadingBits) {
   const auto name = [&](uint64_t row) {
     return std::pair(std::string(table.at<wire::Text>(5, row).view()), -table.at<int8_t>(4, row));
   };
-  const std::map<std::string, std::function<bool(uint64_t, uint64_t)>> operator_schedule = {
+  const std::map<std::string, std::function<bool(uint64_t, uint64_t)>> orderings = {
       {"x", [&](uint64_t a,
                 uint64_t b) { return x(a) < x(b) || (!std::isnan(x(a)) && std::isnan(x(b))); }},
       {"-x", [&](uint64_t a,
                  uint64_t b) { return x(a) > x(b) || (!std::isnan(x(a)) && std::isnan(x(b))); }},
       {"name,-kind", [&](uint64_t a, uint64_t b) { return name(a) < name(b); }}};
-  for (const auto& [keys, is_before] : operator_schedule) {
+  for (const auto& [keys, is_before] : orderings) {
     std::vector<uint64_t> rows(table.rows);
     std::iota(rows.begin(), rows.end(), 0);
     std::ranges::sort(rows, [&before = is_before](uint64_t a, uint64_t b) {

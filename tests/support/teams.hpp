@@ -6,6 +6,7 @@
 
 namespace jitstager::tests {
 
+/// Runs `part` on `size` threads at once, each with its own rank of one Communicator.
 inline void as_stagers(uint32_t size, const std::function<void(stager::Communicator&)>& part) {
   std::vector<stager::Mailbox> mailboxes(size);
   posix::in_parallel(size, [&](size_t rank) {
