@@ -42,8 +42,10 @@ Settings read_settings(const adios2::Params& parameters) {
       settings.order = value == "C" ? SMARTTAP_C_ORDER : SMARTTAP_FORTRAN_ORDER;
     } else if (key.starts_with("Ghosts.")) {
       settings.ghosts[key.substr(key.find('.') + 1)] = std::stoi(value);
-    } else if (key == "Timestep" || key == "Time") {
-      (key == "Time" ? settings.time : settings.timestep) = value;
+    } else if (key == "Timestep") {
+      settings.timestep = value;
+    } else if (key == "Time") {
+      settings.time = value;
     }
   }
   return settings;
@@ -76,7 +78,7 @@ class Engine : public adios2::plugin::PluginEngineInterface {
   }
   size_t CurrentStep() const override { return steps_; }
 
-  /// The program may now change its memory, though the step goes on.
+  /// After this call the program may change its memory though the step goes on, so copy the blocks.
   void PerformPuts() override {
     for (auto& [name, variable] : puts_.variables) {
       for (Block& block : variable.blocks) block.keep_copy();

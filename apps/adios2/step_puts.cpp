@@ -31,7 +31,8 @@ void write_array(smarttap* tap, const std::string& name, const Variable& variabl
   }
 }
 
-/// Each block is a tile. Returns the records of the last, which is left for smarttap_end.
+/// Gives each block to the tap as a chunk. Returns the record count of the last block, which the
+/// caller passes to smarttap_end.
 size_t give_columns(smarttap* tap, const std::map<std::string, Variable*>& columns) {
   if (columns.empty()) return 0;
   for (const auto& [name, column] : columns)
@@ -83,8 +84,11 @@ void StepPuts::give(smarttap* tap, const Settings& settings, int64_t index) {
       check(tap, smarttap_text_attribute(tap, plain_name(name).c_str(), text.c_str()));
     std::map<std::string, Variable*> columns;
     for (auto& [name, variable] : variables) {
-      settings.columns.contains(name) ? void(columns[name] = &variable)
-                                      : write_array(tap, name, variable, settings);
+      if (settings.columns.contains(name)) {
+        columns[name] = &variable;
+      } else {
+        write_array(tap, name, variable, settings);
+      }
     }
     records = give_columns(tap, columns);
   } catch (const std::runtime_error& error) {

@@ -38,14 +38,15 @@ struct Variable {
 
 struct StepPuts {
   std::map<std::string, Variable> variables;
-  std::map<std::string, double> numbers;  ///< The single values among them.
+  std::map<std::string, double> numbers;  ///< The variables that are single values.
   std::map<std::string, std::string> texts;
 
-  /// Begins and ends a step. Throws std::runtime_error if it could not be given whole.
+  /// Gives all of this to the tap as one step. Throws std::runtime_error if any of it fails.
   void give(smarttap* tap, const Settings& settings, int64_t index);
 };
 
-/// An ADIOS2 name, with `_` for what a stream, column or array may not have in its own.
+/// Returns an ADIOS2 name with `_` in place of each character that a stream, column or array name
+/// may not contain.
 std::string plain_name(const std::string& name);
 
 }  // namespace jitstager::adios

@@ -9,7 +9,7 @@
 
 namespace jitstager::apps {
 
-/// The journal keeps it, with the launch.
+/// What `apply` was asked to do. It is journalled with the launch, so that the job can be resumed.
 struct Job {
   std::vector<std::string> inputs;
   std::vector<std::string> columns;
@@ -17,13 +17,15 @@ struct Job {
   std::string timesteps;
   uint64_t piece_rows = 0;
   bool is_post = false;  ///< Time to data counts from the simulation that made the input.
-  std::map<std::string, std::string> fingerprints;  ///< By what they are of.
+  /// Hashes of the input, the operator and the options, which must match to resume.
+  std::map<std::string, std::string> fingerprints;
 
   InputOptions input_options() const {
     return {.paths = inputs, .steps = steps, .timesteps = timesteps, .columns = columns};
   }
 };
 
+/// One frame, or one piece of a frame, that the master gives to a worker.
 struct Task {
   uint64_t frame = 0;  ///< Counted through the whole input.
   files::InputStep input;

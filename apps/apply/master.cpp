@@ -1,6 +1,6 @@
-// The master of `apply`: it finds the frames, hands them out as workers come free, and keeps the
-// run state. What is stored is the checkpoint, so a job that is run again does only what is
-// missing.
+// The master of `apply`: it finds the frames, hands them out as workers come free, and owns the
+// run's directory. The stored steps are the checkpoint, so a job that is run again does only what
+// is missing.
 #include <fmt/format.h>
 
 #include <deque>
@@ -45,9 +45,9 @@ class WorkQueue {
   size_t size() const { return tasks_.size(); }
   bool has_read_all() const { return has_read_all_; }
 
-  /// Looks at one more frame.
+  /// Reads the next frame's header, and queues its tasks.
   void read_on() {
-    // Bad data ends the reading, and what came before it is still done.
+    // Set first, so that reading stops if bad data throws. The earlier frames are still processed.
     has_read_all_ = true;
     const std::optional<files::InputStep> step =
         next_ ? std::exchange(next_, std::nullopt) : input_.next();
@@ -105,8 +105,9 @@ class WorkQueue {
   std::map<StepName, uint32_t> pieces_left_;
 };
 
-/// A step's features come from the one before, so only reading and storing overlap where they are
-/// used. Each worker's message is a request, and gets one answer; null means that it is to stop.
+/// Answers the workers' requests. Each request gets one answer, and null tells the worker to stop.
+/// If the operator uses features, a step needs those of the step before, so only reading and
+/// storing run in parallel.
 class Master {
  public:
   Master(const stager::Launch& launch, stager::KernelCache& kernels, stager::StagerGroup& group)
@@ -118,13 +119,16 @@ class Master {
     while (workers_left_ > 0) {
       const bool reads_on =
           status_ == 0 && !queue_->has_read_all() && queue_->size() < group_.size();
-      for (const auto& message : reads_on ? group_.poll() : group_.await())
-        hear(message.from, from_binary(message.bytes));
-      attempt([this] { brief(); });
-      deal();
+      const auto messages = reads_on ? group_.poll() : group_.await();
+      for (const auto& message : messages) handle_request(message.from, from_binary(message.bytes));
+      attempt([this] { send_feature_sets(); });
+      assign_tasks();
       if (!reads_on) continue;
-      bad_input_ = std::max(bad_input_, exit_status_of([this] { return queue_->read_on(), 0; }));
-      deal();
+      bad_input_ = std::max(bad_input_, exit_status_of([this] {
+                              queue_->read_on();
+                              return 0;
+                            }));
+      assign_tasks();
     }
     if (status_ != 0 || bad_input_ != 0) return std::max(status_, bad_input_);
     std::filesystem::remove_all(pieces_directory(launch_));
@@ -133,18 +137,24 @@ class Master {
 
  private:
   void attempt(const std::function<void()>& work) {
-    status_ = std::max(status_, exit_status_of([&work] { return work(), 0; }));
+    status_ = std::max(status_, exit_status_of([&work] {
+                         work();
+                         return 0;
+                       }));
   }
 
   void answer(uint32_t worker, const Json& json) {
     group_.send(stager::StagerGroup::Kind::protocol, worker, to_binary(json));
   }
 
-  void hear(uint32_t worker, const Json& message) {
+  void handle_request(uint32_t worker, const Json& message) {
     const std::string request = message.at(0);
     const Json& body = message.at(1);
     if (request == "task") return note_free(worker, body);
-    if (request == "briefing") return void(waiting_.insert(worker));
+    if (request == "briefing") {
+      waiting_.insert(worker);
+      return;
+    }
     Json result;
     attempt([&] {
       stager::RunState& run_state = queue_->run_state();
@@ -174,7 +184,7 @@ class Master {
     idle_.push_back(worker);
   }
 
-  void brief() {
+  void send_feature_sets() {
     for (const uint32_t worker : std::set(waiting_)) {
       const Task& task = running_.at(worker);
       features::FeaturesPointer& known = known_[task.input.stream];
@@ -191,9 +201,10 @@ class Master {
     }
   }
 
-  void deal() {
-    for (const uint32_t worker : status_ != 0 ? std::exchange(waiting_, {}) : std::set<uint32_t>())
-      answer(worker, nullptr);
+  void assign_tasks() {
+    if (status_ != 0) {
+      for (const uint32_t worker : std::exchange(waiting_, {})) answer(worker, nullptr);
+    }
     for (; !idle_.empty(); idle_.pop_front()) {
       if (status_ == 0 && queue_->size() > 0) {
         answer(idle_.front(), running_[idle_.front()] = queue_->take());
@@ -213,7 +224,7 @@ class Master {
   std::optional<WorkQueue> queue_;
   std::deque<uint32_t> idle_;
   std::map<uint32_t, Task> running_;
-  std::set<uint32_t> waiting_;  ///< For a feature set.
+  std::set<uint32_t> waiting_;  ///< The workers that wait for a feature set.
   std::map<std::string, features::FeaturesPointer> known_;
   ProgressLine progress_;
 };

@@ -32,12 +32,12 @@ class Worker : public stager::Registry {
 
   std::optional<files::StepHeader> validate(const stager::StepMetadata& metadata,
                                             const stager::StepFeatures& step_features) override {
-    return demand("review", Json::array({metadata, step_features}))
+    return ask_or_throw("review", Json::array({metadata, step_features}))
         .at("header")
         .get<std::optional<files::StepHeader>>();
   }
-  uint64_t claim_room(uint64_t bytes) override { return demand("room", bytes); }
-  void note_stored(const files::StepSummary& summary) override { demand("stored", summary); }
+  uint64_t claim_room(uint64_t bytes) override { return ask_or_throw("room", bytes); }
+  void note_stored(const files::StepSummary& summary) override { ask_or_throw("stored", summary); }
 
  private:
   Json ask(const char* request, const Json& body) {
@@ -45,7 +45,7 @@ class Worker : public stager::Registry {
     return from_binary(group_.await().front().bytes);
   }
 
-  Json demand(const char* request, const Json& body) {
+  Json ask_or_throw(const char* request, const Json& body) {
     Json answer = ask(request, body);
     if (answer.is_null()) throw Error("the job has failed");
     return answer;
@@ -58,10 +58,10 @@ class Worker : public stager::Registry {
         task.pieces > 1 ? read_pieces(task) : std::vector{raw_block(task, load(task))};
     const double loaded = posix::wall_time();
     const auto known = std::make_shared<features::PreparedFeatures>(
-        task.needs_feature_set ? demand("briefing", nullptr).get<features::FeatureSet>()
+        task.needs_feature_set ? ask_or_throw("briefing", nullptr).get<features::FeatureSet>()
                                : features::FeatureSet{.step = task.step});
     stager::CookedStep step = cook_step(blocks, task.version, known, launch_, kernels_);
-    if (task.needs_feature_set) demand("briefed", step.step_features.feature_set);
+    if (task.needs_feature_set) ask_or_throw("briefed", step.step_features.feature_set);
 
     stager::StepMetadata& metadata = step.metadata;
     const bool has_origin = job_.is_post && task.input.began != 0;
@@ -73,7 +73,7 @@ class Worker : public stager::Registry {
     metadata.timing = {.queued = began - metadata.began,
                        .pulled = loaded - began,
                        .processed = metadata.ready - loaded};
-    // It holds the run's directory, so it is made only once the master has claimed that.
+    // The Storer opens the run's directory, so it is made only after the master has claimed that.
     if (!storer_) storer_.emplace(launch_, kernels_, this);
     stager::Communicator alone;
     storer_->store(alone, {step.tables},
@@ -111,7 +111,8 @@ class Worker : public stager::Registry {
     return piece_file(launch_, task, piece).replace_extension("checksums");
   }
 
-  /// Into a spill file, as a tap would have cooked it; or raw, if the operator does not fit.
+  /// Cooks one piece into a spill file, as a tap would. The piece stays raw if the operator does
+  /// not fit.
   void cook_piece(const Task& task) {
     const uint64_t first = *task.piece * job_.piece_rows;
     const wire::Table raw =
@@ -155,7 +156,7 @@ class Worker : public stager::Registry {
     return blocks;
   }
 
-  /// No piece alone could be held against the checksums of the step that it was read from.
+  /// Checks the input step's checksums. They cover the whole step, so the pieces' are joined first.
   void check_stored_input(const Task& task) const {
     const files::FrameAddress& address = *task.input.address;
     const files::StepHeader header = files::read_step_header(

@@ -26,7 +26,7 @@ using Words = std::vector<std::string>;
 
 constexpr size_t writers = 2;
 
-/// It costs a few microseconds a record, and keeps a tenth.
+/// The operator costs a few microseconds a record, and keeps a tenth.
 constexpr const char* snippet = R"(
 FILTER bool scatters(record r) {
   double sum = 0;
@@ -44,7 +44,7 @@ wire::Table make_records(uint64_t rows) {
   return table;
 }
 
-/// They grow twentyfold, as when a crack or a cascade spreads.
+/// The frames grow twentyfold, as when a crack or a cascade spreads.
 std::vector<wire::Table> make_frames(size_t count) {
   const wire::Table all = make_records(1'000'000);
   std::vector<wire::Table> frames(count);
@@ -71,15 +71,15 @@ Rows share_out(const Path& directory, size_t frames, int rounds) {
                    directory / out});
   };
   const Words halves{fmt::format("0-{}", frames / 2 - 1), fmt::format("{}-", frames / 2)};
-  const auto times =
-      race({[&] { return time_of([&] { apply("out", "1", "0-"); }); },
-            [&] { return time_of([&] { apply("out", "2", "0-"); }); },
-            [&] {
-              return time_of([&] {
-                posix::in_parallel(2, [&](size_t half) { apply(halves[half], "1", halves[half]); });
-              });
-            }},
-           rounds, false);
+  const auto times = median_times(
+      {[&] { return time_of([&] { apply("out", "1", "0-"); }); },
+       [&] { return time_of([&] { apply("out", "2", "0-"); }); },
+       [&] {
+         return time_of([&] {
+           posix::in_parallel(2, [&](size_t half) { apply(halves[half], "1", halves[half]); });
+         });
+       }},
+      rounds, false);
   double payload = 0;
   const wire::RunDirectory out(directory / "out");
   files::JournalContents journal = files::read_journal(out.journal());
@@ -95,24 +95,25 @@ Rows share_out(const Path& directory, size_t frames, int rounds) {
            2}};
 }
 
-/// Both into fresh memory, from the page cache.
+/// Both ways of reading go from the page cache into fresh memory.
 Row read_stored(const Path& input, int rounds) {
   const std::map<uint64_t, Path> steps = wire::RunDirectory(input).step_files()["atoms"];
-  const auto times = race({[&] {
-                             return time_of([&] {
-                               const auto source = files::open_steps({input}, {});
-                               while (const auto step = source->next()) step->load();
-                             });
-                           },
-                           [&] {
-                             return time_of([&] {
-                               for (const auto& [step, path] : steps) {
-                                 const posix::File file(path, O_RDONLY);
-                                 file.read_at(0, posix::Mapping(file.size()).data(), file.size());
-                               }
-                             });
-                           }},
-                          rounds);
+  const auto times =
+      median_times({[&] {
+                      return time_of([&] {
+                        const auto source = files::open_steps({input}, {});
+                        while (const auto step = source->next()) step->load();
+                      });
+                    },
+                    [&] {
+                      return time_of([&] {
+                        for (const auto& [step, path] : steps) {
+                          const posix::File file(path, O_RDONLY);
+                          file.read_at(0, posix::Mapping(file.size()).data(), file.size());
+                        }
+                      });
+                    }},
+                   rounds);
   return {"reading HDF5, with checksums",
           100 * times[1] / times[0],
           "% of a plain read's speed",
@@ -122,9 +123,9 @@ Row read_stored(const Path& input, int rounds) {
 }
 
 /// Two writers put the frames into one synced file, in each of the ways.
-class Gathering {
+class WriteMethods {
  public:
-  Gathering(const std::vector<wire::Table>& frames, const Path& directory)
+  WriteMethods(const std::vector<wire::Table>& frames, const Path& directory)
       : frames_(frames), directory_(directory) {}
 
   double packed(const files::WriteOptions& options) const {
@@ -194,22 +195,22 @@ class Gathering {
 };
 
 Rows gather(const std::vector<wire::Table>& frames, const Path& directory, int rounds) {
-  const Gathering gathering(frames, directory);
+  const WriteMethods methods(frames, directory);
   Words names{"", "gathering at the master", "a file per task, and a merge"};
-  std::vector<std::function<double()>> ways{[&] { return gathering.packed({}); },
-                                            [&] { return gathering.at_the_master(); },
-                                            [&] { return gathering.file_per_task(); }};
+  std::vector<std::function<double()>> ways{[&] { return methods.packed({}); },
+                                            [&] { return methods.at_the_master(); },
+                                            [&] { return methods.file_per_task(); }};
   for (const bool maps : {false, true}) {
     for (const uint64_t buffer : {64 << 10, 4 << 20, 16 << 20}) {
       for (const uint64_t stripe : {uint64_t{1}, std::min<uint64_t>(buffer, 1 << 20)}) {
         names.push_back(
             fmt::format("packed, {}, {} KiB writes, {}", maps ? "mmap" : "posix", buffer >> 10,
                         stripe == 1 ? "unaligned" : fmt::format("on {} KiB", stripe >> 10)));
-        ways.emplace_back([=, &gathering] { return gathering.packed({stripe, buffer, maps}); });
+        ways.emplace_back([=, &methods] { return methods.packed({stripe, buffer, maps}); });
       }
     }
   }
-  const std::vector<double> times = race(ways, rounds, false);
+  const std::vector<double> times = median_times(ways, rounds, false);
   Rows rows;
   for (size_t w = 1; w < ways.size(); ++w)
     rows.push_back(

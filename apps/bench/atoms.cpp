@@ -73,7 +73,7 @@ wire::Layout Atoms::layout() const {
        {3, 8, 24},
        {3, 16, 24},
        {4, 0, 8}}};
-  // In a struct, each of the nine has eight bytes to itself.
+  // In a struct, each of the nine columns takes eight bytes.
   for (int64_t c = 0; c < std::ssize(layout.access) && !structs.empty(); ++c)
     layout.access[c] = {0, 8 * c, sizeof(Atom)};
   return layout;

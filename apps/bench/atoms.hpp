@@ -11,7 +11,7 @@ namespace jitstager::apps {
 
 struct Atoms {
   static constexpr size_t bytes_each = 68;
-  /// Keeps the unit cube.
+  /// A filter that keeps the atoms in the unit cube.
   static wire::Operator box_filter();
 
   explicit Atoms(size_t count);
@@ -30,7 +30,7 @@ struct Atoms {
             structs.empty() ? nullptr : structs.data()};
   }
   std::vector<std::string_view> memory() const;
-  /// The baseline of many rows: a memcpy of that.
+  /// Copies memory() with memcpy, which is the baseline of many benchmarks.
   void copy_to(char* into) const;
   wire::Layout layout() const;
   std::vector<const char*> bases() const;
@@ -40,7 +40,7 @@ struct Atoms {
   std::vector<double> x;
   std::vector<double> v;
   std::vector<double> pe;
-  std::vector<Atom> structs;  ///< If there are any, they stand for the arrays.
+  std::vector<Atom> structs;  ///< If not empty, these are used in place of the arrays.
 };
 
 }  // namespace jitstager::apps

@@ -87,18 +87,18 @@ Rows bench_compactor(const Options& options) {
     const auto with = [&](const std::string& parts) {
       return [&] { return time_workload(parts, one.workload, steps, one.arguments); };
     };
-    const auto times = race({with(one.on), with(one.off)}, options.quick ? 1 : 3, false);
+    const auto times = median_times({with(one.on), with(one.off)}, options.quick ? 1 : 3, false);
     results.push_back({one.name, 100 * (1 - times[0] / times[1]), "% of the time saved",
                        1000 * times[1], one.target, true});
   }
   const ScratchDirectory files;
   const auto blocked =
-      race({[] { return time_workload("buffering,morphing,stealing", "chimera", 20, {}); },
-            [&] { return time_workload("none", "chimera", 20, {files.path()}); }},
-           options.quick ? 1 : 3, false);
+      median_times({[] { return time_workload("buffering,morphing,stealing", "chimera", 20, {}); },
+                    [&] { return time_workload("none", "chimera", 20, {files.path()}); }},
+                   options.quick ? 1 : 3, false);
   results.push_back({"CHIMERA-like, blocked", blocked[0] / blocked[1], "x parallel HDF5",
                      1000 * blocked[1], 0.1});
-  const auto overlaid = race(
+  const auto overlaid = median_times(
       {[] { return time_overlay(1'000'000); }, [] { return time_overlay(100'000); }}, 3, false);
   results.push_back({"morphing a million pieces (n log n: 12)", overlaid[0] / overlaid[1],
                      "x a tenth as many", 1000 * overlaid[1]});

@@ -23,7 +23,8 @@ double median_of(std::span<const files::StepSummary> steps, const Figure& figure
   return median(values);
 }
 
-/// With one tap, the stager's part in a step runs from taking the summary until the tap is briefed.
+/// With one tap, the stager's work on a step lasts from receiving the summary until it has sent the
+/// tap the next feature set.
 double feature_delay(const files::StepSummary& step) {
   return 1000 * (step.timing->pulled + step.timing->processed + step.timing->deliberated);
 }
@@ -52,14 +53,16 @@ void measure_quantile(stager::KernelCache& kernels, int rounds, Rows& rows) {
   for (int warming = 0; warming < 2; ++warming) next_step(0), step();
   const posix::Mapping copy(atom_count * Atoms::bytes_each);
   std::vector<double> thread_times;
-  const auto times =
-      race({[&] { return next_step(0), time_of([&] { atoms.copy_to(copy.data()); }); },
-            [&] {
-              const double seconds = step();
-              thread_times.push_back(own_thread);
-              return seconds;
-            }},
-           rounds);
+  const auto times = median_times({[&] {
+                                     next_step(0);
+                                     return time_of([&] { atoms.copy_to(copy.data()); });
+                                   },
+                                   [&] {
+                                     const double seconds = step();
+                                     thread_times.push_back(own_thread);
+                                     return seconds;
+                                   }},
+                                  rounds);
   // The distribution now jumps down at every step, out of the window around the last quantile.
   for (int jump = 1; jump <= rounds; ++jump) next_step(-0.5 * jump), step();
 
@@ -87,7 +90,7 @@ void measure_placement(const std::string& name, const wire::Operator& op, size_t
   Atoms atoms(count);
   atoms.place(0.01, false);
   std::vector<std::unique_ptr<TappedRun>> runs;
-  std::vector<std::function<double()>> contenders;
+  std::vector<std::function<double()>> cases;
   for (const auto placement :
        {wire::Placement::automatic, wire::Placement::tap, wire::Placement::stager}) {
     wire::TapSettings settings = waiting_tap;
@@ -96,14 +99,14 @@ void measure_placement(const std::string& name, const wire::Operator& op, size_t
     TappedRun& run = *runs.emplace_back(std::make_unique<TappedRun>(op, settings, kernels));
     run.step(atoms);
     run.flush();
-    contenders.emplace_back([&run, &atoms] {
+    cases.emplace_back([&run, &atoms] {
       const double seconds = run.step(atoms);
       run.flush();
       return seconds;
     });
   }
-  race(contenders, 4);
-  const auto blocked = race(contenders, rounds);
+  median_times(cases, 4);
+  const auto blocked = median_times(cases, rounds);
   std::vector<double> to_data;
   std::vector<double> overhead;
   for (size_t r = 0; r < runs.size(); ++r) {
@@ -142,10 +145,10 @@ void measure_strategies(stager::KernelCache& kernels, int rounds, Rows& rows) {
                                            {clustered, 0.5}}) {
     atoms.place(fraction, strategy == clustered);
     const wire::NamedArguments bounds{{"lo", 0}, {"hi", std::bit_cast<uint64_t>(1.0)}};
-    std::vector<std::function<double()>> contenders;
+    std::vector<std::function<double()>> cases;
     for (const wire::Variant& variant : {wire::Variant{}, wire::Variant{strategy, bounds}}) {
-      contenders.emplace_back([&, kernel = kernels.kernel(jit::plan_for(Atoms::box_filter(),
-                                                                        atoms.layout(), variant))] {
+      cases.emplace_back([&, kernel = kernels.kernel(
+                                 jit::plan_for(Atoms::box_filter(), atoms.layout(), variant))] {
         const jit::Arguments arguments = jit::bind(kernel->compilation().parameters, {});
         jit::Scratch scratch;
         jit::Progress progress;
@@ -155,7 +158,7 @@ void measure_strategies(stager::KernelCache& kernels, int rounds, Rows& rows) {
         });
       });
     }
-    const auto times = race(contenders, rounds);
+    const auto times = median_times(cases, rounds);
     rows.push_back({fmt::format("{} variant, keeping {:g}%", Json(strategy).get<std::string>(),
                                 100 * fraction),
                     times[1] / times[0], "x general", 1000 * times[0]});

@@ -1,4 +1,4 @@
-// jitstager-bench: what `jitstager bench` becomes.
+// jitstager-bench: the program that `jitstager bench` execs.
 #include <fmt/format.h>
 
 #include "apps/bench/results.hpp"

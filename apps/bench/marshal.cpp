@@ -55,11 +55,11 @@ class Marshalling {
                                        clustered ? "clustered" : "scattered", percent);
         progress_.update([&] { return name; });
         atoms.place(percent / 100.0, clustered);
-        Contenders contenders = {[&] { return time_of([&] { atoms.copy_to(copy.data()); }); },
-                                 [&] { return two_pass_.blocked(atoms); },
-                                 [&] { return fused_.blocked(atoms); }};
-        enter_by_hand(atoms, kept, contenders);
-        const auto times = race(contenders, rounds_);
+        TimedCases cases = {[&] { return time_of([&] { atoms.copy_to(copy.data()); }); },
+                            [&] { return two_pass_.blocked(atoms); },
+                            [&] { return fused_.blocked(atoms); }};
+        add_filters_by_hand(atoms, kept, cases);
+        const auto times = median_times(cases, rounds_);
         const double by_hand = *std::min_element(times.begin() + 3, times.end());
         rows.push_back({name, times[2] / by_hand, "x hand-written C", 1000 * by_hand, 1.15});
         rows.push_back({name, times[2] / times[0], "x memcpy", 1000 * times[0],
@@ -84,25 +84,23 @@ Row measure_sandbox(int rounds) {
   const std::vector<const char*> bases = atoms.bases();
   const wire::Table kept = room_for(atoms);
   const size_t expected = filters_by_hand()[0](atoms.arrays(), 0, 1, columns_of(kept));
-  std::vector<std::function<double()>> contenders;
+  std::vector<std::function<double()>> cases;
   for (const bool checked : {true, false}) {
     const jit::KernelPlan plan{
         .op = Atoms::box_filter(), .layout = atoms.layout(), .checked = checked};
     const auto kernel = std::make_shared<jit::Kernel>(jit::provider().compile(plan), plan);
-    contenders.emplace_back(
-        [&, kernel, arguments = jit::bind(kernel->compilation().parameters, {})] {
-          jit::Scratch scratch;
-          jit::Progress progress;
-          const double seconds = time_of([&] {
-            kernel->run({0, {}, arguments}, bases, atoms.id.size(), kept.columns, INFINITY, scratch,
-                        progress);
-          });
-          if (progress.kept != expected)
-            throw Error("the kernel and the hand-written loop disagree");
-          return seconds;
-        });
+    cases.emplace_back([&, kernel, arguments = jit::bind(kernel->compilation().parameters, {})] {
+      jit::Scratch scratch;
+      jit::Progress progress;
+      const double seconds = time_of([&] {
+        kernel->run({0, {}, arguments}, bases, atoms.id.size(), kept.columns, INFINITY, scratch,
+                    progress);
+      });
+      if (progress.kept != expected) throw Error("the kernel and the hand-written loop disagree");
+      return seconds;
+    });
   }
-  const auto times = race(contenders, 20 * rounds);
+  const auto times = median_times(cases, 20 * rounds);
   return {"sandboxed box filter", times[0] / times[1], "x unchecked", 1000 * times[1], 1.03};
 }
 

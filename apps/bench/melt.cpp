@@ -18,7 +18,8 @@ namespace {
 
 constexpr double density = 0.8442;
 
-/// From a listing of the threads' schedstat files. The simulation's has used the most.
+/// Reads a listing of the threads' schedstat files. The thread that has used the most CPU time is
+/// taken to be the simulation's.
 Melt::CpuSeconds cpu_seconds(const Path& listing) {
   std::istringstream lines(posix::read_file(listing));
   Times seconds;

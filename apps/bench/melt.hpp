@@ -12,10 +12,10 @@ class Melt {
   using Words = std::vector<std::string>;
   static constexpr const char* columns = "id type x y z vx vy vz";
 
-  /// Warns if it is not.
+  /// Whether this build has LAMMPS. Prints a warning if not.
   static bool is_available();
 
-  /// It has 4 cells^3 atoms.
+  /// The crystal has 4 * cells^3 atoms.
   explicit Melt(int cells) : cells_(cells) {}
 
   int atoms() const { return 4 * cells_ * cells_ * cells_; }
@@ -31,7 +31,7 @@ class Melt {
     double simulation;
     double other_threads;  ///< They all count as the tap's.
   };
-  /// Of one rank, during those commands.
+  /// The CPU time of one rank during the metered commands.
   CpuSeconds metered_seconds() const;
 
   /// `commands` follow those that make the crystal, which has no integrator yet.

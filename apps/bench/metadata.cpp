@@ -17,8 +17,8 @@ constexpr int bulk = 100;
 
 struct Cost {
   double seconds = 0;
-  double messages = 0;  ///< That the client sent.
-  double rounds = 0;    ///< Between stagers, on the longest path.
+  double messages = 0;  ///< The messages that the client sent.
+  double rounds = 0;    ///< Hops between stagers, on the longest path.
 };
 
 class Cluster {
@@ -49,7 +49,7 @@ class Cluster {
     return cost;
   }
 
-  /// To remove all or nothing, it too needs two turns.
+  /// To remove all or nothing, the client needs two rounds of messages, as the tree does.
   Cost by_client(const std::string& what, int steps, bool at_once) {
     const double seconds = time_of([&] {
       if (what == "remove") ask_each("alone", {{"what", "set aside"}, {"steps", steps}}, at_once);

@@ -54,10 +54,10 @@ Rows bench_replay(const Options& options) {
     return run_jitstager({"replay", input, "-e", filter, "--taps", taps, "--overwrite", "-o",
                           scratch.path() / "out"});
   };
-  const auto times = race({[&] { return time_of([&] { replay(dump, "1"); }); },
-                           [&] { return time_of([&] { replay(dump, "2"); }); },
-                           [&] { return time_python(ovito_select, {dump, filter}); }},
-                          options.quick ? 1 : 5);
+  const auto times = median_times({[&] { return time_of([&] { replay(dump, "1"); }); },
+                                   [&] { return time_of([&] { replay(dump, "2"); }); },
+                                   [&] { return time_python(ovito_select, {dump, filter}); }},
+                                  options.quick ? 1 : 5);
   const std::string name = fmt::format("{:.0f} MB dump", megabytes);
   Rows rows = {
       {name + ", 1 tap", megabytes / times[0], "MB/s"},

@@ -67,20 +67,20 @@ double time_of(const std::function<void()>& work) {
   return posix::steady_time() - start;
 }
 
-std::vector<Times> time_in_turns(const Contenders& contenders, int rounds, bool warms_up) {
-  std::vector<std::vector<double>> times(contenders.size());
+std::vector<Times> time_in_turns(const TimedCases& cases, int rounds, bool warms_up) {
+  std::vector<std::vector<double>> times(cases.size());
   for (int round = warms_up ? -1 : 0; round < rounds; ++round) {
     if (interrupted()) throw Error("interrupted");
-    for (size_t c = 0; c < contenders.size(); ++c) {
-      const double seconds = contenders[c]();
+    for (size_t c = 0; c < cases.size(); ++c) {
+      const double seconds = cases[c]();
       if (round >= 0) times[c].push_back(seconds);
     }
   }
   return times;
 }
 
-std::vector<double> race(const Contenders& contenders, int rounds, bool warms_up) {
-  const std::vector<Times> times = time_in_turns(contenders, rounds, warms_up);
+std::vector<double> median_times(const TimedCases& cases, int rounds, bool warms_up) {
+  const std::vector<Times> times = time_in_turns(cases, rounds, warms_up);
   std::vector<double> medians(times.size());
   std::ranges::transform(times, medians.begin(), median);
   return medians;

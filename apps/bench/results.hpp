@@ -27,12 +27,12 @@ struct Row {
 using Rows = std::vector<Row>;
 
 using Times = std::vector<double>;
-/// Each returns its own time.
-using Contenders = std::vector<std::function<double()>>;
+/// The alternatives that a benchmark compares. Each runs once when called, and returns its seconds.
+using TimedCases = std::vector<std::function<double()>>;
 
 double median(std::vector<double> values);
 std::array<double, 2> quartiles(std::vector<double> values);
-/// Those with the least median.
+/// Returns the series of times that has the least median.
 const Times& fastest(std::span<const Times> all);
 
 /// Our time over theirs, and theirs over ours. Each is the median of the rounds' ratios.
@@ -42,20 +42,20 @@ Row speedup(std::string name, const Times& ours, const Times& theirs, std::strin
             std::optional<double> target = {});
 Row in_milliseconds(const std::string& name, Times seconds, const std::string& what);
 
-/// Those that --only names, or else all.
+/// Runs the parts that --only names, or else all of them.
 Rows run_parts(const Options& options,
                const std::vector<std::pair<std::string, std::function<Rows()>>>& parts);
 
 /// The seconds that a call takes.
 double time_of(const std::function<void()>& work);
 
-/// The contenders take turns, after one round to warm up, so that a busy spell of the machine falls
-/// on all alike.
-std::vector<Times> time_in_turns(const Contenders& contenders, int rounds, bool warms_up = true);
-/// The medians of that.
-std::vector<double> race(const Contenders& contenders, int rounds, bool warms_up = true);
+/// Returns each case's time in each round. The cases take turns, after one round to warm up, so
+/// that a busy spell of the machine affects all alike.
+std::vector<Times> time_in_turns(const TimedCases& cases, int rounds, bool warms_up = true);
+/// Returns each case's median from time_in_turns().
+std::vector<double> median_times(const TimedCases& cases, int rounds, bool warms_up = true);
 
-/// Only jitstager-bench has it.
+/// Counts calls of operator new. It is defined only in jitstager-bench.
 uint64_t allocations_of_this_thread();
 
 Rows bench_apply(const Options& options);

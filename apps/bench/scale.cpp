@@ -15,9 +15,9 @@ namespace {
 constexpr uint64_t records_per_tap = 1000;
 
 /// A stager of its own, and taps in this process.
-class Crowd {
+class ManyTaps {
  public:
-  explicit Crowd(uint32_t taps)
+  explicit ManyTaps(uint32_t taps)
       : run_(scratch_.path() / "out"),
         stager_(local_mpi_job(1,
                               {posix::installed_path("bin/jitstager"), "stage", "-o", run_.root(),
@@ -66,18 +66,18 @@ class Crowd {
 };
 
 /// The stager's CPU time for a step, and its memory.
-std::pair<double, double> measure_crowd(uint32_t taps, int steps) {
-  Crowd crowd(taps);
-  crowd.run(steps);
-  const double memory = crowd.stager_memory();
-  return {crowd.finish(), memory};
+std::pair<double, double> measure_taps(uint32_t taps, int steps) {
+  ManyTaps many(taps);
+  many.run(steps);
+  const double memory = many.stager_memory();
+  return {many.finish(), memory};
 }
 
 }  // namespace
 
 Rows bench_scale(const Options& options) {
   posix::raise_open_file_limit();
-  Crowd pair(2);
+  ManyTaps pair(2);
   pair.run(1000);
   const double tap_before = memory_of(::getpid());
   const double stager_before = pair.stager_memory();
@@ -92,9 +92,9 @@ Rows bench_scale(const Options& options) {
   pair.finish();
 
   const int steps = options.quick ? 12 : 40;
-  const auto [few_cpu, few_memory] = measure_crowd(2, steps);
-  const auto [some_cpu, some_memory] = measure_crowd(128, steps);
-  const auto [many_cpu, many_memory] = measure_crowd(512, steps);
+  const auto [few_cpu, few_memory] = measure_taps(2, steps);
+  const auto [some_cpu, some_memory] = measure_taps(128, steps);
+  const auto [many_cpu, many_memory] = measure_taps(512, steps);
   // Four times the taps should cost four times as much, beyond what the stager costs with hardly
   // any.
   rows.insert(rows.end(), {{"stager's CPU for a step of 512 taps", many_cpu, "ms"},

@@ -8,19 +8,20 @@
 
 namespace jitstager::apps {
 
-/// In order.
+/// Returns the stream's steps from the journal, in order.
 std::vector<files::StepSummary> journalled_steps(const Path& out, const std::string& stream);
 
 class TappedRun {
  public:
-  /// The kernel runs into the tap's buffers, and no stager competes for the cores.
+  /// Settings under which the kernel only fills the tap's buffers, and no stager competes for the
+  /// cores.
   static wire::TapSettings unsent(wire::Strategy strategy = wire::Strategy::fused) {
     return {.transport = wire::Transport::null,
             .when_late = wire::WhenLate::wait,
             .strategy = strategy};
   }
 
-  /// The launch needs no directory.
+  /// The run goes in a scratch directory, so `launch.out` need not be set.
   TappedRun(stager::Launch launch, stager::KernelCache& kernels);
   TappedRun(const wire::Operator& op, const wire::TapSettings& settings,
             stager::KernelCache& kernels)
@@ -34,7 +35,7 @@ class TappedRun {
   void flush() { check(smarttap_flush(tap_)); }
   /// As step(), but it returns only once the step is stored.
   double blocked(const Atoms& atoms);
-  /// By the simulation's thread, in the last step.
+  /// The allocations that the simulation's thread made in the last step.
   uint64_t allocations() const { return allocations_; }
   std::vector<files::StepSummary> stored_steps() const {
     return journalled_steps(directory(), "atoms");

@@ -22,7 +22,7 @@ using Words = std::vector<std::string>;
 constexpr std::string_view afterwards =
 #include <afterwards.py.inc>
     ;
-/// Of LAMMPS's Lennard-Jones melt. The cutoff takes in the first neighbours.
+/// These are from LAMMPS's Lennard-Jones melt. The cutoff takes in the first neighbours.
 constexpr double lattice = 1.6795961913825073;
 constexpr const char* cutoff = "1.5";
 
@@ -142,10 +142,10 @@ Rows bench_transforms(const Options& options) {
   const int rounds = options.quick ? 1 : 5;
   const Crystal large(options.quick ? 65 : 90, true);
   const Words columns = large.save(scratch.path(), 0, 9);
-  const auto sorts = race({[&] { return large.time({{"sort-by", {"x"}}}); },
-                           [&] { return time_afterwards({"sort"}, columns); },
-                           [&] { return large.time({{"sort-by", {"hilbert"}}}); }},
-                          rounds);
+  const auto sorts = median_times({[&] { return large.time({{"sort-by", {"x"}}}); },
+                                   [&] { return time_afterwards({"sort"}, columns); },
+                                   [&] { return large.time({{"sort-by", {"hilbert"}}}); }},
+                                  rounds);
   const std::string sorted = fmt::format("sort {} atoms", large.table.rows);
   Rows rows = {
       {sorted + " by x", sorts[1] / sorts[0], "x the speed of numpy", 1000 * sorts[1], 1, true},
@@ -161,13 +161,13 @@ Rows bench_transforms(const Options& options) {
     const Crystal tenfold(65, shuffled);
     const Words positions = tenfold.save(scratch.path(), 2, 5);
     const stager::TransformOptions bonds = {{"bonds", {cutoff}}};
-    const auto times =
-        race({[&] { return tenfold.time(bonds); },
-              [&] {
-                return time_afterwards({"pairs", cutoff, fmt::to_string(tenfold.side)}, positions);
-              },
-              [&] { return small.time(bonds); }},
-             rounds);
+    const auto times = median_times(
+        {[&] { return tenfold.time(bonds); },
+         [&] {
+           return time_afterwards({"pairs", cutoff, fmt::to_string(tenfold.side)}, positions);
+         },
+         [&] { return small.time(bonds); }},
+        rounds);
     const std::string name = fmt::format("bonds of {} atoms, {}", tenfold.table.rows,
                                          shuffled ? "shuffled" : "in lattice order");
     const double size =

@@ -35,7 +35,7 @@ class Experiments {
  public:
   explicit Experiments(bool quick) : melt_(quick ? 25 : 40) {}
 
-  /// The kept fraction goes round with the steps.
+  /// The kept fraction cycles from step to step.
   Rows marshalling() {
     Rows rows;
     for (const char* strategy : {"fused", "two-pass"}) {

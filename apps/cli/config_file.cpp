@@ -50,8 +50,8 @@ ConfigFile::Entry read_entry(const std::string& path, std::string_view key,
     if (entry.key == "cells" && sides.size() == 2 && sides[1] != "none")
       value = fmt::format("{}={}", sides[0], (Path(path).parent_path() / sides[1]).string());
   }
+  if (entry.key != "schedule") return entry;
   for (std::string& layers : entry.values) {
-    if (entry.key != "schedule") break;
     std::vector<std::string> words = split(layers, ',');
     for (std::string& word : words)
       word = word.ends_with(".c") ? (Path(path).parent_path() / word).string() : word;
@@ -104,6 +104,10 @@ toml::table parse_toml(const std::string& path) {
   }
 }
 
+std::vector<std::string> split_at_commas(const std::vector<std::string>& values) {
+  return split(fmt::format("{}", fmt::join(values, ",")), ',');
+}
+
 OperatorOptions read_stream(const std::string& path, const toml::node& node) {
   if (!node.is_table()) {
     throw UsageError(fmt::format("{}, line {}: a stream's operator goes in a [stream.NAME] table",
@@ -114,17 +118,22 @@ OperatorOptions read_stream(const std::string& path, const toml::node& node) {
     add_entry(read_entry(path, key.str(), value), entries);
   OperatorOptions op;
   for (const ConfigFile::Entry& entry : entries) {
-    if (is_source_key(entry.key)) {
-      (is_snippet_key(entry.key) ? op.snippet : op.expression) = entry.values[0];
+    if (is_snippet_key(entry.key)) {
+      op.snippet = entry.values[0];
+    } else if (is_source_key(entry.key)) {
+      op.expression = entry.values[0];
     } else if (entry.key == "set") {
       op.set = entry.values;
-    } else if (entry.key == "cells" || entry.key == "region") {
-      (entry.key == "cells" ? op.cells : op.regions) = entry.values;
-    } else if (entry.key == "fields" || entry.key == "tag" || entry.key == "tag-cells") {
-      (entry.key == "tag"      ? op.tags
-       : entry.key == "fields" ? op.fields
-                               : op.cell_tags) =
-          split(fmt::format("{}", fmt::join(entry.values, ",")), ',');
+    } else if (entry.key == "cells") {
+      op.cells = entry.values;
+    } else if (entry.key == "region") {
+      op.regions = entry.values;
+    } else if (entry.key == "fields") {
+      op.fields = split_at_commas(entry.values);
+    } else if (entry.key == "tag") {
+      op.tags = split_at_commas(entry.values);
+    } else if (entry.key == "tag-cells") {
+      op.cell_tags = split_at_commas(entry.values);
     } else if (std::ranges::count(stager::transform_options, entry.key) > 0) {
       op.transforms[entry.key] = entry.values;
     } else {

@@ -25,7 +25,8 @@ std::vector<std::string> flags_of(const CLI::App& command) {
   return flags;
 }
 
-/// Without the list of all names, which is too long to help.
+/// Suggests the nearest known name, but leaves out the list of all names, which is too long to
+/// help.
 std::string nearest(const std::string& unknown, const std::vector<std::string>& known) {
   const std::string advice = wire::suggest(unknown, known);
   return advice.substr(0, advice.find('?') + 1);

@@ -1,4 +1,5 @@
-// The command line and configuration file, as parsed. Every subcommand draws on the one set.
+// The command line and configuration file, as parsed. All subcommands share one Options, whose
+// members are grouped by the part that uses them. declarations.cpp gives each its flag and help.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,7 @@ struct OperatorOptions {
   std::vector<std::string> set;  ///< NAME=VALUE
   std::vector<std::string> fields;
   std::vector<std::string> tags;
-  /// By option. Those that are not given have no values.
+  /// The values of each transform's option. One that is not given has an empty list.
   std::map<std::string, std::vector<std::string>> transforms;
   std::vector<std::string> cells;    ///< ARRAY=FILE
   std::vector<std::string> regions;  ///< ARRAY=SLICES
@@ -179,10 +180,11 @@ struct Options {
   bool quick = false;                 ///< bench --quick
 };
 
-/// Nothing if the call only asked for help, which has been printed. Throws UsageError.
+/// Returns nullopt if the call only asked for help, which has been printed. Throws UsageError.
 std::optional<Options> parse_options(int count, char** arguments);
 
-/// What the last of these words after `jitstager` may go on to be. None if it is a file's name.
+/// For shell completion: the choices for the last of the words after `jitstager`. Returns none
+/// where a file's name is expected.
 std::vector<std::string> complete(const std::vector<std::string>& words);
 
 }  // namespace jitstager::apps

@@ -16,7 +16,7 @@
 namespace jitstager::apps {
 namespace {
 
-/// Takes a word that is not a snippet's file.
+/// Parses one built-in layer of --schedule, given as NAME or NAME=VALUE.
 void parse_layer(const std::string& name, const std::optional<std::string>& value,
                  stager::LayerChoice& layer) {
   using enum stager::LayerChoice::Kind;

@@ -15,14 +15,14 @@ namespace jitstager::apps {
 /// A UTF-8 file without its byte-order mark, and with every kind of line end made a line feed.
 std::string read_text_file(const std::string& path, size_t limit);
 
-/// Bytes, as in "4096", "500MB" or "2GiB"; nothing for any other text.
+/// Parses a size such as "4096", "500MB" or "2GiB". Returns nullopt for any other text.
 std::optional<uint64_t> parse_size(std::string text);
 
-/// Of several values for one name, the last holds.
+/// Parses NAME=VALUE pairs. If a name is repeated, its last value wins.
 std::map<std::string, std::string> parse_assignments(const std::vector<std::string>& assignments);
 
 std::vector<std::string> parse_fields(const std::vector<std::string>& fields);
-/// Those that are given, "none" included.
+/// The transform options that were given, including those set to "none".
 stager::TransformOptions given_transforms(const OperatorOptions& options);
 
 /// What --cells, --region, --tag-cells and each --set ARRAY.NAME=VALUE change.
@@ -32,13 +32,15 @@ std::map<std::string, std::string> given_parameters(const OperatorOptions& optio
 
 wire::Operator load_operator(const OperatorOptions& options);
 
-/// By stream, with "" for the streams that have none of their own.
+/// Returns each stream's operator. The key "" holds the one for streams that have none of their
+/// own.
 std::map<std::string, wire::Operator> load_operators(const Options& options);
 
 /// The layers that --schedule names.
 std::vector<stager::LayerChoice> parse_layers(const std::vector<std::string>& words);
 
-/// "id:i64" or "x". Without a type a column gets LAMMPS's for its name, or else f64.
+/// Parses columns such as "id:i64" or "x". One without a type gets LAMMPS's type for its name, or
+/// else f64.
 wire::Schema parse_columns(const std::vector<std::string>& columns);
 
 /// Whole numbers such as "0-9,20,30-". The empty text stands for all.

@@ -103,14 +103,26 @@ class ReaderFinder {
                                    : derived([atom](int i) { return atom->mass[atom->type[i]]; });
     }
     if (name_ == "element") return element();
-    if (name_ == "mol")
-      return require(atom->molecule_flag),
-             derived([atom](int i) -> int64_t { return atom->molecule[i]; });
-    if (name_ == "q") return require(atom->q_flag), in_place(&Atom::q);
-    if (name_ == "mu") return require(atom->mu_flag), in_place(&Atom::mu, 3, 4);
-    if (name_ == "radius") return require(atom->radius_flag), in_place(&Atom::radius);
-    if (name_ == "diameter")
-      return require(atom->radius_flag), derived([atom](int i) { return 2.0 * atom->radius[i]; });
+    if (name_ == "mol") {
+      require(atom->molecule_flag);
+      return derived([atom](int i) -> int64_t { return atom->molecule[i]; });
+    }
+    if (name_ == "q") {
+      require(atom->q_flag);
+      return in_place(&Atom::q);
+    }
+    if (name_ == "mu") {
+      require(atom->mu_flag);
+      return in_place(&Atom::mu, 3, 4);
+    }
+    if (name_ == "radius") {
+      require(atom->radius_flag);
+      return in_place(&Atom::radius);
+    }
+    if (name_ == "diameter") {
+      require(atom->radius_flag);
+      return derived([atom](int i) { return 2.0 * atom->radius[i]; });
+    }
     fail("it is no attribute of dump custom");
   }
 
@@ -128,10 +140,22 @@ class ReaderFinder {
     if (name_ == x) return in_place(&Atom::x, axis);
     if (name_ == "v" + x) return in_place(&Atom::v, axis);
     if (name_ == "f" + x) return in_place(&Atom::f, axis);
-    if (name_ == "mu" + x) return require(atom_->mu_flag), in_place(&Atom::mu, axis, 4);
-    if (name_ == "omega" + x) return require(atom_->omega_flag), in_place(&Atom::omega, axis);
-    if (name_ == "angmom" + x) return require(atom_->angmom_flag), in_place(&Atom::angmom, axis);
-    if (name_ == "tq" + x) return require(atom_->torque_flag), in_place(&Atom::torque, axis);
+    if (name_ == "mu" + x) {
+      require(atom_->mu_flag);
+      return in_place(&Atom::mu, axis, 4);
+    }
+    if (name_ == "omega" + x) {
+      require(atom_->omega_flag);
+      return in_place(&Atom::omega, axis);
+    }
+    if (name_ == "angmom" + x) {
+      require(atom_->angmom_flag);
+      return in_place(&Atom::angmom, axis);
+    }
+    if (name_ == "tq" + x) {
+      require(atom_->torque_flag);
+      return in_place(&Atom::torque, axis);
+    }
 
     const Atom* atom = atom_;
     const Domain* domain = domain_;

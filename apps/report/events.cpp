@@ -8,7 +8,7 @@ namespace jitstager::apps {
 
 std::vector<Event> events_of(const ReportedRun& run, const std::string& stream) {
   std::vector<Event> events;
-  std::map<std::string, size_t> latest;  // By text.
+  std::map<std::string, size_t> latest;  // The index of the last event with each text.
   const auto note = [&](const char* kind, uint64_t step, const std::string& whole) {
     const std::string text = whole.substr(0, whole.find('\n'));
     if (latest.contains(text) && events[latest[text]].last + 1 == step) {

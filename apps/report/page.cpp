@@ -53,7 +53,13 @@ Json describe_stream(const ReportedRun& run, const std::string& stream) {
 /// Inside a script element only a "<" can end the JSON early.
 std::string for_script(const Json& json) {
   std::string text;
-  for (const char c : to_text(json)) c == '<' ? text += "\\u003c" : text += c;
+  for (const char c : to_text(json)) {
+    if (c == '<') {
+      text += "\\u003c";
+    } else {
+      text += c;
+    }
+  }
   return text;
 }
 
@@ -67,7 +73,7 @@ std::string write_page(const std::vector<ReportedRun>& runs, const TextTable& to
       data["streams"].push_back(describe_stream(run, stream["stream"]));
   }
   std::string page(page_form);
-  // From the last to the first, so that no mark is looked for in what has been put in.
+  // The marks are filled from last to first, so that the offsets of the earlier ones stay valid.
   const auto fill = [&page](std::string_view mark, std::string_view text) {
     page.replace(page_form.find(mark), mark.size(), text);
   };

@@ -27,7 +27,7 @@ struct Event {
   std::string text;
 };
 
-/// In order of their first steps.
+/// Returns a stream's events in order of their first steps.
 std::vector<Event> events_of(const ReportedRun& run, const std::string& stream);
 
 /// The pictures and histograms of a few evenly spaced steps, read from their files.
@@ -35,9 +35,9 @@ Json snapshots_of(const ReportedRun& run, const std::string& stream);
 
 using TextTable = std::vector<std::vector<std::string>>;
 
-/// HTML that needs no other file.
+/// Returns a self-contained HTML page.
 std::string write_page(const std::vector<ReportedRun>& runs, const TextTable& totals);
-/// In the Trace Event format, which Perfetto opens.
+/// Returns a timeline in the Trace Event format, which Perfetto opens.
 std::string write_trace(const std::vector<ReportedRun>& runs);
 
 }  // namespace jitstager::apps

@@ -1,5 +1,5 @@
-// What the page shows of the steps' contents. Its size and the reading are bounded, whatever the
-// run's.
+// What the page shows of the steps' contents. However large the run is, only a bounded sample is
+// read and shown.
 #include <fmt/format.h>
 
 #include <cmath>

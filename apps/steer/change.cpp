@@ -76,7 +76,7 @@ int watch(const Options& options) {
     std::string text;
     try {
       text = read_text_file(*options.op.snippet, wire::max_snippet_size);
-    } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): it is between two names
+    } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): an editor is renaming it
     }
     if (std::exchange(seen, text) == text && !text.empty() && sent != text) {
       stager::Change change = change_for(options);

@@ -1,5 +1,5 @@
-// jitstager: the thin front. It steers live runs itself, so that those commands start quickly, and
-// for the rest becomes the program that links HDF5 and MPI.
+// The `jitstager` command. It steers live runs itself, so that those commands start quickly. For
+// the rest it execs a program in libexec that links HDF5 and MPI.
 #include <map>
 
 #include "apps/cli/printing.hpp"

@@ -11,11 +11,11 @@ namespace stager = jitstager::stager;
 
 struct smartsub {
   stager::SubscribeOptions options;
-  std::optional<stager::Subscription> subscription;  ///< From the first seek or step on.
+  std::optional<stager::Subscription> subscription;  ///< Created by the first seek or step.
   stager::Delivery delivery;
   std::vector<smartsub_column> columns;
   smartsub_step step{};
-  std::optional<jitstager::wire::Catalogue> catalogue;  ///< From the first smartsub_read on.
+  std::optional<jitstager::wire::Catalogue> catalogue;  ///< Created by the first smartsub_read.
   std::string description;
   std::string error;
 };
@@ -37,7 +37,7 @@ int attempt(smartsub* sub, const Action& action) {
 }
 
 template <class Change>
-int spare_request(smartsub* sub, const Change& change) {
+int change_options(smartsub* sub, const Change& change) {
   return attempt(sub, [&] {
     if (sub->subscription)
       throw UsageError("the subscription has begun, and can no longer be changed");
@@ -52,7 +52,7 @@ std::string given(const char* text) {
 }
 
 int give_source(smartsub* sub, const char* source, bool is_expression) {
-  return spare_request(sub, [&](stager::SubscribeOptions& options) {
+  return change_options(sub, [&](stager::SubscribeOptions& options) {
     options.op.source = given(source);
     options.op.file = "filter";
     options.op.is_expression = is_expression;
@@ -102,7 +102,7 @@ jitstager::Json histograms_in(const jitstager::files::StepHeader& header) {
 int smartsub_open(smartsub** sub, const char* out, const char* stream, int rank, int ranks) {
   if (sub == nullptr) return SMARTSUB_INVALID;
   *sub = new (std::nothrow) smartsub;
-  return spare_request(*sub, [&](stager::SubscribeOptions& options) {
+  return change_options(*sub, [&](stager::SubscribeOptions& options) {
     options.ranks = 0;  // So that a subscription which has failed to open cannot begin.
     if (rank < 0 || rank >= ranks) throw UsageError("the rank must be from 0 to ranks - 1");
     options = {.out = given(out),
@@ -119,23 +119,23 @@ int smartsub_filter(smartsub* sub, const char* expression) {
 int smartsub_snippet(smartsub* sub, const char* source) { return give_source(sub, source, false); }
 
 int smartsub_set(smartsub* sub, const char* parameter, const char* value) {
-  return spare_request(sub, [&](stager::SubscribeOptions& options) {
+  return change_options(sub, [&](stager::SubscribeOptions& options) {
     options.op.parameters[given(parameter)] = given(value);
   });
 }
 
 int smartsub_fields(smartsub* sub, const char* names) {
-  return spare_request(sub, [&](stager::SubscribeOptions& options) {
+  return change_options(sub, [&](stager::SubscribeOptions& options) {
     options.op.fields = jitstager::split(given(names), ',');
   });
 }
 
 int smartsub_piece(smartsub* sub, int64_t piece) {
-  return spare_request(sub, [&](stager::SubscribeOptions& options) { options.piece = piece; });
+  return change_options(sub, [&](stager::SubscribeOptions& options) { options.piece = piece; });
 }
 
 int smartsub_latest(smartsub* sub) {
-  return spare_request(sub, [](stager::SubscribeOptions& options) { options.latest = true; });
+  return change_options(sub, [](stager::SubscribeOptions& options) { options.latest = true; });
 }
 
 int smartsub_seek(smartsub* sub, int64_t index) {

@@ -1,6 +1,7 @@
-// jitstager-relay: under `stage --from`, each stager's link to the run before it. It subscribes to
-// a share of each step and gives that to a tap, so the branch has all that a simulation would get.
-// It is a process of its own because HDF5 serves one thread.
+// jitstager-relay: under `stage --from`, each stager starts one to read the upstream run. It
+// subscribes to a share of each step and feeds that to a tap, so the downstream run (the branch)
+// works just as it would with a simulation. It is a separate process because HDF5 is not
+// thread-safe.
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -18,7 +19,7 @@
 namespace jitstager::apps {
 namespace {
 
-/// The step's number in the run before.
+/// The attribute that holds a step's index in the upstream run.
 constexpr const char* source_attribute = "source_step";
 
 /// Where an earlier launch of this branch left off. Throws UsageError if what the source has now
@@ -66,8 +67,8 @@ int relay(const stager::Launch& launch, uint32_t rank, uint32_t ranks) {
                                    ranks,           launch.first_tap_timeout};
   options.stream = stager::Subscription(options).await_stream();
   if (options.stream.empty()) return 0;
-  // Without lasting files behind them, readers could each miss other steps. So one takes all the
-  // rows.
+  // If the upstream run does not keep its files, different relays could miss different steps. So
+  // relay 0 takes all the rows.
   const auto launches = files::read_journal(wire::RunDirectory(launch.upstream).journal()).launches;
   const auto upstream = launches.empty() ? stager::Launch() : launches.back().get<stager::Launch>();
   if (!upstream.stores || upstream.keep_last > 0) {
@@ -99,7 +100,7 @@ int main() {
     const auto message =
         posix::receive_message(posix::File(STDIN_FILENO, "the stager"), SIZE_MAX, HUGE_VAL);
     if (!message) return 1;
-    const Json operator_schedule = from_binary(*message);
-    return apps::relay(operator_schedule.at(0), operator_schedule.at(1), operator_schedule.at(2));
+    const Json arguments = from_binary(*message);
+    return apps::relay(arguments.at(0), arguments.at(1), arguments.at(2));
   });
 }

@@ -1,4 +1,4 @@
-// jitstager-tools: what `jitstager` becomes for the commands that need HDF5.
+// jitstager-tools: the program that `jitstager` execs for the commands that need HDF5.
 #include <map>
 
 #include "apps/tools/launch/apply.hpp"

@@ -30,8 +30,13 @@ class Matrix {
     const double start = MPI_Wtime();
     Job::check(smarttap_begin(tap_, step, NAN));
     declare(tap_, "matrix", SMARTTAP_I32, {rows_ * job_.ranks, columns});
-    for (int pass = 0; pass < (pattern == "rewritten" ? 3 : 1); ++pass)
-      pattern == "strided" ? write_strips() : write_rows();
+    for (int pass = 0; pass < (pattern == "rewritten" ? 3 : 1); ++pass) {
+      if (pattern == "strided") {
+        write_strips();
+      } else {
+        write_rows();
+      }
+    }
     Job::check(smarttap_end(tap_, 0));
     const double read = pattern == "reread" ? reread() : 0;
     Job::check(smarttap_flush(tap_));

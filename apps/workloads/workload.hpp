@@ -53,7 +53,7 @@ inline void declare(smarttap* tap, const char* name, smarttap_type type, const I
   Job::check(smarttap_array(tap, name, type, static_cast<int>(shape.size()), shape.data()));
 }
 
-/// It points into the arguments.
+/// The slab points into the arguments, which must outlive it.
 inline smarttap_slab slab_of(const Indices& offset, const Indices& count) {
   return {static_cast<int>(count.size()), offset.data(), count.data()};
 }

@@ -14,10 +14,10 @@ using namespace jitstager;
 
 namespace {
 
-class Contender {
+class Adios2Peer {
  public:
-  Contender(const std::string& role, size_t count, const std::string& name,
-            const std::string& parameters)
+  Adios2Peer(const std::string& role, size_t count, const std::string& name,
+             const std::string& parameters)
       : filters_(role.find("filter") != std::string::npos),
         reads_(role.starts_with("receive")),
         atoms_(count),
@@ -29,7 +29,7 @@ class Contender {
     io_.SetParameters("StatsLevel=0" + (parameters.empty() ? "" : "," + parameters));
     engine_ = io_.Open(name, reads_ ? adios2::Mode::Read : adios2::Mode::Write);
   }
-  ~Contender() { engine_.Close(); }
+  ~Adios2Peer() { engine_.Close(); }
 
   size_t take_turn() {
     engine_.BeginStep();
@@ -57,9 +57,9 @@ class Contender {
   size_t filter() const { return filter_(atoms_.arrays(), 0, 1, apps::columns_of(kept_)); }
 
   void choose_filter() {
-    apps::Contenders loops;
-    enter_by_hand(atoms_, kept_, loops);
-    const std::vector<double> times = apps::race(loops, 3);
+    apps::TimedCases loops;
+    add_filters_by_hand(atoms_, kept_, loops);
+    const std::vector<double> times = apps::median_times(loops, 3);
     filter_ = apps::filters_by_hand()[std::ranges::min_element(times) - times.begin()];
   }
 
@@ -90,10 +90,10 @@ int main(int count, char** words) {
   ::mallopt(M_MMAP_MAX, 0);
   ::mallopt(M_TRIM_THRESHOLD, INT_MAX);
   ::mallopt(M_ARENA_MAX, 1);
-  Contender contender(words[1], std::stoul(words[2]), words[3], count > 4 ? words[4] : "");
+  Adios2Peer peer(words[1], std::stoul(words[2]), words[3], count > 4 ? words[4] : "");
   for (std::string line; std::getline(std::cin, line);) {
     const double start = posix::steady_time();
-    const size_t atoms = contender.take_turn();
+    const size_t atoms = peer.take_turn();
     std::cout << fmt::format("{} {} {}", start, posix::steady_time(), atoms) << std::endl;
   }
 }

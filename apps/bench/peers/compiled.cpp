@@ -50,9 +50,9 @@ const std::vector<BoxFilter*>& filters_by_hand() {
   return filters;
 }
 
-void enter_by_hand(const Atoms& atoms, const wire::Table& kept, Contenders& contenders) {
+void add_filters_by_hand(const Atoms& atoms, const wire::Table& kept, TimedCases& cases) {
   for (BoxFilter* filter : filters_by_hand()) {
-    contenders.emplace_back(
+    cases.emplace_back(
         [&, filter] { return time_of([&] { filter(atoms.arrays(), 0, 1, columns_of(kept)); }); });
   }
 }

@@ -17,10 +17,10 @@ std::vector<void*> compile_c(const std::string& source, const std::vector<std::s
 /// The loops of by_hand.c, at -O3 -march=native.
 const std::vector<BoxFilter*>& filters_by_hand();
 
-/// Adds each of them as a contender that fills `kept`.
-void enter_by_hand(const Atoms& atoms, const wire::Table& kept, Contenders& contenders);
+/// Adds each of those loops as a timed case that fills `kept`.
+void add_filters_by_hand(const Atoms& atoms, const wire::Table& kept, TimedCases& cases);
 
-/// Its columns are staggered in the cache as a tap's are.
+/// Allocates a table for the atoms, with its columns staggered in the cache as a tap's are.
 wire::Table room_for(const Atoms& atoms);
 KeptColumns columns_of(const wire::Table& table);
 

@@ -36,10 +36,10 @@ void rates(long n, const int *type, const double *v, const double *pe, double *r
 )";
 
 /// The timed taps send nothing, so their result is checked in a run of its own.
-size_t kept_by_the_tap(const Atoms& atoms, const Contest& contest) {
+size_t kept_by_the_tap(const Atoms& atoms, const PeerSetup& setup) {
   TappedRun run(Atoms::box_filter(),
                 {.placement = wire::Placement::tap, .when_late = wire::WhenLate::wait},
-                contest.kernels);
+                setup.kernels);
   run.blocked(atoms);
   return run.stored_steps().at(0).records_out;
 }
@@ -56,19 +56,19 @@ void add_summary(const std::string& layout, const std::vector<double>& ratios, R
 
 }  // namespace
 
-Rows beside_c(const Contest& contest) {
-  Atoms atoms(Contest::atoms);
+Rows beside_c(const PeerSetup& setup) {
+  Atoms atoms(PeerSetup::atoms);
   const wire::Table kept = room_for(atoms);
   atoms.place(0.1, false, true);
-  const size_t expected = kept_by_the_tap(atoms, contest);
+  const size_t expected = kept_by_the_tap(atoms, setup);
   for (BoxFilter* filter : filters_by_hand())
     require_same_count(static_cast<double>(filter(atoms.arrays(), 0, 1, columns_of(kept))),
                        expected);
-  const posix::Mapping copy(Contest::atoms * sizeof(Atom));
-  TappedRun run(Atoms::box_filter(), TappedRun::unsent(), contest.kernels);
-  Contenders contenders = {[&] { return run.blocked(atoms); },
-                           [&] { return time_of([&] { atoms.copy_to(copy.data()); }); }};
-  enter_by_hand(atoms, kept, contenders);
+  const posix::Mapping copy(PeerSetup::atoms * sizeof(Atom));
+  TappedRun run(Atoms::box_filter(), TappedRun::unsent(), setup.kernels);
+  TimedCases cases = {[&] { return run.blocked(atoms); },
+                      [&] { return time_of([&] { atoms.copy_to(copy.data()); }); }};
+  add_filters_by_hand(atoms, kept, cases);
   Rows rows;
   ProgressLine progress;
   for (const bool as_structs : {false, true}) {
@@ -80,7 +80,7 @@ Rows beside_c(const Contest& contest) {
             fmt::format("{}, {}, {}%", layout, clustered ? "clustered" : "scattered", percent);
         progress.update([&] { return name; });
         atoms.place(percent / 100.0, clustered, as_structs);
-        const std::vector<Times> times = time_in_turns(contenders, contest.rounds);
+        const std::vector<Times> times = time_in_turns(cases, setup.rounds);
         rows.push_back(share_of(name, times[0], fastest(std::span(times).subspan(2)),
                                 "x hand-written C", 1.05));
         ratios.push_back(rows.back().value);
@@ -96,62 +96,62 @@ Rows beside_c(const Contest& contest) {
   return rows;
 }
 
-Rows beside_python(const Contest& contest) {
+Rows beside_python(const PeerSetup& setup) {
   if (time_python("import numba; print(1)", {}) == 0) {
     warn("numpy and numba are left out: set JITSTAGER_PYTHON to a Python that has them");
     return {};
   }
-  Atoms atoms(Contest::atoms);
+  Atoms atoms(PeerSetup::atoms);
   atoms.place(0.1, false);
-  const size_t expected = kept_by_the_tap(atoms, contest);
+  const size_t expected = kept_by_the_tap(atoms, setup);
   const ScratchDirectory scratch;
   std::vector<std::string> words{python_program(), "-c", std::string(arrays_script), ""};
   for (const std::string_view array : atoms.memory()) {
     words.push_back(scratch.path() / std::to_string(words.size()));
     posix::publish_file(words.back(), {array}, posix::Durability::synced);
   }
-  TappedRun run(Atoms::box_filter(), TappedRun::unsent(), contest.kernels);
-  Contenders contenders = {[&] { return run.blocked(atoms); }};
+  TappedRun run(Atoms::box_filter(), TappedRun::unsent(), setup.kernels);
+  TimedCases cases = {[&] { return run.blocked(atoms); }};
   for (const char* tool : {"numpy", "numba"}) {
     words[3] = tool;
-    contenders.emplace_back(
+    cases.emplace_back(
         [expected, peer = std::make_shared<Peer>(posix::Command{.arguments = words})] {
           const std::vector<double> answer = peer->take_turn();
           require_same_count(answer.at(1), expected);
           return answer[0];
         });
   }
-  const std::vector<Times> times = time_in_turns(contenders, 2 * contest.rounds);
+  const std::vector<Times> times = time_in_turns(cases, 2 * setup.rounds);
   return {speedup("arrays, scattered, 10%", times[0], times[1], "x the speed of numpy", 4),
           speedup("arrays, scattered, 10%", times[0], times[2], "x the speed of numba", 1)};
 }
 
-Rows with_costly_field(const Contest& contest) {
-  const Atoms atoms(Contest::atoms);
-  std::vector<double> rates(Contest::atoms);
+Rows with_costly_field(const PeerSetup& setup) {
+  const Atoms atoms(PeerSetup::atoms);
+  std::vector<double> rates(PeerSetup::atoms);
   const wire::Operator op{.source = costly_field, .file = "rate.c", .fields = {"rate"}};
-  TappedRun run(op, TappedRun::unsent(), contest.kernels);
-  Contenders contenders = {[&] { return run.blocked(atoms); }};
+  TappedRun run(op, TappedRun::unsent(), setup.kernels);
+  TimedCases cases = {[&] { return run.blocked(atoms); }};
   using Rates = void(size_t, const int32_t*, const double*, const double*, double*);
   for (void* compiled : compile_c(std::string(before_field) + costly_field + after_field,
                                   {"-O3", "-fno-math-errno"}, {"rates"})) {
-    contenders.emplace_back([&, function = reinterpret_cast<Rates*>(compiled)] {
+    cases.emplace_back([&, function = reinterpret_cast<Rates*>(compiled)] {
       return time_of([&] {
         function(rates.size(), atoms.type.data(), atoms.v.data(), atoms.pe.data(), rates.data());
       });
     });
   }
-  const std::vector<Times> times = time_in_turns(contenders, 2 * contest.rounds);
+  const std::vector<Times> times = time_in_turns(cases, 2 * setup.rounds);
   return {speedup("a FIELD with sqrt, exp and a table", times[0],
                   fastest(std::span(times).subspan(1)), "x the speed of generic C", 2)};
 }
 
-Rows with_small_steps(const Contest& contest) {
+Rows with_small_steps(const PeerSetup& setup) {
   Atoms atoms(1000);
   atoms.place(0.1, false);
   TappedRun run(Atoms::box_filter(),
                 {.placement = wire::Placement::tap, .when_late = wire::WhenLate::wait},
-                contest.kernels);
+                setup.kernels);
   // Between lone steps the stager runs, the tap's code leaves the cache and its thread falls
   // asleep.
   Rows rows;
@@ -161,7 +161,7 @@ Rows with_small_steps(const Contest& contest) {
     constexpr int warming = 64;
     Times microseconds;
     double allocations = 0;
-    for (int step = 1; step <= warming + 48 * contest.rounds; ++step) {
+    for (int step = 1; step <= warming + 48 * setup.rounds; ++step) {
       // As in a simulation, the atoms have just been moved.
       atoms.place(0.1, false);
       const double seconds = step % in_a_row == 0 ? run.blocked(atoms) : run.step(atoms);

@@ -9,14 +9,14 @@
 
 namespace jitstager::apps {
 
-Rows beside_dumps(const Contest& contest) {
+Rows beside_dumps(const PeerSetup& setup) {
   if (!Melt::is_available()) return {};
   constexpr int outputs = 2;
   Melt melt(40);
   const std::string filter = fmt::format("x < {}", melt.side() / 10 - 0.01);
   // Each run's first output, which warms the buffers, is part of its setup and is not timed.
   std::string script;
-  for (int round = 0; round <= contest.rounds; ++round) {
+  for (int round = 0; round <= setup.rounds; ++round) {
     script +=
         fmt::format("fix atoms all smarttap 1 {}\nrun {}\nunfix atoms\n", Melt::columns, outputs);
     for (const char* name : {"atoms.bin", "atoms.dump"}) {
@@ -37,22 +37,22 @@ Rows beside_dumps(const Contest& contest) {
 }
 
 /// A difference of two runs' times would be lost in their noise, so the tap's own time is counted.
-Rows over_whole_runs(const Contest& contest) {
+Rows over_whole_runs(const PeerSetup& setup) {
   if (!Melt::is_available()) return {};
   Melt melt(20);
   // The velocities are drawn anew for each output, so that a quantile has work to do.
   std::string intervals;
-  for (int round = 1; round <= contest.rounds; ++round)
+  for (int round = 1; round <= setup.rounds; ++round)
     intervals += fmt::format("velocity all create 1.44 {}\nrun 100 pre no\n", round);
   const std::string script = fmt::format("fix atoms all smarttap 100 {}\nrun 200\n{}",
                                          Melt::columns, melt.metered(intervals));
-  const std::array<std::pair<const char*, double>, 3> cases = {
+  const std::array<std::pair<const char*, double>, 3> targets = {
       {{"plain", 0.5}, {"box-filtered", 0.5}, {"sampled", 1}}};
-  Contenders contenders;
-  for (const auto& [op, target] : cases) {
+  TimedCases cases;
+  for (const auto& [op, target] : targets) {
     Melt::Words options = melt.options_for(op);
     options.insert(options.end(), {"--placement", "tap", "--when-late", "wait"});
-    contenders.emplace_back([&melt, &script, options] {
+    cases.emplace_back([&melt, &script, options] {
       melt.run(script, options);
       const Times in_fixes = melt.section("Modify");
       const double in_fix = std::reduce(in_fixes.begin() + 1, in_fixes.end());
@@ -60,14 +60,14 @@ Rows over_whole_runs(const Contest& contest) {
       return 100 * (in_fix + other_threads) / (simulation - in_fix);
     });
   }
-  const std::vector<Times> shares = time_in_turns(contenders, (contest.rounds + 4) / 5, false);
+  const std::vector<Times> shares = time_in_turns(cases, (setup.rounds + 4) / 5, false);
   Rows rows;
-  for (size_t c = 0; c < cases.size(); ++c) {
-    rows.push_back({fmt::format("LAMMPS, an output every 100 steps, {}", cases[c].first),
+  for (size_t c = 0; c < targets.size(); ++c) {
+    rows.push_back({fmt::format("LAMMPS, an output every 100 steps, {}", targets[c].first),
                     median(shares[c]),
                     "% of its CPU time",
                     {},
-                    cases[c].second,
+                    targets[c].second,
                     false,
                     quartiles(shares[c])});
   }

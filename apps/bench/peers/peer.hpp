@@ -1,5 +1,5 @@
-// A contender in a process of its own, which stays warm between its turns. It takes a turn for each
-// line of its input, and answers with a line of numbers.
+// Another tool that is timed in a process of its own, which stays warm between its turns. It runs
+// once for each line of its input, and answers with a line of numbers.
 #pragma once
 
 #include "formats/posix/process.hpp"
@@ -14,7 +14,10 @@ class Peer {
   void start_turn() const { socket_.write("\n"); }
   /// Throws Error if the peer has ended.
   std::vector<double> answer() const;
-  std::vector<double> take_turn() const { return start_turn(), answer(); }
+  std::vector<double> take_turn() const {
+    start_turn();
+    return answer();
+  }
 
  private:
   std::string name_;

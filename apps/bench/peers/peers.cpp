@@ -14,9 +14,9 @@ void require_same_count(double theirs, size_t ours) {
 
 Rows bench_peers(const Options& options) {
   stager::KernelCache kernels;
-  const Contest contest{kernels, options.quick ? 5 : 15};
-  const auto part = [&contest](Rows (*measure)(const Contest&)) {
-    return std::bind_front(measure, contest);
+  const PeerSetup setup{kernels, options.quick ? 5 : 15};
+  const auto part = [&setup](Rows (*measure)(const PeerSetup&)) {
+    return std::bind_front(measure, setup);
   };
   return run_parts(options, {{"c", part(beside_c)},
                              {"python", part(beside_python)},

@@ -6,7 +6,8 @@
 
 namespace jitstager::apps {
 
-struct Contest {
+/// What all the comparisons share.
+struct PeerSetup {
   static constexpr size_t atoms = 200'000'000 / Atoms::bytes_each;
 
   stager::KernelCache& kernels;
@@ -17,18 +18,18 @@ struct Contest {
 void require_same_count(double theirs, size_t ours);
 
 // What the simulation's own thread spends.
-Rows beside_c(const Contest& contest);
-Rows beside_python(const Contest& contest);
-Rows with_costly_field(const Contest& contest);
-Rows with_small_steps(const Contest& contest);
+Rows beside_c(const PeerSetup& setup);
+Rows beside_python(const PeerSetup& setup);
+Rows with_costly_field(const PeerSetup& setup);
+Rows with_small_steps(const PeerSetup& setup);
 
 // Getting the data away.
-Rows beside_sst(const Contest& contest);
-Rows beside_writers(const Contest& contest);
-Rows beside_fi_read(const Contest& contest);
+Rows beside_sst(const PeerSetup& setup);
+Rows beside_writers(const PeerSetup& setup);
+Rows beside_fi_read(const PeerSetup& setup);
 
 // In LAMMPS.
-Rows beside_dumps(const Contest& contest);
-Rows over_whole_runs(const Contest& contest);
+Rows beside_dumps(const PeerSetup& setup);
+Rows over_whole_runs(const PeerSetup& setup);
 
 }  // namespace jitstager::apps

@@ -31,13 +31,13 @@ bool has_adios2() {
 std::shared_ptr<Peer> start_adios2(const std::string& role, const Path& name,
                                    const std::string& parameters) {
   return std::make_shared<Peer>(posix::Command{
-      .arguments = {adios2_program(), role, std::to_string(Contest::atoms), name, parameters}});
+      .arguments = {adios2_program(), role, std::to_string(PeerSetup::atoms), name, parameters}});
 }
 
 /// A virtual machine may give its free pages back to the host, and a file's pages would then cost
 /// many times a copy. Those that have just been freed are still there.
 void warm_free_pages() {
-  const posix::Mapping pages(4 * Contest::atoms * Atoms::bytes_each);
+  const posix::Mapping pages(4 * PeerSetup::atoms * Atoms::bytes_each);
   std::fill_n(pages.data(), pages.size(), 1);
 }
 
@@ -97,19 +97,19 @@ class BareRead {
 
 }  // namespace
 
-Rows beside_sst(const Contest& contest) {
+Rows beside_sst(const PeerSetup& setup) {
   if (!has_adios2()) return {};
-  Atoms atoms(Contest::atoms);
+  Atoms atoms(PeerSetup::atoms);
   atoms.place(0.1, false);
   // Like SST, it stores nothing. A small budget lets the stager reuse its memory after a few steps.
   TappedRun run({.operators = {{"", Atoms::box_filter()}},
                  .taps = in_the_tap,
                  .stager_memory = 256 << 20,
                  .stores = false},
-                contest.kernels);
+                setup.kernels);
   stager::Subscription subscription({.out = run.directory(), .stream = "atoms"});
   size_t kept = 0;
-  Contenders contenders = {[&] {
+  TimedCases cases = {[&] {
     subscription.next(0);
     auto arrival = std::async(std::launch::async, [&] {
       kept = subscription.next(60).value().table.rows;
@@ -124,10 +124,10 @@ Rows beside_sst(const Contest& contest) {
                                                "SpeculativePreloadMode=ON"};
   for (const bool at_reader : {true, false}) {
     for (const char* parameters : settings) {
-      const Path name = scratch.path() / std::to_string(contenders.size());
+      const Path name = scratch.path() / std::to_string(cases.size());
       const std::string all =
           fmt::format("{},ControlInterface=lo,DataInterface=lo,NetworkInterface=lo", parameters);
-      contenders.emplace_back(
+      cases.emplace_back(
           [&kept, writer = start_adios2(at_reader ? "send" : "filter-and-send", name, all),
            reader = start_adios2(at_reader ? "receive-and-filter" : "receive", name, all)] {
             reader->start_turn();
@@ -138,8 +138,8 @@ Rows beside_sst(const Contest& contest) {
           });
     }
   }
-  time_in_turns(contenders, 4);
-  const std::vector<Times> times = time_in_turns(contenders, 2 * contest.rounds);
+  time_in_turns(cases, 4);
+  const std::vector<Times> times = time_in_turns(cases, 2 * setup.rounds);
   const std::string name = "time to data at a subscriber, 10%";
   run.flush();
   const std::vector<files::StepSummary> steps = run.stored_steps();
@@ -161,33 +161,33 @@ Rows beside_sst(const Contest& contest) {
           in_milliseconds(name, fetched, "of it in the subscriber's fetch")};
 }
 
-Rows beside_writers(const Contest& contest) {
-  Atoms atoms(Contest::atoms);
+Rows beside_writers(const PeerSetup& setup) {
+  Atoms atoms(PeerSetup::atoms);
   atoms.place(1, false);
-  TappedRun run({}, in_the_tap, contest.kernels);
+  TappedRun run({}, in_the_tap, setup.kernels);
   const ScratchDirectory scratch;
   const Peer hdf5(local_mpi_job(1,
                                 {posix::installed_path("libexec/jitstager-peer-hdf5"),
-                                 std::to_string(Contest::atoms), scratch.path()},
+                                 std::to_string(PeerSetup::atoms), scratch.path()},
                                 scratch));
   Times synced;
-  Contenders contenders = {[&] { return run.blocked(atoms); },
-                           [&] {
-                             warm_free_pages();
-                             const std::vector<double> answer = hdf5.take_turn();
-                             synced.push_back(answer.at(1));
-                             return answer[0];
-                           }};
+  TimedCases cases = {[&] { return run.blocked(atoms); },
+                      [&] {
+                        warm_free_pages();
+                        const std::vector<double> answer = hdf5.take_turn();
+                        synced.push_back(answer.at(1));
+                        return answer[0];
+                      }};
   const bool with_adios2 = has_adios2();
   for (const char* parameters : {"AsyncWrite=false", "AsyncWrite=Naive"}) {
     if (!with_adios2) break;
-    const Path name = scratch.path() / fmt::format("{}.bp", contenders.size());
-    contenders.emplace_back(
+    const Path name = scratch.path() / fmt::format("{}.bp", cases.size());
+    cases.emplace_back(
         [name, peer = start_adios2("bp5", name, parameters), bytes = size_t{0}]() mutable {
           warm_free_pages();
           const std::vector<double> answer = peer->take_turn();
           // As for the others, the step is on the disk before the next turn.
-          bytes += Contest::atoms * Atoms::bytes_each;
+          bytes += PeerSetup::atoms * Atoms::bytes_each;
           for (int tries = 0; tries < 3000 && std::filesystem::file_size(name / "data.0") < bytes;
                ++tries)
             ::usleep(10000);
@@ -195,7 +195,7 @@ Rows beside_writers(const Contest& contest) {
           return answer.at(1) - answer[0];
         });
   }
-  const std::vector<Times> times = time_in_turns(contenders, std::min(contest.rounds, 9));
+  const std::vector<Times> times = time_in_turns(cases, std::min(setup.rounds, 9));
   synced.erase(synced.begin());
   const std::string name = "blocked, storing everything";
   Rows rows = {speedup(name, times[0], times[1], "x less than parallel HDF5", 4),
@@ -207,15 +207,17 @@ Rows beside_writers(const Contest& contest) {
   return rows;
 }
 
-Rows beside_fi_read(const Contest& contest) {
-  const Atoms atoms(Contest::atoms);
+Rows beside_fi_read(const PeerSetup& setup) {
+  const Atoms atoms(PeerSetup::atoms);
   TappedRun run({}, {.transport = wire::Transport::fabric, .when_late = wire::WhenLate::wait},
-                contest.kernels);
-  BareRead bare(Contest::atoms * Atoms::bytes_each);
-  const std::vector<Times> times =
-      time_in_turns({[&] { return run.blocked(atoms), run.stored_steps().back().timing->pulled; },
-                     [&] { return bare.time(); }},
-                    contest.rounds);
+                setup.kernels);
+  BareRead bare(PeerSetup::atoms * Atoms::bytes_each);
+  const std::vector<Times> times = time_in_turns({[&] {
+                                                    run.blocked(atoms);
+                                                    return run.stored_steps().back().timing->pulled;
+                                                  },
+                                                  [&] { return bare.time(); }},
+                                                 setup.rounds);
   return {speedup("one stager's intake over fi_read", times[0], times[1],
                   "x the rate of a bare loop", 0.9)};
 }

@@ -19,8 +19,8 @@ from ._tree import program
 class _Launcher:
     """`jitstager run`, with `cat` for its simulation.
 
-    An echo shows that the stagers are ready, and the end of its input ends the run, even if this
-    process is killed.
+    `cat` starts only once the stagers are ready, so its echo of a line tells us that they are.
+    Closing its input ends the run, which also happens if this process is killed.
     """
 
     def __init__(self, flags: list[str]) -> None:

@@ -34,7 +34,7 @@ struct Trial {
   double seconds = 0;
   features::FeaturesPointer known =
       std::make_shared<features::PreparedFeatures>(features::FeatureSet{});
-  std::map<std::string, double> features;  ///< Of the last step.
+  std::map<std::string, double> features;  ///< The features of the last step.
 };
 
 class Checker {
@@ -275,7 +275,8 @@ class Checker {
   bool fitted_ = false;
 };
 
-/// That of the chosen stream's first step which has columns.
+/// The layout to print for --header: that of --columns, or of the chosen stream's first step that
+/// has columns.
 wire::Layout layout_for_header(const Options& options) {
   if (options.input.paths.empty() && options.input.columns.empty())
     throw UsageError("--header needs the columns, from --on or --columns");

@@ -70,7 +70,8 @@ class FitSearch {
   const stager::Launch& launch_;
   stager::KernelCache& kernels_;
   std::map<std::string, std::string>
-      misfits_;  ///< By the operator's stream, with the first reason.
+      /// The operators that have fitted no step yet, by stream, each with its first error.
+      misfits_;
   std::set<std::string> streams_;
 };
 

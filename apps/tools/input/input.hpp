@@ -12,7 +12,7 @@ namespace jitstager::apps {
 /// columns are left out, as this one will work them out again.
 class Input {
  public:
-  /// A `quiet` one gives no warnings, for a second pass over the same files.
+  /// With `quiet` it gives no warnings and does not follow, for a second pass over the same files.
   Input(const InputOptions& options, size_t threads, bool quiet = false);
 
   std::optional<files::InputStep> next();

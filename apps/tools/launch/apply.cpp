@@ -1,4 +1,5 @@
-// `apply`: checks the job, and starts or becomes jitstager-apply.
+// `apply`: checks the job, and then starts jitstager-apply under mpirun, or execs it if this
+// process is already one rank of an MPI job.
 #include "apps/tools/launch/apply.hpp"
 
 #include <fmt/format.h>
@@ -112,7 +113,7 @@ Operators prepare_to_append(const Path& out) {
   return last.operators;
 }
 
-/// `post` is set for --placement post, to the operators.
+/// Runs `apply`. Under --placement post, `post` holds the operators to use.
 int run_job(const Options& options, const std::optional<Operators>& post) {
   const bool is_post = post.has_value();
   if (options.input.paths.empty()) throw UsageError("name the files to read");

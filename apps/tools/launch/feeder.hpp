@@ -18,7 +18,7 @@ struct Origin {
   double interval_began;
 };
 
-/// One whole step of one tap. Throws Error if the tap fails.
+/// Gives one whole step to one tap. Throws Error if the tap fails.
 void feed_block(smarttap* tap, const wire::StepInfo& info, const wire::Table& table,
                 const std::optional<Origin>& origin = std::nullopt);
 

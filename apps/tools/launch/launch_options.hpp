@@ -10,13 +10,14 @@ namespace jitstager::apps {
 
 /// Throws UsageError.
 stager::Launch launch_for(const Options& options);
-/// The one that the taps start with.
+/// The kernel strategy that the taps start with.
 wire::Strategy strategy_for(const LaunchOptions& options);
 
 /// Compiles the operators with guessed columns, and prints their warnings. Throws UsageError.
 void prove_operators(const stager::Launch& launch, stager::KernelCache& kernels);
 
-/// A file that other processes of this host can open by its path while the result lives.
+/// A Launch in an in-memory file, which other processes of this host can open by `path` while this
+/// object lives.
 struct LaunchFile {
   explicit LaunchFile(const stager::Launch& launch);
 

@@ -41,7 +41,7 @@ posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& pro
   command.environment.insert({{"OMPI_MCA_pml", "ob1"},  // Saves 0.3 s of probing for fabrics.
                               {"OMPI_MCA_btl", "self,vader"},
                               {"OMPI_MCA_ess_singleton_isolated", "1"},
-                              // Two jobs that start or end together race for a shared one.
+                              // Concurrent jobs would race for a shared directory.
                               {"OMPI_MCA_orte_tmpdir_base", scratch.path()}});
   if (ranks > 1) {
     command.arguments = {"mpirun", "--quiet", "--oversubscribe",    "--bind-to",

@@ -1,4 +1,4 @@
-// Starts programs as MPI jobs on this host, whoever we are and however few its cores.
+// Starts programs as MPI jobs on this host, even as root or with more ranks than cores.
 #pragma once
 
 #include "formats/posix/process.hpp"

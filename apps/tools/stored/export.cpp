@@ -63,7 +63,8 @@ class Exporter {
   }
 
  private:
-  /// Unless they are asked for, in a format that holds one stream.
+  /// Drops the streams of bonds, unless --stream names one or the export is of whole steps to
+  /// openPMD, which can hold several streams.
   void leave_out_bonds() {
     if (!options_.stream.empty() || (options_.exporting.to == "openpmd" && !query_.selects()))
       return;
@@ -138,7 +139,8 @@ class Exporter {
 
   void add(const files::StepSummary& step) {
     const wire::Location& location = run_.location_of(step);
-    // Histograms are data. The rest of the annex serves the run, and can be large.
+    // Histograms and pieces are exported. The other auxiliary datasets only serve the run, and can
+    // be large.
     const files::StepHeader stored =
         files::read_step_header(location, step.stream, step.step, [this](const std::string& name) {
           return name.starts_with("histograms/") || name.starts_with("binned/") ||
@@ -176,8 +178,8 @@ class Exporter {
   void write_text(const posix::File& file) const {
     if (!options_.exporting.array.empty())
       return files::export_cells(steps_, options_.exporting.array, file);
-    options_.exporting.to == "csv" ? files::export_csv(steps_, file)
-                                   : files::export_dump(steps_, file);
+    if (options_.exporting.to == "csv") return files::export_csv(steps_, file);
+    files::export_dump(steps_, file);
   }
 
   const Options& options_;

@@ -13,7 +13,8 @@ namespace {
 
 using MissingParts = wire::ByStep<std::vector<uint32_t>>;
 
-/// Live stagers look for the parts, in one request; otherwise this host does.
+/// Asks the stagers, in one request, which parts are missing. If none are running, looks from this
+/// host.
 MissingParts find_missing_parts(const StoredRun& run) {
   stager::MaintenanceJob maintenance;
   std::vector<files::StepSummary> parted;
@@ -79,7 +80,7 @@ std::string note_on(const files::StepSummary& step) {
   return fmt::format("line {}: {}", step.faults.line, describe(step.faults.kind));
 }
 
-/// Each time that they change.
+/// Lists each stream's arrays, at every step where they change.
 std::string arrays_of(const StoredRun& run) {
   std::string text;
   std::map<std::string, std::string> last;

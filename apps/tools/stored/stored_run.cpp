@@ -41,7 +41,7 @@ StoredRun::StoredRun(const InputOptions& options, const std::string& only_stream
   files::JournalContents journal = files::read_journal(directory.journal());
   locations = wire::Catalogue(directory).steps();
   wire::ByStep<wire::Location>& paths = locations;
-  // What has gone since was journalled first.
+  // A live run may have removed steps meanwhile. It journals a removal first, so read those again.
   if (std::filesystem::exists(directory.live()))
     journal.removed = files::read_journal(directory.journal()).removed;
   for (const wire::LostSteps& lost : lost_steps) {

@@ -7,10 +7,12 @@
 
 namespace jitstager::apps {
 
-/// Narrowed to the options' stream, steps and timesteps.
+/// The run at the options' first path, narrowed to their steps and timesteps, and to `only_stream`
+/// if that is not empty.
 struct StoredRun {
-  /// `everything` takes in the superseded steps, and notes damage where the other warns or throws.
-  /// `also_streamed` takes in the steps that --no-store has left without files.
+  /// `standing` lists the steps that have files and are not superseded. `also_streamed` adds those
+  /// that --no-store has left without files. `everything` adds the superseded ones, and collects
+  /// problems in `damage` where the others warn or throw.
   enum class Scope : uint8_t { standing, also_streamed, everything };
 
   explicit StoredRun(const InputOptions& options, const std::string& only_stream = "",
@@ -29,9 +31,9 @@ struct StoredRun {
   std::vector<files::StepSummary> steps;  ///< By stream, then step.
   std::vector<files::Gap> gaps;
   std::map<std::string, wire::History> histories;
-  std::map<std::string, std::string> kernels;  ///< Their C, by its hash.
+  std::map<std::string, std::string> kernels;  ///< Each kernel's C source, by its hash.
   std::map<std::string, std::set<uint64_t>> superseded;
-  uint64_t spilled_steps = 0;  ///< Those that wait for `recover`.
+  uint64_t spilled_steps = 0;  ///< Steps that wait for `recover`.
   std::vector<Path> spill_files;
   std::vector<std::string> damage;
 

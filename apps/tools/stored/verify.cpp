@@ -16,7 +16,7 @@ namespace {
 void verify_step(const wire::Location& location, const files::StepSummary& step) {
   const Path& path = location.path;
   if (location.offset) files::PackedStep(path, *location.offset).verify();
-  // First, as HDF5 can crash on damaged metadata.
+  // Check the whole file before opening it, as HDF5 can crash on damaged metadata.
   if (step.seal && files::Seal::of(path, step.seal->columns).checksum != step.seal->checksum) {
     throw Error(path.string() + " is damaged: it does not match the checksum in the journal");
   }
