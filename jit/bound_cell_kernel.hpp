@@ -1,5 +1,5 @@
-// What an operator makes of one array's cells: it keeps a region, and runs its FIELDs inside the
-// copy. Taps and stagers both use it.
+// Applies an operator to one array's cells: it keeps a region of them, and runs the operator's
+// FIELDs while copying. Taps and stagers both use it.
 //
 // To a kernel a cell is a record, with the value under the array's name and as `value`, and the
 // indices as i, j, k and on.
@@ -10,7 +10,7 @@
 
 namespace jitstager::jit {
 
-/// For an operator that has a snippet.
+/// The plan of the kernel for an array. Only an operator that has a snippet needs one.
 KernelPlan plan_for_cells(const wire::Operator& op, const grid::Array& array,
                           const wire::StepInfo& info);
 
@@ -23,16 +23,18 @@ class BoundCellKernel {
   BoundCellKernel(const wire::Operator& op, const grid::Array& array,
                   std::shared_ptr<const Kernel> kernel);
 
-  /// The first has the array's name. There are none if the region is "none".
+  /// The arrays that the operator stores. The first has the input array's name. There are none if
+  /// the region is "none".
   const std::vector<grid::Array>& stored() const { return stored_; }
   /// The part of a slab that is stored.
   std::optional<grid::Slab> clip(const grid::Slab& slab) const;
+  /// The bytes that cook() needs for a slab that clip() returned.
   uint64_t room_for(const grid::Slab& clipped) const;
 
-  /// Cooks clipped cells into that room, in `order`. Returns false if it passed the deadline.
+  /// Cooks clipped cells into `room`, in `order`. Returns false if it passed the deadline.
   bool cook(const grid::Cells& cells, grid::Order order, char* room, uint64_t step,
             const wire::StepInfo& info, double deadline, Progress& progress) const;
-  /// What it has left there for each stored array, in that array's own indices.
+  /// Views of what cook() wrote to `room`, one for each stored array, in that array's own indices.
   std::vector<grid::Cells> results(const grid::Slab& clipped, grid::Order order, char* room) const;
 
  private:

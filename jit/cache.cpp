@@ -24,7 +24,7 @@ std::string digest(std::string_view bytes) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
-/// It covers the entry's name, so an entry that has come to lie under another is made again.
+/// The checksum covers the file's name too, so an entry that was renamed is compiled again.
 std::string checksum(const Path& path, std::string_view body) {
   return digest(path.filename().string() + digest(body));
 }
@@ -41,7 +41,8 @@ std::optional<Compilation> read_entry(const Path& path) {
   }
 }
 
-/// Gives up on a holder that is stopped, and on a file system that has no locks.
+/// Locks the file. It goes on without the lock after 5 seconds, in case the holder is frozen, and
+/// at once on a file system that has no locks.
 posix::File lock(const Path& path) {
   const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   if (descriptor < 0) return {};

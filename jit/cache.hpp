@@ -19,9 +19,9 @@ class ObjectCache {
 
   explicit ObjectCache(Path directory = default_directory()) : directory_(std::move(directory)) {}
 
-  /// The entry for `key`, made by `compile` if there is none; others that want it meanwhile wait.
-  /// Entries are code that we will run, so a directory that anyone else could write is not used.
-  /// A cache that cannot be used costs time only.
+  /// Returns the entry for `key`, calling `compile` if there is none. Other processes that want it
+  /// wait meanwhile. Entries are code that we will run, so a directory that anyone else could write
+  /// is not used. If the cache cannot be used, this just calls `compile`.
   Compilation get(const std::string& key, const std::function<Compilation()>& compile) const;
 
  private:

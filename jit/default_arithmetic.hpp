@@ -1,5 +1,6 @@
-// A simulation may flush denormals, round differently or trap on NaN. What decides a result on its
-// thread must not, and must leave its exception flags as they were.
+// Sets the default floating-point environment for a scope, and then restores the caller's. A
+// simulation may flush denormals, round differently or trap on NaN. Our results must not depend on
+// that, and its exception flags must stay as they were.
 #pragma once
 
 #include <cfenv>

@@ -1,4 +1,4 @@
-// What a snippet asks of the whole simulation, as the compiler found it.
+// The global features that a snippet uses, as the compiler found them.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace jitstager::jit {
 /// A column, or a function of a record, that runs on every record.
 struct Summarised {
   std::string name;
-  std::string fingerprint;           ///< Of all the code that it can reach.
+  std::string fingerprint;           ///< A hash of all the code that it can reach.
   std::vector<uint32_t> parameters;  ///< The PARAMs that it can read.
 };
 
@@ -25,6 +25,7 @@ struct Feature {
                                                             "sum",   "mean", "stddev", "quantile"};
 
   Kind kind = Kind::count;
+  /// The index in `FeatureUses::subjects`, if has_subject().
   uint32_t subject = 0;
   bool only_steers = false;  ///< STEER alone reads it, so a step can be cooked without it.
 
@@ -33,23 +34,25 @@ struct Feature {
 };
 
 struct FeatureUses {
+  /// The values that features are computed from, such as F in global_mean(F).
   std::vector<Summarised> subjects;
   std::optional<Summarised> weight;
   std::vector<Summarised> sites;  ///< The functions given to near().
   std::vector<Feature> features;
   std::vector<std::string> histograms;
-  std::string id_column;  ///< The one given to kept_before().
+  std::string id_column;  ///< The column given to kept_before().
   bool has_steer = false;
 
   bool is_empty() const { return !has_steer && features.empty() && side_columns().empty(); }
-  /// Whether a block can be cooked only once the stagers have briefed its step.
+  /// Whether a block can be cooked only after the stagers have sent its step's feature set.
   bool needs_feature_set() const {
     return has_steer || !features.empty() || !sites.empty() || !id_column.empty();
   }
 
-  /// A kernel writes side columns, with a row for every record that it sees: each subject's value,
-  /// the weight, each histogram's slot or -1 for a kept record, and whether the record is a site of
-  /// each near(). The last has only the ids of the kept records.
+  /// The side columns, which a kernel writes beside its output so that the block can be summarised.
+  /// In order, they hold each subject's value, the weight, each histogram's slot (-1 for a kept
+  /// record), and whether the record is a site of each near(). These have a row for every input
+  /// record. If kept_before() is used, a last column has the ids of the kept records only.
   wire::Schema side_columns() const {
     wire::Schema columns(first_histogram(), {"subject", wire::Type::f64});
     columns.resize(first_sites(), {"slot", wire::Type::i32});
@@ -57,6 +60,7 @@ struct FeatureUses {
     if (!id_column.empty()) columns.push_back({"id", wire::Type::u64});
     return columns;
   }
+  /// These four give positions among the side columns.
   std::optional<uint32_t> weights() const {
     return weight ? std::optional<uint32_t>(subjects.size()) : std::nullopt;
   }

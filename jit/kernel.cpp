@@ -20,23 +20,24 @@ std::vector<double>& gather_attributes(const wire::StepInfo& info, std::vector<d
   return numbers;
 }
 
-/// Answers the kernel's calls back. No exception may pass through the kernel, so one is kept.
-struct Host {
+/// The functions that a kernel calls back. No exception may pass through the kernel, so one is kept
+/// in `failure` and rethrown afterwards.
+struct KernelCallbacks {
   const KernelContext& context;
   std::vector<features::Sites>& sites;
   std::exception_ptr failure;
 
   static int is_near(void* self, int sites, double x, double y, double z, double radius) {
-    const Lookups* lookups = static_cast<Host*>(self)->context.lookups;
+    const Lookups* lookups = static_cast<KernelCallbacks*>(self)->context.lookups;
     if (lookups == nullptr || !lookups->sites[sites]) return -1;
     return lookups->sites[sites]->finds({x, y, z}, radius) ? 1 : 0;
   }
   static int was_kept(void* self, long long id) {
-    const Lookups* lookups = static_cast<Host*>(self)->context.lookups;
+    const Lookups* lookups = static_cast<KernelCallbacks*>(self)->context.lookups;
     return lookups != nullptr && lookups->ids.contains(id) ? 1 : 0;
   }
   static void found_site(void* self, int sites, double x, double y, double z) {
-    Host& host = *static_cast<Host*>(self);
+    KernelCallbacks& host = *static_cast<KernelCallbacks*>(self);
     try {
       host.sites[sites].add({x, y, z}, host.context.info.box);
     } catch (...) {
@@ -103,7 +104,7 @@ bool Kernel::run(const KernelContext& context, std::span<const char* const> arra
                               rows_in(c, progress) * width(compilation_.buffers[c].type));
   }
   progress.sites.resize(compilation_.needs.sites.size());
-  Host host{context, progress.sites};
+  KernelCallbacks host{context, progress.sites};
 
   KernelCall call =
       call_for(context, gather_attributes(context.info, scratch.attributes), deadline);
@@ -113,9 +114,9 @@ bool Kernel::run(const KernelContext& context, std::span<const char* const> arra
   call.outputs = scratch.outputs.data();
   call.marks = scratch.marks.data();
   call.host = &host;
-  call.is_near = Host::is_near;
-  call.was_kept = Host::was_kept;
-  call.found_site = Host::found_site;
+  call.is_near = KernelCallbacks::is_near;
+  call.was_kept = KernelCallbacks::was_kept;
+  call.found_site = KernelCallbacks::found_site;
   call.faults = static_cast<long long>(progress.faults.count);
   call.first_fault = static_cast<int>(progress.faults.line << 8 | uint8_t(progress.faults.kind));
   call.runaways = static_cast<int>(progress.runaways);
@@ -157,8 +158,8 @@ wire::Table Kernel::cook(const KernelContext& context, const wire::Table& raw, P
   return cooked;
 }
 
-wire::Faults Kernel::run_aside(int task, const KernelContext& context, void* results,
-                               const KernelRequest* request) const {
+wire::Faults Kernel::run_without_records(int task, const KernelContext& context, void* results,
+                                         const KernelRequest* request) const {
   const DefaultArithmetic arithmetic;
   std::vector<double> attributes;
   KernelCall call = call_for(context, gather_attributes(context.info, attributes), INFINITY);
@@ -171,13 +172,13 @@ wire::Faults Kernel::run_aside(int task, const KernelContext& context, void* res
 
 std::vector<double> Kernel::evaluate(const KernelContext& context) const {
   std::vector<double> results(compilation_.arguments.size() - compilation_.parameters.size());
-  if (!results.empty()) run_aside(task_evaluate, context, results.data());
+  if (!results.empty()) run_without_records(task_evaluate, context, results.data());
   return results;
 }
 
 Arguments Kernel::steer(const KernelContext& context, wire::Faults& faults) const {
   Arguments steered = context.arguments;
-  faults = run_aside(task_steer, context, steered.data());
+  faults = run_without_records(task_steer, context, steered.data());
   return faults.count == 0 ? steered : context.arguments;
 }
 
@@ -189,8 +190,8 @@ bool Kernel::schedule(const Arguments& arguments, const KernelRequest& request,
     info.attributes.push_back({name, found != attributes.end() ? found->number : NAN});
   }
   double answer = 0;
-  faults = run_aside(task_schedule, {static_cast<uint64_t>(request.step), info, arguments}, &answer,
-                     &request);
+  faults = run_without_records(
+      task_schedule, {static_cast<uint64_t>(request.step), info, arguments}, &answer, &request);
   return answer != 0;
 }
 

@@ -1,4 +1,4 @@
-// A compiled operator, ready to run on records that lie as its plan said.
+// A compiled operator, ready to run on records that have the memory layout given in its plan.
 #pragma once
 
 #include <cmath>
@@ -17,19 +17,22 @@ struct KernelRequest;
 
 namespace jitstager::jit {
 
-/// What a kernel has made of a block so far.
+/// A kernel's running totals for a block, which may take several calls.
 struct Progress {
   uint64_t records_in = 0;
   uint64_t kept = 0;
   wire::Faults faults;
+  /// The number of records whose loops exceeded their budget.
   uint32_t runaways = 0;
+  /// The number of tiles of 16 records that had both kept and rejected records.
   uint64_t mixed_tiles = 0;
   std::vector<features::Sites> sites;  ///< For each near().
 };
 
 /// What near() and kept_before() look in.
 struct Lookups {
-  std::vector<std::optional<features::PointSet::Search>> sites;  ///< Nothing if they are too many.
+  /// A search for each near(), or nullopt if it has too many sites.
+  std::vector<std::optional<features::PointSet::Search>> sites;
   features::IdSet ids;
 };
 
@@ -39,7 +42,8 @@ struct KernelContext {
   const wire::StepInfo& info;
   const Arguments& arguments;
   const Lookups* lookups = nullptr;
-  bool only_summarises = false;  ///< Only the summarised functions run, and the output is void.
+  /// For the summary pass: only the summarised functions run, and the output must be ignored.
+  bool only_summarises = false;
 };
 
 /// Memory that runs reuse. One thread uses it at a time.
@@ -56,9 +60,9 @@ class Kernel {
 
   const Compilation& compilation() const { return compilation_; }
 
-  /// Continues the compilation's `buffers` in `outputs`, which have room for `count` more rows.
-  /// Returns false, with `progress` unchanged, if the run was abandoned at `deadline` (on the
-  /// steady clock).
+  /// Runs on `count` records, and appends to `outputs`. Those are the columns of the compilation's
+  /// `buffers`, and must have room for `count` more rows. Returns false, with `progress` unchanged,
+  /// if the run was abandoned at `deadline` (on the steady clock).
   bool run(const KernelContext& context, std::span<const char* const> arrays, uint64_t count,
            std::span<char* const> outputs, double deadline, Scratch& scratch,
            Progress& progress) const;
@@ -72,12 +76,14 @@ class Kernel {
   /// The rows that buffer column `column` has after `progress`.
   uint64_t rows_in(size_t column, const Progress& progress) const;
 
-  /// The snippet's expressions for each feature's level, then each histogram's lo, hi and bins.
-  /// One that faults is NaN.
+  /// Evaluates the snippet's expressions for each feature's quantile level, and then for each
+  /// histogram's lo, hi and bins. An expression that faults gives NaN.
   std::vector<double> evaluate(const KernelContext& context) const;
-  /// The PARAMs after STEER has run. If it faults, `faults` says how and they are as they were.
+  /// Runs STEER and returns the new arguments. If it faults, `faults` says how, and the arguments
+  /// are returned unchanged.
   Arguments steer(const KernelContext& context, wire::Faults& faults) const;
-  /// SCHEDULE's answer, unless it faults. An attribute that the step lacks is NaN.
+  /// Runs SCHEDULE and returns its answer, which counts only if `faults` shows none. An attribute
+  /// that the step lacks is NaN.
   bool schedule(const Arguments& arguments, const KernelRequest& request,
                 const std::vector<wire::Attribute>& attributes, wire::Faults& faults) const;
   /// Whether PAIR accepts each pair, given as two rows of `arrays` and a distance in the columns of
@@ -88,8 +94,8 @@ class Kernel {
                                          wire::Faults& faults) const;
 
  private:
-  wire::Faults run_aside(int task, const KernelContext& context, void* results,
-                         const KernelRequest* request = nullptr) const;
+  wire::Faults run_without_records(int task, const KernelContext& context, void* results,
+                                   const KernelRequest* request = nullptr) const;
 
   Compilation compilation_;
   bool needs_marks_;

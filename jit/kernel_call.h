@@ -3,10 +3,11 @@
 /* After this many runaway loops, the rest of a block is kept as faulted. */
 enum { runaways_to_give_up = 100 };
 
-/* What a call is for. The middle three take no records, and write eight bytes for each result. */
+/* What a call is for. task_evaluate, task_steer and task_schedule take no records, and write
+   eight bytes to `results` for each result. */
 enum {
   task_cook,
-  task_summarise,   /* Only the summarised functions are run, as the features are not known yet. */
+  task_summarise, /* Only the summarised functions are run, as the features are not known yet. */
   task_evaluate, /* Gives each feature's quantile level, and then each histogram's three numbers. */
   task_steer,    /* Gives every PARAM. */
   task_schedule, /* Gives SCHEDULE's answer. */
@@ -37,15 +38,16 @@ struct KernelCall {
   double time, lo[3], hi[3], cell[3][3], inverse_cell[3][3];
   int periodic[3];
   const double* attributes;
-  const void* arguments; /* Eight bytes for each. */
+  const void* arguments; /* Eight bytes for each PARAM, feature and histogram bound. */
 
-  /* The host's part in near() and kept_before(). */
+  /* Callbacks for near() and kept_before(). is_near returns -1 if there are too many sites. */
   void* host;
-  int (*is_near)(void* host, int sites, double x, double y, double z, double radius); /* Or -1. */
+  int (*is_near)(void* host, int sites, double x, double y, double z, double radius);
   int (*was_kept)(void* host, long long id);
   void (*found_site)(void* host, int sites, double x, double y, double z);
 
-  /* Asked now and then. A non-zero answer abandons the call, whose output is then void. */
+  /* Polled while the kernel runs. A non-zero answer abandons the call, whose output must then be
+     ignored. */
   int (*expired)(struct KernelCall* call);
   double deadline;
   int abandoned;

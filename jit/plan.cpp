@@ -28,15 +28,15 @@ KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
 }
 
 std::string identity(const KernelPlan& plan) {
-  KernelPlan essence = plan;
+  KernelPlan relevant = plan;
   // An expression has no PARAM lines, so the names given to --set are its declarations,
   // and the values choose their types.
-  if (!plan.op.is_expression) essence.op.parameters.clear();
-  for (auto& [name, value] : essence.op.parameters) value = type_in_expression(value);
-  essence.op.transforms.clear();
-  essence.op.arrays.clear();
-  essence.op.region.clear();
-  return encode(essence);
+  if (!plan.op.is_expression) relevant.op.parameters.clear();
+  for (auto& [name, value] : relevant.op.parameters) value = type_in_expression(value);
+  relevant.op.transforms.clear();
+  relevant.op.arrays.clear();
+  relevant.op.region.clear();
+  return encode(relevant);
 }
 
 std::string hash_of(const KernelPlan& plan) {

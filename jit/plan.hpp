@@ -22,8 +22,8 @@ struct KernelPlan {
   Listing listing = Listing::none;
   /// Off only in the benchmark that measures what the sandbox's run-time checks cost.
   bool checked = true;
-  /// The columns are unknown: guess them from the snippet and only look for mistakes. Code is
-  /// then made only for a SCHEDULE, which reads none of them.
+  /// Set if the columns are not known yet. They are then guessed from the snippet, which is only
+  /// checked for mistakes. Code is generated only for a SCHEDULE, which reads no columns.
   bool guess_columns = false;
   wire::NamedArguments folded;  ///< The arguments to compile in as constants.
 };
@@ -43,14 +43,15 @@ struct Parameter {
   uint64_t initial = 0;  ///< The value's bytes, in the low end.
 };
 
-/// What a record must meet to pass an expression, as far as its comparisons of columns with
-/// constants show. One with neither a column nor terms holds for all.
+/// A condition that every record kept by an expression meets, derived from its comparisons of
+/// columns with constants. It is either a range of one column, or a combination of `terms`. One
+/// with neither holds for all records.
 struct Condition {
   std::string column;
-  double lo = 0;  ///< Both included.
+  double lo = 0;  ///< The range includes both bounds.
   double hi = 0;
   std::vector<Condition> terms;
-  bool needs_all = true;  ///< Or else any one term will do.
+  bool needs_all = true;  ///< Whether all terms must hold, or any one of them.
 };
 
 struct Compilation {
@@ -58,8 +59,8 @@ struct Compilation {
     compiled,
     mismatch,  ///< The operator needs a column or attribute that the layout lacks.
     refused,
-    crashed,   ///< Or ran out of memory. Neither this nor the next is ever cached.
-    timed_out  ///< It used up its CPU time.
+    crashed,   ///< The compiler crashed or ran out of memory. This is never cached.
+    timed_out  ///< The compiler used up its CPU time. This is never cached.
   };
 
   Outcome outcome = Outcome::refused;
@@ -67,7 +68,7 @@ struct Compilation {
   std::vector<Parameter> parameters;
   wire::Schema output;
   std::vector<std::string> new_columns;   ///< The outputs that FIELDs compute.
-  std::vector<std::string> columns_read;  ///< By the snippet.
+  std::vector<std::string> columns_read;  ///< The input columns that the snippet reads.
   bool has_filter = false;
   bool has_batch = false;
   bool has_schedule = false;
@@ -75,16 +76,16 @@ struct Compilation {
       pair_columns;  ///< Those that PAIR reads, if there is one.
   Condition condition;
   FeatureUses needs;
-  /// The names of its arguments: the PARAMs, the features, and three for each histogram.
+  /// The names of the kernel's arguments: the PARAMs, the features, and three for each histogram.
   std::vector<std::string> arguments;
-  std::vector<std::string> attributes;  ///< Those of the layout, which may have been guessed.
-  wire::Schema buffers;  ///< What it writes: the output, and then the side columns of `needs`.
+  std::vector<std::string> attributes;  ///< The layout's step attributes, which may be guessed.
+  wire::Schema buffers;  ///< What the kernel writes: `output`, then the side columns of `needs`.
   std::string source;    ///< The kernel's C.
   std::string source_hash;
   std::string object;
   std::string listing;
   double seconds = 0;     ///< What compiling took, even if this came from the cache.
-  std::string plan_hash;  ///< Of the plan that was compiled.
+  std::string plan_hash;  ///< hash_of() the plan that was compiled.
 
   bool ok() const { return outcome == Outcome::compiled; }
   /// Whether compiling the plan again would give the same outcome.
@@ -94,7 +95,7 @@ struct Compilation {
   static Compilation refusal(std::string diagnostics);
 };
 
-/// For the cache and the vetting process, both of which belong to one build.
+/// These encodings are for the cache and the vetting process, and may change between builds.
 std::string encode(const KernelPlan& plan);
 std::string encode(const Compilation& compilation);
 KernelPlan decode_plan(std::string_view bytes);

@@ -19,7 +19,7 @@ class Code {
   virtual void call(KernelCall& call) const = 0;
 };
 
-/// All of it is thread-safe.
+/// The compiler and linker. All its functions are thread-safe.
 class Provider {
  public:
   /// A snippet can crash or exhaust Clang, so pass only plans that a Vetter has survived.

@@ -67,17 +67,17 @@ Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, 
 
 void Setup::take_features(const Compilation& compilation, const wire::Box& box, bool same_step) {
   const features::FeatureSet& feature_set = prepared->feature_set;
-  const bool will_do = feature_set.is_own || !same_step;
+  const bool is_acceptable = feature_set.is_own || !same_step;
   for (size_t f = 0; f < required.items.size(); ++f) {
     const RequiredFeatures::Item& item = required.items[f];
     if (item.feature.only_steers) continue;
-    lacks_features |= !will_do || !feature_set.values.contains(item.key);
+    lacks_features |= !is_acceptable || !feature_set.values.contains(item.key);
     if (lacks_features) return;
     used[item.label] = feature_set.values.at(item.key);
     arguments[compilation.parameters.size() + f] = std::bit_cast<uint64_t>(used[item.label]);
   }
   for (const std::string& key : required.site_keys) {
-    lacks_features |= !will_do || !feature_set.sites.contains(key);
+    lacks_features |= !is_acceptable || !feature_set.sites.contains(key);
     if (lacks_features) return;
     auto& search = lookups.sites.emplace_back();
     if (!feature_set.sites.at(key).are_too_many())

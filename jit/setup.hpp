@@ -1,5 +1,5 @@
-// From a feature set to a kernel's arguments. Taps and stagers both decide here whether a step can
-// be cooked with the features at hand, which is why they always decide alike.
+// Turns a step's feature set into a kernel's arguments. Taps and stagers both use this code to
+// decide whether a step can be cooked with the features at hand, so they always agree.
 #pragma once
 
 #include "formats/features/feature_set.hpp"
@@ -7,17 +7,17 @@
 
 namespace jitstager::jit {
 
-/// The features that an operator means, given its PARAMs' values.
+/// The features that an operator needs, given its PARAMs' values.
 struct RequiredFeatures {
   struct Item {
     Feature feature;
-    double level = 0;   ///< Of a quantile.
-    std::string key;    ///< In a feature set.
+    double level = 0;   ///< Only for a quantile.
+    std::string key;    ///< The key under which a feature set holds it.
     std::string label;  ///< For people, as in "global_quantile(c_pe, 0.99)".
   };
 
   RequiredFeatures() = default;
-  /// `scene` need have only the PARAMs among its arguments.
+  /// `context.arguments` needs to hold only the PARAMs.
   RequiredFeatures(const Kernel& kernel, const KernelContext& context);
 
   /// Throws UsageError if a quantile's level is not from 0 to 1. Its NaN would reject every record.
@@ -27,9 +27,10 @@ struct RequiredFeatures {
   std::vector<std::string> site_keys;
 };
 
+/// Everything that a kernel needs, apart from the records, to run on one rank's block of one step.
 struct Setup {
-  /// For an operator that needs no feature set, `knowledge` may be null. With `same_step`, only the
-  /// step's own features will do. Throws UsageError for a PARAM's bad value.
+  /// `known` may be null if the operator needs no feature set. With `same_step`, only features
+  /// computed from the step itself are accepted. Throws UsageError for a PARAM's bad value.
   Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, uint64_t step,
         const wire::StepInfo& info, features::FeaturesPointer known, bool same_step);
 
@@ -41,9 +42,10 @@ struct Setup {
   Arguments arguments;
   RequiredFeatures required;
   Lookups lookups;
-  /// The step must use its own features, so for now its blocks can only be surveyed.
+  /// The feature set lacks something that the kernel needs. The block must first have a summary
+  /// pass, and is cooked once the step's own features have been computed from that.
   bool lacks_features = false;
-  std::map<std::string, double> used;  ///< By label.
+  std::map<std::string, double> used;  ///< The features given to the kernel, by label.
 
  private:
   void take_features(const Compilation& compilation, const wire::Box& box, bool same_step);

@@ -8,8 +8,8 @@ namespace {
 using features::Moments;
 using Kind = Feature::Kind;
 
-/// Of the values near a quantile. It is half a megabyte.
-constexpr uint32_t most_listed_unasked = 65536;
+/// The most values near a quantile that a block's summary lists. They take half a megabyte.
+constexpr uint32_t most_listed_in_summary = 65536;
 
 Moments::Order order_for(const FeatureUses& needs, uint32_t subject) {
   auto order = Moments::Order::none;
@@ -61,7 +61,7 @@ features::Summary summarise(const Compilation& compilation, const Setup& setup,
     if (!windows.contains(item.key)) continue;
     const auto [lo, hi] = windows.at(item.key);
     summary.answers.push_back(features::RangeCounts::of(
-        {item.feature.subject, needs.weights(), lo, hi, most_listed_unasked}, sides));
+        {item.feature.subject, needs.weights(), lo, hi, most_listed_in_summary}, sides));
   }
   if (setup.lacks_features) return summary;
 

@@ -1,5 +1,5 @@
-// From a kernel's side columns to a block's summary. A tap does this on its own thread, so the
-// simulation waits only for the kernel's one pass.
+// Turns a kernel's side columns into a block's summary. A tap does this on its progress thread, so
+// the simulation waits only for the kernel's one pass.
 #pragma once
 
 #include "formats/features/summary.hpp"
@@ -15,7 +15,7 @@ features::Summary summarise(const Compilation& compilation, const Setup& setup,
 std::vector<features::Tag> tag(const wire::Table& cooked, const std::vector<std::string>& columns,
                                uint32_t rank);
 
-/// The side columns that the stagers may ask about; none if the operator has no quantile.
+/// The side columns that range queries read; none if the operator has no quantile.
 wire::Table subjects_of(const FeatureUses& needs, const wire::Table& sides);
 
 }  // namespace jitstager::jit

@@ -9,9 +9,9 @@ namespace {
 
 using wire::Strategy;
 
-/// What a variant is expected to save, before it has been timed.
+/// The share of the kernel's time that a variant is assumed to save, before it has been timed.
 constexpr double expected_saving = 0.1;
-/// The slowing that is put down to noise.
+/// A variant may take this many times as long as the general kernel before it counts as slower.
 constexpr double tolerance = 1.05;
 constexpr uint64_t steps_to_be_steady = 4;
 constexpr double tile_size = 16;
@@ -49,8 +49,8 @@ void KernelPlanner::observe(const Observation& step) {
   reason_ =
       fmt::format("it keeps {:.3g}% with a clustering of {:.2f}, in {:.3g} ms a step",
                   100 * kept_share(step), clustering(step), 1e3 * step.kernel_cost.kernel_seconds);
-  judge(step);
-  if (!on_trial_) weigh(ideal, step);
+  check_current_variant(step);
+  if (!on_trial_) consider_switching(ideal, step);
 }
 
 wire::Variant KernelPlanner::ideal_for(const Observation& step) {
@@ -64,7 +64,7 @@ wire::Variant KernelPlanner::ideal_for(const Observation& step) {
   return ideal;
 }
 
-void KernelPlanner::judge(const Observation& step) {
+void KernelPlanner::check_current_variant(const Observation& step) {
   const double each = step.kernel_cost.kernel_seconds / static_cast<double>(step.block_records);
   if (step.kernel_cost.variant == general_) general_times_.add(each);
   if (current_ == general_) return;
@@ -82,27 +82,27 @@ void KernelPlanner::judge(const Observation& step) {
                          variant_times_.median_or(0) / general_times_.median_or(NAN));
 }
 
-void KernelPlanner::weigh(const wire::Variant& ideal, const Observation& step) {
-  if (ideal != candidate_) forgone_ = 0;
+void KernelPlanner::consider_switching(const wire::Variant& ideal, const Observation& step) {
+  if (ideal != candidate_) missed_savings_ = 0;
   candidate_ = ideal;
   if (ideal == current_) return;
   if (std::ranges::count(slower_, ideal) > 0) {
     reason_ += "; a specialized variant was tried, and was slower";
     return;
   }
-  forgone_ += expected_saving * step.kernel_cost.kernel_seconds;
-  if (forgone_ < step.kernel_cost.compile_seconds) {
+  missed_savings_ += expected_saving * step.kernel_cost.kernel_seconds;
+  if (missed_savings_ < step.kernel_cost.compile_seconds) {
     reason_ += fmt::format(
         "; a specialized variant would have saved about {:.3g} ms so far, and takes {:.3g} ms to "
         "compile",
-        1e3 * forgone_, 1e3 * step.kernel_cost.compile_seconds);
+        1e3 * missed_savings_, 1e3 * step.kernel_cost.compile_seconds);
     return;
   }
   current_ = ideal;
   on_trial_ = current_ != general_;
   compilations_ += on_trial_ ? 1 : 0;
   variant_times_ = {};
-  forgone_ = 0;
+  missed_savings_ = 0;
 }
 
 }  // namespace jitstager::specializer

@@ -26,8 +26,10 @@ class KernelPlanner {
 
  private:
   wire::Variant ideal_for(const Observation& step);
-  void judge(const Observation& step);
-  void weigh(const wire::Variant& ideal, const Observation& step);
+  /// Times the current variant, and returns to the general kernel if it is slower or out of date.
+  void check_current_variant(const Observation& step);
+  /// Switches to `ideal` once its expected savings would have paid for compiling it.
+  void consider_switching(const wire::Variant& ideal, const Observation& step);
 
   wire::Variant general_;
   bool may_change_strategy_;
@@ -36,12 +38,12 @@ class KernelPlanner {
   uint32_t compilations_ = 0;
 
   uint32_t version_ = 0;
-  /// For each argument, its bits and the steps for which it has had them.
+  /// For each argument, its last value and the number of steps in a row for which it has had it.
   std::map<std::string, std::pair<uint64_t, uint64_t>> arguments_;
   wire::Variant candidate_;
-  double forgone_ = 0;  ///< The seconds that the candidate would have saved.
+  double missed_savings_ = 0;  ///< The seconds that the candidate would have saved.
   std::vector<wire::Variant> slower_;
-  Recent general_times_;  ///< In seconds for each record.
+  Recent general_times_;  ///< These two are in seconds per record.
   Recent variant_times_;
   bool on_trial_ = false;
 };

@@ -11,19 +11,19 @@ namespace jitstager::specializer {
 
 struct Observation {
   uint32_t version = 0;
-  std::optional<wire::Placement> cooked_at;  ///< Nothing if its blocks differ.
+  std::optional<wire::Placement> cooked_at;  ///< nullopt if blocks were cooked in different places.
   uint64_t records_in = 0;
   uint64_t records_out = 0;
   double raw_bytes = 0;
   double cooked_bytes = 0;
 
-  /// Of the block that held its rank longest.
+  /// These two describe the block that held up its simulation rank for longest.
   wire::KernelCost kernel_cost;
   uint64_t block_records = 0;
   double interval = 0;  ///< The seconds that the simulation computed before the step.
 
   uint32_t stagers = 1;
-  double cook_seconds = 0;  ///< In the kernels of all stagers.
+  double cook_seconds = 0;  ///< The time that all stagers together spent in kernels.
   double pull_seconds = 0;
 };
 

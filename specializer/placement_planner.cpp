@@ -19,32 +19,31 @@ bool gains(double other, double current) {
 
 }  // namespace
 
-void PlacementPlanner::instruct(Placement spare_request, double max_overhead) {
-  spare_request_ = spare_request;
+void PlacementPlanner::instruct(Placement setting, double max_overhead) {
+  setting_ = setting;
   max_overhead_ = max_overhead;
   steps_in_favour_ = 0;
-  patience_ = PlacementPlanner().patience_;
-  if (spare_request != Placement::automatic) current_ = spare_request;
-  reason_ = spare_request == Placement::automatic ? "nothing has been measured yet"
-                                                  : "--placement says so";
+  steps_needed_ = PlacementPlanner().steps_needed_;
+  if (setting != Placement::automatic) current_ = setting;
+  reason_ =
+      setting == Placement::automatic ? "nothing has been measured yet" : "--placement says so";
 }
 
 void PlacementPlanner::measure(const Observation& step) {
   if (std::exchange(version_, step.version) != step.version) {
     costs_ = {};
-    patience_ = PlacementPlanner().patience_;
+    steps_needed_ = PlacementPlanner().steps_needed_;
   }
   const auto records = static_cast<double>(step.records_in);
   const auto block = static_cast<double>(step.block_records);
   interval_.add(step.interval);
   const double moved = step.cooked_at == Placement::tap ? step.cooked_bytes : step.raw_bytes;
   if (moved > 1e6) pull_per_byte_.add(step.pull_seconds / moved);
-  // A kernel that the tap abandoned has cost it that time too.
+  // This includes kernels that the tap abandoned, since it spent that time too.
   if (step.kernel_cost.kernel_seconds > 0)
     costs_.tap_kernel.add(step.kernel_cost.kernel_seconds / block);
-  if (step.cooked_at == current_)
-    (current_ == Placement::tap ? costs_.tap_stall : costs_.stager_stall)
-        .add(step.kernel_cost.stalled);
+  Recent& stalls = current_ == Placement::tap ? costs_.tap_stall : costs_.stager_stall;
+  if (step.cooked_at == current_) stalls.add(step.kernel_cost.stalled);
   if (step.cooked_at != Placement::stager) return;
   costs_.stager_kernel.add(step.cook_seconds / records);
   // The first copies go into untouched pages, and take several times as long as later ones.
@@ -83,17 +82,17 @@ bool PlacementPlanner::is_better(const Forecast& other, const Forecast& current)
 void PlacementPlanner::observe(const Observation& step) {
   if (step.records_in == 0 || step.block_records == 0) return;
   measure(step);
-  if (spare_request_ != Placement::automatic) return;
+  if (setting_ != Placement::automatic) return;
   const Placement other = current_ == Placement::tap ? Placement::stager : Placement::tap;
   // Steps that went raw because the kernel or the features were late say nothing of the taps.
   if (current_ == Placement::tap && step.kernel_cost.kernel_seconds == 0) return;
   steps_in_favour_ =
       is_better(forecast(other, step), forecast(current_, step)) ? steps_in_favour_ + 1 : 0;
   explain(step);
-  if (steps_in_favour_ < patience_) return;
+  if (steps_in_favour_ < steps_needed_) return;
   current_ = other;
   steps_in_favour_ = 0;
-  patience_ *= 2;
+  steps_needed_ *= 2;
 }
 
 void PlacementPlanner::explain(const Observation& step) {

@@ -10,15 +10,15 @@ namespace jitstager::specializer {
 
 class PlacementPlanner {
  public:
-  /// `max_overhead` is a fraction of the simulation's own time.
-  void instruct(wire::Placement spare_request, double max_overhead);
+  /// Applies --placement and --max-overhead. The latter is a fraction of the simulation's own time.
+  void instruct(wire::Placement setting, double max_overhead);
   void observe(const Observation& step);
 
   wire::Placement placement() const { return current_; }
   const std::string& reason() const { return reason_; }
 
  private:
-  /// Seconds for each step.
+  /// The predicted costs of a placement, in seconds per step.
   struct Forecast {
     double blocked;
     double time_to_data;
@@ -37,7 +37,7 @@ class PlacementPlanner {
   bool is_better(const Forecast& other, const Forecast& current) const;
   void explain(const Observation& step);
 
-  wire::Placement spare_request_ = wire::Placement::automatic;
+  wire::Placement setting_ = wire::Placement::automatic;
   double max_overhead_ = 0;
   wire::Placement current_ = wire::Placement::tap;
   std::string reason_;
@@ -46,12 +46,13 @@ class PlacementPlanner {
   Costs costs_;
   Recent interval_;
   Recent pull_per_byte_;
-  /// A guess until something faster or several slower have been measured: 4 GB/s.
+  /// The seconds to copy a byte. It is assumed to be 4 GB/s until one faster copy or several slower
+  /// ones have been measured.
   double copy_per_byte_ = 0.25e-9;
   Recent copies_;
   uint64_t steps_in_favour_ = 0;
-  /// The steps in a row that must favour a move. It doubles with each, so no run keeps flapping.
-  uint64_t patience_ = 3;
+  /// How many steps in a row must favour a move. It doubles with each move, to prevent oscillation.
+  uint64_t steps_needed_ = 3;
 };
 
 }  // namespace jitstager::specializer

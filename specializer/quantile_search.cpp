@@ -12,7 +12,8 @@ using features::value_of;
 
 constexpr uint32_t most_listed = 4096;
 
-/// How many values a window should hold. The top leaves room under what blocks list unasked.
+/// How many values the next step's window should hold. The upper limit is half of what a block's
+/// summary may list (see jit/summarise.cpp).
 double values_wanted(uint64_t count) {
   return std::clamp(static_cast<double>(count) / 100, 128.0, 32768.0);
 }
@@ -28,13 +29,13 @@ std::optional<double> level_if_far_off(double value, double level, uint32_t subj
   });
   if (answer == answers.end() || whole.count == 0 || std::isnan(value)) return std::nullopt;
   const auto count = static_cast<double>(whole.count);
-  const auto share_of = [&](const features::Mass& mass) {
+  const auto share_of = [&](const features::WeightedCount& mass) {
     return answer->query.weight ? share(mass.weight, whole.weight)
                                 : static_cast<double>(mass.count) / count;
   };
   // Values that equal it, or share its cell, could be on either side.
-  features::Mass under = answer->below;
-  features::Mass up_to = answer->below;
+  features::WeightedCount under = answer->below;
+  features::WeightedCount up_to = answer->below;
   for (const features::Cell& cell : answer->in_order()) {
     if (cell.hi < key) under.add(cell.mass);
     if (cell.lo <= key) up_to.add(cell.mass);
@@ -53,7 +54,7 @@ QuantileSearch::QuantileSearch(uint32_t subject, std::optional<uint32_t> weight,
       level_(level),
       exists_(whole.count > 0 && level >= 0 && level <= 1) {}
 
-bool QuantileSearch::is_reached(const features::Mass& mass) const {
+bool QuantileSearch::is_reached(const features::WeightedCount& mass) const {
   if (mass.count == 0) return false;
   // numpy's index, in its own arithmetic.
   if (!range_.weight)
@@ -64,7 +65,7 @@ bool QuantileSearch::is_reached(const features::Mass& mass) const {
 
 void QuantileSearch::learn(const features::RangeCounts& answer) {
   if (!exists_ || answer.query.subject != range_.subject) return;
-  features::Mass mass = answer.below;
+  features::WeightedCount mass = answer.below;
   if (is_reached(mass)) {
     range_.hi = std::min(range_.hi, answer.query.lo - 1);
     return;
@@ -89,7 +90,7 @@ void QuantileSearch::measure_density(const std::vector<features::Cell>& cells, s
     if (first > 0) count += static_cast<double>(cells[--first].mass.count);
     if (last + 1 < cells.size()) count += static_cast<double>(cells[++last].mass.count);
   }
-  // A finer answer has the last word, unless it holds too few values to tell.
+  // A later, finer answer replaces the estimate, unless it holds too few values.
   if (half_width_ && count < wanted / 8) return;
   half_width_ = (value_of(cells[last].hi) - value_of(cells[first].lo)) / 2 * (wanted / count);
 }
@@ -104,7 +105,7 @@ std::pair<features::Key, features::Key> QuantileSearch::window(
     std::optional<double> previous) const {
   const double centre = exists_ ? value() : 0;
   double half = half_width_.value_or(0);
-  // Room for the same drift again, but a jump is not taken for a drift.
+  // Widen the window for the same drift again, but at most fourfold, in case it was a single jump.
   if (previous) half = std::fmin(std::fmax(half, 1.5 * std::abs(centre - *previous)), 4 * half);
   if (!std::isfinite(half) || half == 0) return {key_of(centre), key_of(centre)};
   return {key_of(centre - half), key_of(centre + half)};

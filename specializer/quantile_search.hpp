@@ -5,22 +5,24 @@
 
 namespace jitstager::specializer {
 
-/// `value` is an earlier step's quantile at `level`. Returns its level among this step's values, if
-/// the share on either side of it is more than three times too large or too small, and chance
-/// cannot explain that. `answers` are those of the step's summary, one of which covers the value.
+/// Detects a quantile that has gone stale. `value` is an earlier step's quantile at `level`.
+/// Returns its actual level among this step's values, if the share on either side of it is off by
+/// more than a factor of three and chance cannot explain that. `answers` come from the step's
+/// summary, and one of them must cover the value.
 std::optional<double> level_if_far_off(double value, double level, uint32_t subject,
                                        const features::Moments& whole,
                                        const features::RangeCountsList& answers);
 
 class QuantileSearch {
  public:
-  /// `whole` is of the subject's values in the whole step.
+  /// `whole` holds the moments of the subject's values over the whole step.
   QuantileSearch(uint32_t subject, std::optional<uint32_t> weight, const features::Moments& whole,
                  double level);
 
-  /// Takes what it can from an answer of all blocks, whoever asked for it.
+  /// Narrows the search with an answer that is merged over all blocks. It may be the answer to any
+  /// query, not only to this search's own.
   void learn(const features::RangeCounts& answer);
-  /// What to ask next; nothing once the quantile is known.
+  /// The next query to ask, or nullopt once the quantile is known.
   std::optional<features::RangeQuery> query() const;
   /// NaN if there are no values, or the level is not from 0 to 1.
   double value() const;
@@ -30,7 +32,7 @@ class QuantileSearch {
   std::pair<features::Key, features::Key> window(std::optional<double> previous) const;
 
  private:
-  bool is_reached(const features::Mass& mass) const;
+  bool is_reached(const features::WeightedCount& mass) const;
   void measure_density(const std::vector<features::Cell>& cells, size_t target);
 
   features::RangeQuery range_;

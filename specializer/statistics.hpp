@@ -10,12 +10,12 @@ double rounded(const features::ExactSum& sum);
 /// NaN if `whole` is zero.
 double share(const features::ExactSum& part, const features::ExactSum& whole);
 
-/// Of no values, the sum is 0 and the others are NaN. Infinities act as they do in IEEE sums.
+/// If there are no values, the sum is 0 and the others are NaN. Infinities act as in IEEE sums.
 double minimum(const features::Moments& moments);
 double maximum(const features::Moments& moments);
 double sum(const features::Moments& moments);
 double mean(const features::Moments& moments);
-/// These two divide by the count, or the weight.
+/// These two are of the population: they divide by the count, or by the total weight.
 double variance(const features::Moments& moments);
 double stddev(const features::Moments& moments);
 

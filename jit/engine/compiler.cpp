@@ -24,11 +24,11 @@ namespace jitstager::jit {
 namespace {
 
 /// LLVM would print its remarks, such as a loop it could not unroll, on the simulation's stderr.
-struct Silence : llvm::DiagnosticHandler {
+struct SilentDiagnostics : llvm::DiagnosticHandler {
   bool handleDiagnostics(const llvm::DiagnosticInfo& /*info*/) override { return true; }
 };
 
-Compilation our_mistake(const std::string& details) {
+Compilation internal_error(const std::string& details) {
   return Compilation::refusal(
       "internal error: JITStager wrote a kernel that is not valid. Please "
       "report this with the snippet.\n" +
@@ -40,7 +40,7 @@ Compilation rejection(const Report& report) {
   return {.outcome = report.lacks_input() ? mismatch : refused, .diagnostics = report.text()};
 }
 
-void warn_of_idle_snippet(const KernelPlan& plan, const Roles& roles, Report& report) {
+void warn_if_without_effect(const KernelPlan& plan, const Roles& roles, Report& report) {
   if (roles.functions().empty() && !plan.op.source.empty()) {
     report.warning({}, "there is no FILTER, FIELD or BATCH, so every record is kept as it is");
   } else if (!roles.features.bounds.empty() && roles.filters.empty() && !roles.batch) {
@@ -59,10 +59,10 @@ std::vector<std::string> columns_behind(const std::set<std::string>& members,
   return names;
 }
 
-/// What the front end makes of a snippet.
-struct Reading {
-  Reading(llvm::LLVMContext& context, const std::string& triple, const KernelPlan& plan,
-          const RecordModel& model, const SnippetText& text, bool has_feature_words)
+/// The result of running the front end on a snippet.
+struct ParsedSnippet {
+  ParsedSnippet(llvm::LLVMContext& context, const std::string& triple, const KernelPlan& plan,
+                const RecordModel& model, const SnippetText& text, bool has_feature_words)
       : report(text),
         snippet(translate_snippet(context, triple,
                                   {model, plan.guess_columns, has_feature_words, report, roles})) {}
@@ -79,25 +79,25 @@ Compilation compile_plan(KernelPlan plan) {
   if (!target) return Compilation::refusal("error: " + errors + "\n");
   const std::string triple = target->getTargetTriple().str();
   llvm::LLVMContext context;
-  context.setDiagnosticHandler(std::make_unique<Silence>());
+  context.setDiagnosticHandler(std::make_unique<SilentDiagnostics>());
   context.setDiscardValueNames(plan.listing != Listing::ir);
 
   const RecordModel model(plan.layout);
   const SnippetText text(plan.op, model);
   const bool mentions_words = mentions_feature_words(text.c());
-  auto reading = std::make_unique<Reading>(context, triple, plan, model, text, mentions_words);
-  if (mentions_words && reading->report.failed()) {
-    // The snippet may have a `near` or a `WEIGHT` of its own.
-    auto plain = std::make_unique<Reading>(context, triple, plan, model, text, false);
-    if (plain->report.error_count() < reading->report.error_count() &&
+  auto parsed = std::make_unique<ParsedSnippet>(context, triple, plan, model, text, mentions_words);
+  if (mentions_words && parsed->report.failed()) {
+    // The snippet may define a `near` or a `WEIGHT` of its own, so try without the feature words.
+    auto plain = std::make_unique<ParsedSnippet>(context, triple, plan, model, text, false);
+    if (plain->report.error_count() < parsed->report.error_count() &&
         (!plain->report.failed() || plain->report.lacks_input())) {
-      reading = std::move(plain);
+      parsed = std::move(plain);
     }
   }
-  auto& [report, roles, snippet] = *reading;
+  auto& [report, roles, snippet] = *parsed;
   if (snippet) apply_sandbox(*snippet, roles, report, plan.checked);
   if (report.failed()) return rejection(report);
-  warn_of_idle_snippet(plan, roles, report);
+  warn_if_without_effect(plan, roles, report);
 
   Compilation result{.outcome = Compilation::Outcome::compiled,
                      .diagnostics = report.text(),
@@ -136,8 +136,9 @@ Compilation compile_plan(KernelPlan plan) {
   result.source_hash = fmt::format("{:016x}", XXH3_64bits(c.data(), c.size()));
   const auto module = translate_kernel(context, triple, c, errors);
   llvm::Function* kernel = module ? fuse(*module, std::move(snippet)) : nullptr;
-  llvm::raw_string_ostream complaints(errors);
-  if (kernel == nullptr || llvm::verifyModule(*module, &complaints)) return our_mistake(errors);
+  llvm::raw_string_ostream verifier_output(errors);
+  if (kernel == nullptr || llvm::verifyModule(*module, &verifier_output))
+    return internal_error(errors);
   optimise(*kernel, *target);
 
   if (plan.listing == Listing::c) result.listing = c;

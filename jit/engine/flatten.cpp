@@ -1,6 +1,7 @@
-// Left alone, LLVM sinks each load of an `&&` chain behind the comparison before it, and the filter
-// loop then vectorises with masked loads or not at all. Only instructions that cannot fault or be
-// seen are moved, so results do not change.
+// Runs cheap conditional code unconditionally. Left alone, LLVM sinks each load of an `&&` chain
+// behind the comparison before it, and the filter loop then vectorises with masked loads or not at
+// all. Only instructions that cannot fault and have no side effects are moved, so results do not
+// change.
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>

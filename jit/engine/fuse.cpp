@@ -13,7 +13,8 @@
 namespace jitstager::jit {
 namespace {
 
-/// From the leaves up: LLVM keeps what `restrict` promises only for accesses that it can see.
+/// Inlines callees before their callers, because LLVM applies a `restrict` parameter only to the
+/// accesses that are in the function's own body when it is inlined.
 bool inline_everything(llvm::Function& function) {
   std::vector<llvm::CallBase*> calls;
   for (llvm::Instruction& instruction : llvm::instructions(function)) {

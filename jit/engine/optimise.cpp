@@ -39,8 +39,9 @@ void offer_vector_maths(llvm::Module& module, const llvm::TargetMachine& target)
   }
 }
 
-/// A swap waits for this, so it is the part of -O2 that a single function of loops needs. Loops are
-/// unrolled only where that removes them: partial unrolling doubled the time and gained nothing.
+/// A swap waits for compilation, so this is only the part of -O2 that a single function of loops
+/// needs. Loops are unrolled only where that removes them: partial unrolling doubles the compile
+/// time and gains nothing.
 constexpr const char* main_pipeline =
     "function("
     "instcombine<no-verify-fixpoint>,simplifycfg,"

@@ -8,7 +8,8 @@
 namespace jitstager::jit {
 namespace {
 
-/// An array column's C array has holes, such as c_stress[0], which are no columns.
+/// Checks the index into an array column: now if it is constant, and otherwise at run time. The C
+/// array has elements that are not columns, such as c_stress[0].
 void guard_index(clang::ArraySubscriptExpr& subscript, clang::ASTContext& ast,
                  const SnippetContext& context) {
   const auto* member = column_of(subscript.getBase()->IgnoreParenImpCasts(), context.model);
@@ -37,7 +38,7 @@ void guard_index(clang::ArraySubscriptExpr& subscript, clang::ASTContext& ast,
   }
 }
 
-/// As a pointer, an array column would start at its hole.
+/// Refuses an array column that is used as a pointer, if its element 0 is not a column.
 void refuse_bare_array(const clang::Stmt& statement, clang::ASTContext& ast,
                        const RecordModel& model) {
   const auto* decay = llvm::dyn_cast<clang::ImplicitCastExpr>(&statement);

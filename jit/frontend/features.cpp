@@ -1,4 +1,5 @@
-// Finds the features that a snippet's roles can reach, and what each is a feature of.
+// Finds the global features that a snippet's FILTERs, FIELDs and other roles use, and the column or
+// function that each one summarises.
 #include <clang/AST/Attr.h>
 #include <clang/AST/GlobalDecl.h>
 #include <clang/CodeGen/ModuleBuilder.h>
@@ -30,15 +31,16 @@ std::string without_record(const std::string& text) {
   return text.substr(access + (text[access] == '.' ? 1 : 2));
 }
 
-class Collector {
+class FeatureCollector {
  public:
-  Collector(clang::ASTContext& ast, const SnippetContext& context, clang::CodeGenerator& generator)
+  FeatureCollector(clang::ASTContext& ast, const SnippetContext& context,
+                   clang::CodeGenerator& generator)
       : ast_(ast),
         context_(context),
         generator_(generator),
         roles_(context.roles),
         found_(roles_.features),
-        needs_(found_.needs) {}
+        uses_(found_.needs) {}
 
   void run() {
     std::vector<const clang::FunctionDecl*> functions;
@@ -57,9 +59,9 @@ class Collector {
         if (has_role(*function, role)) follow(*function, role);
       }
     }
-    needs_.has_steer = roles_.steer.has_value();
-    if (roles_.weight && (!needs_.features.empty() || !needs_.side_columns().empty())) {
-      std::tie(needs_.weight, found_.weight) =
+    uses_.has_steer = roles_.steer.has_value();
+    if (roles_.weight && (!uses_.features.empty() || !uses_.side_columns().empty())) {
+      std::tie(uses_.weight, found_.weight) =
           resolve(roles_.weight->name, functions_.at(roles_.weight->name)->getLocation());
     }
   }
@@ -74,7 +76,8 @@ class Collector {
     return sources.getFileOffset(sources.getFileLoc(where));
   }
 
-  /// What is summarised is looked up by its text, so C's own scopes would not notice.
+  /// Refuses to summarise a local variable. The argument of global_*() is looked up by its text, so
+  /// Clang's own scoping would not notice the mistake.
   void refuse_local(const clang::CallExpr& call, const std::string& text) {
     for (const auto& [name, function] : functions_) {
       if (!llvm::is_contained(statements_under(function->getBody()), &call)) continue;
@@ -89,7 +92,7 @@ class Collector {
     }
   }
 
-  void lack(clang::SourceLocation where, const std::string& why) {
+  void report_missing(clang::SourceLocation where, const std::string& why) {
     if (!context_.columns_are_guessed) context_.report.missing(offset_of(where), why);
   }
 
@@ -142,8 +145,8 @@ class Collector {
                       "' must be the name of a column or of a function; in a snippet's file, write "
                       "`double f(record r) { return ...; }` and give f");
     } else {
-      lack(where,
-           "unknown column '" + access + "'. " + wire::suggest(access, context_.model.spellings()));
+      report_missing(where, "unknown column '" + access + "'. " +
+                                wire::suggest(access, context_.model.spellings()));
     }
     return nullptr;
   }
@@ -195,8 +198,8 @@ class Collector {
     return index;
   }
 
-  /// The stagers need the level with no record at hand, so its expression gets a function of its
-  /// own.
+  /// The stagers need a quantile's level when they have no record, so an expression that is not
+  /// constant is compiled as a function of its own.
   Level level_of(const clang::Expr& expression, int64_t place, std::string& text) {
     const clang::SourceLocation where = expression.getExprLoc();
     if (llvm::APFloat constant(0.0); expression.EvaluateAsFloat(constant, ast_)) {
@@ -244,8 +247,8 @@ class Collector {
                       0, true};
       std::string of;
       if (feature.has_subject()) {
-        feature.subject = index_in(needs_.subjects, found_.subjects, call);
-        of = needs_.subjects[feature.subject].name;
+        feature.subject = index_in(uses_.subjects, found_.subjects, call);
+        of = uses_.subjects[feature.subject].name;
         // A FIELD may be named after the column that it replaces.
         if (!found_.subjects[feature.subject].function && functions_.contains(of)) of = "r." + of;
       }
@@ -258,21 +261,22 @@ class Collector {
       const size_t index =
           std::ranges::find(found_.feature_names, name) - found_.feature_names.begin();
       found_.feature_at[place] = index;
-      if (index == needs_.features.size()) {
-        needs_.features.push_back(feature);
+      if (index == uses_.features.size()) {
+        uses_.features.push_back(feature);
         found_.feature_names.push_back(name);
         found_.levels.push_back(level);
       }
     }
-    needs_.features[found_.feature_at[place]].only_steers &= steers;
+    uses_.features[found_.feature_at[place]].only_steers &= steers;
   }
 
   void add_sites(const clang::CallExpr& call, int64_t place) {
     const std::vector<std::string> axes = context_.model.axes();
     if (axes.empty())
-      lack(call.getBeginLoc(), "near() needs coordinates, and there is no column x, y or z");
+      report_missing(call.getBeginLoc(),
+                     "near() needs coordinates, and there is no column x, y or z");
     roles_.members_read.insert(axes.begin(), axes.end());
-    found_.sites_at[place] = index_in(needs_.sites, found_.sites, call);
+    found_.sites_at[place] = index_in(uses_.sites, found_.sites, call);
   }
 
   void add_ids(const clang::CallExpr& call) {
@@ -283,12 +287,12 @@ class Collector {
     if (value == values.end() || is_float(value->column.type)) {
       return fail(where, "kept_before() takes a column of integers, as in kept_before(r.id)");
     }
-    if (!needs_.id_column.empty() && needs_.id_column != value->column.name) {
+    if (!uses_.id_column.empty() && uses_.id_column != value->column.name) {
       fail(where,
-           "kept_before() can follow one column, and follows '" + needs_.id_column + "' already");
+           "kept_before() can follow one column, and follows '" + uses_.id_column + "' already");
     }
     roles_.members_read.insert(value->member);
-    needs_.id_column = value->column.name;
+    uses_.id_column = value->column.name;
     found_.id_access = value->access;
   }
 
@@ -299,10 +303,10 @@ class Collector {
       if (!text.starts_with('=')) continue;
       const auto [quoted, of] = llvm::StringRef(text).drop_front().split('=');
       const std::string name = quoted.trim('"').str();
-      if (to_identifier(name) != name || llvm::is_contained(needs_.histograms, name)) {
+      if (to_identifier(name) != name || llvm::is_contained(uses_.histograms, name)) {
         fail(bounds.getLocation(), "a HISTOGRAM needs a name of its own, of letters, digits and _");
       }
-      needs_.histograms.push_back(name);
+      uses_.histograms.push_back(name);
       found_.histograms.push_back(resolve(of.str(), bounds.getLocation()).second);
       found_.bounds.push_back(
           {bounds.getNameAsString(), fmt::format("__js_bounds_{}", found_.bounds.size())});
@@ -314,7 +318,7 @@ class Collector {
   clang::CodeGenerator& generator_;
   Roles& roles_;
   FeatureRoles& found_;
-  FeatureUses& needs_;
+  FeatureUses& uses_;
   std::map<std::string, const clang::FunctionDecl*> functions_;
 };
 
@@ -322,7 +326,7 @@ class Collector {
 
 void collect_features(clang::ASTContext& ast, const SnippetContext& context,
                       clang::CodeGenerator& generator) {
-  Collector(ast, context, generator).run();
+  FeatureCollector(ast, context, generator).run();
 }
 
 }  // namespace jitstager::jit

@@ -19,8 +19,8 @@ void fault_at_closing_brace(clang::FunctionDecl& function) {
       clang::CompoundStmt::Create(ast, statements, {}, body->getLBracLoc(), body->getRBracLoc()));
 }
 
-/// Clang folds arithmetic on constants before the sandbox sees it, and an undefined result to
-/// nothing. So a constant shift count is masked here, and a division by -1 becomes a product.
+/// Clang folds arithmetic on constants before the sandbox sees it, and turns an undefined result
+/// into poison. So a constant shift count is masked here, and a division by -1 becomes a product.
 void define_constant_arithmetic(clang::FunctionDecl& function) {
   const clang::ASTContext& ast = function.getASTContext();
   for (clang::Stmt* statement : statements_under(function.getBody())) {

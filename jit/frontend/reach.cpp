@@ -29,7 +29,7 @@ Reach::Reach(const clang::Expr& expression) {
 }
 
 void Reach::follow_declarations() {
-  // Walking adds to them.
+  // walk() may append to `declarations`, so this cannot be a range loop.
   for (size_t next = 0; next < declarations.size();) walk(code_of(*declarations[next++]));
 }
 

@@ -1,4 +1,4 @@
-// All of a snippet that some code can reach.
+// Finds the parts of a snippet that a function or an expression can reach through calls and names.
 #pragma once
 
 #include <clang/AST/Expr.h>

@@ -19,7 +19,8 @@ class Report {
     last_ = &errors_;
     errors_.add(snippet_.render(offset, "error", message));
   }
-  /// An error that other input might not have: the snippet needs something that this lacks.
+  /// Reports that the snippet needs a column or attribute that this input lacks. Other input might
+  /// have it, so the outcome is a mismatch and not a refusal.
   void missing(std::optional<size_t> offset, std::string_view message) {
     lacks_input_ = true;
     error(offset, message);
@@ -36,7 +37,7 @@ class Report {
   bool failed() const { return errors_.count > 0; }
   int error_count() const { return errors_.count; }
   bool lacks_input() const { return lacks_input_; }
-  /// Warnings are left out once there is an error, of which they are often only an echo.
+  /// Warnings are left out once there is an error, since they are often caused by it.
   const std::string& text() const { return (failed() ? errors_ : warnings_).text; }
 
  private:

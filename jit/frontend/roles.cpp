@@ -33,7 +33,8 @@ bool takes_one(const clang::FunctionDecl& function, llvm::StringRef type) {
          is_prelude_struct(function.getParamDecl(0)->getType(), type);
 }
 
-/// Nothing, after refusing it, if the function does not have its role's form.
+/// Checks that the function has the signature that its role needs. If not, this reports an error
+/// and returns nullopt.
 std::optional<RoleFunction> in_role(const clang::FunctionDecl& function, const std::string& role) {
   const std::string name = function.getNameAsString();
   const clang::QualType result = function.getReturnType();
@@ -72,8 +73,8 @@ std::optional<RoleFunction> in_role(const clang::FunctionDecl& function, const s
 void collect_function(const clang::FunctionDecl& function, const std::string& role, Roles& roles) {
   const std::optional<RoleFunction> found = in_role(function, role);
   if (!found) return;
-  if (role == "FILTER" || role == "FIELD")
-    return (role == "FILTER" ? roles.filters : roles.fields).push_back(*found);
+  if (role == "FILTER") return roles.filters.push_back(*found);
+  if (role == "FIELD") return roles.fields.push_back(*found);
   std::optional<RoleFunction>& single = role == "BATCH"    ? roles.batch
                                         : role == "WEIGHT" ? roles.weight
                                         : role == "STEER"  ? roles.steer

@@ -1,5 +1,5 @@
-// These rules exist for their messages. Safety does not rest on them: sandbox/vocabulary.cpp
-// admits only known instructions, whatever C produced them.
+// Refuses C that a snippet may not use, with a helpful message. Safety does not rest on these
+// rules: sandbox/vocabulary.cpp admits only known instructions, whatever C produced them.
 #include <clang/AST/Attr.h>
 
 #include "jit/frontend/ast.hpp"
@@ -21,16 +21,16 @@ bool holds_pointer(clang::QualType type) {
 }
 
 /// Whether an expression whose value is thrown away could be there for a reason: it assigns, is a
-/// call, lends a variable to one, or is cast to void.
+/// call, passes a writable pointer to a call, or is cast to void.
 bool could_have_effect(const clang::Expr& expression) {
   if (isa<clang::CallExpr>(expression.IgnoreParenImpCasts())) return true;
   return llvm::any_of(statements_under(&expression), [](const clang::Stmt* statement) {
     if (const auto* call = dyn_cast<clang::CallExpr>(statement)) {
-      const bool lends = llvm::any_of(call->arguments(), [](const clang::Expr* argument) {
+      const bool passes_pointer = llvm::any_of(call->arguments(), [](const clang::Expr* argument) {
         const clang::QualType target = argument->getType()->getPointeeType();
         return !target.isNull() && !target.isConstQualified();
       });
-      if (lends) return true;
+      if (passes_pointer) return true;
     }
     const auto* part = dyn_cast<clang::Expr>(statement);
     const auto* binary = dyn_cast<clang::BinaryOperator>(statement);

@@ -29,7 +29,7 @@ struct Object {
 struct Access {
   llvm::Instruction* instruction;
   unsigned operand;
-  uint64_t size;  ///< Unless the instruction is a memcpy or the like, which has its own.
+  uint64_t size;  ///< Not used for memcpy and the like, which have a size operand.
   bool writes;
   Objects origins;
   bool origin_unknown = false;  ///< The pointer may have been loaded from memory.
@@ -192,7 +192,7 @@ class BoundsChecker {
   const llvm::DataLayout& layout_;
   uint64_t record_size_ = 0;
   llvm::MapVector<Value*, Object> objects_;
-  Objects stored_;  ///< Those whose address is put in memory somewhere.
+  Objects stored_;  ///< The objects whose address is stored in memory somewhere.
   std::vector<Access> accesses_;
 };
 

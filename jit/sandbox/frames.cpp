@@ -14,7 +14,7 @@ constexpr uint64_t max_frame_bytes = 256 * 1024;
 
 }  // namespace
 
-void settle_frames(const Sandbox& sandbox) {
+void prepare_stack_frames(const Sandbox& sandbox) {
   uint64_t bytes = 0;
   for (llvm::Function* entry : sandbox.entries()) {
     llvm::EliminateUnreachableBlocks(*entry);

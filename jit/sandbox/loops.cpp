@@ -15,7 +15,8 @@ void count_round(const Sandbox& sandbox, llvm::Instruction& jump, llvm::Value* c
   llvm::Value* rounds =
       builder.CreateAdd(builder.CreateLoad(builder.getInt64Ty(), counter), builder.getInt64(1));
   builder.CreateStore(rounds, counter);
-  // One of the reports falls on the first round past the budget. Short loops provably make none.
+  // The checks are timed so that one falls on the first round past the budget. The optimiser can
+  // prove that a short loop reaches none, and removes them.
   llvm::Value* due = builder.CreateICmpEQ(builder.CreateAnd(rounds, loop_report_period - 1),
                                           builder.getInt64((loop_budget + 1) % loop_report_period));
   llvm::Instruction* report = llvm::SplitBlockAndInsertIfThen(due, &jump, false);

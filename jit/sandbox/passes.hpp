@@ -25,7 +25,7 @@ struct Sandbox {
   void refuse(const llvm::Instruction& where, const std::string& why) const;
   void refuse(const llvm::Function& where, const std::string& why) const;
 
-  /// A call of __js_raise, which marks a fault until lower_faults makes it one.
+  /// Inserts a call of __js_raise, which lower_faults later turns into a return with a fault.
   void raise_before(llvm::Instruction& where, wire::FaultKind kind) const;
   void raise_if(llvm::Value* condition, llvm::Instruction& where, wire::FaultKind kind) const;
 };
@@ -36,7 +36,7 @@ void check_call_graph(const Sandbox& sandbox);
 void define_arithmetic(const Sandbox& sandbox);
 void convert_traps(const Sandbox& sandbox);
 void inline_helpers(const Sandbox& sandbox);
-void settle_frames(const Sandbox& sandbox);
+void prepare_stack_frames(const Sandbox& sandbox);
 void check_bounds(const Sandbox& sandbox);
 void count_loops(const Sandbox& sandbox);
 void lower_faults(const Sandbox& sandbox);

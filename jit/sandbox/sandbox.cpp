@@ -8,9 +8,9 @@ namespace jitstager::jit {
 
 void apply_sandbox(llvm::Module& module, Roles& roles, Report& report, bool checked) {
   const Sandbox sandbox{module, roles, report};
-  for (const auto pass :
-       {drop_promises, check_vocabulary, check_call_graph, define_arithmetic, convert_traps,
-        inline_helpers, settle_frames, check_bounds, count_loops, lower_faults, seal_module}) {
+  for (const auto pass : {drop_promises, check_vocabulary, check_call_graph, define_arithmetic,
+                          convert_traps, inline_helpers, prepare_stack_frames, check_bounds,
+                          count_loops, lower_faults, seal_module}) {
     if (!checked && (pass == check_bounds || pass == count_loops)) continue;
     pass(sandbox);
     if (report.failed()) return;

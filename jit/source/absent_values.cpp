@@ -9,8 +9,8 @@ namespace {
 
 /// The names that follow `step.` outside comments.
 std::set<std::string_view> step_members_in(std::string_view c) {
-  const auto is_in_name = [](unsigned char message) {
-    return std::isalnum(message) != 0 || message == '_';
+  const auto is_in_name = [](unsigned char character) {
+    return std::isalnum(character) != 0 || character == '_';
   };
   std::set<std::string_view> members;
   std::string_view last;

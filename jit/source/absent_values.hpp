@@ -1,4 +1,4 @@
-// Finds what an operator asks of a step that lacks a box or a time, and so gets as NaN.
+// Warns when a snippet reads the box or the time of a step that has none, and so gets NaN.
 #pragma once
 
 #include <string>
@@ -10,8 +10,8 @@
 
 namespace jitstager::jit {
 
-/// Warnings, each to follow the step's name, as in "has no box, so ...". They go by the snippet's
-/// text, since the stager that warns has no kernel for the blocks that taps have filtered.
+/// Returns warnings that are each meant to follow the step's name, as in "has no box, so ...". They
+/// are based on the snippet's text, since a stager has no kernel for blocks that taps have cooked.
 std::vector<std::string> absent_values(const wire::Operator& op, const wire::StepInfo& info,
                                        const wire::Schema& input);
 

@@ -11,8 +11,8 @@ class FeatureWriter {
       : model_(model),
         roles_(roles),
         found_(roles.features),
-        needs_(found_.needs),
-        sides_(needs_.side_columns()),
+        uses_(found_.needs),
+        sides_(uses_.side_columns()),
         first_side_(first_side) {}
 
   std::string write() {
@@ -60,7 +60,7 @@ class FeatureWriter {
   void write_summary_pass() {
     std::string parameters;
     std::string arguments;
-    for (size_t c = 0; c < needs_.ids(); ++c) {
+    for (size_t c = 0; c < uses_.ids(); ++c) {
       parameters += fmt::format(", {} *restrict side{}", c_type(sides_[c].type), c);
       arguments += fmt::format(", {} + (first)", side(c));
     }
@@ -75,17 +75,17 @@ class FeatureWriter {
     line("    int fault = 0;");
     line("    const double weight = {};", found_.weight ? value_of(*found_.weight) : "1");
     line("    const bool counts = weight > 0 && weight < __builtin_inf();");
-    if (found_.weight) line("    side{}[k] = counts ? weight : 0;", *needs_.weights());
+    if (found_.weight) line("    side{}[k] = counts ? weight : 0;", *uses_.weights());
     // Adding zero makes -0.0 into 0.0, as a Sample needs.
     for (size_t s = 0; s < found_.subjects.size(); ++s)
       line("    side{}[k] = {} + 0.0;", s, value_of(found_.subjects[s]));
     for (size_t h = 0; h < found_.histograms.size(); ++h) {
-      const size_t lo = needs_.features.size() + 3 * h;
-      line("    side{}[k] = slot_of({}, {}, {}, {});", needs_.first_histogram() + h,
+      const size_t lo = uses_.features.size() + 3 * h;
+      line("    side{}[k] = slot_of({}, {}, {}, {});", uses_.first_histogram() + h,
            value_of(found_.histograms[h]), argument(lo), argument(lo + 1), argument(lo + 2));
     }
     for (size_t s = 0; s < found_.sites.size(); ++s) {
-      line("    side{}[k] = counts & __builtin_islessgreater({}, 0);", needs_.first_sites() + s,
+      line("    side{}[k] = counts & __builtin_islessgreater({}, 0);", uses_.first_sites() + s,
            value_of(found_.sites[s]));
     }
     line("    faults |= fault;");
@@ -97,18 +97,18 @@ class FeatureWriter {
 
   void write_kept() {
     line("INLINE void note_kept(long long i, long long row) {{");
-    for (size_t h = 0; h < needs_.histograms.size(); ++h)
-      line("  {}[i] = -1;", side(needs_.first_histogram() + h));
-    if (!needs_.id_column.empty())
-      line("  {}[row] = load(i).{};", side(needs_.ids()), found_.id_access);
+    for (size_t h = 0; h < uses_.histograms.size(); ++h)
+      line("  {}[i] = -1;", side(uses_.first_histogram() + h));
+    if (!uses_.id_column.empty())
+      line("  {}[row] = load(i).{};", side(uses_.ids()), found_.id_access);
     line("}}");
   }
 
   void write_sites() {
     line("INLINE void report_sites(long long count) {{");
-    for (size_t s = 0; s < needs_.sites.size(); ++s) {
+    for (size_t s = 0; s < uses_.sites.size(); ++s) {
       line("  SCALAR for (long long i = 0; i < count; i++) {{");
-      line("    if (!{}[i]) continue;", side(needs_.first_sites() + s));
+      line("    if (!{}[i]) continue;", side(uses_.first_sites() + s));
       line("    const record r = load(i);");
       line("    call->found_site(call->host, {}, {});", s, model_.position());
       line("  }}");
@@ -158,7 +158,7 @@ class FeatureWriter {
   const RecordModel& model_;
   const Roles& roles_;
   const FeatureRoles& found_;
-  const FeatureUses& needs_;
+  const FeatureUses& uses_;
   wire::Schema sides_;
   size_t first_side_;
   std::string text_;

@@ -1,5 +1,5 @@
-// The part of a kernel that serves the stagers: the side columns, the features' values, and the
-// tasks that take no records.
+// Writes the C for the part of a kernel that deals with global features: the side columns, the
+// lookup of features' values, and the tasks that take no records, such as STEER.
 #pragma once
 
 #include <string>

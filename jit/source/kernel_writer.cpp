@@ -83,8 +83,8 @@ class KernelWriter {
     line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SUMMARISES = {:d},",
          !roles_.filters.empty(), roles_.batch.has_value(), roles_.has_loops,
          !roles_.features.needs.is_empty());
-    // A wide record's staging buffer would overflow the cache, and an array's cells come a few at a
-    // time.
+    // No staging buffer is used for wide records, for which it would overflow the cache, or for an
+    // array's cells, which come a few at a time.
     line("  HAS_PAIR = {:d}, HAS_STAGING = {:d},", roles_.pair.has_value(),
          outputs_.size() <= narrow_columns && plan_.op.array.empty());
     using enum wire::Strategy;

@@ -11,9 +11,9 @@ namespace jitstager::jit {
 
 constexpr const char* kernel_symbol = "jitstager_kernel";
 
-/// The loops that one call of a FILTER or FIELD may go round.
+/// The most loop iterations allowed in one call of a FILTER or FIELD.
 constexpr int64_t loop_budget = 1'000'000;
-/// Code with loops reports to the kernel after every this many rounds; a power of two.
+/// A snippet's loops check the budget and the deadline after this many iterations. A power of two.
 constexpr int64_t loop_report_period = 4096;
 
 std::string write_kernel(const KernelPlan& plan, const RecordModel& model, const Roles& roles,

@@ -15,7 +15,8 @@ struct MathsFunction {
 
   /// A name that the optimiser does not know, and so can neither fold nor replace.
   std::string scalar_symbol() const;
-  /// For 2 lanes (SSE2) or 4 (AVX), with the bits of the scalar function in each.
+  /// The function for 2, 4 or 8 lanes (SSE2, AVX or AVX-512). Each lane gets the same bits as the
+  /// scalar function gives.
   std::string vector_symbol(unsigned lanes) const;
 };
 

@@ -20,7 +20,8 @@ std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
   std::vector<Output> aliases;
   for (const RecordModel::Value& value : model.values()) {
     const bool is_alias = value.input && value.input != offered.size();
-    (is_alias ? aliases : offered).push_back({value.column, &value});
+    std::vector<Output>& list = is_alias ? aliases : offered;
+    list.push_back({value.column, &value});
   }
   for (const RoleFunction& field : roles.fields) {
     auto replaced = std::ranges::find_if(offered, [&](const Output& output) {

@@ -9,8 +9,8 @@ namespace jitstager::jit {
 
 std::string write_prelude(const RecordModel& model, bool with_feature_words);
 
-/// Whether the text has any of the words of prelude_features.c.in. A snippet may also use those for
-/// its own names, and then does without them.
+/// Whether the text uses any word defined in prelude_features.c.in. A snippet may instead use those
+/// as names of its own, and is then compiled without that part of the prelude.
 bool mentions_feature_words(std::string_view c);
 
 /// The prelude's function that passes an index into an array member through, or raises a fault

@@ -24,8 +24,8 @@ class RecordModel {
     wire::Column column;
     std::string member;           ///< "c_stress"
     std::string access;           ///< "c_stress[1]"
-    std::optional<size_t> input;  ///< The column it is read from, or else:
-    std::string formula;          ///< C that computes it from the other members of `r`.
+    std::optional<size_t> input;  ///< The input column that it is read from, if any.
+    std::string formula;          ///< Otherwise, C that computes it from other members of `r`.
   };
 
   struct Member {

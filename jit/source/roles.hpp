@@ -1,4 +1,5 @@
-// What the front end learns about a snippet.
+// What the front end learns about a snippet. A role is a word that marks a function for the kernel
+// to call, such as FILTER or FIELD.
 #pragma once
 
 #include <map>
@@ -12,7 +13,7 @@
 namespace jitstager::jit {
 
 struct RoleFunction {
-  std::string name;    ///< The user's.
+  std::string name;    ///< The name in the snippet.
   std::string symbol;  ///< What the kernel calls it.
   wire::Type type = wire::Type::u8;
   bool is_bool = false;
@@ -30,7 +31,7 @@ struct Level {
   double constant = 0;
 };
 
-/// The code behind each entry of Needs, in the same order.
+/// The code behind each entry of FeatureUses, in the same order.
 struct FeatureRoles {
   FeatureUses needs;
   std::vector<Source> subjects;
@@ -62,7 +63,7 @@ struct Roles {
   std::optional<RoleFunction> steer;
   std::optional<RoleFunction> schedule;
   std::optional<RoleFunction> pair;
-  std::set<std::string> members_paired;  ///< Those that PAIR can read.
+  std::set<std::string> members_paired;  ///< The members of `record` that PAIR can read.
   Condition condition;
   FeatureRoles features;
   std::vector<Parameter> parameters;
@@ -83,7 +84,7 @@ struct Roles {
     return all;
   }
 
-  /// As in Compilation.
+  /// The names of the kernel's arguments: the PARAMs, the features, and three for each histogram.
   std::vector<std::string> argument_names() const {
     std::vector<std::string> names = features.feature_names;
     for (size_t p = parameters.size(); p-- > 0;) names.insert(names.begin(), parameters[p].name);

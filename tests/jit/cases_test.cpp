@@ -3,8 +3,7 @@
 //
 //   //= keeps COUNT                   how many records come out
 //   //= first NAME VALUE VALUE ...    a column's first values
-//   //= faults COUNT LINE TEXT        the faults, and the line and kind of the first; none if
-//   absent
+//   //= faults COUNT LINE TEXT        the faults (none by default), and the first's line and kind
 //   //= refused LINE TEXT             it is refused, with TEXT in an error at LINE
 //
 // Record i, from 0, has id i+1, type i%4+1, x i/2, y -i, element Cu if i is even and else Al, and
