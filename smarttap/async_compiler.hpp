@@ -1,4 +1,4 @@
-// Has the right kernel ready for each step, compiling on a thread of its own.
+// Compiles kernels on a background thread, so that each step's is ready when the step begins.
 #pragma once
 
 #include <atomic>
@@ -21,15 +21,15 @@ struct BoundKernel {
   uint32_t version = 0;
   uint64_t first_step = 0;  ///< The stream's index of the tap's first step.
   std::shared_ptr<const jit::Kernel> kernel;
-  wire::Variant variant;  ///< The kernel's.
+  wire::Variant variant;  ///< The variant that `kernel` was compiled for.
   jit::Setup setup;
   std::vector<std::string> tags;
 };
 
 /// What a tap is to do with an array's cells in one step.
 struct CellTreatment {
-  bool is_changed = false;  ///< It is known to have a snippet or a region.
-  std::shared_ptr<const jit::BoundCellKernel> bound_kernel;  ///< Null if they are to go raw.
+  bool is_changed = false;  ///< The array is known to have a snippet or a region.
+  std::shared_ptr<const jit::BoundCellKernel> bound_kernel;  ///< Null if the cells go raw.
   uint32_t version = 0;
   uint64_t step = 0;  ///< The stream's index.
   bool morphs = false;
@@ -47,14 +47,14 @@ class AsyncCompiler {
   // ---- For the simulation's thread ----
 
   void start_step(uint64_t step);
-  /// The recipe for a step; null if the block is to go raw, with the
-  /// reason in `remark` if that is anything but lateness or the run's own choice.
+  /// Returns the kernel for a step, or null if the block must go raw. `remark` then gets the
+  /// reason, unless the kernel is merely late or the run has chosen to cook at the stagers.
   std::shared_ptr<const BoundKernel> bound_kernel_for(uint64_t step, const LayoutPointer& layout,
                                                       const wire::StepInfo& info,
                                                       std::string& remark);
 
   CellTreatment treatment_for(uint64_t step, const grid::Array& array, const wire::StepInfo& info);
-  /// As in Tap.
+  /// Waits to learn the stream's index of the tap's first step, and throws if it cannot.
   uint64_t first_step();
 
   // ---- For the progress thread ----
@@ -66,7 +66,7 @@ class AsyncCompiler {
   std::optional<wire::Fence> follow(wire::OperatorSchedule operator_schedule);
   std::vector<wire::VetRequest> take_vet_requests();
   void accept(const wire::VetResult& verdict);
-  /// No more orders or verdicts will come.
+  /// Call it when no more operator schedules or vetting results will come.
   void stop_waiting();
   /// Forgets what was asked of earlier stagers and not answered.
   void start_over();
@@ -115,14 +115,14 @@ class AsyncCompiler {
   bool expecting_answers_ = true;
   bool stopping_ = false;
   LayoutPointer layout_;
-  size_t array_operators_ = 0;  ///< Each may need a kernel beside the usual few.
+  size_t array_operators_ = 0;  ///< Each may need one more kernel in `entries_`.
   uint64_t last_ticket_ = 0;
   std::list<EntryPointer> entries_;  ///< The most recently wanted first.
   std::thread compiler_;
 
   // The last step's choice, which is nearly always the next step's too.
   EntryPointer entry_;
-  EntryPointer specialized_;  ///< The tuning's variant of it.
+  EntryPointer specialized_;  ///< The variant of `entry_` that the tuning asks for.
   uint32_t version_ = 0;
   std::shared_ptr<const BoundKernel> bound_kernel_;
 };

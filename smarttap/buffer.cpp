@@ -17,8 +17,8 @@ Buffer::Buffer(std::shared_ptr<transport::MemoryFile> file, const wire::Schema& 
   for (const wire::Column& column : schema) {
     widths_.push_back(width(column.type));
     offsets.push_back(size);
-    // Columns advance in step, so those a whole number of pages apart would fight over one set of
-    // the cache. Each starts five lines further into its page than the last.
+    // Columns are written side by side, so those a whole number of pages apart would compete for
+    // one cache set. Each starts five cache lines further into its page than the last.
     const uint64_t bytes = capacity * widths_.back();
     size += posix::round_up(bytes, bytes < page_size ? 64 : page_size) + 5 * 64;
   }

@@ -1,4 +1,4 @@
-// Room for a block's columns.
+// The memory that holds one block's columns.
 //
 // A kernel cannot know beforehand how much it will keep, so each column has room for every record.
 // Pages that were never written cost nothing, and only the written ones count against the budget.
@@ -15,7 +15,7 @@ namespace jitstager::tap {
 
 class Buffer {
  public:
-  /// In `file`, or in private memory if that is null.
+  /// The buffer lies in `file`, or in private memory if that is null.
   Buffer(std::shared_ptr<transport::MemoryFile> file, const wire::Schema& schema,
          uint64_t capacity);
   ~Buffer();
@@ -27,9 +27,9 @@ class Buffer {
   uint64_t file_offset() const { return file_offset_; }
   const transport::MemoryFile* file() const { return file_.get(); }
 
-  /// The memory it holds, or would hold after `rows` rows had been written.
+  /// Returns the memory that it holds, or would hold after `rows` rows had been written.
   uint64_t resident_bytes(uint64_t rows = 0) const;
-  /// For each column.
+  /// Returns how many rows of each column have ever been written.
   const std::vector<uint64_t>& touched_rows() const { return touched_rows_; }
   void note_written(size_t column, uint64_t rows) {
     touched_rows_[column] = std::max(touched_rows_[column], rows);

@@ -8,7 +8,7 @@
 namespace jitstager::tap {
 namespace {
 
-/// Without one, the stager reads private memory.
+/// Returns null if no memory file can be made. The stager then reads over the fabric.
 std::shared_ptr<transport::MemoryFile> try_memory_file() {
   try {
     return std::make_shared<transport::MemoryFile>();
@@ -40,7 +40,7 @@ uint64_t BufferPool::free_bytes() const {
 
 std::unique_ptr<Buffer> BufferPool::try_acquire(const wire::Schema& schema, uint64_t rows) {
   const std::scoped_lock lock(mutex_);
-  // The last released is the likeliest to be in the cache.
+  // The buffer that was released last is the likeliest to be in the CPU's cache.
   const auto found = std::find_if(free_.rbegin(), free_.rend(),
                                   [&](const auto& buffer) { return buffer->fits(schema, rows); });
   const bool reusing = found != free_.rend();

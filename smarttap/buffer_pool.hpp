@@ -16,38 +16,41 @@ namespace jitstager::tap {
 /// stored, and is then free.
 class BufferPool {
  public:
-  /// However small the blocks. It bounds how long storing the backlog takes at a close or Ctrl-C.
+  /// This limit applies however small the blocks are. It bounds how long storing the backlog takes
+  /// at a close or Ctrl-C.
   static constexpr size_t max_in_flight = 128;
 
   explicit BufferPool(uint64_t budget);
 
   void set_budget(uint64_t budget);
-  /// Null if buffers are private.
+  /// Returns null if the buffers lie in private memory.
   std::shared_ptr<transport::MemoryFile> memory_file() const;
 
-  /// A buffer for at least `rows` rows, or nothing if that could exceed the budget and there are
-  /// blocks in flight to wait for. With none in flight a block of any size is admitted.
+  /// Returns a buffer for at least `rows` rows, or null if that could exceed the budget and there
+  /// are blocks in flight to wait for. With none in flight a block of any size is admitted.
   std::unique_ptr<Buffer> try_acquire(const wire::Schema& schema, uint64_t rows);
-  /// Returns when a block has landed since try_acquire last failed, or after `seconds`.
+  /// Returns once a buffer that was in flight has been released since try_acquire last failed, or
+  /// after `seconds`.
   void wait_for_room(double seconds);
 
   void note_in_flight(const Buffer& buffer);
   void release_landed(std::unique_ptr<Buffer> buffer);
   void release_unsent(std::unique_ptr<Buffer> buffer);
 
-  /// For when the stagers are lost: no buffer that they know of is written again, and later
+  /// Call it when the stagers are lost. No buffer that they know of is written again, and later
   /// ones lie in a new memory file.
   void stop_sharing();
 
-  /// The slow work, for a background thread: frees the buffers that are no longer wanted, and
-  /// warms a spare if the simulation has ever had to take a cold one while others were in flight.
+  /// Does the slow work, on a background thread. It frees the buffers that are no longer wanted. It
+  /// also touches the pages of a spare buffer, if the simulation has ever had to take a new one
+  /// while others were in flight.
   void maintain();
 
  private:
   struct SpareRequest {
     wire::Schema schema;
     uint64_t capacity = 0;
-    std::vector<uint64_t> rows;  ///< To warm in each column; empty until that is known.
+    std::vector<uint64_t> rows;  ///< The rows to touch in each column; empty until that is known.
   };
 
   uint64_t free_bytes() const;

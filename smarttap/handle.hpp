@@ -1,4 +1,5 @@
-// What the files of the C interface share: the handle, and the way from exceptions to codes.
+// What the files of the C interface share: the handle, and the conversion of exceptions to error
+// codes.
 #pragma once
 
 #include <future>
@@ -10,7 +11,8 @@
 #include "smarttap/tap.hpp"
 
 namespace jitstager::tap {
-/// Differs between a process and a child that it forks, and costs no system call.
+/// Returns a number that differs between a process and a child that it forks, and costs no system
+/// call.
 int fork_count();
 }  // namespace jitstager::tap
 
@@ -45,7 +47,7 @@ inline void note_error(smarttap* handle, const char* message) {
     thread_error = message;
     if (handle != nullptr) handle->error = message;
   } catch (const std::bad_alloc&) {
-    note_error(handle, "out of memory");  // Short enough to need none.
+    note_error(handle, "out of memory");  // This text is short enough to need no allocation.
   }
 }
 

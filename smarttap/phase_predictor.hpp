@@ -1,5 +1,5 @@
-// Learns the period of a simulation's compute phases from its marks, and says when the stager's
-// picture of them is out by more than a tenth.
+// Learns the period of a simulation's compute phases from its calls of smarttap_phase. It reports a
+// new estimate when the one that the stager has is off by more than a tenth.
 #pragma once
 
 #include <algorithm>
@@ -30,9 +30,10 @@ class PhasePredictor {
   }
 
  private:
-  /// A median passes over the odd long cycle, such as one with an output in it.
+  /// Estimates are medians of this many cycles, so that an occasional long one, such as a cycle
+  /// with an output in it, has no effect.
   static constexpr size_t remembered = 5;
-  /// Between reports, however erratic the simulation.
+  /// Reports are at least this many seconds apart, however erratic the simulation is.
   static constexpr double least_gap = 0.05;
 
   double median(std::array<double, remembered> values) const {

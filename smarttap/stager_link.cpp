@@ -8,7 +8,7 @@
 namespace jitstager::tap {
 namespace {
 
-/// Clocks are compared a few times in a row, and the quickest round trip is believed.
+/// Clocks are compared a few times in a row, and the reading with the quickest round trip is used.
 constexpr int readings = 3;
 constexpr double reading_period = 60;
 

@@ -1,4 +1,4 @@
-// A tap's conversation with its stager. One thread owns it.
+// A tap's connection to its stager. One thread owns it.
 #pragma once
 
 #include <map>
@@ -17,28 +17,30 @@ class StagerLink {
   StagerLink(const wire::Contact& contact, wire::Hello hello);
 
   const std::string& key() const { return key_; }
-  /// "stager 3", for messages.
+  /// Returns a name such as "stager 3", for error messages.
   const std::string& name() const { return name_; }
 
   void send(const wire::Message& message);
-  /// Asks the stager to pull the block, which unless `mapped` is opened to fi_read.
+  /// Asks the stager to pull the block. Unless the stager has `mapped` the tap's memory, the block
+  /// is registered for fi_read.
   void offer(wire::Block block, bool mapped);
   void withdraw(uint64_t step) { exposed_.erase(step); }
-  /// These three send only what is news.
+  /// These three send nothing if the stager has been told the same already.
   void tell_phases(wire::Phases phases);
   void tell_waiting(bool waiting);
   void close();
 
-  /// Also keeps the heartbeat going. Packets that are not the stager's are ignored.
+  /// Returns the messages that have come, and sends a heartbeat if one is due. Packets that are not
+  /// the stager's are ignored.
   std::vector<wire::Message> poll(double seconds);
   void wake() { endpoint_.wake(); }
 
   bool has_failed() const { return endpoint_.has_failed(peer_); }
   /// The fabric's last error, as a clause to append to a message; empty if there has been none.
   std::string fabric_error() const { return endpoint_.last_error(); }
-  /// Or else when the link was made.
+  /// Returns when the stager was last heard, or when the link was made if it never was.
   double last_heard() const { return last_heard_; }
-  /// From this host's wall clock to the run's, once it is known.
+  /// Returns what to add to this host's wall time to get the run's, once that is known.
   std::optional<double> clock_offset() const { return clock_offset_; }
 
  private:

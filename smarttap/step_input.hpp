@@ -29,7 +29,7 @@ class StepInput {
   /// Throws unless there are columns, all with values.
   void check_pointers() const;
 
-  /// The same object for as long as the layout stays the same. It also sets arrays().
+  /// Returns the same object for as long as the layout stays the same. It also sets arrays().
   const std::shared_ptr<const wire::Layout>& layout();
   const std::vector<const char*>& arrays() const { return arrays_; }
 

@@ -2,8 +2,8 @@
 // the other half.
 //
 // Asked for a fence, the tap names its next unstarted step and cooks nothing from there on until it
-// has new orders. The stagers start the new version at or after every tap's fence, so no step that
-// a tap has cooked can change its operator.
+// has a new operator schedule. The stagers start the new version at or after every tap's fence, so
+// no step that a tap has cooked can change its operator.
 #pragma once
 
 #include <optional>
@@ -17,7 +17,7 @@ class SwapFollower {
  public:
   void start_step(uint64_t step) { next_step_ = step + 1; }
 
-  /// Returns the answer, if the orders ask for one.
+  /// Returns the tap's fence, if the schedule asks for one.
   std::optional<wire::Fence> follow(wire::OperatorSchedule operator_schedule) {
     operator_schedule_ = std::move(operator_schedule);
     fence_ = operator_schedule_->swap != 0 ? std::optional(next_step_) : std::nullopt;
@@ -30,7 +30,8 @@ class SwapFollower {
     return operator_schedule_ && step < operator_schedule_->first_local_step;
   }
 
-  /// The version to cook `step` with; null while that is not known. Valid until the next orders.
+  /// Returns the version to cook `step` with, or null while that is not known. The pointer is valid
+  /// until the next call of follow().
   const wire::Version* version_for(uint64_t step) const {
     if (!operator_schedule_ || is_passed_over(step) || (fence_ && step >= *fence_)) return nullptr;
     return &version_at(operator_schedule_->versions, index_of(step));
@@ -43,7 +44,7 @@ class SwapFollower {
   }
 
   bool has_operator_schedule() const { return operator_schedule_.has_value(); }
-  /// The stream's index of a step. It needs orders.
+  /// Returns the stream's index of a step. Call it only if has_operator_schedule().
   uint64_t index_of(uint64_t step) const {
     return operator_schedule_->first_step - operator_schedule_->first_local_step + step;
   }

@@ -10,11 +10,11 @@
 namespace jitstager::tap {
 namespace {
 
-/// Far beyond any memory, and low enough that no size computed from it overflows. It catches a
-/// negative count that was converted to size_t.
+/// This is far beyond any memory, and low enough that no size computed from it overflows. It
+/// catches a negative count that was converted to size_t.
 constexpr uint64_t max_records = uint64_t{1} << 40;
 
-/// The step is dropped as --when-full says, which is no error.
+/// Thrown when the tap is full and --when-full says to drop the step, which is not an error.
 struct StepDropped : std::exception {};
 
 }  // namespace
@@ -194,7 +194,8 @@ void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& la
   part.schema = {layout, &layout->columns};
   make_room(part, count, likely_records(), [&part](size_t) { return part.rows; });
   const double start = posix::steady_time();
-  // In tiles, so that an array of structs is read from memory once and not once for each column.
+  // Copy in tiles, so that an array of structs is read from memory once and not once for each
+  // column.
   constexpr uint64_t tile = 512;
   for (uint64_t first = 0; first < count; first += tile) {
     for (size_t c = 0; c < layout->columns.size(); ++c) {

@@ -8,7 +8,7 @@
 
 namespace jitstager::tap {
 
-/// Wrong calls throw UsageError, and failures Error.
+/// Wrong calls throw UsageError, and failures of the system throw Error.
 class Tap {
  public:
   Tap(const Path& out, Identity identity);
@@ -30,7 +30,7 @@ class Tap {
   void write(const grid::Array& array, const grid::Cells& cells, grid::Order order);
   void read_open(std::string_view name, wire::Type type, const grid::Cells& into);
   uint64_t steps_ended() const { return steps_ - (pending_ ? 1 : 0); }
-  /// The stream's index of the tap's first step. It waits to learn that, and throws if it cannot.
+  /// Waits to learn the stream's index of the tap's first step, and throws if it cannot.
   uint64_t first_step() { return progress_thread_.kernels().first_step(); }
 
   void mark_phase(bool computes);
@@ -45,8 +45,8 @@ class Tap {
   void take(uint64_t count, bool is_last);
   bool cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last);
   void copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout);
-  /// `rows_in` gives the rows that each column has so far. `likely` is what the whole step may
-  /// come to, or nothing if no more will follow.
+  /// Grows the part's buffer to take `more_rows`. `rows_in` gives the rows that each column has so
+  /// far. `likely` is a guess at the whole step's rows, or nullopt if no more will follow.
   void make_room(PendingBlock::Part& part, uint64_t more_rows, std::optional<uint64_t> likely,
                  const std::function<uint64_t(size_t)>& rows_in);
   std::optional<uint64_t> likely_records() const;
@@ -60,8 +60,8 @@ class Tap {
   PhasePredictor phase_predictor_;
   std::optional<PendingBlock> pending_;
   uint64_t steps_ = 0;
-  uint64_t records_ = 0;       ///< Taken in the open step.
-  uint64_t last_records_ = 0;  ///< Taken in the step before, as a guess for this one.
+  uint64_t records_ = 0;       ///< The records taken in the open step.
+  uint64_t last_records_ = 0;  ///< Those of the step before, as a guess for this one.
   uint64_t last_cell_bytes_ = 0;
   double last_ended_;
   double kernel_time_limit_ = 0;

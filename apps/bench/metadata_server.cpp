@@ -1,9 +1,9 @@
-// jitstager-metadata-server OUT DELAY: one of the MPI ranks that `bench metadata` asks. It has a
-// stager's command socket, team and custodian, and nothing else. Every message is held back DELAY
-// seconds.
+// jitstager-metadata-server OUT DELAY: one of the MPI ranks that `bench metadata` sends requests
+// to. It has a stager's command socket, Communicator and PartFiles, and nothing else. Every message
+// is delayed by DELAY seconds.
 //
-// The command "team" has all ranks create, inspect or remove steps, as stagers do. "alone" is the
-// baseline: the rank does only its own share, and a client must ask each.
+// The command "team" has all ranks create, inspect or remove steps in a collective job, as stagers
+// do. "alone" is the baseline: a rank does only its own share, so a client must ask each rank.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -101,7 +101,7 @@ class Server {
             if (request["what"] == "inspect") PartFiles(run_).inspect(communicator, steps);
             if (request["what"] == "remove") PartFiles(run_).remove(communicator, steps, [] {});
             if (request["what"] != "create") return;
-            // The turns of storing a step: the parts, the receipts, and the outcome.
+            // As in storing a step: write the parts, gather the results, and broadcast the outcome.
             create(request);
             communicator.gather(true);
             communicator.gather(communicator.broadcast(true));

@@ -11,12 +11,12 @@ inline double read_clock(clockid_t clock) {
   return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
-/// For durations and deadlines within a process.
+/// Use this for durations and deadlines within a process.
 inline double steady_time() { return read_clock(CLOCK_MONOTONIC); }
-/// For moments that are compared between processes.
+/// Use this for times that are compared between processes.
 inline double wall_time() { return read_clock(CLOCK_REALTIME); }
-/// What to add to our wall time to get another host's, which read `theirs` between our `before` and
-/// `after`. It is zero unless the clocks provably differ.
+/// Returns what to add to our wall time to get another host's, which read `theirs` between our
+/// `before` and `after`. It is zero unless the clocks provably differ.
 inline double clock_offset(double before, double theirs, double after) {
   return theirs >= before && theirs <= after ? 0 : theirs - (before + after) / 2;
 }

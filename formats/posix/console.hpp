@@ -10,7 +10,8 @@ namespace jitstager {
 void warn(std::string_view message);
 void print_error(std::string_view message);
 
-/// Runs a program's body, and turns an exception into a message and the contract's exit status.
+/// Runs a program's body, and turns an exception into a message and an exit status, which is 2 for
+/// a UsageError and otherwise 1.
 int exit_status_of(const std::function<int()>& body);
 
 /// From now on SIGINT, SIGTERM and SIGHUP only make interrupted() true; a third one kills.

@@ -1,4 +1,4 @@
-// The one error style inside the project: exceptions sorted by who must act.
+// The project's two exception types, which differ in who must act.
 #pragma once
 
 #include <stdexcept>

@@ -70,8 +70,8 @@ class Mapping {
   size_t size_ = 0;
 };
 
-/// Zeroed memory that the system can write out to an unnamed file in `directory`. The room is
-/// claimed now, so a full disk is an Error here and never a SIGBUS later.
+/// Returns zeroed memory that the system can write out to an unnamed file in `directory`. The room
+/// is claimed now, so a full disk is an Error here and never a SIGBUS later.
 Mapping map_scratch(const Path& directory, size_t size);
 
 /// If descriptor 0, 1 or 2 is closed, fills its place with one on which reads and writes fail just
@@ -90,7 +90,7 @@ void publish_file(const Path& path, const std::vector<std::string_view>& pieces,
 /// Renames a synced file and syncs the directory, after which the new name survives a crash.
 void rename_durably(const Path& from, const Path& to);
 
-/// The entries of a directory, in no order; none if it does not exist.
+/// Returns a directory's entries in no order, or none if it does not exist.
 std::vector<Path> list_directory(const Path& directory);
 
 constexpr uint64_t round_up(uint64_t value, uint64_t unit) {

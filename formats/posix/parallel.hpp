@@ -7,8 +7,8 @@
 
 namespace jitstager::posix {
 
-/// Calls job(0) to job(count - 1), each on a thread of its own. If several throw, the exception is
-/// that of the lowest.
+/// Calls job(0) to job(count - 1), each on a thread of its own. If several throw, the exception of
+/// the lowest-numbered job is passed on.
 template <class Job>
 void in_parallel(size_t count, const Job& job) {
   std::vector<std::future<void>> others;

@@ -21,13 +21,14 @@ Environment current_environment();
 struct Command {
   std::vector<std::string> arguments;  ///< The first is looked up in PATH.
   Environment environment = current_environment();
-  std::map<int, int> descriptors;  ///< The child's descriptor, and ours that it becomes.
-  Path directory;                  ///< Empty for ours.
+  std::map<int, int> descriptors;  ///< Maps a descriptor of the child's to one of ours.
+  Path directory;                  ///< Its working directory; empty for ours.
   int signal_when_orphaned = 0;    ///< Sent to the child when the starting thread ends.
 };
 
 /// A running program in a session of its own, so that a Ctrl-C reaches only its parent, which
-/// decides the order of stopping. It is killed, with its process group, if it outlives this.
+/// decides the order of stopping. The destructor kills it, with its process group, if it still
+/// runs.
 class Child {
  public:
   explicit Child(const Command& command);
@@ -36,10 +37,12 @@ class Child {
   ~Child();
 
   pid_t pid() const { return pid_; }
-  /// The exit status, or 128 plus the fatal signal; nothing if it still runs after `seconds`.
+  /// Returns the exit status, or 128 plus the fatal signal. Returns nullopt if the child still runs
+  /// after `seconds`.
   std::optional<int> wait_for(double seconds);
   int wait();
-  /// Once it has ended: the peak resident bytes of the largest of it and its children.
+  /// Returns the peak resident bytes of the child or of its largest descendant, whichever is more.
+  /// It is valid once the child has ended.
   uint64_t peak_memory() const { return peak_memory_; }
   /// Signals the child's process group.
   void signal(int number) const;
@@ -61,14 +64,14 @@ uint64_t room_under_memory_limits();
 /// Replaces this program with the one at the path `arguments[0]`.
 [[noreturn]] void become(std::vector<std::string> arguments);
 
-/// The program that `name` means to a shell, if there is one.
+/// Returns the program that a shell would run for `name`, if there is one.
 std::optional<Path> find_program(const std::string& name);
 
-/// A path such as "libexec/jitstager-stage" in the tree that holds the calling binary.
+/// Resolves a path such as "libexec/jitstager-stage" in the tree that holds the calling binary.
 Path installed_path(const Path& relative);
 
-/// The calling thread, and those it starts, keep their fair share of the CPU but no longer push a
-/// running thread aside on waking. Where cores are shared, that thread would be the simulation's.
+/// The calling thread, and those it starts, keep their fair share of the CPU but no longer preempt
+/// a running thread when they wake. Where cores are shared, that thread would be the simulation's.
 void yield_to_others();
 
 /// Starts a thread that yields to others, takes no signals, has room on its stack and has the

@@ -106,7 +106,7 @@ File accept_from(const File& listener) {
     const int accepted = ::accept4(listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC);
     if (accepted >= 0) return without_delay({accepted, "the client"});
     if (errno == EINVAL) return {};
-    ::usleep(10000);  // Out of descriptors, or the client gave up: both pass.
+    ::usleep(10000);  // We ran out of descriptors or the client gave up, so try again.
   }
 }
 

@@ -18,7 +18,7 @@ std::pair<File, File> socket_pair(const std::string& name);
 /// Listens on a port that the system picks.
 File listen_on(const std::string& host);
 uint16_t port_of(const File& listener);
-/// An empty File once the listener has been shut down.
+/// Returns an empty File once the listener has been shut down.
 File accept_from(const File& listener);
 File connect_to(const std::string& host, uint16_t port, double timeout);
 
@@ -29,7 +29,7 @@ void send_exactly(const File& socket, std::string_view bytes);
 void receive_exactly(const File& socket, char* into, size_t size, double patience);
 
 void send_message(const File& socket, std::string_view bytes);
-/// Nothing if the peer closed the socket instead. Throws if the message is longer than `limit`,
+/// Returns nullopt if the peer has closed the socket. Throws if the message is longer than `limit`,
 /// is cut short, or has not all come by `deadline` (on the steady clock).
 std::optional<std::string> receive_message(const File& socket, size_t limit, double deadline);
 

@@ -18,7 +18,7 @@ struct Address {
 
 JITSTAGER_DECLARE_JSON(Address);
 
-/// The stager could not be reached, or went away; unlike a refusal, that may pass.
+/// The stager could not be reached, or went away. Unlike after a refusal, a retry may succeed.
 class Unreachable : public Error {
  public:
   using Error::Error;
@@ -32,7 +32,8 @@ class Call {
        const Json& arguments, double timeout);
 
   const Json& answer() const { return answer_; }
-  /// The next of the values that follow the answer. Like those of fi_read, they carry no MAC.
+  /// Reads the next `size` bytes of the values that follow the answer. Like those of fi_read, they
+  /// carry no MAC.
   void receive(char* into, size_t size) const;
 
  private:

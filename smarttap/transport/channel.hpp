@@ -13,7 +13,7 @@
 
 namespace jitstager::transport {
 
-/// From the system's random source.
+/// These two draw on the system's random source.
 std::string random_key();
 uint64_t random_id();
 
@@ -26,7 +26,8 @@ class Channel {
 
   Channel(std::string key, uint64_t id, Side side);
 
-  /// The conversation that a packet claims to belong to; 0 if it is too short to be a packet.
+  /// Returns the id of the conversation that a packet claims to belong to, or 0 if it is too short
+  /// to be a packet.
   static uint64_t id_of(std::string_view packet);
 
   std::vector<std::string> seal(std::string_view message, size_t packet_size);

@@ -43,7 +43,7 @@ class Domain {
   fid_av* peers() const { return peers_.get(); }
 
   Registration register_for_peers(const char* data, size_t size);
-  /// For our own sends, receives and reads. Most providers need nothing.
+  /// Registers memory for our own sends, receives and reads. Most providers do not need that.
   Registration register_locally(const char* data, size_t size);
 
   /// Ends all operations, after which their memory may be freed.

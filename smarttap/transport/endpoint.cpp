@@ -143,7 +143,7 @@ double Endpoint::post_queued() {
     while (!peer.queue.empty() && !peer.failed) {
       const ssize_t result = post(peer.queue.front(), peer.address);
       if (result == -FI_EAGAIN) {
-        // It means "connecting" or "busy", and for a dead peer it never ends, so we slow down.
+        // "Try again" means connecting or busy. For a dead peer it never ends, so we back off.
         const double now = posix::steady_time();
         if (peer.refused_since == 0) peer.refused_since = now;
         peer.failed = peer.was_connected && has_only_receives() &&

@@ -37,7 +37,7 @@ class Endpoint {
   Domain& domain() { return domain_; }
 
   Peer add_peer(const std::string& address);
-  /// Drops what is queued for the peer. Its reads are not reported.
+  /// Drops what is queued for the peer. The `done` of its unfinished reads is never called.
   void remove_peer(Peer peer);
   /// Whether an operation with the peer has failed. Nothing more is then sent to it.
   bool has_failed(Peer peer) const;
@@ -85,7 +85,7 @@ class Endpoint {
   std::string last_error_;
   std::atomic<uint64_t> bytes_read_ = 0;
   std::map<Peer, PeerState> peers_;
-  std::set<Peer> queued_;  ///< Those whose queues may hold something.
+  std::set<Peer> queued_;  ///< The peers whose queues may hold something.
   std::vector<std::unique_ptr<Operation>> idle_receives_;
   std::map<void*, std::unique_ptr<Operation>> posted_;
 };

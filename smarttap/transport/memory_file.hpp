@@ -14,19 +14,20 @@ namespace jitstager::transport {
 
 class MemoryFile {
  public:
-  /// Throws Error where such a file cannot be had.
+  /// Throws Error if such a file cannot be made.
   MemoryFile();
 
   const std::string& name() const { return file_.name(); }
   std::string path() const;
   const posix::File& file() const { return file_; }
 
-  /// The offset of `size` fresh bytes, which take no room until they are touched.
+  /// Returns the offset of `size` fresh bytes, which take no room until they are touched.
   uint64_t extend(size_t size);
   /// Gives the pages back to the system.
   void discard(uint64_t offset, size_t size) const;
 
-  /// The stager's side: nothing if the tap is on another host, or /proc does not let us in.
+  /// Opens a tap's file at the stager. Returns nullopt if the tap is on another host, or /proc
+  /// denies access.
   static std::optional<posix::File> open(const std::string& path, const std::string& name);
 
  private:

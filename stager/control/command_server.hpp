@@ -22,9 +22,9 @@ using KeepAlive = std::function<void()>;
 
 class CommandServer {
  public:
-  /// Gets each authentic command, on the connection's thread. What it throws becomes the client's.
-  /// One that takes long calls `keep_alive` now and then, which throws Error if the client has
-  /// gone.
+  /// It is called with each authentic command, on the connection's thread. What it throws is thrown
+  /// again at the client. A handler that takes long calls `keep_alive` now and then, which throws
+  /// Error if the client has gone.
   using Handler = std::function<CommandReply(const std::string& name, const Json& arguments,
                                              const KeepAlive& keep_alive)>;
 

@@ -13,15 +13,15 @@ namespace jitstager::stager {
 /// A change of operator. What is not given stays as it is.
 struct Change {
   std::string stream;                ///< Empty for every stream that the change fits.
-  std::optional<wire::Operator> op;  ///< With its own parameters and fields.
+  std::optional<wire::Operator> op;  ///< A new operator, with its own parameters and fields.
   std::optional<uint32_t> to_version;
   std::map<std::string, std::string> parameters;
   std::optional<std::vector<std::string>> fields;
   std::vector<std::pair<uint32_t, uint32_t>> ranks;  ///< If any, `op` is for these alone.
   std::optional<uint64_t> at_step;
   std::optional<std::vector<std::string>> tags;
-  TransformOptions transforms;         ///< They outlast a change of snippet.
-  std::vector<wire::Operator> arrays;  ///< And so do these, which change as changed() says.
+  TransformOptions transforms;         ///< These stay when the snippet changes.
+  std::vector<wire::Operator> arrays;  ///< These stay too. changed() merges them in.
 };
 
 /// A change of how a run works, which alters no result and so makes no version.

@@ -5,8 +5,8 @@
 
 namespace jitstager::stager {
 
-/// How long stagers wait for a stream that has lost a tap, if told to, and then for a frozen stager
-/// too.
+/// How long stagers wait for a stream that has lost a tap, if the launch says to wait. Stagers that
+/// stay for their taps also wait this long for a frozen stager.
 constexpr double lost_tap_wait = 3600;
 
 /// How long a tap may take to answer a swap.

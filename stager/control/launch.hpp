@@ -18,7 +18,7 @@ struct Launch {
 
   std::string out;
   Existing existing = Existing::refuse;
-  /// By stream. The entry "" is for the streams that have none.
+  /// The operator of each stream. The entry "" is for the streams that have no entry.
   std::map<std::string, wire::Operator> operators;
   /// Histories to repeat in place of those operators, by stream.
   std::map<std::string, wire::History> histories;
@@ -28,13 +28,14 @@ struct Launch {
   double max_overhead = 5;        ///< In percent of the simulation's time.
   files::Storage storage;
   Layout layout = Layout::steps;
-  std::string part_directory = "parts";  ///< As in StepSummary.
-  files::WriteOptions writing;           ///< Of a pack.
-  uint64_t keep_last = 0;                ///< Steps of each stream; 0 for all.
-  Json application;                      ///< What `apply` was asked, if this is its launch.
+  std::string part_directory = "parts";  ///< Where per-stager parts go, as in StepSummary.
+  files::WriteOptions writing;           ///< How a pack is written.
+  uint64_t keep_last = 0;                ///< The steps of each stream to keep; 0 for all.
+  /// The request that `apply` was given, if this is its launch.
+  Json application;
   uint64_t stager_memory = uint64_t{4} << 30;
   Schedule schedule;
-  bool stores = true;  ///< Or else steps only go to subscribers.
+  bool stores = true;  ///< If false, steps only go to subscribers.
   /// The run whose stream this one takes in, in place of a simulation's.
   std::string upstream;
   std::string upstream_stream;
@@ -42,13 +43,13 @@ struct Launch {
   std::set<std::string> compactor_without;
   bool waits_for_lost_taps = false;
   bool rewinds = false;
-  /// Set by the run state if it rewinds: for each stream, the first step that is this launch's.
+  /// RunState sets this if the launch rewinds. It has each stream's first step of this launch.
   std::map<std::string, uint64_t> first_steps;
   std::string interface;  ///< Empty for loopback.
   std::string provider;
   double first_tap_timeout = 3600;
-  /// The seconds after which a stager gives a block up, so that a slow snippet cannot hold a
-  /// simulation for ever. There is none where no simulation waits.
+  /// The seconds after which a stager stops cooking a block, so that a slow snippet cannot hold a
+  /// simulation for ever. There is no limit if no simulation is waiting.
   std::optional<double> cook_time_limit;
 
   /// Set when a launcher starts the stagers, which then end when it says so or is gone.

@@ -13,7 +13,8 @@ struct LayerChoice {
 
   Kind kind = Kind::drain;
   std::string text;  ///< As the user wrote it.
-  /// Pulls for `rate`, with 0 for auto; bytes a second for `bandwidth`; -1 for a descending order.
+  /// For `rate` this is the number of pulls at once, or 0 for auto. For `bandwidth` it is bytes a
+  /// second. For `in_order` it is -1 if the order descends.
   double number = 0;
   std::string key;  ///< What `in_order` sorts by.
   wire::Operator snippet;
@@ -23,7 +24,7 @@ struct Schedule {
   std::vector<LayerChoice> layers;
   double max_delay = 10;  ///< The seconds after which no layer can hold a request back.
 
-  /// "phase,rate=4".
+  /// Returns the layers as the user would write them, such as "phase,rate=4".
   std::string text() const;
 };
 

@@ -96,7 +96,7 @@ class Checker {
     if (need(option, name) == wire::Type::text)
       throw UsageError(fmt::format("--{} needs numbers, and '{}' is text", option, name));
   }
-  /// As in two dimensions, z may be absent.
+  /// The column z may be absent, as it is in two dimensions.
   void need_positions(const char* option) const {
     need_number(option, "x");
     need_number(option, "y");

@@ -16,15 +16,15 @@ constexpr std::array<const char*, 7> transform_options = {
 using TransformOptions = decltype(wire::Operator::transforms);
 
 struct BondRange {
-  double least = 0;   ///< Included.
-  double cutoff = 0;  ///< Not included.
+  double least = 0;   ///< A bond may be exactly this long.
+  double cutoff = 0;  ///< A bond is shorter than this.
 };
 
 struct Binning {
   struct Axis {
     std::string column;
     size_t bins = 0;
-    std::optional<std::pair<double, double>> range;  ///< Or else that of the step's values.
+    std::optional<std::pair<double, double>> range;  ///< By default, that of the step's values.
 
     bool operator==(const Axis&) const = default;
   };
@@ -65,8 +65,9 @@ constexpr const char* ghost_column = "ghost";
 /// Replaces the options that `changes` has. The value "none" removes one.
 TransformOptions changed(TransformOptions options, const TransformOptions& changes);
 
-/// Likewise for the operators of arrays. Of a change, only what it has counts: a snippet, values of
-/// PARAMs, a region, or tags. The file "none", the region "all" and the tag "none" remove one.
+/// Does the same for the operators of arrays. A change replaces only the parts that it has: a
+/// snippet, values of PARAMs, a region, or tags. The file "none", the region "all" and the tag
+/// "none" remove one.
 std::vector<wire::Operator> changed(std::vector<wire::Operator> arrays,
                                     const std::vector<wire::Operator>& changes);
 

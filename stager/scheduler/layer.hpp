@@ -1,4 +1,5 @@
-// A layer of the scheduler's stack, and what it is told. Times are seconds on any one clock.
+// The interface of a layer in the scheduler's stack, and the inputs that a layer decides on. Times
+// are seconds on any one clock.
 #pragma once
 
 #include <memory>
@@ -20,7 +21,7 @@ struct Request {
   uint64_t memory = 0;  ///< What the stager needs for it, until its step is stored.
   double arrived = 0;
   uint64_t granted = 0;         ///< A block may be pulled in several portions.
-  bool can_be_written = false;  ///< As soon as it has come, since its rows are known.
+  bool can_be_written = false;  ///< Its rows are known, so it can be written on arrival.
 };
 
 struct Situation {
@@ -28,14 +29,15 @@ struct Situation {
   uint32_t in_flight = 0;  ///< Portions being read; at most one of each block.
   uint64_t bytes_in_flight = 0;
   uint64_t memory_free = 0;
-  std::optional<wire::Phases> phases;  ///< Of the request's tap, if it marks them.
+  std::optional<wire::Phases> phases;  ///< Those of the request's tap, if it marks them.
   bool is_next = true;                 ///< Every block before it in the stack's order has begun.
 
   /// The seconds until the compute phase ends; 0 outside one, and infinite if there are no marks.
   double compute_left() const;
 };
 
-/// What the link did between two moments at which a portion landed, or it ceased to be idle.
+/// A portion that has arrived. `seconds` counts from the arrival before it, or from when the link
+/// stopped being idle if that is later.
 struct Landing {
   uint64_t bytes = 0;
   double seconds = 0;
@@ -49,7 +51,7 @@ class Layer {
 
   /// How many more of the request's bytes may be pulled now.
   virtual uint64_t allowance(const Request& request, const Situation& situation) = 0;
-  /// These two are told of every portion, also of one that went over the layer's head.
+  /// These two are called for every portion, even one that was granted without asking the layer.
   virtual void note_grant(uint64_t /*bytes*/, double /*now*/) {}
   virtual void note_landing(const Landing& /*landing*/) {}
 };

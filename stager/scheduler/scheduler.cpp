@@ -9,7 +9,7 @@ namespace {
 /// Steps are stored in order, so one far behind a delayed step would gain nothing by a pull, and a
 /// long backlog would make every poll slow.
 constexpr size_t delayed_steps_polled = 2;
-/// One is pulled while the other is written.
+/// A paced step holds this many blocks, so that one is pulled while the other is written.
 constexpr size_t paced_blocks = 2;
 
 }  // namespace

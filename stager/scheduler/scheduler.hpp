@@ -13,7 +13,7 @@
 
 namespace jitstager::stager {
 
-/// Leave to pull a portion of a block.
+/// Permission to pull a portion of a block.
 struct Grant {
   uint64_t stream = 0;
   uint64_t step = 0;
@@ -39,19 +39,19 @@ class Scheduler {
   void note_phases(uint64_t stream, uint32_t rank, const wire::Phases& phases);
   /// A waiting tap's blocks go first.
   void note_waiting(uint64_t stream, uint32_t rank, bool waiting);
-  /// Some tap, here or at another stager, waits for the steps before `end`.
+  /// Stops delaying the steps before `end`, because a tap of some stager is waiting for them.
   void hurry(uint64_t stream, uint64_t end);
 
   std::vector<Grant> poll(double now);
   void note_landed(const Grant& grant, double now);
 
-  /// Under an order, a step whose blocks can all be written as they come is pulled only two blocks
-  /// ahead of the writing.
+  /// A step is paced if the stack has an `in-order` layer and all its blocks can be written as they
+  /// arrive. It is then pulled only two blocks ahead of the writing.
   bool is_paced(uint64_t stream, uint64_t step) const;
   void stop_pacing(uint64_t stream, uint64_t step);
   void note_written(uint64_t stream, uint64_t step, uint32_t rank);
 
-  /// The stream's oldest step is stored, or given up.
+  /// Frees the memory of the stream's oldest step, which has been stored or given up.
   void settle(uint64_t stream);
 
   /// Whether a layer is holding a request back, so that time alone may change poll's answer.
@@ -68,9 +68,9 @@ class Scheduler {
   };
 
   struct Step {
-    std::map<uint32_t, Entry> ungranted;  ///< By rank; those with bytes yet to grant.
+    std::map<uint32_t, Entry> ungranted;  ///< The blocks with bytes yet to grant, by rank.
     std::set<uint32_t> granted;
-    uint32_t granted_in_a_row = 0;  ///< From this stager's first rank on.
+    uint32_t granted_in_a_row = 0;  ///< Counted from this stager's first rank.
     std::map<uint32_t, uint64_t>
         held;  ///< The memory of each block that is admitted and not written.
     bool is_paced = true;
@@ -104,7 +104,7 @@ class Scheduler {
   uint64_t peak_memory_ = 0;
   uint32_t in_flight_ = 0;
   uint64_t bytes_in_flight_ = 0;
-  double busy_since_ = 0;  ///< The last landing, or the grant that ended an idle spell.
+  double busy_since_ = 0;  ///< When a portion last arrived, or the link stopped being idle.
   bool delaying_ = false;
 };
 

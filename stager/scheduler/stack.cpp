@@ -27,7 +27,7 @@ class PhaseLayer : public Layer {
     if (left <= 0 || left > situation.phases->compute - 1.5 * margin) return 0;
     const double fitting =
         left * bytes_ / seconds_ - static_cast<double>(situation.bytes_in_flight);
-    // However slow the link, an idle one gets a try in each phase.
+    // However slow the link is, one portion is tried in each phase if it is idle.
     const bool may_try = situation.in_flight == 0 && left > situation.phases->compute / 2;
     return portion(may_try ? std::max(fitting, least_portion) : fitting, request);
   }
@@ -37,7 +37,7 @@ class PhaseLayer : public Layer {
     seconds_ = 0.9 * seconds_ + std::max(landing.seconds, 1e-6);
   }
 
-  /// The link's recent work. It starts as a cautious 10 MB/s.
+  /// Their ratio is the link's recent throughput. It starts at a cautious 10 MB/s.
   double bytes_ = 1e4;
   double seconds_ = 1e-3;
 };
@@ -60,7 +60,7 @@ class RateLayer : public Layer {
   uint32_t limit_;
 };
 
-/// Seeks the fewest pulls at once that still move 90% of the most that any number has moved.
+/// Searches for the fewest concurrent pulls that still reach 90% of the best throughput seen.
 class AutoRateLayer : public RateLayer {
  public:
   AutoRateLayer() : RateLayer(1) {}
@@ -81,7 +81,7 @@ class AutoRateLayer : public RateLayer {
     limit_ = std::find_if(throughputs_.begin(), throughputs_.end(), [best](const auto& entry) {
                return entry.second >= 0.9 * best;
              })->first;
-    // The link changes, so all but the chosen figure are forgotten now and then.
+    // The link changes, so every 16 trials only the chosen limit's throughput is kept.
     if (++trials_ % 16 == 0) throughputs_ = {{limit_, throughputs_[limit_]}};
     if (limit_ < most && !throughputs_.contains(2 * limit_)) {
       limit_ *= 2;
@@ -96,7 +96,7 @@ class AutoRateLayer : public RateLayer {
   uint64_t trials_ = 0;
 };
 
-/// A bucket of tokens that holds a twentieth of a second.
+/// A token bucket that holds a twentieth of a second's bytes.
 class BandwidthLayer : public Layer {
  public:
   explicit BandwidthLayer(double per_second)

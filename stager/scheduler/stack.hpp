@@ -1,4 +1,4 @@
-// The layers that a Schedule stands for.
+// Builds the layers that a Schedule names, and combines their answers.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ class Stack {
 
   const Schedule& schedule() const { return schedule_; }
 
-  /// The least that any layer allows.
+  /// Returns the fewest bytes that any layer allows.
   uint64_t allowance(const Request& request, const Situation& situation);
   void note_grant(uint64_t bytes, double now);
   void note_landing(const Landing& landing);

@@ -8,14 +8,14 @@ namespace jitstager::wire {
 
 struct Location {
   Path path;
-  std::optional<uint64_t> offset;  ///< Of its span, if the file is a pack.
+  std::optional<uint64_t> offset;  ///< Where the step's span starts, if the file is a pack.
 };
 
 inline Path pack_of(const RunDirectory& run) { return run.root() / "steps.pack"; }
-/// Only a cache: what it lacks is found in the pack.
+/// The index is only a cache. What it lacks is found by searching the pack.
 inline Path pack_index_of(const RunDirectory& run) { return run.root() / "steps.index"; }
 
-/// One thread uses it. It follows a live run.
+/// It is not thread-safe. It also finds steps that a live run stores after it was made.
 class Catalogue {
  public:
   /// With `searches` it looks once, now, through the parts of the pack that the index does not
@@ -25,7 +25,7 @@ class Catalogue {
   std::optional<Location> find(const std::string& stream, uint64_t step);
   ByStep<Location> steps();
 
-  /// Those that only the search has found.
+  /// Returns the spans that the search has found and the index lacks.
   const std::vector<Span>& unindexed() const { return unindexed_; }
   /// The start and end of each part of the pack that no span covers. The last has no end.
   std::vector<std::pair<uint64_t, uint64_t>> holes() const;
@@ -39,7 +39,7 @@ class Catalogue {
 
   RunDirectory run_;
   ByStep<uint64_t> offsets_;
-  std::map<uint64_t, uint64_t> ends_;  ///< Of the spans, by offset.
+  std::map<uint64_t, uint64_t> ends_;  ///< Where each span ends, by its offset.
   std::vector<Span> unindexed_;
   uint64_t index_read_ = 0;
 };

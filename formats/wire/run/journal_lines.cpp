@@ -36,7 +36,7 @@ size_t read_journal_lines(
     const std::string_view json = std::string_view(line).substr(line.find(' ') + 1);
     if (line.empty() || !json.starts_with(start)) continue;
     if (line != line_for(json)) {
-      if (!file.eof()) ++damaged;  // The last may be being written just now.
+      if (!file.eof()) ++damaged;  // The last line may still be being written.
       last_was_damaged = true;
       continue;
     }

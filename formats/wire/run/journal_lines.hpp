@@ -1,4 +1,4 @@
-// The lines of a run's journal, apart from what they say. Taps read them too.
+// Writes and reads the lines of a run's journal, without interpreting the entries. Taps use it too.
 #pragma once
 
 #include <functional>
@@ -8,11 +8,12 @@
 
 namespace jitstager::wire {
 
-/// Without its newline.
+/// Returns the line for an entry, without its newline.
 std::string journal_line(const std::string& kind, const Json& entry);
 
 /// Gives `take` each entry, or only those of one kind. Returns how many lines are damaged. A
-/// journal that is not there has none. It starts at `*place`, which it moves past the whole lines.
+/// missing journal counts as empty. Reading starts at the offset `*place`, which is then moved past
+/// the complete lines.
 size_t read_journal_lines(
     const Path& path, const std::function<void(const std::string& kind, const Json& entry)>& take,
     std::string_view only_kind = "", uint64_t* place = nullptr);

@@ -11,17 +11,17 @@ namespace {
 
 constexpr uint64_t search_window = 1 << 20;
 
-/// It reads, since a mapping would raise SIGBUS at a hole on a full tmpfs, or if the end is cut
-/// off.
+/// Searches a pack for extents. It reads the file rather than mapping it, since a mapping would
+/// raise SIGBUS at a hole on a full tmpfs, or if the end is cut off.
 class Search {
  public:
   Search(const posix::File& pack, uint64_t end) : pack_(pack), end_(end) {}
 
-  /// Where the next extent may start, or else the end.
+  /// Returns the offset at which the next extent may start, or the end if there is none.
   uint64_t next_magic(uint64_t from) {
     const ExtentHead blank;
     const std::string_view magic(blank.magic.data(), blank.magic.size());
-    // The window grows, as the next extent is mostly right here.
+    // Start with a small window, as the next extent usually begins right here.
     for (uint64_t size = 2 * magic.size(); from + magic.size() <= end_;
          size = std::min(16 * size, search_window)) {
       const std::string_view window = read(from, std::min(size, end_ - from));

@@ -11,17 +11,17 @@ namespace jitstager::wire {
 
 constexpr uint32_t pack_format_version = 1;
 
-/// The payload follows, and then the XXH3 of both.
+/// An extent is this head, its payload, and the XXH3 hash of both.
 struct ExtentHead {
   enum Kind : uint32_t { header, rows };
 
   std::array<char, 8> magic = {'J', 'S', 'E', 'X', 'T', 'N', 'T', '\n'};
   uint32_t version = pack_format_version;
   Kind kind = header;
-  uint64_t size = 0;  ///< Of the payload.
+  uint64_t size = 0;  ///< The payload's size in bytes.
   uint64_t step = 0;
-  /// For a header, the size of the whole span; and its payload starts with the stream's name and a
-  /// zero byte. For rows, the first of them in the step.
+  /// For a header this is the size of the whole span, and the payload starts with the stream's name
+  /// and a zero byte. For rows it is the index of the first row within the step.
   uint64_t number = 0;
 };
 
@@ -34,12 +34,12 @@ struct Span {
   uint64_t size = 0;
 };
 
-/// The payload of the extent that starts the bytes; nothing unless it is whole and sound. Throws
-/// Error for one of a newer format.
+/// Returns the payload of the extent at the start of `bytes`, or nullopt if that is incomplete or
+/// damaged. Throws Error for an extent of a newer format.
 std::optional<std::string_view> open_extent(std::string_view bytes, ExtentHead& head);
 
-/// The sound spans that lie wholly between two offsets. What is damaged or unfinished is passed
-/// over.
+/// Returns the intact spans that lie wholly between two offsets. It skips what is damaged or
+/// unfinished.
 std::vector<Span> find_spans(const posix::File& pack, uint64_t first, uint64_t end);
 
 }  // namespace jitstager::wire

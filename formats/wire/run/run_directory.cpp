@@ -57,7 +57,8 @@ std::optional<Contact> RunDirectory::read_contact() const {
   struct stat status{};
   if (::stat(contact().c_str(), &status) != 0) return std::nullopt;
   try {
-    // It names code to run, so one that somebody else could have written is not believed.
+    // The contact file leads to code that will be run, so refuse one that another user could have
+    // written.
     if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0 ||
         (status.st_uid != ::geteuid() && ::geteuid() != 0)) {
       throw Error("it must belong to you and be writable by you alone");

@@ -15,7 +15,7 @@ namespace jitstager::wire {
 template <class Files>
 using ByStep = std::map<std::string, std::map<uint64_t, Files>>;
 
-/// The step after the last of a map by step.
+/// Returns the step after the last in a map that is keyed by step, or 0 if it is empty.
 template <class Steps>
 uint64_t after_last(const Steps& steps) {
   return steps.empty() ? 0 : steps.rbegin()->first + 1;
@@ -29,7 +29,7 @@ class RunDirectory {
 
   const Path& root() const { return root_; }
   Path journal() const { return root_ / "journal"; }
-  /// Holds what has meaning only while the run lives, unfinished step files included.
+  /// This directory holds what matters only while the run is live, such as unfinished step files.
   Path live() const { return root_ / ".live"; }
   Path step_file(const std::string& stream, uint64_t step) const;
   Path unfinished_step_file(const std::string& stream, uint64_t step) const;
@@ -43,7 +43,7 @@ class RunDirectory {
   Path own_spill_directory(const Path& shared) const;
 
   void write_contact(const Contact& contact) const;
-  /// Nothing if no run is live here.
+  /// Returns nullopt if no run is live here.
   std::optional<Contact> read_contact() const;
   void remove_contact() const;
 
@@ -57,14 +57,14 @@ class RunDirectory {
 /// id is in the name, so that simulations which use the same step numbers keep apart.
 Path spill_file(const Path& spill, const std::string& stream, uint32_t rank, uint64_t step,
                 uint64_t tap = 0);
-/// By step.
+/// Returns one rank's spill files, by step.
 std::multimap<uint64_t, Path> spill_files_of(const Path& spill, const std::string& stream,
                                              uint32_t rank);
-/// All spill files, innermost by rank.
+/// Returns all spill files, by stream, step and rank.
 ByStep<std::multimap<uint32_t, Path>> spill_files(const Path& spill);
 /// Before format version 4, a spill file was renamed when a later simulation needed its name.
 std::vector<Path> displaced_spill_files(const Path& spill);
-/// Removes what taps that have ended left half written, and the directories that are then empty.
+/// Removes the half-written files of taps that have ended, and the directories that are then empty.
 void tidy_spill_directory(const Path& spill);
 
 }  // namespace jitstager::wire

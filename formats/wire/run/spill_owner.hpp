@@ -1,7 +1,7 @@
-// Shows that a tap which spills into a rank's directory still lives, and where its steps begin.
+// A marker file which shows that a spilling tap is still alive, and where its steps begin.
 //
 // New taps number their steps after whatever is spilled. But a tap that never reached its stagers
-// looks new too, while the other ranks of its simulation spill, and must take up their numbers.
+// also looks new, and if the other ranks of its simulation are spilling it must use their numbers.
 // `recover` also needs to know which taps may yet bring a block that is missing.
 #pragma once
 
@@ -19,13 +19,13 @@ class SpillOwner {
   /// Also removes the directory, if that is then empty.
   ~SpillOwner();
 
-  /// The first step of each live tap of the stream, by the tap's id. It finds none on a file system
-  /// that has no locks.
+  /// Returns the first step of each live tap of the stream, by the tap's id. It finds none on a
+  /// file system that has no locks.
   static std::map<uint64_t, uint64_t> live_taps(const Path& spill, const std::string& stream);
-  /// The latest of those first steps.
+  /// Returns the latest of those first steps.
   static std::optional<uint64_t> find(const Path& spill, const std::string& stream);
   static bool is_owner_file(const Path& path);
-  /// Whether the path is such a file of a tap that still lives.
+  /// Whether the path is the marker file of a tap that is still alive.
   static bool is_live(const Path& path);
 
  private:
