@@ -58,7 +58,7 @@ def main(build: Path, cache: Path) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output([TIDY, "--version"]).partition(b"Host CPU")[0]
     commands = json.loads((build / "compile_commands.json").read_text())
-    entries = [entry for entry in commands if entry["file"].endswith(".cpp")]
+    entries = [entry for entry in commands if entry["file"].endswith((".cpp", ".cxx"))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(lambda entry: passes(entry, build, cache, version), entries))
     print(f"clang-tidy: {results.count(False)} of {len(results)} files have findings")
