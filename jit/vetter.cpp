@@ -12,8 +12,9 @@
 namespace jitstager::jit {
 namespace {
 
-/// For each attempt, the seconds for which the child may make no progress.
-constexpr std::array longest_stalls = {5.0, 10.0, 10.0, 10.0};
+/// For each attempt, the seconds for which the child may make no progress. The last allows for
+/// loading LLVM from a cold shared file system, during which the child cannot speak.
+constexpr std::array longest_stalls = {5.0, 10.0, 15.0, 60.0};
 
 }  // namespace
 

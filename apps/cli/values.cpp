@@ -80,7 +80,7 @@ std::optional<uint64_t> parse_size(std::string text) {
   } catch (const CLI::ValidationError&) {
     return std::nullopt;
   }
-  return to_number<uint64_t>(text);
+  return std::stoull(text, nullptr, 0);  // A number without a unit may be hexadecimal.
 }
 
 std::map<std::string, std::string> parse_assignments(const std::vector<std::string>& assignments) {

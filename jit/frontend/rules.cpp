@@ -213,7 +213,9 @@ class Rules {
 
   void check_binary(const clang::BinaryOperator& binary) {
     if (binary.isAssignmentOp()) check_assigned(*binary.getLHS());
-    if (binary.isCommaOp() && !could_have_effect(*binary.getLHS())) {
+    // A lone name, as in `for (i, j = 0; ...)`, is no mistyped number or condition.
+    if (binary.isCommaOp() && !could_have_effect(*binary.getLHS()) &&
+        !isa<clang::DeclRefExpr>(binary.getLHS()->IgnoreParenImpCasts())) {
       fail(binary.getOperatorLoc(),
            "C throws away what comes before this comma. Write numbers as 2.5 and 1000, and join "
            "conditions with && or ||");

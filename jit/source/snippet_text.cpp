@@ -17,6 +17,18 @@ bool is_bare(const Word& word) {
   return word.next != '.' || (word.text != "r" && word.text != "step");
 }
 
+/// Whether the word is negated, or its side of a comparison has a product or a quotient. Those
+/// would overflow or truncate if the word were a large integer.
+bool needs_floating_point(std::string_view source, const Word& word) {
+  constexpr std::string_view separators = "<>=&|?:,";
+  const size_t first = source.find_last_of(separators, word.offset) + 1;
+  const std::string_view side =
+      source.substr(first, source.find_first_of(separators, word.offset) - first);
+  const size_t start = side.find_first_not_of(" \t\r\n(");
+  return side.find_first_of("*/") != std::string_view::npos ||
+         (word.previous == '-' && side[start] == '-');
+}
+
 }  // namespace
 
 SnippetText::SnippetText(const wire::Operator& op, const RecordModel& model) : op_(op) {
@@ -26,10 +38,15 @@ SnippetText::SnippetText(const wire::Operator& op, const RecordModel& model) : o
   }
   const std::vector<Word> words = find_words(op.source);
   for (const auto& [name, value] : op.parameters) {
-    const bool used = std::ranges::any_of(
-        words, [&name = name](const Word& word) { return word.text == name && is_bare(word); });
-    if (used && model.find_member(name) == nullptr)
-      insert(fmt::format("PARAM {} {}; ", type_in_expression(value), name));
+    bool is_used = false;
+    std::string_view type = type_in_expression(value);
+    for (const Word& word : words) {
+      if (word.text != name || !is_bare(word)) continue;
+      is_used = true;
+      if (needs_floating_point(op.source, word)) type = "double";
+    }
+    if (is_used && model.find_member(name) == nullptr)
+      insert(fmt::format("PARAM {} {}; ", type, name));
   }
   insert("FILTER bool expression(record r) { return ");
   size_t copied = 0;

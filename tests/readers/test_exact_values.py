@@ -45,6 +45,14 @@ def test_a_double_that_would_round_an_integer_says_so(jitstager):
     assert "declare it as unsigned long long" in jitstager("check", *options, status=2)
 
 
+@pytest.mark.parametrize(
+    "expression", ["1e20 < 20 * n", "1 / n > 0", "0 > -n", "(n + 1) * 3 > 2e19"]
+)
+def test_a_large_whole_number_in_a_product_stays_a_double(jitstager, expression):
+    found = checked(jitstager, BEAM, "-e", expression, "--set", f"n={10**19}")
+    assert found["records_out"] == found["records_in"] > 0
+
+
 def test_a_live_parameter_follows_the_size_of_its_value(jitstager):
     ids = [5, 2**53, 2**53 + 1, WANTED, WANTED + 1]
     wanted = [5, WANTED, np.int64(2**53 + 1), 5.0]
