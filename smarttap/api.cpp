@@ -8,6 +8,7 @@
 #include <set>
 
 #include "smarttap/handle.hpp"
+#include "smarttap/job_id.hpp"
 #include "smarttap/transport/channel.hpp"
 
 using namespace jitstager;
@@ -91,9 +92,9 @@ int smarttap_open(smarttap** tap, const char* stream, int rank, int ranks) {
     wire::check_stream_name(given(stream, "the stream's name"));
     if (rank < 0 || rank >= ranks) throw UsageError("the rank must be from 0 to ranks - 1");
     posix::reserve_standard_descriptors();
-    (*tap)->tap =
-        std::make_unique<Tap>(out, Identity{stream, static_cast<uint32_t>(rank),
-                                            static_cast<uint32_t>(ranks), transport::random_id()});
+    (*tap)->tap = std::make_unique<Tap>(
+        out, Identity{stream, static_cast<uint32_t>(rank), static_cast<uint32_t>(ranks),
+                      transport::random_id(), jitstager::tap::job_id(ranks)});
     (*tap)->reader = std::make_unique<ArrayReader>(wire::RunDirectory(out), stream);
     OpenTaps::instance().add((*tap)->tap.get());
   });

@@ -164,24 +164,24 @@ CellTreatment AsyncCompiler::treatment_for(uint64_t step, const grid::Array& arr
   if (known == nullptr || (known->source.empty() && known->region.empty()))
     return {.morphs = settings_.morphs};
 
-  // New orders may come during the wait, and the version goes with the old ones.
+  // New operators may come during the wait, and the version goes with the old ones.
   const wire::Operator op = *known;
-  CellTreatment operator_schedule{true, nullptr, version->number, follower_.index_of(step)};
+  CellTreatment treatment{true, nullptr, version->number, follower_.index_of(step)};
   array_operators_ = version->op.arrays.size();
   std::shared_ptr<const jit::Kernel> kernel;
   if (!op.source.empty()) {
-    if (tuning_.placement != wire::Placement::tap) return operator_schedule;
+    if (tuning_.placement != wire::Placement::tap) return treatment;
     const EntryPointer entry = request(jit::plan_for_cells(op, array, info));
     wait_if_told([&] { return is_final(*entry); });
-    if (!entry->kernel) return operator_schedule;
+    if (!entry->kernel) return treatment;
     kernel = entry->kernel;
   }
   try {
-    operator_schedule.bound_kernel = std::make_shared<jit::BoundCellKernel>(op, array, kernel);
+    treatment.bound_kernel = std::make_shared<jit::BoundCellKernel>(op, array, kernel);
   } catch (const UsageError&) {
-    return operator_schedule;  // The stager finds and reports it too.
+    return treatment;  // The stager finds and reports it too.
   }
-  return operator_schedule;
+  return treatment;
 }
 
 uint64_t AsyncCompiler::first_step() {

@@ -56,7 +56,7 @@ void Backlog::spill(const Path& directory, const std::function<bool(const Pendin
 
 void Backlog::drop(PendingBlock& pending, const std::string& cause) {
   if (first_step && records_losses)
-    lost_.add(run_, *first_step + pending.step, pending.info.timestep);
+    lost_.add(run_, *first_step + pending.step, pending.step, pending.info.timestep);
   free_(pending,
         fmt::format("timestep {} of stream '{}' is dropped, as it could not be spilled: {}",
                     pending.info.timestep, identity_.stream, cause));

@@ -1,5 +1,5 @@
 // The blocks that a tap has ended and the stagers have not settled, in memory or in spill files.
-// The progress thread's thread owns it.
+// The progress thread owns it.
 #pragma once
 
 #include <functional>
@@ -26,7 +26,7 @@ class Backlog {
         identity_(identity),
         free_(std::move(free_block)),
         use_disk_(std::move(use_disk)),
-        lost_{identity.stream} {}
+        lost_{.stream = identity.stream, .tap = identity.tap} {}
 
   /// The stream's index of the tap's first step. Spilling and offering need it.
   std::optional<uint64_t> first_step;

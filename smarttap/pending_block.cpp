@@ -98,7 +98,8 @@ wire::Block PendingBlock::as_block(const Identity& identity, uint64_t first_step
                      .kernel_cost = kernel_cost,
                      .slabs = slabs,
                      .tap = identity.tap,
-                     .local_step = step}};
+                     .local_step = step,
+                     .job = identity.job}};
   if (cooked.schema) add_cooked(*this, block);
   if (raw.schema)
     add_section(block, Kind::raw_records, raw, columns_of(raw, 0, raw.schema->size(), raw.rows));

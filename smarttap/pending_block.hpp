@@ -14,7 +14,8 @@ struct Identity {
   std::string stream;
   uint32_t rank = 0;
   uint32_t ranks = 1;
-  uint64_t tap = 0;  ///< As in wire::Frame.
+  uint64_t tap = 0;  ///< These two are as in wire::Frame.
+  uint64_t job = 0;
 };
 
 struct PendingBlock {

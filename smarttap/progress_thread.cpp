@@ -301,7 +301,8 @@ void ProgressThread::search(bool closing) {
                     .ranks = identity_.ranks,
                     .opens_alone = backlog_.opens_alone && run_id_.empty(),
                     .tap = identity_.tap,
-                    .local_step = backlog_.oldest()};
+                    .local_step = backlog_.oldest(),
+                    .job = identity_.job};
   if (backlog_.first_step) hello.resume_step = *backlog_.first_step + backlog_.oldest();
   if (const auto memory = pool_.memory_file()) {
     hello.memory_path = memory->path();
@@ -444,10 +445,10 @@ void ProgressThread::handle(wire::Message& message) {
   if (auto* operator_schedule = std::get_if<wire::OperatorSchedule>(&message)) {
     if (mode_ != Mode::connected) connect(*operator_schedule);
     if (const auto fence = kernels_.follow(std::move(*operator_schedule))) link_->send(*fence);
-  } else if (const auto* verdict = std::get_if<wire::VetResult>(&message)) {
-    kernels_.accept(*verdict);
-  } else if (const auto* brief = std::get_if<wire::FeatureUpdate>(&message)) {
-    kernels_.learn(from_binary(brief->feature_set));
+  } else if (const auto* result = std::get_if<wire::VetResult>(&message)) {
+    kernels_.accept(*result);
+  } else if (const auto* update = std::get_if<wire::FeatureUpdate>(&message)) {
+    kernels_.learn(from_binary(update->feature_set));
   } else if (const auto* tuning = std::get_if<wire::Tuning>(&message)) {
     kernels_.tune(*tuning);
   } else if (const auto* question = std::get_if<wire::Question>(&message)) {

@@ -200,7 +200,7 @@ std::vector<Visible> overlay(std::span<const Slab> writes) {
   return visible;
 }
 
-Theft steal(const Slab& read, std::span<const Slab> writes) {
+SplitRead steal(const Slab& read, std::span<const Slab> writes) {
   // The read lies under all the writes, so what is left of it is what none of them holds.
   std::vector<Slab> clipped{read};
   std::vector<size_t> origins{0};
@@ -210,7 +210,7 @@ Theft steal(const Slab& read, std::span<const Slab> writes) {
     clipped.push_back(std::move(*common));
     origins.push_back(w);
   }
-  Theft split_read;
+  SplitRead split_read;
   for (Visible& part : overlay(clipped)) {
     if (part.write == 0) {
       split_read.rest.push_back(std::move(part.slab));

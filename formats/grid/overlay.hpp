@@ -18,11 +18,11 @@ struct Visible {
 std::vector<Visible> overlay(std::span<const Slab> writes);
 
 /// A read, split into what queued writes can serve and the rest.
-struct Theft {
+struct SplitRead {
   std::vector<Visible> stolen;
   std::vector<Slab> rest;
 };
 
-Theft steal(const Slab& read, std::span<const Slab> writes);
+SplitRead steal(const Slab& read, std::span<const Slab> writes);
 
 }  // namespace jitstager::grid

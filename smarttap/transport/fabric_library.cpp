@@ -7,6 +7,7 @@
 #include <string>
 
 #include "formats/posix/error.hpp"
+#include "formats/posix/process.hpp"
 
 namespace jitstager::transport {
 namespace {
@@ -31,7 +32,13 @@ class KeptSignalHandlers {
   std::array<struct sigaction, count> actions_{};
 };
 
+/// libfabric and its buffers take up to this much. With less it would load, and then leave the tap
+/// no memory even to spill.
+constexpr uint64_t fabric_bytes = uint64_t{128} << 20;
+
 FabricLibrary load() {
+  if (posix::room_under_memory_limits() < fabric_bytes)
+    throw Error("libfabric needs 128 MiB of room under `ulimit -v` and `ulimit -d`");
   const KeptSignalHandlers kept;
   void* library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw Error(std::string("cannot load libfabric: ") + dlerror());

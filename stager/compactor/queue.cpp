@@ -74,7 +74,7 @@ CommandReply WriteQueue::answer(const grid::ReadRequest& request) {
 
   const grid::Slab read = grid::slab_at(request.slab, 0, request.slab.size() / 3);
   check_slab(array, read);
-  const grid::Theft theft = steal(read, slabs_of(cells));
+  const grid::SplitRead theft = steal(read, slabs_of(cells));
   reply.is_whole = theft.rest.empty();
   uint64_t count = 0;
   for (const grid::Visible& part : theft.stolen) count += volume(part.slab);

@@ -8,7 +8,7 @@ JITSTAGER_DEFINE_JSON(Hello, stream, rank, ranks, resume_step, opens_alone, tap,
 namespace jitstager::stager {
 
 JITSTAGER_DEFINE_JSON(ResumePoint, first_step, first_local_step, is_resumed, is_restart, taps,
-                      other_taps, stored)
+                      other_taps, stored, job)
 JITSTAGER_DEFINE_JSON(StepState, phase, waiting_for)
 
 namespace peer {

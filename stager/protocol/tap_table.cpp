@@ -23,8 +23,15 @@ std::string TapTable::objection_to(const wire::Hello& hello) const {
     return fmt::format("rank {} opened '{}' with {} ranks, but another did so with {}", hello.rank,
                        stream, hello.ranks, session_.ranks);
   }
-  if (taps_.contains(hello.rank))
-    return fmt::format("'{}' was opened twice as rank {}", stream, hello.rank);
+  if (taps_.contains(hello.rank)) {
+    const bool may_be_mixed = session_.ranks > 1 && session_.start.taps.empty() &&
+                              !wire::jobs_differ(session_.start.job, hello.job);
+    return fmt::format("'{}' was opened twice as rank {}{}", stream, hello.rank,
+                       may_be_mixed
+                           ? ". If two simulations opened it at the same moment, its steps "
+                             "mix their ranks; give each simulation a JITSTAGER_JOB of its own"
+                           : "");
+  }
   if (!session_.start.admits(hello))
     return fmt::format("rank {} cannot join '{}', as another simulation is writing it", hello.rank,
                        stream);

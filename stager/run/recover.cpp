@@ -42,12 +42,14 @@ class Recoverer {
   }
 
   Recovery run() {
-    journal_lost_steps();
+    const std::vector<wire::LostSteps> lost = wire::LostSteps::find(run_state_.directory());
+    journal_lost_steps(lost);
     for (const auto& [stream, blocks] : find_blocks()) {
       recover_stream(stream, run_state_.with_index([&blocks](const StepIndex& index) {
         return sort_into_steps(blocks, std::bind_front(&StepIndex::simulation_of, &index));
       }));
     }
+    renumber_lost_steps(lost);
     keep_last();
     for (const Path& directory : directories_) wire::tidy_spill_directory(directory);
     return result_;
@@ -58,24 +60,66 @@ class Recoverer {
     return scope_.stream.empty() || stream == scope_.stream;
   }
 
-  void journal_lost_steps() {
-    for (const wire::LostSteps& lost : wire::LostSteps::find(run_state_.directory())) {
-      std::vector<files::Gap> gaps;
-      for (uint64_t i = 0; i < lost.count; ++i) {
-        if (!run_state_.is_taken(lost.stream, lost.first_step + i))
-          gaps.push_back(
-              {lost.stream, lost.first_step + i, lost.timestep(i), wire::LostSteps::reason});
-      }
-      result_.lost += gaps.size();
+  /// The steps of the series that are not stored, and whose numbers are taken or not, as asked. A
+  /// tap may drop a block that is stored, if it lost the stagers before it heard so.
+  std::vector<files::Gap> gaps_of(const wire::LostSteps& lost, bool is_taken) const {
+    std::vector<files::Gap> gaps;
+    for (uint64_t i = 0; i < lost.count; ++i) {
+      const uint64_t step = lost.first_step + i;
+      if (run_state_.is_taken(lost.stream, step) == is_taken &&
+          !stored_as(lost.tap, lost.first_local_step + i))
+        gaps.push_back({lost.stream, step, lost.timestep(i), wire::LostSteps::reason});
+    }
+    return gaps;
+  }
+
+  void journal_losses(const std::vector<files::Gap>& gaps) {
+    if (gaps.empty()) return;
+    result_.lost += gaps.size();
+    warn(
+        fmt::format("{} steps of '{}' are lost, from timestep {} to {}: a tap could neither "
+                    "send nor spill them",
+                    gaps.size(), gaps.front().stream, gaps.front().timestep, gaps.back().timestep));
+    run_state_.note_gaps(gaps);
+  }
+
+  void journal_lost_steps(const std::vector<wire::LostSteps>& all) {
+    std::set<std::pair<std::string, uint64_t>> seen;  // Several ranks may have lost one step.
+    for (const wire::LostSteps& lost : all) {
+      std::vector<files::Gap> gaps = gaps_of(lost, false);
+      std::erase_if(
+          gaps, [&](const files::Gap& gap) { return !seen.emplace(gap.stream, gap.step).second; });
+      journal_losses(gaps);
+    }
+  }
+
+  /// Lost steps whose numbers another simulation has taken become gaps after the last step. That
+  /// must wait until no taps can need those numbers.
+  void renumber_lost_steps(const std::vector<wire::LostSteps>& all) {
+    std::set<std::tuple<std::string, uint64_t, int64_t>> seen;
+    for (const wire::LostSteps& lost : all) {
+      std::vector<files::Gap> gaps = gaps_of(lost, true);
       if (!gaps.empty()) {
-        warn(
-            fmt::format("{} steps of '{}' are lost, from timestep {} to {}: a tap could neither "
-                        "send nor spill them",
-                        gaps.size(), lost.stream, gaps.front().timestep, gaps.back().timestep));
+        if (scope_.stops_at_a_hole || scope_.end != UINT64_MAX || !live_taps(lost.stream).empty())
+          continue;
+        std::erase_if(gaps, [&](const files::Gap& gap) {
+          return !seen.emplace(gap.stream, gap.step, gap.timestep).second;
+        });
+        uint64_t number = run_state_.next_step(lost.stream);
+        for (files::Gap& gap : gaps) gap.step = number++;
+        journal_losses(gaps);
       }
-      run_state_.note_gaps(gaps);
       std::filesystem::remove(lost.path(run_state_.directory()));
     }
+  }
+
+  std::set<uint64_t> live_taps(const std::string& stream) const {
+    std::set<uint64_t> taps;
+    for (const Path& directory : directories_) {
+      for (const auto& [tap, first_step] : wire::SpillOwner::live_taps(directory, stream))
+        taps.insert(tap);
+    }
+    return taps;
   }
 
   /// By stream.
@@ -86,7 +130,8 @@ class Recoverer {
         const wire::Frame frame = wire::read_spill_frame(path);
         if (!is_in_scope(frame.stream)) return;
         blocks[frame.stream].push_back({path, frame.rank, frame.ranks, frame.step, frame.tap,
-                                        frame.local_step, frame.info.timestep, frame.began});
+                                        frame.local_step, frame.info.timestep, frame.began,
+                                        frame.job});
       } catch (const Error& error) {
         // A tap that has reached its stagers removes its files as their steps are stored.
         if (std::filesystem::exists(path)) note_unusable(gap_if_damaged, error);
@@ -112,15 +157,17 @@ class Recoverer {
   }
 
   void recover_stream(const std::string& stream, const std::vector<SpilledStep>& steps) {
-    std::set<uint64_t> live_taps;
-    for (const Path& directory : directories_) {
-      for (const auto& [tap, first_step] : wire::SpillOwner::live_taps(directory, stream))
-        live_taps.insert(tap);
+    if (std::ranges::any_of(steps, &SpilledStep::may_be_mixed)) {
+      warn(
+          fmt::format("two simulations have spilled '{}' at the same moment, and nothing tells "
+                      "their ranks apart, so its steps may mix them; give each simulation a "
+                      "JITSTAGER_JOB of its own",
+                      stream));
     }
-    RecoveryPlanner planner(run_state_.with_index([&](const StepIndex& index) {
-      return index.after_last_stored(stream);
-    }),
-                            live_taps, scope_.stops_at_a_hole, scope_.end);
+    const uint64_t after_last_stored = run_state_.with_index(
+        [&](const StepIndex& index) { return index.after_last_stored(stream); });
+    RecoveryPlanner planner(after_last_stored, live_taps(stream), scope_.stops_at_a_hole,
+                            scope_.end);
     std::vector<const SpilledStep*> displaced;
     for (const SpilledStep& step : steps) {
       progress_.update([&] { return fmt::format("recovering step {}", step.step); });
@@ -141,8 +188,12 @@ class Recoverer {
     std::ranges::sort(displaced, {}, [](const SpilledStep* step) {
       return std::pair(step->simulation, step->first().local_step);
     });
-    for (const SpilledStep* step : displaced)
-      recover_step(stream, *step, run_state_.next_step(stream));
+    // Every spilled step now is stored, has a gap or is among these, so spill files hold no number.
+    for (const SpilledStep* step : displaced) {
+      recover_step(stream, *step, run_state_.with_index([&](const StepIndex& index) {
+        return index.next_step(stream, {});
+      }));
+    }
   }
 
   std::optional<uint64_t> stored_as(uint64_t tap, uint64_t local_step) const {

@@ -12,11 +12,16 @@ namespace {
 /// Taps that number their steps differently are taken for one simulation's only if they began a
 /// step within this many seconds of each other.
 constexpr double longest_lag = 60;
+/// The same for taps that number their steps alike, unless they are known to be of one job.
+constexpr double longest_lag_with_equal_numbers = 3600;
+/// Two simulations that began a step within this many seconds cannot be told apart by time.
+constexpr double same_moment = 1;
 
 /// The blocks of one tap, or of taps that are taken for one simulation's, by local step.
 struct Taps {
   std::multimap<uint64_t, const SpilledBlock*> blocks;
   std::set<uint64_t> first_steps;  ///< The numbers that they gave their local step 0.
+  bool may_be_mixed = false;
 
   const SpilledBlock& oldest() const { return *blocks.begin()->second; }
 
@@ -36,6 +41,8 @@ struct Taps {
 using Distance = std::pair<bool, double>;
 
 std::optional<Distance> distance_between(const Taps& tap, const Taps& simulation) {
+  const uint64_t job = tap.oldest().job;
+  if (wire::jobs_differ(job, simulation.oldest().job)) return std::nullopt;
   const bool numbers_agree = std::ranges::any_of(
       tap.first_steps, [&](uint64_t first) { return simulation.first_steps.contains(first); });
   for (const auto& [local_step, block] : tap.blocks) {
@@ -44,6 +51,7 @@ std::optional<Distance> distance_between(const Taps& tap, const Taps& simulation
     const bool timesteps_differ = block->timestep != same->second->timestep;
     const double lag = std::abs(block->began - same->second->began);
     if (!numbers_agree && (timesteps_differ || lag > longest_lag)) return std::nullopt;
+    if (job == 0 && lag > longest_lag_with_equal_numbers) return std::nullopt;
     return Distance(timesteps_differ, lag);
   }
   if (!numbers_agree) return std::nullopt;
@@ -62,7 +70,11 @@ void match_rank(std::vector<Taps>& taps, std::vector<Taps>& simulations) {
   }
   std::ranges::sort(pairs);
   std::set<size_t> served;
+  std::map<size_t, std::pair<Distance, size_t>> likeliest;  // By tap.
   for (const auto& [distance, t, s] : pairs) {
+    const auto [least, likeliest_simulation] = likeliest.try_emplace(t, distance, s).first->second;
+    if (likeliest_simulation != s && distance < Distance(least.first, least.second + same_moment))
+      simulations[s].may_be_mixed = simulations[likeliest_simulation].may_be_mixed = true;
     if (!taps[t].blocks.empty() && served.insert(s).second) simulations[s].merge(taps[t]);
   }
   for (Taps& tap : taps) {
@@ -114,7 +126,14 @@ RecoveryPlanner::RecoveryPlanner(uint64_t after_last_stored, std::set<uint64_t> 
 RecoveryPlanner::Decision RecoveryPlanner::decide(const SpilledStep& step, bool is_stored,
                                                   bool is_taken) {
   if (is_stored) return {Choice::remove_files};
-  if (is_taken) return {stops_at_a_hole_ || end_ != UINT64_MAX ? Choice::leave : Choice::renumber};
+  if (is_taken && (stops_at_a_hole_ || end_ != UINT64_MAX)) return {Choice::leave};
+  // A step must stay behind its simulation's step before, whose features it needs.
+  const auto renumbered = after_renumbered_.find(step.simulation);
+  if (is_taken ||
+      (renumbered != after_renumbered_.end() && renumbered->second == step.first().local_step)) {
+    after_renumbered_[step.simulation] = step.first().local_step + 1;
+    return {Choice::renumber};
+  }
   if (step.step >= end_ || (stops_at_a_hole_ && step.step > expected_)) return {Choice::leave};
   const bool may_become_whole = (stops_at_a_hole_ && step.step == expected_) ||
                                 std::ranges::any_of(step.blocks, [this](const auto& block) {
@@ -141,7 +160,8 @@ std::vector<SpilledStep> sort_into_steps(
   for (const Taps& simulation : find_simulations(blocks, simulation_of)) {
     std::optional<uint64_t> last;
     for (const auto& [local_step, block] : simulation.blocks) {
-      if (std::exchange(last, local_step) != local_step) steps.push_back({0, index});
+      if (std::exchange(last, local_step) != local_step)
+        steps.push_back({0, index, {}, simulation.may_be_mixed});
       steps.back().step = std::max(steps.back().step, block->step);
       steps.back().blocks.emplace(block->rank, *block);
     }

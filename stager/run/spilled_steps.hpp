@@ -3,8 +3,8 @@
 //
 // The blocks of a step have the same local step, and come from the taps of one simulation. Once a
 // simulation has had a whole step, the journal says which taps are its. Other taps are matched by
-// their number of ranks, their first step's number, their timesteps, and when they made their
-// steps.
+// their job, their number of ranks, their first step's number, their timesteps, and when they made
+// their steps.
 #pragma once
 
 #include <functional>
@@ -28,6 +28,7 @@ struct SpilledBlock {
   uint64_t local_step = 0;
   int64_t timestep = 0;
   double began = 0;
+  uint64_t job = 0;
 
   /// Files from before format version 4 name no tap, so each is given an even id of its own.
   bool names_its_tap() const { return tap % 2 == 1; }
@@ -38,6 +39,7 @@ struct SpilledStep {
   size_t simulation = 0;  ///< Simulations count from 0, in the order of their first spilled steps.
   /// By rank. A block that lies in several spill directories is here several times.
   std::multimap<uint32_t, SpilledBlock> blocks;
+  bool may_be_mixed = false;  ///< One of its taps fits another simulation just as well.
 
   const SpilledBlock& first() const { return blocks.begin()->second; }
   /// One for each rank that has a block, in rank order.
@@ -78,6 +80,7 @@ class RecoveryPlanner {
   std::set<uint64_t> live_taps_;
   uint64_t end_;
   bool stops_at_a_hole_;
+  std::map<size_t, uint64_t> after_renumbered_;  ///< The next local step, by simulation.
 };
 
 }  // namespace jitstager::stager

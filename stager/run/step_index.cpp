@@ -12,6 +12,7 @@ std::string simulation_id(const std::vector<uint64_t>& taps) {
 }
 
 bool ResumePoint::admits(const wire::Hello& hello) const {
+  if (wire::jobs_differ(job, hello.job)) return false;
   if (taps.empty() ? std::ranges::binary_search(other_taps, hello.tap)
                    : taps.at(hello.rank) != hello.tap)
     return false;
@@ -104,7 +105,7 @@ void StepIndex::describe_simulation(const wire::Hello& hello, ResumePoint& start
 
 // Taps let go of no step before it is settled, so they still have all from `resume_step` on.
 ResumePoint StepIndex::resume_point(const wire::Hello& hello, const SpillState& spills) const {
-  ResumePoint start{.is_resumed = true};
+  ResumePoint start{.is_resumed = true, .job = hello.job};
   describe_simulation(hello, start);
   const uint64_t after_stored = after_last_stored(hello.stream);
   if (hello.opens_alone) {

@@ -31,6 +31,7 @@ struct ResumePoint {
   std::vector<uint64_t>
       other_taps;  ///< In that case, the taps of simulations that have, ascending.
   std::vector<wire::StepRange> stored;  ///< The simulation's stored steps, in its own count.
+  uint64_t job = 0;                     ///< That of the tap which asked for the session.
 
   /// Whether the tap can be of this session's simulation.
   bool admits(const wire::Hello& hello) const;

@@ -28,9 +28,9 @@ class StagerGroup {
   virtual uint32_t size() const = 0;
   /// Collective. It is for the small values of start-up.
   virtual std::vector<std::string> all_gather(const std::string& ours) = 0;
-  /// Collective. Letters that come meanwhile are kept.
+  /// Collective. Messages that come meanwhile are kept.
   virtual void wait_for_all() = 0;
-  /// Does not wait. Letters from one stager to another arrive in order, and may have any size.
+  /// Does not wait. Messages from one stager to another arrive in order, and may have any size.
   virtual void send(Kind kind, uint32_t to, std::string bytes) = 0;
   /// Whether a message is on its way, which a large one is only while both ends poll.
   virtual bool is_transferring() const = 0;

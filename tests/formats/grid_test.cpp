@@ -89,7 +89,7 @@ TEST(Compactor, ReadsStealWhatAPlainArrayWouldHold) {
     Program program(seed);
     const std::vector<int32_t> plain = program.plain();
     for (const Slab& read : {program.array.whole(), program.slab(1), program.slab(5)}) {
-      const grid::Theft split_read = grid::steal(read, program.writes);
+      const grid::SplitRead split_read = grid::steal(read, program.writes);
       std::vector<std::pair<int64_t, int32_t>> found;
       for (const auto& [slab, write] : split_read.stolen) {
         for (const int64_t place : places_of(program.array.shape, slab))

@@ -144,5 +144,21 @@ TEST_F(Stored, FormatVersionThreeStillOpensInEveryLayout) {
   }
 }
 
+// Two taps stored a step and spilled the next. A later simulation could spill neither of its two.
+TEST_F(Stored, FormatVersionFourStillOpensAndKnowsItsSimulations) {
+  const auto copy_sample = [this](const char* from, const char* to) {
+    std::filesystem::copy(source_path(from), path(to), std::filesystem::copy_options::recursive);
+  };
+  copy_sample("tests/formats/samples/v4", "out");
+  EXPECT_THAT(output_of({"recover", "out"}), HasSubstr("stored 1 steps"));
+  EXPECT_EQ(output_of({"export", "out", "--to", "csv"}),
+            "step,timestep,id,x\n0,0,18,18\n0,0,19,19\n1,1,17,18\n1,1,18,19\n");
+  EXPECT_THAT(output_of({"ls", "out"}), HasSubstr("step 3 (timestep 11) is absent"));
+  EXPECT_THAT(output_of({"verify", "out"}), HasSubstr("0 problems, 2 gaps"));
+  // The journal proves that these very blocks are stored.
+  copy_sample("tests/formats/samples/v4/spill", "again");
+  EXPECT_THAT(output_of({"recover", "out", "--spill-dir", "again"}), HasSubstr("stored 0 steps"));
+}
+
 }  // namespace
 }  // namespace jitstager::tests

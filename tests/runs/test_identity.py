@@ -208,3 +208,68 @@ def test_timesteps_that_go_back_without_rewind_are_warned_of(cluster):
     assert "--rewind" not in launch(0) + launch(3)
     assert "begins again at timestep 5, but is already stored up to timestep 5" in launch(5)
     assert "begins again" not in launch(6, "--rewind")
+
+
+def job(name):
+    """The shell command that gives a tap the environment of a rank under Open MPI."""
+    return f"export OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE={name}"
+
+
+def test_two_jobs_that_open_a_stream_together_are_not_mixed(cluster):
+    stagers = cluster.stage()
+    first = [cluster.tap(job("a"), rank=0, ranks=2, seed=1, hold=1)]
+    wait_until(lambda: "rank 1 to open" in cluster.run("status", "out"))
+    second = [cluster.tap(job("b"), rank=rank, ranks=2, seed=2) for rank in (1, 0)]
+    finish_all(second)
+    first.append(cluster.tap(job("a"), rank=1, ranks=2, seed=1))
+    Path("close").touch()
+    finish_all(first)
+    assert stagers.finish() == 0 and "mix" not in stagers.log(), stagers.log()
+    cluster.run("recover", "out")
+    assert cluster.steps() == whole(range(6), seed=1) + whole(range(6), seed=2)
+
+
+def test_stagers_say_when_they_cannot_tell_two_jobs_apart(cluster):
+    stagers = cluster.stage()
+    cluster.tap(rank=0, ranks=2, seed=1, hold=1)
+    cluster.tap(rank=0, ranks=2, seed=2, hold=1)
+    stagers.wait_for("give each simulation a JITSTAGER_JOB of its own")
+
+
+def test_recover_does_not_join_the_ranks_of_two_jobs(cluster):
+    cluster.stage(*QUICK).end()
+    taps = [
+        cluster.tap(f"export JITSTAGER_JOB={rank}", rank=rank, ranks=2, seed=rank)
+        for rank in range(2)
+    ]
+    finish_all(taps)
+    assert "stored 0 steps; 12 are incomplete" in cluster.run("recover", "out")
+    assert len(spill_files()) == 12
+
+
+def second_writer_beside_a_paused_first(cluster, shell, **first):
+    """The second is turned away after the first's step 1, and makes timesteps 100 to 104."""
+    stagers = cluster.stage()
+    tap = cluster.tap(seed=1, pause=2, **first)
+    tap.wait_for("paused")
+    assert cluster.tap(shell, seed=2, start=100, steps=5).finish() == 0
+    Path("go").touch()
+    finish_all([tap])
+    assert stagers.finish() == 0, stagers.log()
+
+
+def test_a_second_writers_steps_are_recovered_in_order(cluster):
+    second_writer_beside_a_paused_first(cluster, "", steps=4)
+    cluster.run("recover", "out")
+    steps = cluster.listing()["steps"]
+    assert [step["timestep"] for step in steps] == [0, 1, 2, 3, 100, 101, 102, 103, 104]
+    assert [step["step"] for step in steps] == list(range(9))
+
+
+def test_steps_that_a_second_writer_loses_are_gaps(cluster):
+    second_writer_beside_a_paused_first(cluster, "trap '' XFSZ; ulimit -f 1", steps=12)
+    assert "has dropped steps" in cluster.run("ls", "out")
+    assert "5 steps of 'atoms' are lost" in cluster.run("recover", "out")
+    gaps = [(gap["step"], gap["timestep"]) for gap in cluster.listing()["gaps"]]
+    assert gaps == [(12 + i, 100 + i) for i in range(5)]
+    assert cluster.steps() == whole(range(12), seed=1)

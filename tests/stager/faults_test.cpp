@@ -339,7 +339,7 @@ TEST_F(Faults, SpillsThatALaterSimulationCouldNotSeeAreStoredUnderNewNumbers) {
   const Outcome outcome = run({"recover", "out", "--spill-dir", "node"});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.err, HasSubstr("timestep 10 of 'atoms' was spilled as step 0"));
-  EXPECT_THAT(timesteps(), ElementsAre(20, 21, 12, 10, 11));
+  EXPECT_THAT(timesteps(), ElementsAre(20, 21, 10, 11, 12));
   EXPECT_FALSE(std::filesystem::exists(path("node")));
 }
 

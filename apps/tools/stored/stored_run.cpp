@@ -44,12 +44,19 @@ StoredRun::StoredRun(const InputOptions& options, const std::string& only_stream
   // A live run may have removed steps meanwhile. It journals a removal first, so read those again.
   if (std::filesystem::exists(directory.live()))
     journal.removed = files::read_journal(directory.journal()).removed;
+  bool hides_losses = false;
   for (const wire::LostSteps& lost : lost_steps) {
     for (uint64_t i = 0; i < lost.count; ++i) {
       const uint64_t step = lost.first_step + i;
       journal.gaps[lost.stream][step] = {lost.stream, step, lost.timestep(i),
                                          wire::LostSteps::reason};
+      hides_losses |= paths.contains(lost.stream) && paths.at(lost.stream).contains(step);
     }
+  }
+  if (hides_losses) {
+    warn(
+        "a tap has dropped steps whose numbers stored steps have. `jitstager recover` will list "
+        "them as gaps if they were another simulation's");
   }
   kernels = std::move(journal.kernels);
   superseded = std::move(journal.superseded);

@@ -151,7 +151,7 @@ struct Decoder {
                 get(f->kernel()),     get(f->kernel_source()),
                 get(f->spill_path()), f->opens_alone(),
                 get(f->slabs()),      f->tap(),
-                f->local_step()};
+                f->local_step(),      f->job()};
     check_stream_name(frame.stream);
     require(frame.rank < frame.ranks, "the rank is out of range");
     return frame;
@@ -166,7 +166,8 @@ struct Decoder {
                 h->resume_step(),
                 h->opens_alone(),
                 h->tap(),
-                h->local_step()};
+                h->local_step(),
+                h->job()};
     check_stream_name(hello.stream);
     require(hello.rank < hello.ranks, "the rank is out of range");
     return hello;

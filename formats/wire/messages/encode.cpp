@@ -94,15 +94,16 @@ class Encoder {
                              put(s.region), s.records_in, put(s.faults), s.runaways);
   }
   auto put(const Frame& f) {
-    return fb::CreateFrame(b_, put(f.stream), f.rank, f.ranks, f.step, put(f.info), f.version,
-                           list(f.sections), f.interval_began, f.began, f.blocked, put(f.remark),
-                           f.dropped, list(f.parameters), list(f.input), put(f.summary),
-                           put(f.kernel_cost), put(f.kernel), put(f.kernel_source),
-                           put(f.spill_path), f.opens_alone, put(f.slabs), f.tap, f.local_step);
+    return fb::CreateFrame(
+        b_, put(f.stream), f.rank, f.ranks, f.step, put(f.info), f.version, list(f.sections),
+        f.interval_began, f.began, f.blocked, put(f.remark), f.dropped, list(f.parameters),
+        list(f.input), put(f.summary), put(f.kernel_cost), put(f.kernel), put(f.kernel_source),
+        put(f.spill_path), f.opens_alone, put(f.slabs), f.tap, f.local_step, f.job);
   }
   auto put(const Hello& h) {
     return fb::CreateHello(b_, put(h.stream), h.rank, h.ranks, put(h.address), put(h.memory_path),
-                           put(h.memory_name), h.resume_step, h.opens_alone, h.tap, h.local_step);
+                           put(h.memory_name), h.resume_step, h.opens_alone, h.tap, h.local_step,
+                           h.job);
   }
   auto put(const StepRange& r) { return fb::CreateStepRange(b_, r.first, r.end); }
   auto put(const OperatorSchedule& o) {

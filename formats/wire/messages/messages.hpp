@@ -108,6 +108,7 @@ struct Frame {
   /// one made of its checksum.
   uint64_t tap = 0;
   uint64_t local_step = 0;
+  uint64_t job = 0;  ///< A hash of the name of the tap's parallel job, or 0 if that is not known.
 
   bool operator==(const Frame&) const = default;
 };
@@ -130,7 +131,13 @@ struct Hello {
   bool opens_alone = false;
   uint64_t tap = 0;         ///< As in its frames.
   uint64_t local_step = 0;  ///< That of `resume_step`.
+  uint64_t job = 0;         ///< As in its frames.
 };
+
+/// Whether taps with these values of `job` are known to belong to different simulations.
+constexpr bool jobs_differ(uint64_t one, uint64_t other) {
+  return one != 0 && other != 0 && one != other;
+}
 
 /// The steps from `first` up to, but not including, `end`.
 struct StepRange {
