@@ -37,13 +37,10 @@ void Backlog::write(const Path& directory, const PendingBlock& pending) {
   }
 }
 
-void Backlog::spill(const Path& directory, const std::function<bool(const PendingBlock&)>& chosen) {
-  for (auto entry = pending_blocks_.begin(); entry != pending_blocks_.end();) {
+void Backlog::spill(const Path& directory, wire::StepRange steps) {
+  for (auto entry = pending_blocks_.lower_bound(steps.first);
+       entry != pending_blocks_.end() && entry->first < steps.end;) {
     PendingBlock& pending = entry->second;
-    if (!chosen(pending)) {
-      ++entry;
-      continue;
-    }
     try {
       use_disk_([&] { write(directory, pending); });
       free_(pending, "");
@@ -107,7 +104,6 @@ void Backlog::forget_stored(wire::StepRange steps) {
 }
 
 void Backlog::settle(uint64_t end) {
-  oldest_ = std::max(oldest_, end);
   free_blocks({0, end});
   mapped_.erase(mapped_.begin(), mapped_.lower_bound(end));
   spilled_.erase(spilled_.begin(), spilled_.lower_bound(end));

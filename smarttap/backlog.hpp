@@ -36,14 +36,13 @@ class Backlog {
 
   /// If it throws, the pending block is as it was.
   void add(PendingBlock&& pending);
-  bool empty() const { return pending_blocks_.empty() && spilled_.empty(); }
-  bool has_spilled() const { return !spilled_.empty(); }
-  /// The oldest step that is not settled, and the step after the newest.
-  uint64_t oldest() const { return oldest_; }
+  /// The step after the newest.
   uint64_t end() const { return end_; }
+  bool has_spilled() const { return !spilled_.empty(); }
+  const std::map<uint64_t, PendingBlock>& in_memory() const { return pending_blocks_; }
 
-  /// Moves the chosen pending blocks to files.
-  void spill(const Path& directory, const std::function<bool(const PendingBlock&)>& chosen);
+  /// Moves those of the blocks that are in memory to files.
+  void spill(const Path& directory, wire::StepRange steps);
   /// Gives up a pending block that cannot be spilled, and leaves a record of that.
   void drop(PendingBlock& pending, const std::string& cause);
   void drop_all(const std::string& cause);
@@ -63,7 +62,6 @@ class Backlog {
   const Identity& identity_;
   Free free_;
   UseDisk use_disk_;
-  uint64_t oldest_ = 0;
   uint64_t end_ = 0;
   std::map<uint64_t, PendingBlock> pending_blocks_;
   std::map<uint64_t, Path> spilled_;

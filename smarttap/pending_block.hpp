@@ -7,16 +7,9 @@
 #include "formats/wire/messages/block.hpp"
 #include "smarttap/async_compiler.hpp"
 #include "smarttap/buffer.hpp"
+#include "smarttap/tap_session.hpp"
 
 namespace jitstager::tap {
-
-struct Identity {
-  std::string stream;
-  uint32_t rank = 0;
-  uint32_t ranks = 1;
-  uint64_t tap = 0;  ///< These two are as in wire::Frame.
-  uint64_t job = 0;
-};
 
 struct PendingBlock {
   struct Part {

@@ -15,11 +15,8 @@
 namespace jitstager::tap {
 namespace {
 
-constexpr double search_period = 0.1;
-/// While spilling, which may go on for days with every rank reading the one contact file.
-constexpr double slow_search_period = 0.5;
-
-bool has_stagers(const wire::Contact& contact) { return !contact.addresses.empty(); }
+/// The seconds between tries, for a simulation that waits for memory and after a failed turn.
+constexpr double pause_between_tries = 0.1;
 
 }  // namespace
 
@@ -45,21 +42,33 @@ class ProgressThread::Waiting {
   ProgressThread& progress_thread_;
 };
 
+template <class Event>
+void ProgressThread::tell_session(const Event& event) {
+  const std::vector<Action> actions = session_.handle(event, posix::steady_time());
+  backlog_.first_step = session_.first_step();
+  backlog_.opens_alone = session_.opens_alone();
+  when_full_ = session_.when_full();
+  last_progress_ = std::max(last_freed_, session_.last_progress());
+  for (const Action& action : actions)
+    std::visit([this](const auto& chosen) { this->carry_out(chosen); }, action);
+}
+
 ProgressThread::ProgressThread(wire::RunDirectory run, Identity identity, BufferPool& pool)
     : run_(std::move(run)),
       identity_(std::move(identity)),
       pool_(pool),
+      session_(identity_, run_.root().string(), BufferPool::max_in_flight),
+      spill_directory_(run_.spill(wire::TapSettings{}.spill_directory)),
       backlog_(run_, identity_, std::bind_front(&ProgressThread::free_block, this),
                std::bind_front(&ProgressThread::use_disk, this)),
       kernels_(identity_.rank, [this] { wake(); }) {
-  const std::optional<wire::Contact> contact = run_.read_contact();
-  if (contact) adopt(*contact);
-  if (!has_no_stagers_) earlier_steps_ = count_earlier_steps();
+  tell_session(event::Opened{run_.read_contact()});
+  if (!session_.has_no_stagers()) earlier_steps_ = count_earlier_steps();
   try {
-    if (mode_ == Mode::searching) transport::fabric_library();
+    if (!session_.has_no_stagers()) transport::fabric_library();
   } catch (const Error& error) {
-    give_up(error.what());
-    next_search_ = HUGE_VAL;
+    session_.stop_searching();
+    tell_session(event::Failed{error.what()});
   }
   thread_ = posix::start_quiet_thread([this] { this->run(); });
 }
@@ -112,7 +121,7 @@ std::unique_ptr<Buffer> ProgressThread::acquire(const wire::Schema& schema, uint
     if (waiting->is_hopeless())
       throw Error(
           "the tap's memory is full, and neither the stagers nor the spill directory answer");
-    pool_.wait_for_room(search_period);
+    pool_.wait_for_room(pause_between_tries);
   }
   return std::make_unique<Buffer>(nullptr, schema, rows);
 }
@@ -179,12 +188,12 @@ void ProgressThread::sleep(double seconds) {
 }
 
 void ProgressThread::run() {
-  for (bool going = true, has_failed = false; going;) {
+  for (bool has_failed = false; is_running_;) {
     try {
-      going = turn();
+      turn();
       has_failed = false;
     } catch (const std::exception& error) {
-      going = survive(error.what(), std::exchange(has_failed, true));
+      survive(error.what(), std::exchange(has_failed, true));
     }
   }
   const std::scoped_lock lock(mutex_);
@@ -193,25 +202,46 @@ void ProgressThread::run() {
   changed_.notify_all();
 }
 
-/// Follows a turn that has thrown, and returns whether to go on. The first failure makes the tap
-/// spill. If the next turn fails too, the blocks are dropped, so that the simulation goes on.
-bool ProgressThread::survive(const char* cause, bool has_failed_before) {
+/// Follows a turn that has thrown. The first failure makes the tap spill. If the next turn fails
+/// too, the blocks are dropped, so that the simulation goes on.
+void ProgressThread::survive(const char* cause, bool has_failed_before) {
   try {
-    give_up(cause);
-    if (!has_failed_before) return true;
+    tell_session(event::Failed{cause});
+    if (!has_failed_before) return;
     backlog_.drop_all(cause);
     for (; ended_taken_ < ended_.size(); ++ended_taken_) backlog_.drop(ended_[ended_taken_], cause);
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is tried again after a pause
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is tried again
   }
-  sleep(slow_search_period);
+  sleep(pause_between_tries);
   const std::scoped_lock lock(mutex_);
-  return !closing_ || unfinished_ > 0;
+  is_running_ = !closing_ || unfinished_ > 0;
 }
 
-bool ProgressThread::turn() {
+void ProgressThread::turn() {
   // The simulation may close these at any time, and libfabric opens sockets as it is polled.
   posix::reserve_standard_descriptors();
+  event::Tick tick{.is_closing = take_ended_blocks()};
+  tick.end = backlog_.end();
+  tick.has_blocks_in_memory = !backlog_.in_memory().empty();
+  tick.has_files = backlog_.has_spilled();
+  // The stager maps only the pool's present memory file.
+  const auto memory = pool_.memory_file();
+  for (const auto& [step, pending] : backlog_.in_memory()) {
+    if (pending.overflows || !pending.lies_in(memory.get())) tick.unfit_to_offer.push_back(step);
+  }
+  // This comes before the offers, so that a wait that is over does not hurry the blocks after it.
+  if (session_.mode() == TapSession::Mode::connected) speak();
+  tell_session(tick);
+  if (session_.has_no_stagers()) {
+    for (const wire::VetRequest& request : kernels_.take_vet_requests())
+      kernels_.accept({request.ticket, true});
+  }
+  if (is_running_) listen();
+}
+
+/// Moves the blocks that the simulation has ended to the backlog. Returns whether the tap is
+/// closing and these were the last.
+bool ProgressThread::take_ended_blocks() {
   std::unique_lock lock(mutex_);
   woken_ = false;
   if (ended_taken_ == ended_.size()) {
@@ -226,128 +256,16 @@ bool ProgressThread::turn() {
     ended_[ended_taken_].summarise(identity_.rank);
     backlog_.add(std::move(ended_[ended_taken_]));
   }
-  if (mode_ == Mode::spilling) spill_all();
-  if (has_no_stagers_) return turn_without_stagers(closing);
-  if (mode_ == Mode::connected) {
-    speak(closing);
-  } else {
-    if (closing && backlog_.empty() && (!link_ || mode_ == Mode::spilling)) return false;
-    search(closing);
-    // What is spilled is safe, so a closing tap waits only for stagers that it has not yet tried.
-    if (closing && mode_ == Mode::spilling && !has_no_stagers_ &&
-        (!link_ || link_->key() == failed_key_))
-      return false;
-  }
-  if (!has_no_stagers_) listen();
-  return true;
+  return closing;
 }
 
-bool ProgressThread::turn_without_stagers(bool closing) {
-  for (const wire::VetRequest& request : kernels_.take_vet_requests())
-    kernels_.accept({request.ticket, true});
-  backlog_.settle(backlog_.end());
-  if (closing) return false;
-  pool_.maintain();
-  sleep(60);
-  return true;
-}
-
-void ProgressThread::adopt(const wire::Contact& contact) {
-  settings_ = contact.settings;
-  kernels_.configure(settings_, has_stagers(contact));
-  pool_.set_budget(settings_.memory);
-  kernel_time_limit_ = settings_.kernel_time_limit;
-  timeout_ = settings_.timeout;
-  // A tap cannot spill beside stagers that have yet to tell it its steps' numbers.
-  when_full_ =
-      settings_.when_full == wire::WhenFull::drop ? wire::WhenFull::drop : wire::WhenFull::wait;
-  if (has_stagers(contact)) return;
-
-  const auto own = contact.fixed_schedules.find(identity_.stream);
-  wire::OperatorSchedule operator_schedule =
-      own != contact.fixed_schedules.end() ? own->second : contact.fixed_schedules.at("");
-  operator_schedule.first_step = std::max(operator_schedule.first_step, first_unused_step());
-  backlog_.first_step = operator_schedule.first_step;
-  kernels_.follow(std::move(operator_schedule));
-  has_no_stagers_ = true;
-  mode_ = settings_.transport == wire::Transport::null ? Mode::discarding : Mode::spilling;
-}
-
-void ProgressThread::search(bool closing) {
-  const double now = posix::steady_time();
-  const bool is_last_chance =
-      closing && mode_ == Mode::spilling && !link_ && std::isfinite(next_search_);
-  if (now < next_search_ && !is_last_chance) return;
-  next_search_ = now + (mode_ == Mode::searching ? search_period : slow_search_period);
-  // The file may be left from a run that was killed, so we keep looking until a stager answers.
-  std::optional<wire::Contact> contact;
-  try {
-    contact = run_.read_contact();
-  } catch (const Error&) {
-    if (mode_ == Mode::searching) throw;
-  }
-  if (!contact || (link_ && link_->key() == contact->key && !link_->has_failed())) return;
-  if (mode_ == Mode::spilling &&
-      (!has_stagers(*contact) || (contact->key == failed_key_ && (closing || now < retry_at_))))
-    return;
-  // Until there is a link, these stagers count as failed: making one may throw.
-  const std::string failed_before = std::exchange(failed_key_, contact->key);
-  if (!run_id_.empty() && read_run_id() != run_id_) return leave_replaced_run();
-  adopt(*contact);
-  if (!has_stagers(*contact)) return;
-  if (mode_ == Mode::spilling) number_steps_alone();
-  wire::Hello hello{.stream = identity_.stream,
-                    .rank = identity_.rank,
-                    .ranks = identity_.ranks,
-                    .opens_alone = backlog_.opens_alone && run_id_.empty(),
-                    .tap = identity_.tap,
-                    .local_step = backlog_.oldest(),
-                    .job = identity_.job};
-  if (backlog_.first_step) hello.resume_step = *backlog_.first_step + backlog_.oldest();
-  if (const auto memory = pool_.memory_file()) {
-    hello.memory_path = memory->path();
-    hello.memory_name = memory->name();
-  }
-  auto link = std::make_unique<StagerLink>(*contact, std::move(hello));
-  failed_key_ = failed_before;
-  received_.clear();
-  const std::scoped_lock lock(mutex_);
-  link_.swap(link);
-}
-
-void ProgressThread::leave_replaced_run() {
-  give_up("");
-  next_search_ = HUGE_VAL;
-  settings_.spill_directory = run_.spill(settings_.spill_directory) / "replaced";
-  reason_for_spilling_ = "another run has overwritten this tap's";
-  backlog_.records_losses = false;
-}
-
-bool ProgressThread::is_stuck(double since) const {
-  return posix::steady_time() - since > timeout();
-}
-
-void ProgressThread::speak(bool closing) {
+void ProgressThread::speak() {
   for (const wire::VetRequest& request : kernels_.take_vet_requests()) link_->send(request);
-  // The stager maps only the pool's present memory file.
-  const auto memory = pool_.memory_file();
-  backlog_.spill(run_.spill(settings_.spill_directory), [&](const PendingBlock& pending) {
-    const bool is_passed_over = pending.step < backlog_.oldest();
-    return is_passed_over ||
-           (pending.step >= next_offer_ && (pending.overflows || !pending.lies_in(memory.get())));
-  });
-  backlog_.settle(backlog_.oldest());
-  // A backlog on disk is no reason to hold the simulation up.
-  when_full_ = backlog_.has_spilled() ? wire::WhenFull::spill : settings_.when_full;
-  // First, so that a wait that is over does not hurry the blocks that follow it.
   link_->tell_waiting(kernels_.is_waiting() || waiting_since_ > 0);
   std::unique_lock lock(mutex_);
   const std::optional<wire::Phases> phases = phases_;
   lock.unlock();
   if (phases) link_->tell_phases(*phases);
-  const uint64_t end = std::min(backlog_.end(), backlog_.oldest() + BufferPool::max_in_flight);
-  for (; next_offer_ < end; ++next_offer_) link_->offer(backlog_.block(next_offer_), mapped_);
-  if (closing && next_offer_ >= backlog_.end()) link_->close();
 }
 
 /// While the disk is slow the stager must still hear our heartbeats, and be able to read our
@@ -372,78 +290,30 @@ void ProgressThread::listen() {
     std::ranges::move(link_->poll(0), std::back_inserter(received_));
     if (received_.empty()) {
       pool_.maintain();
-      std::ranges::move(link_->poll(mode_ == Mode::connected ? 1 : search_period),
-                        std::back_inserter(received_));
+      std::ranges::move(link_->poll(session_.longest_wait()), std::back_inserter(received_));
     }
     backlog_.clock_offset = link_->clock_offset().value_or(backlog_.clock_offset);
     while (link_ && !received_.empty()) {
       wire::Message message = std::move(received_.front());
       received_.pop_front();
-      handle(message);
+      hear(message);
     }
   } else {
     pool_.maintain();
-    sleep(mode_ == Mode::searching ? search_period : slow_search_period);
+    sleep(session_.longest_wait());
   }
-  check_deadlines();
+  event::Listened listened{.patience = patience_};
+  if (link_)
+    listened.link = {link_->name(), link_->last_heard(), link_->has_failed(),
+                     link_->fabric_error()};
+  if (const double since = waiting_since_; since > 0)
+    listened.waiting_since = std::max(since, last_freed_);
+  tell_session(listened);
 }
 
-void ProgressThread::check_deadlines() {
-  const double since = waiting_since_;
-  const bool has_waited_too_long = since > 0 && is_stuck(std::max<double>(since, last_progress_));
-  if (link_ && mode_ != Mode::searching && link_->has_failed()) {
-    give_up("the connection to " + link_->name() + " broke" + link_->fabric_error());
-  } else if (link_ && mode_ != Mode::searching && is_stuck(link_->last_heard())) {
-    give_up(fmt::format("{} has been silent for {:g} s{}", link_->name(), timeout(),
-                        link_->fabric_error()));
-  } else if (has_waited_too_long && mode_ == Mode::connected) {
-    give_up(fmt::format("the stagers have made no progress for {:g} s{}{}", timeout(),
-                        waiting_for_.empty() ? "" : ", as they wait for ", waiting_for_));
-  } else if (has_waited_too_long && (mode_ == Mode::searching || link_)) {
-    give_up(
-        fmt::format("no stagers answered at {} within {:g} s", run_.root().string(), timeout()));
-  }
-}
-
-/// The journal's first line, which is random and lasts until the run is overwritten.
-std::string ProgressThread::read_run_id() const {
-  const std::string start = posix::read_file(run_.journal(), 128);
-  return start.substr(0, start.find('\n'));
-}
-
-void ProgressThread::connect(const wire::OperatorSchedule& operator_schedule) {
-  run_id_ = read_run_id();
-  // This changes only for a tap that has been alone, and so has cooked nothing.
-  backlog_.first_step = operator_schedule.first_step - operator_schedule.first_local_step;
-  uint64_t passed_over =
-      std::max(operator_schedule.first_local_step, backlog_.oldest()) - backlog_.oldest();
-  for (const auto& [first, end] : operator_schedule.stored) {
-    backlog_.forget_stored({first, end});
-    passed_over -= std::max(end, backlog_.oldest()) - std::max(first, backlog_.oldest());
-  }
-  const Path directory = run_.spill(settings_.spill_directory);
-  if (passed_over > 0) {
-    warn(fmt::format(
-        "stream '{}' has gone on without {} steps of this simulation, as happens when "
-        "another has continued it. They are spilled to {}, for `jitstager recover` to store",
-        identity_.stream, passed_over, directory.string()));
-  }
-  if (mode_ == Mode::spilling) spill_all();
-  backlog_.spill(directory, [&operator_schedule](const PendingBlock& pending) {
-    return pending.step < operator_schedule.first_local_step;
-  });
-  backlog_.settle(operator_schedule.first_local_step);
-  next_offer_ = operator_schedule.first_local_step;
-  waiting_for_.clear();
-  mapped_ = operator_schedule.mapped;
-  mode_ = Mode::connected;
-  last_progress_ = posix::steady_time();
-  kernels_.start_over();
-}
-
-void ProgressThread::handle(wire::Message& message) {
+void ProgressThread::hear(wire::Message& message) {
   if (auto* operator_schedule = std::get_if<wire::OperatorSchedule>(&message)) {
-    if (mode_ != Mode::connected) connect(*operator_schedule);
+    tell_session(*operator_schedule);
     if (const auto fence = kernels_.follow(std::move(*operator_schedule))) link_->send(*fence);
   } else if (const auto* result = std::get_if<wire::VetResult>(&message)) {
     kernels_.accept(*result);
@@ -457,34 +327,101 @@ void ProgressThread::handle(wire::Message& message) {
                             to_binary(features::answer(from_binary(question->queries), subjects))});
   } else if (const auto* release = std::get_if<wire::Release>(&message)) {
     link_->withdraw(release->step);
-    const uint64_t step = release->step - *backlog_.first_step;
-    // A step that has become a gap keeps its spill file, in case `recover` can do better.
-    if (release->is_stored) backlog_.forget_stored({step, step + 1});
-    backlog_.settle(step + 1);
-    last_progress_ = posix::steady_time();
-    failures_ = 0;
+    tell_session(*release);
   } else if (const auto* heartbeat = std::get_if<wire::Heartbeat>(&message)) {
-    last_progress_ = std::max<double>(last_progress_, posix::steady_time() - heartbeat->idle);
-    waiting_for_ = heartbeat->waiting_for;
+    tell_session(*heartbeat);
   } else if (const auto* dismissal = std::get_if<wire::Dismiss>(&message)) {
-    give_up(dismissal->reason);
+    tell_session(*dismissal);
   }
 }
 
-void ProgressThread::give_up(const std::string& reason) {
-  if (link_) failed_key_ = link_->key();
-  retry_at_ = posix::steady_time() + std::ldexp(std::min(timeout(), 4.0), std::min(failures_++, 6));
+void ProgressThread::carry_out(const action::ReadContact&) {
+  event::ContactRead read;
+  try {
+    read.contact = run_.read_contact();
+  } catch (const Error& error) {
+    read.failure = error.what();
+  }
+  tell_session(read);
+}
+
+void ProgressThread::carry_out(const action::InspectRun& inspect) {
+  event::RunInspected run;
+  try {
+    // The journal's first line is random, and lasts until the run is overwritten.
+    const std::string start = posix::read_file(run_.journal(), 128);
+    run.run_id = start.substr(0, start.find('\n'));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the session decides what that means
+  }
+  if (inspect.wants_first_unused_step)
+    run.first_unused_step = first_unused_step(run_.spill(inspect.settings.spill_directory));
+  tell_session(run);
+}
+
+void ProgressThread::carry_out(const action::ChooseFirstStep&) {
+  tell_session(event::FirstStepChosen{first_unused_step(spill_directory_)});
+}
+
+void ProgressThread::carry_out(const action::Configure& configure) {
+  const wire::TapSettings& settings = configure.settings;
+  spill_directory_ = run_.spill(settings.spill_directory);
+  kernels_.configure(settings, configure.has_stagers);
+  pool_.set_budget(settings.memory);
+  kernel_time_limit_ = settings.kernel_time_limit;
+  timeout_ = settings.timeout;
+}
+
+void ProgressThread::carry_out(const action::FollowFixedSchedule& follow) {
+  kernels_.follow(follow.operator_schedule);
+}
+
+void ProgressThread::carry_out(const action::Connect& connect) {
+  wire::Hello hello = connect.hello;
+  if (const auto memory = pool_.memory_file()) {
+    hello.memory_path = memory->path();
+    hello.memory_name = memory->name();
+  }
+  auto link = std::make_unique<StagerLink>(connect.contact, std::move(hello));
+  received_.clear();
+  const std::scoped_lock lock(mutex_);
+  link_.swap(link);
+}
+
+void ProgressThread::carry_out(const action::Disconnect& disconnect) {
   {
     const std::scoped_lock lock(mutex_);
     link_.reset();
   }
-  if (mode_ == Mode::connected) pool_.stop_sharing();
-  if (mode_ == Mode::connected || mode_ == Mode::searching) {
-    reason_for_spilling_ = reason;
-    mode_ = Mode::spilling;
-  }
-  if (when_full_ == wire::WhenFull::spill) when_full_ = wire::WhenFull::wait;
+  if (disconnect.was_admitted) pool_.stop_sharing();
   kernels_.stop_waiting();
+}
+
+void ProgressThread::carry_out(const action::LeaveReplacedRun&) {
+  spill_directory_ /= "replaced";
+  backlog_.records_losses = false;
+}
+
+void ProgressThread::carry_out(const action::Offer& offer) {
+  link_->offer(backlog_.block(offer.step), offer.is_mapped);
+}
+
+void ProgressThread::carry_out(const action::Spill& spill) {
+  // The warning comes first, as it must be there by the time that a flush returns.
+  if (!spill.reason.empty()) {
+    warn(
+        fmt::format("{}. From timestep {} on, stream '{}' is spilled to {}, for new stagers or "
+                    "`jitstager recover` to store",
+                    spill.reason, backlog_.in_memory().begin()->second.info.timestep,
+                    identity_.stream, spill_directory_.string()));
+  }
+  backlog_.spill(spill_directory_, spill.steps);
+}
+
+void ProgressThread::carry_out(const action::WarnOfPassedOver& passed_over) {
+  warn(fmt::format(
+      "stream '{}' has gone on without {} steps of this simulation, as happens when "
+      "another has continued it. They are spilled to {}, for `jitstager recover` to store",
+      identity_.stream, passed_over.steps, spill_directory_.string()));
 }
 
 /// An earlier simulation's ranks may have spilled up to different steps, and ours should all start
@@ -492,7 +429,7 @@ void ProgressThread::give_up(const std::string& reason) {
 /// sees no earlier files may still choose a lower number than the others, which stagers and
 /// `recover` correct.
 uint64_t ProgressThread::count_earlier_steps() const {
-  const Path spill = run_.spill(settings_.spill_directory);
+  const Path& spill = spill_directory_;
   const auto had_other_ranks = [&] {
     const auto files = wire::spill_files_of(spill, identity_.stream, 0);
     try {
@@ -508,38 +445,16 @@ uint64_t ProgressThread::count_earlier_steps() const {
       .value_or(wire::after_last(wire::spill_files(spill)[identity_.stream]));
 }
 
-uint64_t ProgressThread::first_unused_step() const {
+uint64_t ProgressThread::first_unused_step(const Path& spill_directory) const {
   uint64_t after_lost = 0;
   for (const wire::LostSteps& lost : wire::LostSteps::find(run_)) {
     if (lost.stream == identity_.stream)
       after_lost = std::max(after_lost, lost.first_step + lost.count);
   }
-  return std::max({earlier_steps_, after_lost,
-                   wire::after_last(wire::Catalogue(run_, false).steps()[identity_.stream]),
-                   wire::after_last(wire::spill_files_of(run_.spill(settings_.spill_directory),
-                                                         identity_.stream, identity_.rank))});
-}
-
-void ProgressThread::number_steps_alone() {
-  if (backlog_.first_step) return;
-  backlog_.first_step = first_unused_step();
-  backlog_.opens_alone = true;
-}
-
-void ProgressThread::spill_all() {
-  if (backlog_.empty()) return;
-  number_steps_alone();
-  const Path directory = run_.spill(settings_.spill_directory);
-  // The warning must be there by the time that a flush returns.
-  backlog_.spill(directory, [&](const PendingBlock& pending) {
-    if (reason_for_spilling_.empty()) return true;
-    warn(
-        fmt::format("{}. From timestep {} on, stream '{}' is spilled to {}, for new stagers or "
-                    "`jitstager recover` to store",
-                    std::exchange(reason_for_spilling_, {}), pending.info.timestep,
-                    identity_.stream, directory.string()));
-    return true;
-  });
+  return std::max(
+      {earlier_steps_, after_lost,
+       wire::after_last(wire::Catalogue(run_, false).steps()[identity_.stream]),
+       wire::after_last(wire::spill_files_of(spill_directory, identity_.stream, identity_.rank))});
 }
 
 void ProgressThread::free_block(PendingBlock& pending, const std::string& loss) {
@@ -547,7 +462,7 @@ void ProgressThread::free_block(PendingBlock& pending, const std::string& loss) 
   for (PendingBlock::Part* part : pending.parts()) {
     if (part->buffer) pool_.release_landed(std::move(part->buffer));
   }
-  last_progress_ = posix::steady_time();
+  last_progress_ = last_freed_ = posix::steady_time();
   const std::scoped_lock lock(mutex_);
   if (!loss.empty()) loss_ = loss;
   used_infos_.push_back(std::move(pending.info));

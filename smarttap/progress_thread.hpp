@@ -1,6 +1,5 @@
-// The tap's background thread. It finds the run, offers blocks to the stager and frees them once
-// they are stored. While the stagers are lost it spills, and keeps looking for them or for new
-// ones.
+// The tap's background thread. It takes blocks from the simulation's thread, and does with them,
+// the fabric and the disk what TapSession decides.
 #pragma once
 
 #include <atomic>
@@ -45,36 +44,45 @@ class ProgressThread {
   std::optional<std::string> take_warning();
 
  private:
-  enum class Mode { searching, connected, spilling, discarding };
-
   /// Marks the simulation as waiting for us, which starts the clock on the stagers.
   class Waiting;
 
   void wake();
   void run();
-  bool turn();
-  bool turn_without_stagers(bool closing);
-  bool survive(const char* cause, bool has_failed_before);
-  void adopt(const wire::Contact& contact);
-  void search(bool closing);
-  void speak(bool closing);
+  void turn();
+  bool take_ended_blocks();
+  void survive(const char* cause, bool has_failed_before);
+  void speak();
   void listen();
-  void handle(wire::Message& message);
-  void connect(const wire::OperatorSchedule& operator_schedule);
-  void check_deadlines();
+  void hear(wire::Message& message);
+
+  /// Gives the session the event, and carries out what it decides.
+  template <class Event>
+  void tell_session(const Event& event);
+  void carry_out(const action::ReadContact&);
+  void carry_out(const action::InspectRun& inspect);
+  void carry_out(const action::ChooseFirstStep&);
+  void carry_out(const action::Configure& configure);
+  void carry_out(const action::FollowFixedSchedule& follow);
+  void carry_out(const action::Connect& connect);
+  void carry_out(const action::StartOver&) { kernels_.start_over(); }
+  void carry_out(const action::Disconnect& disconnect);
+  void carry_out(const action::LeaveReplacedRun&);
+  void carry_out(const action::Offer& offer);
+  void carry_out(const action::SendClose&) { link_->close(); }
+  void carry_out(const action::Spill& spill);
+  void carry_out(const action::ForgetStored& stored) { backlog_.forget_stored(stored.steps); }
+  void carry_out(const action::Settle& settle) { backlog_.settle(settle.end); }
+  void carry_out(const action::WarnOfPassedOver& passed_over);
+  void carry_out(const action::Stop&) { is_running_ = false; }
+
   void use_disk(const std::function<void()>& work);
-  void give_up(const std::string& reason);
-  std::string read_run_id() const;
-  void leave_replaced_run();
   uint64_t count_earlier_steps() const;
-  uint64_t first_unused_step() const;
-  void number_steps_alone();
-  void spill_all();
+  uint64_t first_unused_step(const Path& spill_directory) const;
   void free_block(PendingBlock& pending, const std::string& loss);
   void warn(std::string text);
   void sleep(double seconds);
   double timeout() const { return std::min<double>(timeout_, patience_); }
-  bool is_stuck(double since) const;
 
   const wire::RunDirectory run_;
   const Identity identity_;
@@ -102,24 +110,16 @@ class ProgressThread {
   std::unique_ptr<StagerLink> link_;
 
   // The thread's own.
-  Mode mode_ = Mode::searching;
-  wire::TapSettings settings_;
-  std::vector<PendingBlock>
-      ended_;               ///< It trades places with the inbox, so that both keep their room.
+  TapSession session_;
+  bool is_running_ = true;
+  Path spill_directory_;
+  /// It trades places with the inbox, so that both keep their room.
+  std::vector<PendingBlock> ended_;
   size_t ended_taken_ = 0;  ///< How many of those have moved on to the backlog.
   Backlog backlog_;
   std::deque<wire::Message> received_;  ///< From the present link, and not handled yet.
-  std::string waiting_for_;             ///< Who holds the stagers up, by their last heartbeat.
   uint64_t earlier_steps_ = 0;
-  std::string run_id_;  ///< Of the run that it has been connected to.
-  uint64_t next_offer_ = 0;
-  bool mapped_ = false;
-  bool has_no_stagers_ = false;      ///< The launcher runs none, and has itself vetted the snippet.
-  std::string reason_for_spilling_;  ///< Until the first spill has told the user.
-  double next_search_ = 0;
-  std::string failed_key_;  ///< Of the stagers that were last given up on,
-  double retry_at_ = 0;     ///< and when to try those same ones again.
-  int failures_ = 0;
+  double last_freed_ = 0;
 
   AsyncCompiler kernels_;
   std::thread thread_;
