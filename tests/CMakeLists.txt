@@ -34,6 +34,18 @@ set_target_properties(jitstager_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/source SYMBOLIC)
 gtest_discover_tests(jitstager_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
+add_executable(jitstager-simulate
+  simulator/checker.cpp simulator/fake_blocks.cpp simulator/fake_leader_work.cpp
+  simulator/fake_service.cpp simulator/job.cpp simulator/main.cpp simulator/model_run_state.cpp
+  simulator/model_tap.cpp simulator/scenario.cpp simulator/seed_run.cpp simulator/world.cpp)
+target_link_libraries(jitstager-simulate PRIVATE jitstager_protocol)
+# The sanitizers make a seed many times slower.
+if(JITSTAGER_SANITIZE)
+  add_test(NAME simulator COMMAND jitstager-simulate 500)
+else()
+  add_test(NAME simulator COMMAND jitstager-simulate 5000)
+endif()
+
 # The tests build the examples as an outside project. These are for the linter.
 add_library(examples OBJECT ../apps/examples/taps/drift.cpp toolbox/wrapper.cpp)
 target_link_libraries(examples PRIVATE smarttap)

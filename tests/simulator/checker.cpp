@@ -1,0 +1,97 @@
+#include "tests/simulator/checker.hpp"
+
+namespace jitstager::simulator {
+namespace {
+
+/// News of progress takes this many heartbeats at most to reach a tap and be acted on. It passes
+/// through three ticks of watchdogs, one of a stager and one of the tap.
+constexpr double beats_of_lag = 4;
+
+}  // namespace
+
+void Checker::note_tap(uint64_t tap, uint32_t simulation, uint32_t rank, uint32_t ranks) {
+  taps_[tap] = {simulation, rank, ranks};
+}
+
+std::string Checker::describe(BlockId block) const {
+  const Origin& origin = taps_.at(block.first);
+  return fmt::format("block {} of rank {} of simulation {}", block.second, origin.rank,
+                     origin.simulation);
+}
+
+void Checker::note_acknowledged(BlockId block) {
+  if (!stored_as_.contains(step_of(block)))
+    fail("{} is acknowledged, but not stored", describe(block));
+  acknowledged_.insert(block);
+}
+
+// A simulation that has been away while another had the stream cannot have heard of a swap.
+void Checker::note_wrong_operator(const std::string& problem) const {
+  const auto is_of_first = [](const auto& tap) { return tap.second.simulation == 0; };
+  if (std::ranges::all_of(taps_, is_of_first)) fail("a step is lost to a swap: {}", problem);
+}
+
+void Checker::note_fault(double duration) {
+  faults_end_ = std::max(faults_end_, world_.now() + duration);
+}
+
+void Checker::check_wait(const Process& tap, double since) const {
+  const double waited = world_.now() - std::max(since, last_progress_);
+  if (waited > scenario_.timeout() + beats_of_lag * scenario_.heartbeat_period())
+    fail("{} has waited {:.2f} s without progress", tap.name, waited);
+}
+
+void Checker::check_abort(const std::string& reason) const {
+  if (world_.now() > faults_end_ + 2 * scenario_.timeout())
+    fail("the stagers were stuck while no fault was in force: {}", reason);
+}
+
+void Checker::check_commit(const StepFile& file) {
+  const uint64_t number = file.summary.step;
+  if (disk_.steps.contains(number)) fail("step {} is overwritten", number);
+  const BlockId first = file.blocks.at(0).id;
+  const uint32_t ranks = taps_.at(first.first).ranks;
+  if (file.blocks.size() != ranks)
+    fail("step {} has {} blocks of {}", number, file.blocks.size(), ranks);
+  for (uint32_t rank = 0; rank < ranks; ++rank) {
+    const CookedBlock& block = file.blocks[rank];
+    if (step_of(block.id) != step_of(first) || taps_.at(block.id.first).rank != rank)
+      fail("step {} has {} and {}", number, describe(first), describe(block.id));
+    if (block.version != file.summary.version) {
+      fail("step {} names operator {}, but operator {} cooked {}", number, file.summary.version,
+           block.version, describe(block.id));
+    }
+  }
+  const auto [earlier, is_new] = stored_as_.try_emplace(step_of(first), number);
+  if (!is_new) fail("{} is stored as steps {} and {}", describe(first), earlier->second, number);
+}
+
+void Checker::check_end() const {
+  for (const auto& [number, file] : disk_.steps) {
+    // A step that has lost its number to another simulation keeps the operator that its taps had.
+    if (file.summary.spilled_as) continue;
+    const uint32_t expected = version_at(disk_.versions, number).number;
+    if (file.summary.version != expected)
+      fail("step {} has operator {}, but the journal has {}", number, file.summary.version,
+           expected);
+  }
+  const bool may_drop = scenario_.launch.taps.when_full == wire::WhenFull::drop;
+  std::map<StepId, uint32_t> spilled;
+  for (const BlockId& block : ended_) {
+    const bool is_excused = given_up_.contains(block);
+    if (!scenario_.has_faults() && !acknowledged_.contains(block) && !(may_drop && is_excused))
+      fail("{} was not acknowledged in a run without faults", describe(block));
+    if (stored_as_.contains(step_of(block)) || is_excused) continue;
+    if (!disk_.spills.contains(block))
+      fail("{} is not stored, spilled or reported", describe(block));
+    if (++spilled[step_of(block)] == taps_.at(block.first).ranks)
+      fail("recovery has left {}, though its step is whole", describe(block));
+  }
+}
+
+bool Checker::has_stored_step(uint32_t simulation) const {
+  const auto found = stored_as_.lower_bound({simulation, 0});
+  return found != stored_as_.end() && found->first.first == simulation;
+}
+
+}  // namespace jitstager::simulator

@@ -1,0 +1,22 @@
+// Runs one seed: it starts the stagers and simulations, does to them what the scenario says, and
+// ends with a recovery and the checks.
+#pragma once
+
+#include <cstdint>
+
+namespace jitstager::simulator {
+
+/// These counts show that the seeds do reach the cases that they are meant to.
+struct Totals {
+  uint64_t steps_stored = 0;
+  uint64_t steps_renumbered = 0;
+  uint64_t gaps = 0;
+  uint64_t operator_changes = 0;
+  uint64_t launches = 0;
+  uint64_t simulations = 0;
+};
+
+/// Throws if a check fails, or if the code under test throws.
+void run_seed(uint64_t seed, bool traces, Totals& totals);
+
+}  // namespace jitstager::simulator
