@@ -25,10 +25,27 @@ void Checker::note_acknowledged(BlockId block) {
   acknowledged_.insert(block);
 }
 
-// A simulation that has been away while another had the stream cannot have heard of a swap.
-void Checker::note_wrong_operator(const std::string& problem) const {
-  const auto is_of_first = [](const auto& tap) { return tap.second.simulation == 0; };
-  if (std::ranges::all_of(taps_, is_of_first)) fail("a step is lost to a swap: {}", problem);
+void Checker::note_launch() {
+  admitted_.clear();
+  note_progress();
+}
+
+void Checker::note_admitted(uint64_t tap) {
+  if (!admitted_.empty() && taps_.at(*admitted_.begin()).simulation != taps_.at(tap).simulation)
+    admitted_.clear();
+  admitted_.insert(tap);
+}
+
+// A swap must wait for every tap that the stagers know, or be refused. They cannot do so for a tap
+// that they have never met, or for a block that later gets another number.
+void Checker::check_operator(const wire::Frame& frame, uint32_t version) {
+  if (frame.version == 0 || frame.version == version) return;
+  const BlockId block{frame.tap, frame.local_step};
+  if (taps_at_swap_[version].contains(frame.tap) && ended_.at(block) == frame.step) {
+    fail("a swap gave step {} operator {}, but {} was cooked with operator {}", frame.step, version,
+         describe(block), frame.version);
+  }
+  has_refused_step_ = true;
 }
 
 void Checker::note_fault(double duration) {
@@ -77,7 +94,7 @@ void Checker::check_end() const {
   }
   const bool may_drop = scenario_.launch.taps.when_full == wire::WhenFull::drop;
   std::map<StepId, uint32_t> spilled;
-  for (const BlockId& block : ended_) {
+  for (const auto& [block, cooked_as] : ended_) {
     const bool is_excused = given_up_.contains(block);
     if (!scenario_.has_faults() && !acknowledged_.contains(block) && !(may_drop && is_excused))
       fail("{} was not acknowledged in a run without faults", describe(block));

@@ -13,14 +13,19 @@ class Checker {
       : scenario_(scenario), world_(world), disk_(disk) {}
 
   void note_tap(uint64_t tap, uint32_t simulation, uint32_t rank, uint32_t ranks);
-  void note_ended(BlockId block) { ended_.insert(block); }
+  /// `cooked_as` is the step's number, if the tap has cooked the block.
+  void note_ended(BlockId block, std::optional<uint64_t> cooked_as) { ended_[block] = cooked_as; }
   /// The tap has been told that the block is stored.
   void note_acknowledged(BlockId block);
   /// The block is in a journalled gap, its simulation has been told of its loss, or it was in the
   /// memory of a tap that was killed.
   void note_given_up(BlockId block) { given_up_.insert(block); }
-  /// A step has become a gap because a tap cooked it with another operator than the journal's.
-  void note_wrong_operator(const std::string& problem) const;
+  /// New stagers know no taps yet, and count their deadlines from now.
+  void note_launch();
+  /// The stagers have sent the tap its operators.
+  void note_admitted(uint64_t tap);
+  /// A swap has been journalled.
+  void note_swap(uint32_t version) { taps_at_swap_[version] = admitted_; }
   /// Some stager has done a piece of work, or a process that was frozen or delayed goes on.
   void note_progress() { last_progress_ = world_.now(); }
   /// A fault is in force for this long from now.
@@ -30,12 +35,16 @@ class Checker {
   void check_wait(const Process& tap, double since) const;
   /// For when a watchdog ends the stagers.
   void check_abort(const std::string& reason) const;
+  /// For when a block is checked against the version that the journal has for its step.
+  void check_operator(const wire::Frame& frame, uint32_t version);
   /// For when a step is about to get its file.
   void check_commit(const StepFile& file);
   /// For after the last recovery.
   void check_end() const;
 
   bool has_stored_step(uint32_t simulation) const;
+  /// Whether a step was refused because a tap that was out of reach cooked it with an old operator.
+  bool has_refused_step() const { return has_refused_step_; }
 
  private:
   struct Origin {
@@ -53,7 +62,10 @@ class Checker {
   const World& world_;
   const Disk& disk_;
   std::map<uint64_t, Origin> taps_;
-  std::set<BlockId> ended_;
+  std::map<BlockId, std::optional<uint64_t>> ended_;
+  std::set<uint64_t> admitted_;  ///< The taps of the last simulation that these stagers admitted.
+  std::map<uint32_t, std::set<uint64_t>> taps_at_swap_;  ///< What that was, by version.
+  bool has_refused_step_ = false;
   std::set<BlockId> acknowledged_;
   std::set<BlockId> given_up_;
   std::map<StepId, uint64_t> stored_as_;

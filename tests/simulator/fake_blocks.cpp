@@ -80,6 +80,7 @@ event::Cooked FakeService::cook(const action::Cook& order, Block& block) const {
   const wire::Frame& frame = block.frame;
   event::Cooked result{.session = order.session, .step = order.step, .rank = order.rank};
   stager::StepMetadata metadata = metadata_of(frame, order.version);
+  context_.checker.check_operator(frame, order.version.number);
   const bool is_raw = frame.version == 0;
   if (scenario.has_features && metadata.problem.empty() && is_raw) {
     if (!order.features) return result;

@@ -158,6 +158,8 @@ FakeService::Conversation* FakeService::active(stager::ConnectionId connection) 
 void FakeService::run(const action::ToTap& send) {
   Conversation* conversation = active(send.connection);
   if (conversation == nullptr) return;
+  if (std::holds_alternative<wire::OperatorSchedule>(send.message))
+    context_.checker.note_admitted(conversation->link->tap->id());
   conversation->is_dismissed = std::holds_alternative<wire::Dismiss>(send.message);
   Link* link = conversation->link;
   world_.send(process_, link->tap->process(), link->to_tap,

@@ -4,6 +4,7 @@ namespace jitstager::simulator {
 
 Job::Job(Context context, uint32_t stagers, const wire::Operator& op)
     : context_(context), run_state_(context, recovery_), routes_(size_t{stagers} * stagers) {
+  context.checker.note_launch();
   run_state_.start(op);
   for (uint32_t rank = 0; rank < stagers; ++rank)
     stagers_.emplace_back(context, *this, rank, stagers);

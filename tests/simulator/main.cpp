@@ -47,6 +47,12 @@ int run_seeds(uint64_t first, uint64_t count, bool traces) {
       "stored steps ({} renumbered) and {} gaps.\n",
       count - failures, count, totals.launches, totals.simulations, totals.operator_changes,
       totals.steps_stored, totals.steps_renumbered, totals.gaps);
+  if (const std::vector<uint64_t>& seeds = totals.seeds_with_refused_steps; !seeds.empty()) {
+    fmt::print(
+        "In {} seeds, such as {}, a step became a gap because a tap that was out of reach had "
+        "cooked it with an old operator.\n",
+        seeds.size(), seeds.front());
+  }
   if (failures > 0 && !traces) fmt::print("`./dev simulate --trace SEED` shows one seed's run.\n");
   return failures == 0 ? 0 : 1;
 }

@@ -56,6 +56,7 @@ void ModelRunState::start(const wire::Operator& op) {
 void ModelRunState::add_version(const std::string& stream, const wire::Version& version) {
   context_.world.trace(process_, "books operator {} from step {}", version.number,
                        version.first_step);
+  context_.checker.note_swap(version.number);
   if (!stream.empty()) disk_.versions.push_back(version);
   operators_.add(stream, version);
 }
@@ -76,8 +77,7 @@ stager::ResumePoint ModelRunState::open_stream(const wire::Hello& hello, bool is
 bool ModelRunState::validate(const StepMetadata& metadata) {
   if (metadata.problem.empty()) return true;
   context_.world.trace(process_, "refuses step {}: {}", metadata.summary.step, metadata.problem);
-  if (metadata.problem.find("used operator") != std::string::npos)
-    context_.checker.note_wrong_operator(metadata.problem);
+
   note_gap(metadata.summary.step);
   for (const uint64_t tap : metadata.taps)
     context_.checker.note_given_up({tap, metadata.summary.local_step});
@@ -155,6 +155,7 @@ void ModelRunState::recover_step(const SpilledStep& step, uint64_t number) {
   StepMetadata metadata = metadata_of(frames[0], version);
   std::vector<CookedBlock> blocks;
   for (const wire::Frame& frame : frames) {
+    context_.checker.check_operator(frame, version.number);
     if (!blocks.empty()) metadata.append(metadata_of(frame, version));
     blocks.push_back(
         {{frame.tap, frame.local_step}, frame.version != 0 ? frame.version : version.number});

@@ -69,6 +69,7 @@ void ModelTap::begin_step() {
   const bool cooks = version != nullptr && placement_ == wire::Placement::tap &&
                      (!scenario.has_features || (!scenario.launch.taps.same_step &&
                                                  features_step_ == follower_.index_of(end_)));
+  cooked_as_ = cooks ? std::optional(follower_.index_of(end_)) : std::nullopt;
   using Kind = wire::Section::Kind;
   // All simulations have the same timesteps, so that only the taps' ids tell them apart.
   begun_ = {.stream = stream_name,
@@ -99,7 +100,8 @@ bool ModelTap::try_to_end_step() {
     context_.checker.note_given_up({id_, end_});
   }
   world_.trace(process_, "ends its step {} with operator {}", end_, pending.frame.version);
-  context_.checker.note_ended({id_, end_});
+
+  context_.checker.note_ended({id_, end_}, cooked_as_);
   pending_[end_++] = std::move(pending);
   waiting_since_.reset();
   compute();

@@ -27,6 +27,7 @@ class ModelTap {
   ModelTap(Context context, uint32_t simulation, uint32_t rank, uint32_t ranks);
 
   Process& process() { return process_; }
+  uint64_t id() const { return id_; }
   void kill();
   void stall(double seconds) { stalled_until_ = world_.now() + seconds; }
   void break_connection();
@@ -79,7 +80,8 @@ class ModelTap {
   uint32_t rank_;
   uint32_t ranks_;
 
-  std::optional<wire::Frame> begun_;  ///< The step that the simulation is in.
+  std::optional<wire::Frame> begun_;   ///< The step that the simulation is in.
+  std::optional<uint64_t> cooked_as_;  ///< For the checker: its number, if the tap cooks it.
   bool is_closing_ = false;
   std::optional<double> waiting_since_;
   double stalled_until_ = 0;

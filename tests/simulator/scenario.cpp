@@ -53,7 +53,7 @@ Scenario Scenario::draw(Random& random) {
   // Small runs are quick, and most faults need only a few processes to show.
   drawn.stagers = random.whole(1, random.pick({2, 4, 8}));
   drawn.ranks = random.whole(1, random.chance(0.05) ? 64 : random.pick({2, 4, 12}));
-  drawn.steps = random.whole(1, 14);
+  drawn.steps = random.whole(1, drawn.ranks <= 4 && random.chance(0.4) ? 40 : 14);
   drawn.buffers = random.whole(1, 4);
   drawn.step_seconds = timeout * random.pick({0.01, 0.1, 0.3});
   drawn.work_seconds = timeout * random.pick({0.001, 0.02});
@@ -73,7 +73,9 @@ Scenario Scenario::draw(Random& random) {
   for (uint32_t swaps = random.whole(0, 3); swaps > 0; --swaps) add(Incident::Kind::swap);
   for (uint32_t faults = random.whole(0, 6); faults > 0; --faults)
     add(static_cast<Incident::Kind>(random.whole(1, incident_names.size() - 1)));
+  // These two reach the most code, so they come more often.
   if (drawn.has_faults() && random.chance(0.3)) add(Incident::Kind::second_writer);
+  if (drawn.has_faults() && random.chance(0.3)) add(Incident::Kind::kill_stager);
   return drawn;
 }
 

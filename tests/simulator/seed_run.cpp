@@ -15,7 +15,7 @@ class SeedRun {
         world_(random, scenario_.latency, traces),
         checker_(scenario_, world_, disk_) {}
 
-  void run(Totals& totals) {
+  void run() {
     world_.trace(user_, "{}", scenario_.describe());
     for (const Incident& incident : scenario_.incidents) {
       if (incident.kind == Kind::late_stagers) next_launch_ = incident.duration;
@@ -30,7 +30,17 @@ class SeedRun {
     world_.trace(user_, "recovers for the last time");
     ModelRunState(context_, user_).recover(false);
     checker_.check_end();
-    count(totals);
+  }
+
+  void count(uint64_t seed, Totals& totals) const {
+    totals.steps_stored += disk_.steps.size();
+    for (const auto& [step, file] : disk_.steps)
+      totals.steps_renumbered += file.summary.spilled_as ? 1 : 0;
+    for (const uint64_t gap : disk_.gaps) totals.gaps += disk_.steps.contains(gap) ? 0 : 1;
+    totals.operator_changes += std::max<size_t>(disk_.versions.size(), 1) - 1;
+    totals.launches += jobs_.size();
+    totals.simulations += simulations_.size();
+    if (checker_.has_refused_step()) totals.seeds_with_refused_steps.push_back(seed);
   }
 
  private:
@@ -56,7 +66,8 @@ class SeedRun {
   void consider_launching() {
     Random& random = world_.random();
     if (!next_launch_ && scenario_.restarts_stagers)
-      next_launch_ = world_.now() + random.between(0, 2 * scenario_.timeout());
+      next_launch_ =
+          world_.now() + random.between(0, random.pick({0.2, 2.0}) * scenario_.timeout());
     if (!next_launch_ || world_.now() < *next_launch_ || context_.is_disk_full()) return;
     next_launch_.reset();
     const uint32_t stagers = jobs_.empty() ? scenario_.stagers : random.whole(1, scenario_.stagers);
@@ -136,16 +147,6 @@ class SeedRun {
     ++simulations_wanted_;
   }
 
-  void count(Totals& totals) const {
-    totals.steps_stored += disk_.steps.size();
-    for (const auto& [step, file] : disk_.steps)
-      totals.steps_renumbered += file.summary.spilled_as ? 1 : 0;
-    for (const uint64_t gap : disk_.gaps) totals.gaps += disk_.steps.contains(gap) ? 0 : 1;
-    totals.operator_changes += std::max<size_t>(disk_.versions.size(), 1) - 1;
-    totals.launches += jobs_.size();
-    totals.simulations += simulations_.size();
-  }
-
   Scenario scenario_;
   World world_;
   Disk disk_;
@@ -165,7 +166,9 @@ class SeedRun {
 }  // namespace
 
 void run_seed(uint64_t seed, bool traces, Totals& totals) {
-  SeedRun(Random(Random(seed).next()), traces).run(totals);
+  SeedRun run(Random(Random(seed).next()), traces);
+  run.run();
+  run.count(seed, totals);
 }
 
 }  // namespace jitstager::simulator

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace jitstager::simulator {
 
@@ -14,6 +15,7 @@ struct Totals {
   uint64_t operator_changes = 0;
   uint64_t launches = 0;
   uint64_t simulations = 0;
+  std::vector<uint64_t> seeds_with_refused_steps;  ///< As in Checker::has_refused_step.
 };
 
 /// Throws if a check fails, or if the code under test throws.
