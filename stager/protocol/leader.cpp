@@ -44,10 +44,11 @@ void Leader::on(const event::PlacementWanted& wanted) {
 void Leader::on(const event::ResumePointFound& found) {
   streams_.opening.erase(found.stream);
   if (is_halting_) return;
-  streams_.cut_off.erase(found.stream);
   awaited_.erase(found.stream);
   streams_.open.try_emplace(found.stream, ++streams_.last_session, found, launch_,
                             placement_of(found.stream), out_);
+  if (streams_.cut_off.erase(found.stream) > 0)
+    streams_.open.at(found.stream).note_earlier_cut_off();
 }
 
 void Leader::halt(bool has_failed) {

@@ -41,7 +41,7 @@ void LeaderSession::add_version(const wire::Version& version) { versions_.push_b
 
 void LeaderSession::send_operators(uint64_t swap) {
   versions_ = versions_from(versions_, next_step_);
-  out_.to_all(peer::NewOperators{id_, versions_, swap});
+  out_.to_all(peer::NewOperators{id_, versions_, swap, follows_cut_off_});
 }
 
 void LeaderSession::hear(uint32_t /*stager*/, const peer::Began& began) {
@@ -108,6 +108,7 @@ void LeaderSession::hear(uint32_t stager, const peer::StepOffered& offered) {
   auto& reports = offered_[offered.step];
   reports[stager] = offered.rows;
   if (reports.size() < stagers_with_taps_) return;
+  follows_cut_off_ = false;
   size_t willing = 0;
   uint64_t rows = 0;
   for (const auto& [from, report] : reports) {

@@ -21,8 +21,10 @@ class LeaderSession {
   size_t queued_steps() const { return cooked_.size(); }
   /// The oldest step's state, as far as stager 0's own work on it goes.
   StepState oldest_step() const;
-  /// Whether its taps are being sent away, and so will spill with the operators that they have.
-  bool is_cut_off() const { return is_halting_ || !failure_.empty(); }
+  /// Whether taps have been sent away, and so may spill with the operators that they have.
+  bool is_cut_off() const { return is_halting_ || !failure_.empty() || follows_cut_off_; }
+  /// The last session's taps were sent away. They count as spilling until every rank offers a step.
+  void note_earlier_cut_off() { follows_cut_off_ = true; }
   /// Whether it has lost a tap, and the launch says to wait for the stream to open again.
   bool expects_restart() const { return expects_restart_; }
   FeatureCoordinator& features() { return features_; }
@@ -66,6 +68,7 @@ class LeaderSession {
   std::map<uint64_t, int64_t> begun_after_end_;  ///< Their timesteps.
   std::string failure_;
   bool expects_restart_ = false;
+  bool follows_cut_off_ = false;
   bool is_halting_ = false;
   std::set<uint32_t> halted_stagers_;
 

@@ -92,6 +92,7 @@ struct NewOperators {
   uint64_t session = 0;
   wire::History versions;
   uint64_t swap = 0;
+  bool needs_every_rank = false;  ///< A rank that has not connected may be cooking already.
 };
 
 struct Rescheduled {

@@ -211,6 +211,16 @@ void ShardSession::report_cooked(const Step& step) {
 
 void ShardSession::on(const peer::NewOperators& operators, double now) {
   taps_.change_operators(operators, now + fence_timeout(launch_.taps.timeout));
+  // A tap that never got its operators looks new, so its session is not known to be resumed. Its
+  // simulation's other ranks may be cooking and spilling all the same.
+  const std::optional<uint32_t> absent = taps_.first_absent();
+  if (operators.swap == 0 || !operators.needs_every_rank || !absent ||
+      taps_.session().start.is_resumed)
+    return;
+  out_.to_stager(0, peer::Fenced{.session = session(),
+                                 .swap = operators.swap,
+                                 .refusal = fmt::format("rank {} has not opened '{}' again",
+                                                        *absent, stream())});
 }
 
 void ShardSession::on(const peer::FeaturesReady& ready, double /*now*/) {
