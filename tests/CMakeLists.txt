@@ -38,7 +38,7 @@ add_executable(jitstager-simulate
   simulator/checker.cpp simulator/fake_blocks.cpp simulator/fake_leader_work.cpp
   simulator/fake_service.cpp simulator/job.cpp simulator/main.cpp simulator/model_run_state.cpp
   simulator/model_tap.cpp simulator/scenario.cpp simulator/seed_run.cpp simulator/world.cpp)
-target_link_libraries(jitstager-simulate PRIVATE jitstager_protocol)
+target_link_libraries(jitstager-simulate PRIVATE jitstager_protocol jitstager_tap)
 # The sanitizers make a seed many times slower.
 if(JITSTAGER_SANITIZE)
   add_test(NAME simulator COMMAND jitstager-simulate 500)

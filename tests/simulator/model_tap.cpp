@@ -1,13 +1,16 @@
 #include "tests/simulator/model_tap.hpp"
 
-#include <cmath>
-
 #include "tests/simulator/job.hpp"
 #include "tests/simulator/trace.hpp"
 
 namespace jitstager::simulator {
 
 using wire::WhenFull;
+
+template <class Event>
+void ModelTap::tell_session(const Event& event) {
+  for (const tap::Action& action : session_.handle(event, world_.now())) carry_out(action);
+}
 
 ModelTap::ModelTap(Context context, uint32_t simulation, uint32_t rank, uint32_t ranks)
     : context_(context),
@@ -16,7 +19,8 @@ ModelTap::ModelTap(Context context, uint32_t simulation, uint32_t rank, uint32_t
       process_{fmt::format("tap {}.{}", simulation, rank)},
       id_(world_.random().next() | 1),
       rank_(rank),
-      ranks_(ranks) {
+      ranks_(ranks),
+      session_({stream_name, rank, ranks, id_}, "out", UINT32_MAX) {
   context.checker.note_tap(id_, simulation, rank, ranks);
   world_.after(process_, world_.random().between(0, context.scenario.timeout() / 20),
                [this] { open(); });
@@ -45,6 +49,9 @@ void ModelTap::open() {
   };
   if (disk_.after_last_spill(rank_) > 0 || std::ranges::any_of(disk_.spills, has_other_ranks))
     earlier_steps_ = disk_.live_first_step().value_or(disk_.after_last_spill());
+  tap::event::Opened opened;
+  if (disk_.contact != nullptr) opened.contact = contact_of(*disk_.contact);
+  tell_session(opened);
   world_.every(process_, context_.scenario.heartbeat_period(), [this] { beat(); });
   compute();
   turn();
@@ -91,9 +98,10 @@ void ModelTap::begin_step() {
 bool ModelTap::try_to_end_step() {
   const auto has_buffer = [](const auto& entry) { return !entry.second.frame.dropped; };
   const bool is_full = std::ranges::count_if(pending_, has_buffer) >= context_.scenario.buffers;
-  if (is_full && when_full_ == WhenFull::wait) return false;
-  Pending pending{*std::exchange(begun_, std::nullopt), is_full && when_full_ == WhenFull::spill};
-  if (is_full && when_full_ == WhenFull::drop) {
+  if (is_full && session_.when_full() == WhenFull::wait) return false;
+  Pending pending{*std::exchange(begun_, std::nullopt),
+                  is_full && session_.when_full() == WhenFull::spill};
+  if (is_full && session_.when_full() == WhenFull::drop) {
     pending.frame.dropped = true;
     pending.frame.remark = wire::dropped_when_full_remark;
     pending.frame.sections.clear();
@@ -114,70 +122,77 @@ void ModelTap::beat() {
   if (waiting_since_)
     context_.checker.check_wait(process_, std::max(*waiting_since_, last_relief_));
   if (link_ != nullptr) send(wire::Heartbeat{});
-  check_deadlines();
+  tap::event::Listened listened{.patience = context_.scenario.timeout()};
+  if (link_ != nullptr) listened.link = {"its stager", last_heard_, has_link_failed_};
+  if (waiting_since_) listened.waiting_since = std::max(*waiting_since_, last_freed_);
+  tell_session(listened);
   turn();
 }
 
 void ModelTap::turn() {
-  if (mode_ == Mode::spilling) spill_all();
-  if (mode_ == Mode::connected) {
-    speak();
-  } else {
-    const bool is_empty = pending_.empty() && spilled_.empty();
-    if (is_closing_ && is_empty && (link_ == nullptr || mode_ == Mode::spilling)) return kill();
-    search();
-    if (is_closing_ && mode_ == Mode::spilling && (link_ == nullptr || link_->job == failed_job_))
-      return kill();
+  if (!process_.is_alive) return;
+  tap::event::Tick tick{.end = end_,
+                        .has_blocks_in_memory = !pending_.empty(),
+                        .has_files = !spilled_.empty(),
+                        .is_closing = is_closing_};
+  for (const auto& [step, pending] : pending_) {
+    if (pending.overflows) tick.unfit_to_offer.push_back(step);
   }
+  const bool is_waiting = waiting_since_.has_value();
+  if (session_.mode() == tap::TapSession::Mode::connected &&
+      std::exchange(has_told_waiting_, is_waiting) != is_waiting)
+    send(wire::Waiting{is_waiting});
+  tell_session(tick);
   if (begun_ && try_to_end_step()) turn();
 }
 
-void ModelTap::search() {
-  Job* job = disk_.contact;
-  if (job == nullptr || (link_ != nullptr && link_->job == job && !has_link_failed_)) return;
-  if (mode_ == Mode::spilling && job == failed_job_ && (is_closing_ || world_.now() < retry_at_))
-    return;
-  const wire::TapSettings& settings = context_.scenario.launch.taps;
-  placement_ = settings.placement;
-  when_full_ = settings.when_full == WhenFull::drop ? WhenFull::drop : WhenFull::wait;
-  if (mode_ == Mode::spilling) number_steps_alone();
-  wire::Hello hello{.stream = stream_name,
-                    .rank = rank_,
-                    .ranks = ranks_,
-                    .opens_alone = opens_alone_ && !has_connected_,
-                    .tap = id_,
-                    .local_step = oldest_};
-  if (first_step_) hello.resume_step = *first_step_ + oldest_;
-  drop_link();
-  link_ = &job->connect(*this, rank_, ranks_);
-  has_link_failed_ = has_told_waiting_ = has_told_close_ = false;
-  last_heard_ = world_.now();
-  send(hello);
+wire::Contact ModelTap::contact_of(Job& job) {
+  auto known = std::ranges::find(jobs_, &job, &decltype(jobs_)::value_type::second);
+  if (known == jobs_.end()) known = jobs_.emplace(std::to_string(jobs_.size()), &job).first;
+  wire::Contact contact{.settings = context_.scenario.launch.taps};
+  contact.key = known->first;
+  contact.addresses.resize(job.size());
+  return contact;
 }
 
-void ModelTap::speak() {
-  spill([this](const Pending& pending) {
-    const uint64_t step = pending.frame.local_step;
-    return step < oldest_ || (step >= next_offer_ && pending.overflows);
-  });
-  settle(oldest_);
-  when_full_ = spilled_.empty() ? context_.scenario.launch.taps.when_full : WhenFull::spill;
-  const bool is_waiting = waiting_since_.has_value();
-  if (std::exchange(has_told_waiting_, is_waiting) != is_waiting) send(wire::Waiting{is_waiting});
-  for (; next_offer_ < end_; ++next_offer_) send(block(next_offer_));
-  if (is_closing_ && !std::exchange(has_told_close_, true)) send(wire::Close{});
-}
-
-void ModelTap::connect(const wire::OperatorSchedule& schedule) {
-  has_connected_ = true;
-  first_step_ = schedule.first_step - schedule.first_local_step;
-  for (const wire::StepRange& steps : schedule.stored) forget_stored(steps);
-  if (mode_ == Mode::spilling) spill_all();
-  spill([&](const Pending& one) { return one.frame.local_step < schedule.first_local_step; });
-  settle(schedule.first_local_step);
-  next_offer_ = schedule.first_local_step;
-  mode_ = Mode::connected;
-  last_progress_ = last_relief_ = world_.now();
+void ModelTap::carry_out(const tap::Action& action) {
+  namespace act = tap::action;
+  if (std::holds_alternative<act::ReadContact>(action)) {
+    tap::event::ContactRead read;
+    if (disk_.contact != nullptr) read.contact = contact_of(*disk_.contact);
+    tell_session(read);
+  } else if (const auto* inspect = std::get_if<act::InspectRun>(&action)) {
+    tap::event::RunInspected run{"the run"};
+    if (inspect->wants_first_unused_step) run.first_unused_step = first_unused_step();
+    tell_session(run);
+  } else if (std::holds_alternative<act::ChooseFirstStep>(action)) {
+    tell_session(tap::event::FirstStepChosen{first_unused_step()});
+  } else if (const auto* configure = std::get_if<act::Configure>(&action)) {
+    placement_ = configure->settings.placement;
+  } else if (const auto* connect = std::get_if<act::Connect>(&action)) {
+    drop_link();
+    link_ = &jobs_.at(connect->contact.key)->connect(*this, rank_, ranks_);
+    has_link_failed_ = has_told_waiting_ = has_told_close_ = false;
+    last_heard_ = world_.now();
+    send(connect->hello);
+  } else if (std::holds_alternative<act::StartOver>(action)) {
+    last_relief_ = world_.now();
+  } else if (std::holds_alternative<act::Disconnect>(action)) {
+    world_.trace(process_, "gives its stagers up");
+    drop_link();
+  } else if (const auto* offer = std::get_if<act::Offer>(&action)) {
+    send(block(offer->step));
+  } else if (std::holds_alternative<act::SendClose>(action)) {
+    if (!std::exchange(has_told_close_, true)) send(wire::Close{});
+  } else if (const auto* spilling = std::get_if<act::Spill>(&action)) {
+    spill(spilling->steps);
+  } else if (const auto* stored = std::get_if<act::ForgetStored>(&action)) {
+    forget_stored(stored->steps);
+  } else if (const auto* settled = std::get_if<act::Settle>(&action)) {
+    settle(settled->end);
+  } else if (std::holds_alternative<act::Stop>(action)) {
+    kill();
+  }
 }
 
 void ModelTap::receive(const Link& link, const wire::Message& message) {
@@ -193,51 +208,25 @@ void ModelTap::note_broken(const Link& link) {
 
 void ModelTap::handle(const wire::Message& message) {
   if (const auto* heartbeat = std::get_if<wire::Heartbeat>(&message)) {
-    last_progress_ = std::max(last_progress_, world_.now() - heartbeat->idle);
-    return;
+    return tell_session(*heartbeat);
   }
   if (world_.traces()) world_.trace(process_, "gets {}", text_of(message));
   if (const auto* schedule = std::get_if<wire::OperatorSchedule>(&message)) {
-    if (mode_ != Mode::connected) connect(*schedule);
+    tell_session(*schedule);
     if (const auto fence = follower_.follow(*schedule)) send(*fence);
   } else if (const auto* update = std::get_if<wire::FeatureUpdate>(&message)) {
     features_step_ = from_binary(update->feature_set).at("step").get<uint64_t>();
   } else if (const auto* tuning = std::get_if<wire::Tuning>(&message)) {
     placement_ = tuning->placement;
   } else if (const auto* question = std::get_if<wire::Question>(&message)) {
-    if (block(question->step - *first_step_).dropped) return give_up("its block is gone");
+    if (block(question->step - *session_.first_step()).dropped)
+      return tell_session(tap::event::Failed{"its block is gone"});
     send(wire::Reply{question->step, to_binary(counts_of_one_block())});
   } else if (const auto* release = std::get_if<wire::Release>(&message)) {
-    const uint64_t step = release->step - *first_step_;
-    if (release->is_stored) forget_stored({step, step + 1});
-    settle(step + 1);
-    last_progress_ = world_.now();
-    failures_ = 0;
+    tell_session(*release);
   } else if (const auto* dismissal = std::get_if<wire::Dismiss>(&message)) {
-    give_up(dismissal->reason);
+    tell_session(*dismissal);
   }
-}
-
-void ModelTap::check_deadlines() {
-  const auto is_stuck = [this](double since) {
-    return world_.now() - since > context_.scenario.timeout();
-  };
-  if (link_ != nullptr && mode_ != Mode::searching && (has_link_failed_ || is_stuck(last_heard_))) {
-    give_up("its stager is lost");
-  } else if (waiting_since_ && is_stuck(std::max(*waiting_since_, last_progress_)) &&
-             (mode_ != Mode::spilling || link_ != nullptr)) {
-    give_up("it has waited for too long");
-  }
-}
-
-void ModelTap::give_up(const std::string& reason) {
-  world_.trace(process_, "gives up: {}", reason);
-  if (link_ != nullptr) failed_job_ = link_->job;
-  retry_at_ = world_.now() +
-              std::ldexp(std::min(context_.scenario.timeout(), 4.0), std::min(failures_++, 6));
-  drop_link();
-  mode_ = Mode::spilling;
-  if (when_full_ == WhenFull::spill) when_full_ = WhenFull::wait;
 }
 
 void ModelTap::drop_link() {
@@ -252,33 +241,24 @@ void ModelTap::send(wire::Message message) {
               });
 }
 
-void ModelTap::number_steps_alone() {
-  if (first_step_) return;
-  first_step_ = std::max({earlier_steps_, disk_.after_last_spill(rank_),
-                          disk_.lost_steps.empty() ? 0 : *disk_.lost_steps.rbegin() + 1,
-                          disk_.steps.empty() ? 0 : disk_.steps.rbegin()->first + 1});
-  opens_alone_ = true;
-}
-
-void ModelTap::spill_all() {
-  if (pending_.empty() && spilled_.empty()) return;
-  number_steps_alone();
-  spill([](const Pending& /*pending*/) { return true; });
+uint64_t ModelTap::first_unused_step() const {
+  return std::max({earlier_steps_, disk_.after_last_spill(rank_),
+                   disk_.lost_steps.empty() ? 0 : *disk_.lost_steps.rbegin() + 1,
+                   disk_.steps.empty() ? 0 : disk_.steps.rbegin()->first + 1});
 }
 
 // ---- The backlog ----
 
-void ModelTap::spill(const std::function<bool(const Pending&)>& chosen) {
-  for (auto entry = pending_.begin(); entry != pending_.end();) {
-    const uint64_t step = entry->first;
-    if (!chosen((entry++)->second)) continue;
+void ModelTap::spill(wire::StepRange steps) {
+  for (uint64_t step = steps.first; step < steps.end; ++step) {
+    if (!pending_.contains(step)) continue;
     if (context_.is_disk_full()) {
       world_.trace(process_, "cannot spill its step {}", step);
-      disk_.lost_steps.insert(*first_step_ + step);
+      disk_.lost_steps.insert(*session_.first_step() + step);
       context_.checker.note_given_up({id_, step});
     } else {
-      world_.trace(process_, "spills its step {} as step {}", step, *first_step_ + step);
-      disk_.spill_owners.try_emplace(id_, *first_step_);
+      world_.trace(process_, "spills its step {} as step {}", step, *session_.first_step() + step);
+      disk_.spill_owners.try_emplace(id_, *session_.first_step());
       disk_.spills[{id_, step}] = block(step);
       spilled_.insert(step);
     }
@@ -299,7 +279,7 @@ wire::Frame ModelTap::block(uint64_t step) const {
     frame = disk_.spills.at({id_, step});
     frame.spill_path = "spilled";
   }
-  frame.step = *first_step_ + step;
+  frame.step = *session_.first_step() + step;
   return frame;
 }
 
@@ -312,13 +292,12 @@ void ModelTap::forget_stored(wire::StepRange steps) {
 }
 
 void ModelTap::settle(uint64_t end) {
-  oldest_ = std::max(oldest_, end);
   while (!pending_.empty() && pending_.begin()->first < end) free_block(pending_.begin()->first);
   spilled_.erase(spilled_.begin(), spilled_.lower_bound(end));
 }
 
 void ModelTap::free_block(uint64_t step) {
-  if (pending_.erase(step) > 0) last_progress_ = last_relief_ = world_.now();
+  if (pending_.erase(step) > 0) last_freed_ = last_relief_ = world_.now();
 }
 
 }  // namespace jitstager::simulator

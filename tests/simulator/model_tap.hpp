@@ -1,9 +1,9 @@
-// A model of one rank of a simulation, and of its tap. It is not the real tap: it follows
-// smarttap/progress_thread.cpp and backlog.cpp by hand, under their names, and must be changed when
-// they are. Only its SwapFollower is the real class.
+// One rank of a simulation, and its tap. The real TapSession and SwapFollower make the tap's
+// decisions. This carries them out, as smarttap/progress_thread.cpp and backlog.cpp do.
 #pragma once
 
 #include "smarttap/swap_follower.hpp"
+#include "smarttap/tap_session.hpp"
 #include "tests/simulator/checker.hpp"
 
 namespace jitstager::simulator {
@@ -38,7 +38,6 @@ class ModelTap {
   bool is_on(const Link& link) const { return link_ == &link; }
 
  private:
-  enum class Mode : uint8_t { searching, connected, spilling };
   struct Pending {
     wire::Frame frame;
     bool overflows = false;
@@ -54,19 +53,17 @@ class ModelTap {
   // The progress thread.
   void beat();
   void turn();
-  void search();
-  void speak();
-  void connect(const wire::OperatorSchedule& schedule);
   void handle(const wire::Message& message);
-  void check_deadlines();
-  void give_up(const std::string& reason);
+  template <class Event>
+  void tell_session(const Event& event);
+  void carry_out(const tap::Action& action);
+  wire::Contact contact_of(Job& job);
+  uint64_t first_unused_step() const;
   void drop_link();
   void send(wire::Message message);
-  void number_steps_alone();
-  void spill_all();
 
   // The backlog.
-  void spill(const std::function<bool(const Pending&)>& chosen);
+  void spill(wire::StepRange steps);
   wire::Frame block(uint64_t step) const;
   void forget_stored(wire::StepRange steps);
   void settle(uint64_t end);
@@ -87,29 +84,21 @@ class ModelTap {
   double stalled_until_ = 0;
   double last_relief_ = 0;  ///< For the checker: when the tap last connected or freed a block.
 
-  Mode mode_ = Mode::searching;
+  tap::TapSession session_;
+  std::map<std::string, Job*> jobs_;  ///< Those whose contact files it has read, by key.
   Link* link_ = nullptr;
   bool has_link_failed_ = false;
   bool has_told_waiting_ = false;
   bool has_told_close_ = false;
-  bool has_connected_ = false;
-  wire::WhenFull when_full_ = wire::WhenFull::wait;
   double last_heard_ = 0;
-  double last_progress_ = 0;
-  uint64_t next_offer_ = 0;
+  double last_freed_ = 0;
   uint64_t earlier_steps_ = 0;
-  const Job* failed_job_ = nullptr;
-  double retry_at_ = 0;
-  int failures_ = 0;
 
   tap::SwapFollower follower_;
   std::optional<uint64_t> features_step_;
   wire::Placement placement_ = wire::Placement::tap;
 
-  // These count steps from the tap's first, which is the stream's `first_step_`.
-  std::optional<uint64_t> first_step_;
-  bool opens_alone_ = false;
-  uint64_t oldest_ = 0;
+  // These count steps from the tap's first.
   uint64_t end_ = 0;
   std::map<uint64_t, Pending> pending_;
   std::set<uint64_t> spilled_;
