@@ -126,7 +126,7 @@ class SeedRun {
   }
 
   void hold(Process& process, double Process::* until, const Incident& incident) {
-    world_.trace(process, "is the one");
+    world_.trace(process, "is held up");
     process.*until = std::max(process.*until, world_.now() + incident.duration);
     // Heartbeats that were held up arrive now, and a deadline counts from them.
     world_.after(user_, incident.duration - 1e-6, [this] { checker_.note_progress(); });
