@@ -29,6 +29,16 @@ void remove_files(const SpilledStep& step) {
   for (const auto& [rank, block] : step.blocks) std::filesystem::remove(block.path);
 }
 
+/// The operator that the taps cooked the step with, or the journal's for it if all blocks are raw.
+/// They differ if the operator was changed while the taps were out of reach.
+wire::Version version_of(const std::vector<wire::Block>& blocks, const wire::History& history) {
+  for (const wire::Block& block : blocks) {
+    const auto used = std::ranges::find(history, block.frame.version, &wire::Version::number);
+    if (block.frame.version != 0 && used != history.end()) return *used;
+  }
+  return version_at(history, blocks.front().frame.step);
+}
+
 class Recoverer {
  public:
   Recoverer(RunState& run_state, KernelCache& kernels, const RecoveryScope& scope)
@@ -271,8 +281,15 @@ class Recoverer {
       known =
           std::make_shared<features::PreparedFeatures>(run_state_.recall(first.stream, first.step));
     }
-    CookedStep cooked = cook_step(blocks, version_at(run_state_.history(first.stream), first.step),
-                                  known, launch_, kernels_);
+    const wire::History history = run_state_.history(first.stream);
+    const wire::Version version = version_of(blocks, history);
+    if (const uint32_t planned = version_at(history, first.step).number;
+        version.number != planned) {
+      warn(
+          fmt::format("step {} of '{}' keeps operator {}, as its taps had not heard of operator {}",
+                      first.step, first.stream, version.number, planned));
+    }
+    CookedStep cooked = cook_step(blocks, version, known, launch_, kernels_);
     known = cooked.next;
     return cooked;
   }
@@ -280,12 +297,7 @@ class Recoverer {
   /// With the operator that the taps had, and the features of their own simulation's step before.
   CookedStep cook_displaced(const SpilledStep& step, const std::vector<wire::Block>& blocks) {
     const wire::Frame& first = blocks.front().frame;
-    const wire::History history = run_state_.history(first.stream);
-    wire::Version version = version_at(history, first.step);
-    for (const wire::Block& block : blocks) {
-      const auto used = std::ranges::find(history, block.frame.version, &wire::Version::number);
-      if (used != history.end()) version = *used;
-    }
+    const wire::Version version = version_of(blocks, run_state_.history(first.stream));
     features::FeaturesPointer& known = known_of_displaced_[{first.stream, step.simulation}];
     if (!known || known->feature_set.step != first.step) {
       const bool follows_own_step =

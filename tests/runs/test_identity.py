@@ -273,3 +273,17 @@ def test_steps_that_a_second_writer_loses_are_gaps(cluster):
     gaps = [(gap["step"], gap["timestep"]) for gap in cluster.listing()["gaps"]]
     assert gaps == [(12 + i, 100 + i) for i in range(5)]
     assert cluster.steps() == whole(range(12), seed=1)
+
+
+def test_steps_cooked_out_of_reach_of_a_new_launch_keep_their_operator(cluster):
+    options = ("-e", "x < 1", "--placement", "tap", "--when-late", "wait")
+    (tap,) = lose_stagers_after_three_steps(cluster, 1, *options)
+    tap.send_signal(signal.SIGSTOP)
+    cluster.stage("--append", "-e", "x < 2").end()
+    shutil.rmtree("out/.live")
+    Path("go").touch()
+    tap.send_signal(signal.SIGCONT)
+    finish_all([tap])
+    assert "step 3 of 'atoms' keeps operator 1" in cluster.run("recover", "out")
+    assert [len(rows) for _, rows in cluster.steps()] == [1] * 6
+    assert not spill_files()

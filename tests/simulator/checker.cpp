@@ -45,7 +45,6 @@ void Checker::check_operator(const wire::Frame& frame, uint32_t version) {
     fail("a swap gave step {} operator {}, but {} was cooked with operator {}", frame.step, version,
          describe(block), frame.version);
   }
-  has_refused_step_ = true;
 }
 
 void Checker::note_fault(double duration) {
@@ -86,7 +85,8 @@ void Checker::check_commit(const StepFile& file) {
 void Checker::check_end() const {
   for (const auto& [number, file] : disk_.steps) {
     // A step that has lost its number to another simulation keeps the operator that its taps had.
-    if (file.summary.spilled_as) continue;
+    // So does one that they had cooked while they were out of reach.
+    if (file.summary.spilled_as || with_old_operator_.contains(number)) continue;
     const uint32_t expected = version_at(disk_.versions, number).number;
     if (file.summary.version != expected)
       fail("step {} has operator {}, but the journal has {}", number, file.summary.version,

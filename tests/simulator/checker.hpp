@@ -43,7 +43,10 @@ class Checker {
   void check_end() const;
 
   bool has_stored_step(uint32_t simulation) const;
-  /// Whether a step was refused because a tap that was out of reach cooked it with an old operator.
+  /// Recovery stores the step with the operator that its taps had, and not the journal's.
+  void note_old_operator(uint64_t step) { with_old_operator_.insert(step); }
+  void note_refused_step() { has_refused_step_ = true; }
+  /// Whether a step was refused because its taps had cooked it with different operators.
   bool has_refused_step() const { return has_refused_step_; }
 
  private:
@@ -66,6 +69,7 @@ class Checker {
   std::set<uint64_t> admitted_;  ///< The taps of the last simulation that these stagers admitted.
   std::map<uint32_t, std::set<uint64_t>> taps_at_swap_;  ///< What that was, by version.
   bool has_refused_step_ = false;
+  std::set<uint64_t> with_old_operator_;
   std::set<BlockId> acknowledged_;
   std::set<BlockId> given_up_;
   std::map<StepId, uint64_t> stored_as_;

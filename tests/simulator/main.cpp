@@ -49,8 +49,8 @@ int run_seeds(uint64_t first, uint64_t count, bool traces) {
       totals.steps_stored, totals.steps_renumbered, totals.gaps);
   if (const std::vector<uint64_t>& seeds = totals.seeds_with_refused_steps; !seeds.empty()) {
     fmt::print(
-        "In {} seeds, such as {}, a step became a gap because a tap that was out of reach had "
-        "cooked it with an old operator.\n",
+        "In {} seeds, such as {}, a step became a gap because its taps had cooked it with "
+        "different operators.\n",
         seeds.size(), seeds.front());
   }
   if (failures > 0 && !traces) fmt::print("`./dev simulate --trace SEED` shows one seed's run.\n");

@@ -138,30 +138,33 @@ void ModelRunState::recover(bool stops_at_a_hole, uint64_t end) {
   std::ranges::sort(displaced, {}, [](const SpilledStep* step) {
     return std::pair(step->simulation, step->first().local_step);
   });
-  for (const SpilledStep* step : displaced) recover_step(*step, next_step());
+  for (const SpilledStep* step : displaced) recover_step(*step, index_.next_step(stream_name, {}));
 }
 
 void ModelRunState::recover_step(const SpilledStep& step, uint64_t number) {
   if (!step.is_whole()) return note_gap(step.step);
   const wire::History& history = operators_.of(stream_name);
-  wire::Version version = version_at(history, step.step);
+  const wire::Version& planned = version_at(history, step.step);
+  wire::Version version = planned;
   std::vector<wire::Frame> frames;
   for (const auto& [rank, block] : step.blocks) {
     wire::Frame& frame = frames.emplace_back(disk_.spills.at({block.tap, block.local_step}));
     frame.step = step.step;
     const auto used = std::ranges::find(history, frame.version, &wire::Version::number);
-    if (number != step.step && used != history.end()) version = *used;
+    if (frame.version != 0 && used != history.end()) version = *used;
   }
   StepMetadata metadata = metadata_of(frames[0], version);
   std::vector<CookedBlock> blocks;
   for (const wire::Frame& frame : frames) {
-    context_.checker.check_operator(frame, version.number);
+    if (number == step.step) context_.checker.check_operator(frame, planned.number);
+    if (frame.version != 0 && frame.version != version.number) context_.checker.note_refused_step();
     if (!blocks.empty()) metadata.append(metadata_of(frame, version));
     blocks.push_back(
         {{frame.tap, frame.local_step}, frame.version != 0 ? frame.version : version.number});
   }
   if (number != step.step)
     metadata.summary.spilled_as = std::exchange(metadata.summary.step, number);
+  if (version.number != planned.number) context_.checker.note_old_operator(number);
   if (validate(metadata)) commit(metadata, std::move(blocks));
   if (metadata.problem.empty() || metadata.was_dropped_when_full) remove_files(step);
 }
