@@ -13,9 +13,14 @@ FeatureCoordinator::FeatureCoordinator(uint64_t session, const event::ResumePoin
   if (opening.awaits_rewind) {
     recall_after_rewind_ = recall;
   } else {
-    out_.add(recall);
+    start_recall(recall);
   }
   instruct(setting);
+}
+
+void FeatureCoordinator::start_recall(const action::RecallFeatures& recall) {
+  is_recovering_ = recall.recovers;
+  out_.add(recall);
 }
 
 std::optional<uint32_t> FeatureCoordinator::awaited_stager() const {
@@ -25,7 +30,7 @@ std::optional<uint32_t> FeatureCoordinator::awaited_stager() const {
 void FeatureCoordinator::note_first_timestep(int64_t timestep) {
   if (!recall_after_rewind_) return;
   recall_after_rewind_->rewind_to = timestep;
-  out_.add(*std::exchange(recall_after_rewind_, std::nullopt));
+  start_recall(*std::exchange(recall_after_rewind_, std::nullopt));
   tune();
 }
 

@@ -24,6 +24,9 @@ class FeatureCoordinator {
 
   /// Whether the oldest step has its features, and no reduction is under way.
   bool is_free() const { return known_ && !is_reducing_; }
+  /// Whether spilled steps are being stored, on the way to the first step's features.
+  bool is_recovering() const { return is_recovering_; }
+  void note_recalled() { is_recovering_ = false; }
   /// The first stager whose counts are still awaited, if any.
   std::optional<uint32_t> awaited_stager() const;
 
@@ -42,6 +45,7 @@ class FeatureCoordinator {
   Json explanation() const;
 
  private:
+  void start_recall(const action::RecallFeatures& recall);
   void tune();
 
   Outbox& out_;
@@ -49,6 +53,7 @@ class FeatureCoordinator {
   std::optional<action::RecallFeatures> recall_after_rewind_;
   features::FeaturesPointer known_;
   bool is_reducing_ = false;
+  bool is_recovering_ = false;
   features::RangeCountsList counts_;
   std::set<uint32_t> awaited_;
   uint32_t last_rounds_ = 0;

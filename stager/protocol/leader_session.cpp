@@ -79,6 +79,7 @@ void LeaderSession::hear(uint32_t stager, const peer::Leave& leave) {
 }
 
 void LeaderSession::on(const event::FeaturesRecalled& recalled, double /*now*/) {
+  features_.note_recalled();
   if (recalled.failure.empty()) return features_.publish(recalled.features);
   out_.to_stager(
       0, peer::Leave{id_,
@@ -88,7 +89,8 @@ void LeaderSession::on(const event::FeaturesRecalled& recalled, double /*now*/) 
 }
 
 bool LeaderSession::advance(double now) {
-  if (is_writing_) return true;
+  // The next session resumes after what is stored, so this one cannot end while that may change.
+  if (is_writing_ || features_.is_recovering()) return true;
   if (next_step_ >= end_) {
     if (is_halting_ && halted_stagers_.size() < out_.stagers) return true;
     end();
