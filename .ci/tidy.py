@@ -22,7 +22,8 @@ ROOT = Path(__file__).resolve().parent.parent
 
 @functools.cache
 def digest_of(path: str) -> bytes:
-    return hashlib.sha256(Path(path).read_bytes()).digest()
+    # A unit names the files that it includes by their full paths.
+    return hashlib.sha256(Path(path).read_bytes().replace(bytes(ROOT), b"")).digest()
 
 
 def key_for(entry: dict[str, str], version: bytes) -> str:
