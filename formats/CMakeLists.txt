@@ -1,4 +1,4 @@
-add_library(jitstager_posix STATIC posix/console.cpp posix/file.cpp posix/process.cpp
+add_library(jitstager_posix STATIC posix/console.cpp posix/file.cpp posix/file_lock.cpp posix/process.cpp
   posix/socket.cpp
   posix/stack.cpp)
 target_link_libraries(jitstager_posix PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
@@ -27,14 +27,14 @@ add_library(jitstager_features STATIC
 target_link_libraries(jitstager_features PUBLIC jitstager_wire PRIVATE roaring::roaring)
 
 add_library(jitstager_grid STATIC
-  grid/array.cpp grid/array_file.cpp grid/cells.cpp grid/manifest.cpp
+  grid/array.cpp grid/array_file.cpp grid/array_writes.cpp grid/cells.cpp grid/manifest.cpp
   grid/overlay.cpp grid/region.cpp grid/slab.cpp grid/queued_read.cpp)
 target_link_libraries(jitstager_grid PUBLIC jitstager_wire)
 
 add_library(jitstager_files STATIC
   files/checksum.cpp files/file_series.cpp files/journal.cpp files/seal.cpp
   files/step_header.cpp files/step_source.cpp files/step_summary.cpp files/storage.cpp
-  files/units.cpp
+  files/step_data.cpp files/units.cpp
   files/frame_address.cpp files/packed_step.cpp files/stored_step.cpp files/stripe_writer.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
   files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_frames.cpp

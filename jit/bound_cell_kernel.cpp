@@ -27,13 +27,25 @@ KernelPlan plan_for_cells(const wire::Operator& op, const grid::Array& array,
   return plan;
 }
 
-void check_cell_snippet(const Compilation& compilation) {
+Misfit cell_snippet_misfit(const wire::Operator& op, const Compilation& compilation) {
   if (compilation.has_filter || compilation.has_batch || !compilation.needs.is_empty() ||
       compilation.pair_columns) {
-    throw UsageError(
-        "a snippet for cells can have only FIELDs and PARAMs, and no features; choose cells with "
-        "--region, or return NAN for them");
+    return "a snippet for cells can have only FIELDs and PARAMs, and no features; choose cells "
+           "with "
+           "--region, or return NAN for them";
   }
+  for (const wire::Column& column : compilation.output) {
+    if (Misfit misfit = grid::array_name_misfit(column.name); !misfit.empty()) return misfit;
+  }
+  return parameters_misfit(compilation.parameters, op.parameters);
+}
+
+Misfit cells_misfit(const wire::Operator& op, const grid::Array& array,
+                    const Compilation* compilation) {
+  const grid::Region region(op.region);
+  if (Misfit misfit = region.misfit(array); !misfit.empty()) return misfit;
+  return compilation != nullptr && region.in(array) ? cell_snippet_misfit(op, *compilation)
+                                                    : Misfit();
 }
 
 BoundCellKernel::BoundCellKernel(const wire::Operator& op, const grid::Array& array,
@@ -46,10 +58,8 @@ BoundCellKernel::BoundCellKernel(const wire::Operator& op, const grid::Array& ar
     return;
   }
   const Compilation& compilation = kernel_->compilation();
-  check_cell_snippet(compilation);
   arguments_ = jit::bind(compilation.parameters, op.parameters);
   for (const wire::Column& column : compilation.output) {
-    grid::check_array_name(column.name);
     grid::Array& made = stored_.emplace_back(kept);
     if (column.name != array.name || column.type != array.type)
       made.fill = grid::usual_fill(column.type);

@@ -14,12 +14,16 @@ namespace jitstager::jit {
 KernelPlan plan_for_cells(const wire::Operator& op, const grid::Array& array,
                           const wire::StepInfo& info);
 
-/// Throws UsageError unless the snippet does nothing but compute FIELDs.
-void check_cell_snippet(const Compilation& compilation);
+/// A snippet fits cells only if it does nothing but compute FIELDs.
+Misfit cell_snippet_misfit(const wire::Operator& op, const Compilation& compilation);
+
+/// `compilation` is null if the operator has no snippet.
+Misfit cells_misfit(const wire::Operator& op, const grid::Array& array,
+                    const Compilation* compilation);
 
 class BoundCellKernel {
  public:
-  /// `kernel` is null if the operator has no snippet. Throws UsageError if it does not fit.
+  /// `kernel` is null if the operator has no snippet. The operator must fit the array.
   BoundCellKernel(const wire::Operator& op, const grid::Array& array,
                   std::shared_ptr<const Kernel> kernel);
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -12,6 +11,7 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/file_lock.hpp"
 #include "jit/provider.hpp"
 
 namespace jitstager::jit {
@@ -46,12 +46,13 @@ std::optional<Compilation> read_entry(const Path& path) {
 posix::File lock(const Path& path) {
   const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   if (descriptor < 0) return {};
+  posix::File file(descriptor, path.string());
   const double deadline = posix::steady_time() + 5;
-  while (::flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+  while (try_lock(file, posix::LockKind::exclusive) == posix::LockResult::held_by_another &&
          posix::steady_time() < deadline) {
     ::usleep(2000);
   }
-  return {descriptor, path.string()};
+  return file;
 }
 
 }  // namespace

@@ -71,34 +71,38 @@ std::string_view type_in_expression(std::string_view value) {
   return to_number<uint64_t>(value) ? "unsigned long long" : "double";
 }
 
+Misfit parameters_misfit(const std::vector<Parameter>& declared,
+                         const std::map<std::string, std::string>& values) {
+  for (const auto& [name, text] : values) {
+    const auto parameter = std::ranges::find(declared, name, &Parameter::name);
+    if (parameter == declared.end()) {
+      std::vector<std::string> names(declared.size());
+      std::ranges::transform(declared, names.begin(), &Parameter::name);
+      return fmt::format("the snippet has no PARAM called '{}'. {}", name,
+                         wire::suggest(name, names));
+    }
+    if (!bits_of(*parameter, text)) {
+      return fmt::format("PARAM {} is of type {} and cannot hold '{}'", name,
+                         parameter->is_bool ? "bool" : wire::type_name(parameter->type), text);
+    }
+    if (is_float(parameter->type) && is_beyond_double(text)) {
+      return fmt::format(
+          "PARAM {} is of type {}, which would round {}; declare it as {}, or end the "
+          "number with .0 to have it rounded",
+          name, wire::type_name(parameter->type), text, type_in_expression(text));
+    }
+  }
+  return {};
+}
+
 Arguments bind(const std::vector<Parameter>& declared,
                const std::map<std::string, std::string>& values) {
+  refuse_misfit(parameters_misfit(declared, values));
   Arguments arguments;
-  std::vector<std::string> names;
   for (const Parameter& parameter : declared) {
-    arguments.push_back(parameter.initial);
-    names.push_back(parameter.name);
-  }
-  for (const auto& [name, text] : values) {
-    const size_t index = std::ranges::find(names, name) - names.begin();
-    if (index == names.size()) {
-      throw UsageError(fmt::format("the snippet has no PARAM called '{}'. {}", name,
-                                   wire::suggest(name, names)));
-    }
-    const Parameter& parameter = declared[index];
-    const std::optional<uint64_t> bits = bits_of(parameter, text);
-    if (!bits) {
-      throw UsageError(fmt::format("PARAM {} is of type {} and cannot hold '{}'", name,
-                                   parameter.is_bool ? "bool" : wire::type_name(parameter.type),
-                                   text));
-    }
-    if (is_float(parameter.type) && is_beyond_double(text)) {
-      throw UsageError(
-          fmt::format("PARAM {} is of type {}, which would round {}; declare it as {}, or end the "
-                      "number with .0 to have it rounded",
-                      name, wire::type_name(parameter.type), text, type_in_expression(text)));
-    }
-    arguments[index] = *bits;
+    const auto given = values.find(parameter.name);
+    arguments.push_back(given == values.end() ? parameter.initial
+                                              : *bits_of(parameter, given->second));
   }
   return arguments;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/posix/error.hpp"
 #include "jit/plan.hpp"
 
 namespace jitstager::jit {
@@ -16,7 +17,11 @@ using Arguments = std::vector<uint64_t>;
 /// integer too large for one to tell from its neighbours.
 std::string_view type_in_expression(std::string_view value);
 
-/// Throws UsageError for a name that is not declared, or a value that its type cannot hold.
+/// Finds a name that is not declared, or a value that its type cannot hold.
+Misfit parameters_misfit(const std::vector<Parameter>& declared,
+                         const std::map<std::string, std::string>& values);
+
+/// Throws UsageError for what parameters_misfit() finds.
 Arguments bind(const std::vector<Parameter>& declared,
                const std::map<std::string, std::string>& values);
 

@@ -41,12 +41,13 @@ RequiredFeatures::RequiredFeatures(const Kernel& kernel, const KernelContext& co
     site_keys.push_back(key_of(sites, arguments) + weight);
 }
 
-void RequiredFeatures::check_levels() const {
+Misfit RequiredFeatures::misfit() const {
   for (const Item& item : items) {
     if (item.level >= 0 && item.level <= 1) continue;
-    throw UsageError("the PARAMs ask for " + item.label +
-                     ", but a quantile's level is from 0 to 1, so 99% is 0.99");
+    return "the PARAMs ask for " + item.label +
+           ", but a quantile's level is from 0 to 1, so 99% is 0.99";
   }
+  return {};
 }
 
 Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, uint64_t step,
@@ -54,12 +55,15 @@ Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, 
     : prepared(std::move(known)) {
   const DefaultArithmetic arithmetic;
   const Compilation& compilation = kernel.compilation();
-  arguments = jit::bind(compilation.parameters, compilation.needs.has_steer
-                                                    ? prepared->parameters_for(version, rank)
-                                                    : version.for_rank(rank).parameters);
+  const auto values = compilation.needs.has_steer ? prepared->parameters_for(version, rank)
+                                                  : version.for_rank(rank).parameters;
+  misfit = parameters_misfit(compilation.parameters, values);
+  if (!misfit.empty()) return;
+  arguments = jit::bind(compilation.parameters, values);
   if (compilation.needs.is_empty()) return;
   required = RequiredFeatures(kernel, context(step, info));
-  required.check_levels();
+  misfit = required.misfit();
+  if (!misfit.empty()) return;
   arguments.resize(compilation.arguments.size());
   if (compilation.needs.needs_feature_set()) take_features(compilation, info.box, same_step);
   take_bounds(kernel, context(step, info));

@@ -20,8 +20,8 @@ struct RequiredFeatures {
   /// `context.arguments` needs to hold only the PARAMs.
   RequiredFeatures(const Kernel& kernel, const KernelContext& context);
 
-  /// Throws UsageError if a quantile's level is not from 0 to 1. Its NaN would reject every record.
-  void check_levels() const;
+  /// Finds a quantile whose level is not from 0 to 1. Its NaN would reject every record.
+  Misfit misfit() const;
 
   std::vector<Item> items;
   std::vector<std::string> site_keys;
@@ -30,7 +30,7 @@ struct RequiredFeatures {
 /// Everything that a kernel needs, apart from the records, to run on one rank's block of one step.
 struct Setup {
   /// `known` may be null if the operator needs no feature set. With `same_step`, only features
-  /// computed from the step itself are accepted. Throws UsageError for a PARAM's bad value.
+  /// computed from the step itself are accepted. Check `misfit` before any other use.
   Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, uint64_t step,
         const wire::StepInfo& info, features::FeaturesPointer known, bool same_step);
 
@@ -38,6 +38,7 @@ struct Setup {
     return {step, info, arguments, &lookups, lacks_features};
   }
 
+  Misfit misfit;  ///< It tells of a PARAM's bad value.
   features::FeaturesPointer prepared;
   Arguments arguments;
   RequiredFeatures required;

@@ -44,16 +44,16 @@ class QueuedRead {
   QueuedRead(const wire::Contact& contact, const grid::ReadRequest& request) {
     const double timeout = contact.settings.timeout;
     const transport::Address first{contact.host, contact.port};
-    ask(Call(first, contact.key, "steal", request, timeout));
+    ask(Call(first, contact.key, request, timeout));
     const auto size = static_cast<uint32_t>(contact.addresses.size());
     if (state() != QueuedReadReply::State::queued || size == 1) return;
     const std::vector<transport::Address> stagers =
-        Call(first, contact.key, "attach", {}, timeout).answer().at("stagers");
+        Call(first, contact.key, transport::Attach(), timeout).reply().stagers;
     const uint32_t ranks = replies_[0].ranks;
     for (uint32_t stager = 1; stager < size && state() == QueuedReadReply::State::queued;
          ++stager) {
       if (wire::first_rank_of(stager, ranks, size) < wire::first_rank_of(stager + 1, ranks, size))
-        ask(Call(stagers.at(stager), contact.key, "steal", request, timeout));
+        ask(Call(stagers.at(stager), contact.key, request, timeout));
     }
   }
 
@@ -90,9 +90,11 @@ class QueuedRead {
   }
 
  private:
-  void ask(Call call) { replies_.push_back(calls_.emplace_back(std::move(call)).answer()); }
+  void ask(Call<grid::ReadRequest> call) {
+    replies_.push_back(calls_.emplace_back(std::move(call)).reply());
+  }
 
-  std::vector<Call> calls_;
+  std::vector<Call<grid::ReadRequest>> calls_;
   std::vector<QueuedReadReply> replies_;
 };
 

@@ -121,21 +121,20 @@ std::shared_ptr<const BoundKernel> AsyncCompiler::bound_kernel_for(uint64_t step
   remark = entry_->problem;
   if (!entry_->kernel || awaits_features(step)) return nullptr;
 
-  try {
-    // Features, and a histogram's bounds, may differ from step to step.
-    if (!bound_kernel_ || !entry_->kernel->compilation().needs.is_empty()) {
-      bound_kernel_ = std::make_shared<BoundKernel>(
-          BoundKernel{version_,
-                      follower_.index_of(0),
-                      entry_->kernel,
-                      {settings_.strategy},
-                      jit::Setup(*entry_->kernel, *version, rank_, follower_.index_of(step), info,
-                                 prepared_, settings_.same_step),
-                      version->for_rank(rank_).tags});
+  // Features, and a histogram's bounds, may differ from step to step.
+  if (!bound_kernel_ || !entry_->kernel->compilation().needs.is_empty()) {
+    jit::Setup setup(*entry_->kernel, *version, rank_, follower_.index_of(step), info, prepared_,
+                     settings_.same_step);
+    if (!setup.misfit.empty()) {
+      remark = setup.misfit;
+      return nullptr;
     }
-  } catch (const UsageError& error) {
-    remark = error.what();
-    return nullptr;
+    bound_kernel_ = std::make_shared<BoundKernel>(BoundKernel{version_,
+                                                              follower_.index_of(0),
+                                                              entry_->kernel,
+                                                              {settings_.strategy},
+                                                              std::move(setup),
+                                                              version->for_rank(rank_).tags});
   }
   if (bound_kernel_->setup.lacks_features) return nullptr;
   if (const EntryPointer specialized = specialized_for(*version, bound_kernel_->setup)) {
@@ -176,11 +175,9 @@ CellTreatment AsyncCompiler::treatment_for(uint64_t step, const grid::Array& arr
     if (!entry->kernel) return treatment;
     kernel = entry->kernel;
   }
-  try {
+  // If the operator does not fit, the cells go raw, and the stager finds and reports that too.
+  if (jit::cells_misfit(op, array, kernel ? &kernel->compilation() : nullptr).empty())
     treatment.bound_kernel = std::make_shared<jit::BoundCellKernel>(op, array, kernel);
-  } catch (const UsageError&) {
-    return treatment;  // The stager finds and reports it too.
-  }
   return treatment;
 }
 
@@ -290,12 +287,12 @@ std::vector<wire::VetRequest> AsyncCompiler::take_vet_requests() {
   return requests;
 }
 
-void AsyncCompiler::accept(const wire::VetResult& verdict) {
+void AsyncCompiler::accept(const wire::VetResult& result) {
   const std::scoped_lock lock(mutex_);
-  const auto entry = std::ranges::find(entries_, verdict.ticket, &Entry::ticket);
+  const auto entry = std::ranges::find(entries_, result.ticket, &Entry::ticket);
   if (entry == entries_.end()) return;
-  (*entry)->state = verdict.accepted ? Entry::State::vetted : Entry::State::done;
-  if (verdict.ask_again) (*entry)->ask_again_at = posix::steady_time() + retry_period;
+  (*entry)->state = result.accepted ? Entry::State::vetted : Entry::State::done;
+  if (result.ask_again) (*entry)->ask_again_at = posix::steady_time() + retry_period;
   changed_.notify_all();
 }
 

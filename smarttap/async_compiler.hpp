@@ -65,7 +65,7 @@ class AsyncCompiler {
   void tune(const wire::Tuning& tuning);
   std::optional<wire::Fence> follow(wire::OperatorSchedule operator_schedule);
   std::vector<wire::VetRequest> take_vet_requests();
-  void accept(const wire::VetResult& verdict);
+  void accept(const wire::VetResult& result);
   /// Call it when no more operator schedules or vetting results will come.
   void stop_waiting();
   /// Forgets what was asked of earlier stagers and not answered.

@@ -3,9 +3,11 @@
 
 #include "apps/tools/input/input.hpp"
 #include "formats/files/frame_address.hpp"
+#include "formats/wire/messages/typed_message.hpp"
 #include "stager/control/launch.hpp"
 #include "stager/cook/kernel_cache.hpp"
 #include "stager/service/stager_group.hpp"
+#include "stager/store/storer.hpp"
 
 namespace jitstager::apps {
 
@@ -36,6 +38,51 @@ struct Task {
   uint32_t pieces = 1;
   std::optional<uint32_t> piece;
 };
+
+/// What a worker asks of the master. The master answers each request once, with a list that holds
+/// the reply, or with an empty list to make the worker stop.
+namespace request {
+
+struct NextTask {
+  using Reply = Task;
+  std::optional<std::string> failure;  ///< Why the last task failed, if it did.
+};
+
+/// Asks for the features that the worker's step starts from.
+struct Features {
+  using Reply = features::FeatureSet;
+};
+
+struct ShareFeatures {
+  using Reply = wire::NoReply;
+  features::FeatureSet for_next_step;
+};
+
+struct Validate {
+  using Reply = std::optional<files::StepHeader>;
+  stager::StepMetadata metadata;
+  stager::StepFeatures step_features;
+};
+
+struct ClaimRoom {
+  using Reply = uint64_t;
+  uint64_t bytes = 0;
+};
+
+struct NoteStored {
+  using Reply = wire::NoReply;
+  files::StepSummary summary;
+};
+
+using Any = std::variant<NextTask, Features, ShareFeatures, Validate, ClaimRoom, NoteStored>;
+
+JITSTAGER_DECLARE_JSON(NextTask);
+JITSTAGER_DECLARE_JSON(ShareFeatures);
+JITSTAGER_DECLARE_JSON(Validate);
+JITSTAGER_DECLARE_JSON(ClaimRoom);
+JITSTAGER_DECLARE_JSON(NoteStored);
+
+}  // namespace request
 
 JITSTAGER_DECLARE_JSON(Job);
 JITSTAGER_DECLARE_JSON(Task);

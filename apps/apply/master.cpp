@@ -105,9 +105,8 @@ class WorkQueue {
   std::map<StepName, uint32_t> pieces_left_;
 };
 
-/// Answers the workers' requests. Each request gets one answer, and null tells the worker to stop.
-/// If the operator uses features, a step needs those of the step before, so only reading and
-/// storing run in parallel.
+/// Answers the workers' requests. If the operator uses features, a step needs those of the step
+/// before, so only reading and storing run in parallel.
 class Master {
  public:
   Master(const stager::Launch& launch, stager::KernelCache& kernels, stager::StagerGroup& group)
@@ -120,7 +119,10 @@ class Master {
       const bool reads_on =
           status_ == 0 && !queue_->has_read_all() && queue_->size() < group_.size();
       const auto messages = reads_on ? group_.poll() : group_.await();
-      for (const auto& message : messages) handle_request(message.from, from_binary(message.bytes));
+      for (const auto& message : messages) {
+        std::visit([&](const auto& request) { handle(message.from, request); },
+                   wire::from_message<request::Any>(message.bytes));
+      }
       attempt([this] { send_feature_sets(); });
       assign_tasks();
       if (!reads_on) continue;
@@ -132,7 +134,7 @@ class Master {
     }
     if (status_ != 0 || bad_input_ != 0) return std::max(status_, bad_input_);
     std::filesystem::remove_all(pieces_directory(launch_));
-    return queue_->run_state().verdict();
+    return queue_->run_state().exit_status();
   }
 
  private:
@@ -143,39 +145,53 @@ class Master {
                        }));
   }
 
-  void answer(uint32_t worker, const Json& json) {
-    group_.send(stager::StagerGroup::Kind::protocol, worker, to_binary(json));
+  void answer(uint32_t worker, const Json& reply) {
+    group_.send(stager::StagerGroup::Kind::protocol, worker, to_binary(Json::array({reply})));
   }
 
-  void handle_request(uint32_t worker, const Json& message) {
-    const std::string request = message.at(0);
-    const Json& body = message.at(1);
-    if (request == "task") return note_free(worker, body);
-    if (request == "briefing") {
-      waiting_.insert(worker);
-      return;
-    }
-    Json result;
-    attempt([&] {
-      stager::RunState& run_state = queue_->run_state();
-      if (request == "review") result = {{"header", run_state.validate(body.at(0), body.at(1))}};
-      if (request == "room") result = run_state.claim_room(body);
-      if (request == "stored") run_state.note_stored(body);
-      if (request == "briefed") {
-        features::FeaturesPointer& known = known_[running_.at(worker).input.stream];
-        known = std::make_shared<features::PreparedFeatures>(body.get<features::FeatureSet>(),
-                                                             known.get());
-      }
-      if (result.is_null()) result = true;
+  void tell_to_stop(uint32_t worker) {
+    group_.send(stager::StagerGroup::Kind::protocol, worker, to_binary(Json::array()));
+  }
+
+  /// Answers with what `work` returns. If it throws, the job has failed.
+  void answer_with(uint32_t worker, const std::function<Json(stager::RunState&)>& work) {
+    std::optional<Json> reply;
+    attempt([&] { reply.emplace(work(queue_->run_state())); });
+    if (!reply) return tell_to_stop(worker);
+    answer(worker, *reply);
+  }
+
+  void handle(uint32_t worker, const request::Features& /*request*/) { waiting_.insert(worker); }
+
+  void handle(uint32_t worker, const request::ShareFeatures& request) {
+    answer_with(worker, [&](stager::RunState& /*run*/) {
+      features::FeaturesPointer& known = known_[running_.at(worker).input.stream];
+      known = std::make_shared<features::PreparedFeatures>(request.for_next_step, known.get());
+      return Json();
     });
-    answer(worker, result);
   }
 
-  /// `failure` is null, or says why the last task failed.
-  void note_free(uint32_t worker, const Json& failure) {
-    if (!failure.is_null() && status_ == 0) print_error(failure.get<std::string>());
-    if (!failure.is_null()) status_ = std::max(status_, 1);
-    if (const auto task = running_.extract(worker); task && failure.is_null()) {
+  void handle(uint32_t worker, const request::Validate& request) {
+    answer_with(worker, [&](stager::RunState& run) {
+      return Json(run.validate(request.metadata, request.step_features));
+    });
+  }
+
+  void handle(uint32_t worker, const request::ClaimRoom& request) {
+    answer_with(worker, [&](stager::RunState& run) { return Json(run.claim_room(request.bytes)); });
+  }
+
+  void handle(uint32_t worker, const request::NoteStored& request) {
+    answer_with(worker, [&](stager::RunState& run) {
+      run.note_stored(request.summary);
+      return Json();
+    });
+  }
+
+  void handle(uint32_t worker, const request::NextTask& request) {
+    if (request.failure && status_ == 0) print_error(*request.failure);
+    if (request.failure) status_ = std::max(status_, 1);
+    if (const auto task = running_.extract(worker); task && !request.failure) {
       queue_->note_done(task.mapped());
       progress_.update([&] {
         return fmt::format("step {} of '{}'", task.mapped().step, task.mapped().input.stream);
@@ -185,25 +201,26 @@ class Master {
   }
 
   void send_feature_sets() {
+    if (status_ != 0) return;
     for (const uint32_t worker : std::set(waiting_)) {
       const Task& task = running_.at(worker);
       features::FeaturesPointer& known = known_[task.input.stream];
       const bool is_oldest = std::ranges::none_of(running_, [&task](const auto& other) {
         return other.second.input.stream == task.input.stream && other.second.step < task.step;
       });
-      if (status_ == 0 && (!known || known->feature_set.step != task.step)) {
+      if (!known || known->feature_set.step != task.step) {
         if (!is_oldest) continue;
         known = std::make_shared<features::PreparedFeatures>(
             queue_->run_state().recall(task.input.stream, task.step));
       }
       waiting_.erase(worker);
-      answer(worker, status_ == 0 ? Json(known->feature_set) : Json());
+      answer(worker, known->feature_set);
     }
   }
 
   void assign_tasks() {
     if (status_ != 0) {
-      for (const uint32_t worker : std::exchange(waiting_, {})) answer(worker, nullptr);
+      for (const uint32_t worker : std::exchange(waiting_, {})) tell_to_stop(worker);
     }
     for (; !idle_.empty(); idle_.pop_front()) {
       if (status_ == 0 && queue_->size() > 0) {
@@ -211,7 +228,7 @@ class Master {
         continue;
       }
       if (status_ == 0 && (!queue_->has_read_all() || !running_.empty())) return;
-      answer(idle_.front(), nullptr);
+      tell_to_stop(idle_.front());
       --workers_left_;
     }
   }

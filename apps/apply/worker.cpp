@@ -19,11 +19,10 @@ class Worker : public stager::Registry {
       : launch_(launch), job_(launch.application), kernels_(kernels), group_(group) {}
 
   void run() {
-    for (Json failure;;) {
-      const Json task = ask("task", std::exchange(failure, nullptr));
-      if (task.is_null()) return;
+    std::optional<std::string> failure;
+    while (const auto task = ask(request::NextTask{std::exchange(failure, std::nullopt)})) {
       try {
-        work_on(task);
+        work_on(*task);
       } catch (const std::exception& error) {
         failure = error.what();
       }
@@ -32,23 +31,28 @@ class Worker : public stager::Registry {
 
   std::optional<files::StepHeader> validate(const stager::StepMetadata& metadata,
                                             const stager::StepFeatures& step_features) override {
-    return ask_or_throw("review", Json::array({metadata, step_features}))
-        .at("header")
-        .get<std::optional<files::StepHeader>>();
+    return ask_or_throw(request::Validate{metadata, step_features});
   }
-  uint64_t claim_room(uint64_t bytes) override { return ask_or_throw("room", bytes); }
-  void note_stored(const files::StepSummary& summary) override { ask_or_throw("stored", summary); }
+  uint64_t claim_room(uint64_t bytes) override { return ask_or_throw(request::ClaimRoom{bytes}); }
+  void note_stored(const files::StepSummary& summary) override {
+    ask_or_throw(request::NoteStored{summary});
+  }
 
  private:
-  Json ask(const char* request, const Json& body) {
-    group_.send(stager::StagerGroup::Kind::protocol, 0, to_binary(Json::array({request, body})));
-    return from_binary(group_.await().front().bytes);
+  /// Returns nothing if the master tells the worker to stop.
+  template <class Request>
+  std::optional<typename Request::Reply> ask(const Request& request) {
+    group_.send(stager::StagerGroup::Kind::protocol, 0, wire::to_message(request));
+    const Json answer = from_binary(group_.await().front().bytes);
+    if (answer.empty()) return std::nullopt;
+    return std::make_optional(answer[0].get<typename Request::Reply>());
   }
 
-  Json ask_or_throw(const char* request, const Json& body) {
-    Json answer = ask(request, body);
-    if (answer.is_null()) throw Error("the job has failed");
-    return answer;
+  template <class Request>
+  Request::Reply ask_or_throw(const Request& request) {
+    auto reply = ask(request);
+    if (!reply) throw Error("the job has failed");
+    return std::move(*reply);
   }
 
   void work_on(const Task& task) {
@@ -58,10 +62,11 @@ class Worker : public stager::Registry {
         task.pieces > 1 ? read_pieces(task) : std::vector{raw_block(task, load(task))};
     const double loaded = posix::wall_time();
     const auto known = std::make_shared<features::PreparedFeatures>(
-        task.needs_feature_set ? ask_or_throw("briefing", nullptr).get<features::FeatureSet>()
+        task.needs_feature_set ? ask_or_throw(request::Features())
                                : features::FeatureSet{.step = task.step});
     stager::CookedStep step = cook_step(blocks, task.version, known, launch_, kernels_);
-    if (task.needs_feature_set) ask_or_throw("briefed", step.step_features.feature_set);
+    if (task.needs_feature_set)
+      ask_or_throw(request::ShareFeatures{step.step_features.feature_set});
 
     stager::StepMetadata& metadata = step.metadata;
     const bool has_origin = job_.is_post && task.input.began != 0;
@@ -76,7 +81,7 @@ class Worker : public stager::Registry {
     // The Storer opens the run's directory, so it is made only after the master has claimed that.
     if (!storer_) storer_.emplace(launch_, kernels_, this);
     stager::Communicator alone;
-    storer_->store(alone, {step.tables},
+    storer_->store(alone, {step.data},
                    {metadata, step.step_features, {0, metadata.summary.records_out}});
     for (uint32_t piece = 0; task.pieces > 1 && piece < task.pieces; ++piece) {
       std::filesystem::remove(piece_file(launch_, task, piece));
@@ -90,10 +95,10 @@ class Worker : public stager::Registry {
     if (!input_) input_.emplace(job_.input_options(), 1, true);
     std::optional<files::InputStep> step;
     for (; frames_read_ <= task.frame; ++frames_read_) step = input_->next();
-    const std::optional<wire::Table> table = step ? step->load() : std::nullopt;
-    if (!table || table->rows != task.input.rows)
+    const std::optional<files::StepData> data = step ? step->load() : std::nullopt;
+    if (!data || step->rows != task.input.rows)
       throw Error("the input has changed while it was being read");
-    return *table;
+    return data->records();
   }
 
   static wire::Block raw_block(const Task& task, const wire::Table& table) {
@@ -122,8 +127,7 @@ class Worker : public stager::Registry {
         cook(block, task.version, nullptr, launch_, kernels_).value();
     if (const stager::StepMetadata& metadata = cooked.metadata; metadata.summary.mismatch.empty()) {
       wire::Frame& frame = block.frame;
-      block.tables = {cooked.tables.empty() ? wire::Table::allocate(metadata.schema, 0)
-                                            : cooked.tables[0]};
+      block.tables = {cooked.data.records(metadata.schema)};
       frame.sections = {{Kind::cooked_records,
                          metadata.schema,
                          metadata.summary.records_out,

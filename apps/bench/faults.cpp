@@ -197,8 +197,10 @@ class FaultRun {
     while (const auto step = steps->next()) {
       const int64_t timestep = step->info.timestep;
       const bool is_new = stored.insert(timestep).second;
-      count_.wrong +=
-          is_new && is_right(step->load().value(), timestep, stored.contains(timestep - 1)) ? 0 : 1;
+      count_.wrong += is_new && is_right(step->load().value().records(), timestep,
+                                         stored.contains(timestep - 1))
+                          ? 0
+                          : 1;
     }
     const int64_t end = safe_end();
     count_.safe += static_cast<double>(end);

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "apps/bench/metadata_requests.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/tools/launch/mpi_job.hpp"
 #include "formats/posix/parallel.hpp"
@@ -11,7 +12,10 @@
 namespace jitstager::apps {
 namespace {
 
-constexpr std::array<const char*, 3> operations = {"create", "inspect", "remove"};
+constexpr std::array<std::pair<const char*, FileOperation>, 3> operations = {
+    {{"create", FileOperation::create},
+     {"inspect", FileOperation::inspect},
+     {"remove", FileOperation::remove}}};
 constexpr double slow_link = 0.005;
 constexpr int bulk = 100;
 
@@ -37,38 +41,38 @@ class Cluster {
   }
 
   void stop() {
-    ask_each("stop", {}, true);
+    ask_each(StopServing(), true);
     ranks_.wait();
   }
 
-  Cost by_tree(const std::string& what, int steps) {
+  Cost by_tree(FileOperation operation, size_t steps) {
     Cost cost;
-    cost.seconds =
-        time_of([&] { cost.rounds = ask(0, "team", {{"what", what}, {"steps", steps}}); });
+    cost.seconds = time_of([&] { cost.rounds = ask(0, WorkTogether{operation, steps}); });
     cost.messages = sent_.exchange(0);
     return cost;
   }
 
   /// To remove all or nothing, the client needs two rounds of messages, as the tree does.
-  Cost by_client(const std::string& what, int steps, bool at_once) {
+  Cost by_client(FileOperation operation, size_t steps, bool at_once) {
     const double seconds = time_of([&] {
-      if (what == "remove") ask_each("alone", {{"what", "set aside"}, {"steps", steps}}, at_once);
-      ask_each("alone", {{"what", what}, {"steps", steps}}, at_once);
+      if (operation == FileOperation::remove)
+        ask_each(WorkAlone{FileOperation::set_aside, steps}, at_once);
+      ask_each(WorkAlone{operation, steps}, at_once);
     });
     return {seconds, static_cast<double>(sent_.exchange(0))};
   }
 
  private:
-  Json ask(size_t stager, const char* command, const Json& request) {
+  template <class Request>
+  Request::Reply ask(size_t stager, const Request& request) {
     ++sent_;
-    return transport::Call(addresses_[stager], key_, command, request, 60).answer();
+    return transport::Call(addresses_[stager], key_, request, 60).reply();
   }
 
-  void ask_each(const char* command, const Json& request, bool at_once) {
+  void ask_each(const auto& request, bool at_once) {
     if (at_once)
-      return posix::in_parallel(addresses_.size(),
-                                [&](size_t stager) { ask(stager, command, request); });
-    for (size_t stager = 0; stager < addresses_.size(); ++stager) ask(stager, command, request);
+      return posix::in_parallel(addresses_.size(), [&](size_t stager) { ask(stager, request); });
+    for (size_t stager = 0; stager < addresses_.size(); ++stager) ask(stager, request);
   }
 
   ScratchDirectory scratch_;
@@ -86,9 +90,9 @@ Costs measure(Cluster& cluster, int steps, int rounds) {
   Costs costs;
   for (int round = 0; round < rounds; ++round) {
     for (size_t way = 0; way < 3; ++way) {
-      for (const char* what : operations) {
-        Cost& cost = costs[what][way] =
-            way == 0 ? cluster.by_tree(what, steps) : cluster.by_client(what, steps, way == 2);
+      for (const auto& [what, operation] : operations) {
+        Cost& cost = costs[what][way] = way == 0 ? cluster.by_tree(operation, steps)
+                                                 : cluster.by_client(operation, steps, way == 2);
         times[what][way].push_back(cost.seconds);
         cost.seconds = median(times[what][way]);
       }
@@ -118,7 +122,7 @@ std::function<double(double)> fit(const std::vector<std::pair<double, double>>& 
 /// are fitted to all but the largest size, and checked against that.
 void project(const std::map<uint32_t, Costs>& delayed, Rows& rows) {
   const auto& [largest, measured] = *delayed.rbegin();
-  for (const char* what : operations) {
+  for (const auto& [what, operation] : operations) {
     std::array<std::vector<std::pair<double, double>>, 2> points;
     for (const auto& [stagers, costs] : delayed) {
       if (stagers == largest) continue;
@@ -148,7 +152,7 @@ Rows bench_metadata(const Options& options) {
       for (const int steps : {1, bulk}) {
         const Costs costs = measure(cluster, steps, options.quick ? 3 : 7);
         if (delay > 0 && steps == 1) delayed[stagers] = costs;
-        for (const char* what : operations) {
+        for (const auto& [what, operation] : operations) {
           const auto& [tree, in_turn, at_once] = costs.at(what);
           const std::string name = fmt::format("{} {}, {} stagers{}", what, steps, stagers,
                                                delay > 0 ? ", delayed" : "");

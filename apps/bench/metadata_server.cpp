@@ -1,14 +1,12 @@
 // jitstager-metadata-server OUT DELAY: one of the MPI ranks that `bench metadata` sends requests
 // to. It has a stager's command socket, Communicator and PartFiles, and nothing else. Every message
 // is delayed by DELAY seconds.
-//
-// The command "team" has all ranks create, inspect or remove steps in a collective job, as stagers
-// do. "alone" is the baseline: a rank does only its own share, so a client must ask each rank.
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <atomic>
 
+#include "apps/bench/metadata_requests.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/socket.hpp"
@@ -21,6 +19,11 @@
 
 namespace jitstager::stager {
 namespace {
+
+using apps::FileOperation;
+using apps::WorkAlone;
+using apps::WorkTogether;
+using Request = std::variant<WorkTogether, WorkAlone, apps::StopServing>;
 
 class Server {
  public:
@@ -49,7 +52,8 @@ class Server {
         message.bytes.pop_back();
         if (message.kind == StagerGroup::Kind::collective)
           mailbox_.deliver(message.from, std::move(message.bytes));
-        if (message.kind == StagerGroup::Kind::protocol) join(from_binary(message.bytes), nullptr);
+        if (message.kind == StagerGroup::Kind::protocol)
+          join(std::get<WorkTogether>(wire::from_message<Request>(message.bytes)), nullptr);
       }
     }
   }
@@ -67,25 +71,24 @@ class Server {
     delayed_.push_back({posix::steady_time() + delay_, kind, to, std::move(bytes)});
   }
 
-  PartFiles::Steps steps_of(const Json& request, uint32_t first_part, uint32_t end) const {
-    PartFiles::Steps steps(request.at("steps").get<size_t>(),
-                           {.stream = "atoms", .part_directory = "parts"});
+  PartFiles::Steps steps_of(size_t count, uint32_t parts) const {
+    PartFiles::Steps steps(count, {.stream = "atoms", .part_directory = "parts"});
     for (size_t s = 0; s < steps.size(); ++s) {
       steps[s].step = s;
-      for (uint32_t part = first_part; part < end; ++part) steps[s].parts.push_back({part, 1});
+      for (uint32_t part = 0; part < parts; ++part) steps[s].parts.push_back({part, 1});
     }
     return steps;
   }
 
-  void create(const Json& request) const {
-    for (const files::StepSummary& step : steps_of(request, 0, 0))
+  void create(size_t steps) const {
+    for (const files::StepSummary& step : steps_of(steps, 0))
       static_cast<void>(
           posix::File(run_.root() / part_name(step, group_->rank()), O_WRONLY | O_CREAT));
   }
 
-  void join(const Json& request, const std::shared_ptr<std::promise<int>>& done) {
+  void join(const WorkTogether& request, const std::shared_ptr<std::promise<int>>& done) {
     for (const uint32_t child : children_of(group_->rank(), group_->size()))
-      send(StagerGroup::Kind::protocol, child, to_binary(request));
+      send(StagerGroup::Kind::protocol, child, wire::to_message(request));
     const Communicator::Post post = [this](uint32_t to, std::string message) {
       inbox_.post([this, to, message = std::move(message)] {
         send(StagerGroup::Kind::collective, to, message);
@@ -95,14 +98,17 @@ class Server {
         [this, request,
          communicator =
              Communicator(group_->rank(), group_->size(), ++last_job_, mailbox_, post)]() mutable {
-          const PartFiles::Steps steps =
-              communicator.leads() ? steps_of(request, 0, communicator.size()) : PartFiles::Steps();
+          const PartFiles::Steps steps = communicator.leads()
+                                             ? steps_of(request.steps, communicator.size())
+                                             : PartFiles::Steps();
           communicator.run([&] {
-            if (request["what"] == "inspect") PartFiles(run_).inspect(communicator, steps);
-            if (request["what"] == "remove") PartFiles(run_).remove(communicator, steps, [] {});
-            if (request["what"] != "create") return;
+            if (request.operation == FileOperation::inspect)
+              PartFiles(run_).inspect(communicator, steps);
+            if (request.operation == FileOperation::remove)
+              PartFiles(run_).remove(communicator, steps, [] {});
+            if (request.operation != FileOperation::create) return;
             // As in storing a step: write the parts, gather the results, and broadcast the outcome.
-            create(request);
+            create(request.steps);
             communicator.gather(true);
             communicator.gather(communicator.broadcast(true));
           });
@@ -114,24 +120,26 @@ class Server {
         });
   }
 
-  void work_alone(const Json& request) const {
-    if (request["what"] == "create") return create(request);
-    for (const files::StepSummary& step : steps_of(request, 0, 0)) {
+  void work_alone(const WorkAlone& request) const {
+    const FileOperation operation = request.operation;
+    if (operation == FileOperation::create) return create(request.steps);
+    for (const files::StepSummary& step : steps_of(request.steps, 0)) {
       const Path part = run_.root() / part_name(step, group_->rank());
-      if (request["what"] == "inspect") static_cast<void>(std::filesystem::file_size(part));
-      if (request["what"] == "set aside") std::filesystem::rename(part, part.string() + ".doomed");
-      if (request["what"] == "remove") std::filesystem::remove(part.string() + ".doomed");
+      const Path set_aside = part.string() + ".removed";
+      if (operation == FileOperation::inspect) static_cast<void>(std::filesystem::file_size(part));
+      if (operation == FileOperation::set_aside) std::filesystem::rename(part, set_aside);
+      if (operation == FileOperation::remove) std::filesystem::remove(set_aside);
     }
   }
 
-  CommandReply answer(const std::string& name, const Json& request,
-                      const KeepAlive& /*keep_alive*/) {
+  CommandReply answer(std::string_view message, const KeepAlive& /*keep_alive*/) {
+    const auto request = wire::from_message<Request>(message);
     ::usleep(static_cast<useconds_t>(2e6 * delay_));
-    if (name == "alone") work_alone(request);
-    if (name == "stop") stopped_ = true;
-    if (name != "team") return {};
+    if (const auto* alone = std::get_if<WorkAlone>(&request)) work_alone(*alone);
+    if (std::holds_alternative<apps::StopServing>(request)) stopped_ = true;
+    if (!std::holds_alternative<WorkTogether>(request)) return {};
     const auto done = std::make_shared<std::promise<int>>();
-    inbox_.post([this, request, done] { join(request, done); });
+    inbox_.post([this, request, done] { join(std::get<WorkTogether>(request), done); });
     return {done->get_future().get()};
   }
 

@@ -131,7 +131,7 @@ std::vector<wire::Operator> given_arrays(const OperatorOptions& options) {
   }
   std::vector<wire::Operator> arrays;
   for (const auto& [array, op] : by_name) {
-    grid::check_array_name(array);
+    refuse_misfit(grid::array_name_misfit(array));
     arrays.emplace_back(op).array = array;
   }
   return arrays;

@@ -40,11 +40,10 @@ stager::Change change_for(const Options& options) {
 }
 
 int submit(const Options& options, const stager::Change& change) {
-  const Json answer = stager::send_command(options.out, "change", change);
-  const stager::ChangeResult result = answer;
+  const stager::ChangeResult result = stager::send_command(options.out, change);
   if (!result.warnings.empty()) warn(result.warnings);
   if (options.json) {
-    print(to_text(answer) + "\n");
+    print(to_text(result) + "\n");
     return 0;
   }
   for (const stager::Agreed& agreed : result.changes) {
@@ -62,7 +61,7 @@ void adjust(const Options& options) {
   if (!options.tuning.placement.empty())
     adjustment.placement = Json(options.tuning.placement).get<wire::Placement>();
   if (!options.tuning.schedule.empty()) adjustment.layers = parse_layers(options.tuning.schedule);
-  stager::send_command(options.out, "adjust", adjustment);
+  stager::send_command(options.out, adjustment);
   if (!options.json) print("the run is adjusted from here on\n");
 }
 
@@ -112,7 +111,7 @@ int swap(const Options& options) {
   if (options.swap.watch && (!options.op.snippet || is_builtin(*options.op.snippet)))
     throw UsageError("--watch needs -f and a file");
   if (options.swap.watch) {
-    stager::send_command(options.out, "status");
+    stager::send_command(options.out, stager::Status());
     return watch(options);
   }
   if (changes_operator) submit(options, change_for(options));

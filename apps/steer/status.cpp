@@ -85,7 +85,7 @@ std::string explain(const Json& stream) {
 }  // namespace
 
 int status(const Options& options) {
-  const Json answer = stager::send_command(options.out, "status");
+  const Json answer = stager::send_command(options.out, stager::Status());
   print(options.json ? to_text(answer, 2) + "\n" : render(answer));
   if (!options.explain || options.json) return 0;
   for (const Json& stream : answer["streams"]) print(explain(stream));
@@ -98,7 +98,7 @@ int top(const Options& options) {
   for (bool first = true; !interrupted(); first = false) {
     Json answer;
     try {
-      answer = stager::send_command(options.out, "status");
+      answer = stager::send_command(options.out, stager::Status());
     } catch (const Error&) {
       if (first || wire::RunDirectory(options.out).read_contact()) throw;
       break;

@@ -65,7 +65,7 @@ stager::Subscription& begun(smartsub& sub) {
 
 void describe_step(smartsub& sub) {
   const jitstager::wire::StepInfo& info = sub.delivery.header.info;
-  const jitstager::wire::Table& table = sub.delivery.table;
+  const jitstager::wire::Table& table = sub.delivery.data.tables.at(0);
   sub.columns.resize(table.schema.size());
   for (size_t c = 0; c < table.schema.size(); ++c) {
     sub.columns[c] = {table.schema[c].name.c_str(),
@@ -176,7 +176,7 @@ int smartsub_read(smartsub* sub, int64_t index, const smartsub_step** step) {
         files::read_step_header(*location, stream, index, [](const std::string& path) {
           return path.starts_with("histograms/") || path.starts_with("binned/");
         });
-    sub->delivery.table = files::read_step_values(*location, sub->delivery.header);
+    sub->delivery.data = files::read_step_values(*location, sub->delivery.header);
     describe_step(*sub);
     *step = &sub->step;
     return SMARTSUB_OK;

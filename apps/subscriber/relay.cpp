@@ -57,7 +57,8 @@ void pass_on(smarttap* tap, const stager::Delivery& step) {
   std::erase_if(info.attributes,
                 [](const auto& attribute) { return attribute.name == source_attribute; });
   info.attributes.push_back({source_attribute, static_cast<double>(header.summary.step)});
-  feed_block(tap, info, step.table.select(files::given_columns(step.table.schema)),
+  const wire::Table records = step.data.records();
+  feed_block(tap, info, records.select(files::given_columns(records.schema)),
              header.began != 0 ? std::optional(Origin{header.began, header.interval_began})
                                : std::nullopt);
 }
@@ -100,7 +101,7 @@ int main() {
     const auto message =
         posix::receive_message(posix::File(STDIN_FILENO, "the stager"), SIZE_MAX, HUGE_VAL);
     if (!message) return 1;
-    const Json arguments = from_binary(*message);
-    return apps::relay(arguments.at(0), arguments.at(1), arguments.at(2));
+    const auto start = std::get<0>(wire::from_message<std::variant<stager::StartRelay>>(*message));
+    return apps::relay(start.launch, start.rank, start.ranks);
   });
 }

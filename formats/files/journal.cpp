@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <random>
 
 #include "formats/posix/error.hpp"
+#include "formats/posix/file_lock.hpp"
 #include "formats/wire/run/journal_lines.hpp"
 
 namespace jitstager::files {
@@ -65,10 +65,15 @@ JournalContents read_journal(const Path& path) {
 
 Journal::Journal(const Path& path) : file_(path, O_RDWR | O_CREAT | O_APPEND) {
   // Some parallel file systems have no locks; there the user must keep runs apart.
-  if (::flock(file_.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (posix::is_flocked(path) || try_lock(file_, posix::LockKind::exclusive, owner_lock) ==
+                                     posix::LockResult::held_by_another) {
     throw UsageError("another run is using " + path.parent_path().string());
   }
   if (file_.size() == 0) clear();
+}
+
+bool Journal::is_owned(const Path& path) {
+  return posix::is_locked(path, owner_lock) || posix::is_flocked(path);
 }
 
 void Journal::clear() {

@@ -42,8 +42,14 @@ JournalContents read_journal(const Path& path);
 /// The journal's one writer, and so the owner of its run. Thread-safe.
 class Journal {
  public:
+  /// The bytes of the file that carry locks. The run's owner has the first to itself, and every
+  /// process that stores steps shares the second.
+  static constexpr uint32_t owner_lock = 0;
+  static constexpr uint32_t writers_lock = 1;
+
   /// Throws UsageError if another process has the journal open.
   explicit Journal(const Path& path);
+  static bool is_owned(const Path& path);
 
   /// Starts again from an empty journal.
   void clear();

@@ -49,16 +49,17 @@ class JoinedRanks : public StepSource {
       whole.rows += part.rows;
       whole.may_be_cut |= part.may_be_cut;
     }
-    whole.load = [parts, schema = whole.schema]() -> std::optional<wire::Table> {
-      std::vector<wire::Table> tables{wire::Table::allocate(schema, 0)};
+    whole.load = [parts, schema = whole.schema]() -> std::optional<StepData> {
+      StepData all = wire::Table::allocate(schema, 0);
       for (const InputStep& part : parts) {
-        std::optional<wire::Table> table = part.load();
-        if (!table) return std::nullopt;
-        if (table->rows == 0) continue;
-        if (table->schema != schema) throw Error("the ranks' files disagree on a column's type");
-        tables.push_back(std::move(*table));
+        std::optional<StepData> data = part.load();
+        if (!data) return std::nullopt;
+        if (part.rows == 0) continue;
+        if (part.schema != schema) throw Error("the ranks' files disagree on a column's type");
+        all.append(std::move(*data));
       }
-      return concatenate(tables);
+      all.tables = {all.records()};
+      return all;
     };
     return whole;
   }

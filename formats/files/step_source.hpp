@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "formats/files/step_data.hpp"
 #include "formats/posix/file.hpp"
 #include "formats/wire/data/step.hpp"
-#include "formats/wire/data/table.hpp"
 
 namespace jitstager::files {
 
@@ -36,7 +36,7 @@ struct InputStep {
   uint64_t rows = 0;
   /// Reads the values, which is the slow part. Call it before asking the source for more.
   /// It gives nothing, after a warning, if the step turns out to be cut off by the end of its file.
-  std::function<std::optional<wire::Table>()> load;
+  std::function<std::optional<StepData>()> load;
   std::optional<FrameAddress> address;
   bool may_be_cut = false;  ///< `load` can return nullopt only if this is set.
   double began = 0;         ///< As in StepHeader, for our own steps.

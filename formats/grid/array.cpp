@@ -28,18 +28,17 @@ std::string describe(const Array& array) {
   return fmt::format("{}[{}]", type_name(array.type), fmt::join(array.shape, " x "));
 }
 
-void check_array_name(std::string_view name) {
+Misfit array_name_misfit(std::string_view name) {
   const auto is_legal = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
   };
-  if (name.empty() || name.size() > wire::max_name_size || !std::ranges::all_of(name, is_legal)) {
-    throw UsageError(
-        fmt::format("'{}' cannot name an array: openPMD allows letters, digits and _", name));
-  }
+  if (!name.empty() && name.size() <= wire::max_name_size && std::ranges::all_of(name, is_legal))
+    return {};
+  return fmt::format("'{}' cannot name an array: openPMD allows letters, digits and _", name);
 }
 
 void check_array(const Array& array) {
-  check_array_name(array.name);
+  refuse_misfit(array_name_misfit(array.name));
   if (array.type == wire::Type::text)
     throw UsageError(fmt::format("the array '{}' cannot hold text", array.name));
   if (array.shape.empty() || array.shape.size() > max_dimensions) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/grid/slab.hpp"
+#include "formats/posix/error.hpp"
 #include "formats/wire/data/json.hpp"
 
 namespace jitstager::grid {
@@ -37,9 +38,10 @@ uint64_t usual_fill(wire::Type type);
 std::string describe(const Array& array);
 
 /// These throw UsageError, which names the array.
-void check_array_name(std::string_view name);
 void check_array(const Array& array);
 void check_slab(const Array& array, const Slab& slab);
+
+Misfit array_name_misfit(std::string_view name);
 
 /// Null if there is none of that name.
 const Array* find_array(const std::vector<Array>& arrays, std::string_view name);

@@ -6,7 +6,10 @@
 
 namespace jitstager::grid {
 
+struct QueuedReadReply;
+
 struct ReadRequest {
+  using Reply = QueuedReadReply;
   std::string stream;
   uint64_t step = 0;
   std::string array;

@@ -28,26 +28,33 @@ Region::Region(std::string_view text) : is_none_(text == "none") {
   }
 }
 
-std::optional<Slab> Region::in(const Array& array) const {
+Axis Region::Slice::in(int64_t extent) const {
+  const auto place = [extent](int64_t index) {
+    return std::clamp<int64_t>(index < 0 ? index + extent : index, 0, extent);
+  };
+  const int64_t first = place(start.value_or(0));
+  const int64_t end = place(stop.value_or(extent));
+  return {first, first < end ? (end - first - 1) / step + 1 : 0, step};
+}
+
+Misfit Region::misfit(const Array& array) const {
   if (slices_.size() > array.shape.size()) {
-    throw UsageError(fmt::format("the region has {} axes, but '{}' is {}", slices_.size(),
-                                 array.name, describe(array)));
+    return fmt::format("the region has {} axes, but '{}' is {}", slices_.size(), array.name,
+                       describe(array));
   }
+  for (size_t d = 0; d < slices_.size(); ++d) {
+    if (slices_[d].in(array.shape[d]).count > 0) continue;
+    return fmt::format("the region holds no cell on axis {} of '{}', which is {}", d, array.name,
+                       describe(array));
+  }
+  return {};
+}
+
+std::optional<Slab> Region::in(const Array& array) const {
+  refuse_misfit(misfit(array));
   if (is_none_) return std::nullopt;
   Slab slab = array.whole();
-  for (size_t d = 0; d < slices_.size(); ++d) {
-    const int64_t extent = array.shape[d];
-    const auto place = [extent](int64_t index) {
-      return std::clamp<int64_t>(index < 0 ? index + extent : index, 0, extent);
-    };
-    const int64_t start = place(slices_[d].start.value_or(0));
-    const int64_t stop = place(slices_[d].stop.value_or(extent));
-    if (start >= stop) {
-      throw UsageError(fmt::format("the region holds no cell on axis {} of '{}', which is {}", d,
-                                   array.name, describe(array)));
-    }
-    slab[d] = {start, (stop - start - 1) / slices_[d].step + 1, slices_[d].step};
-  }
+  for (size_t d = 0; d < slices_.size(); ++d) slab[d] = slices_[d].in(array.shape[d]);
   return slab;
 }
 

@@ -10,7 +10,9 @@ class Region {
   /// The empty text stands for all, and "none" for no cell. Throws UsageError.
   explicit Region(std::string_view text);
 
-  /// Nothing for "none". Throws UsageError if it has too many axes, or lies outside the array.
+  /// A region does not fit an array if it has too many axes, or lies outside it.
+  Misfit misfit(const Array& array) const;
+  /// Returns nothing for "none". Throws UsageError if the region does not fit.
   std::optional<Slab> in(const Array& array) const;
 
  private:
@@ -18,6 +20,9 @@ class Region {
     std::optional<int64_t> start;
     std::optional<int64_t> stop;
     int64_t step = 1;
+
+    /// Its count is 0 if the slice holds none of `extent` cells.
+    Axis in(int64_t extent) const;
   };
 
   bool is_none_;

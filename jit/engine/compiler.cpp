@@ -114,21 +114,17 @@ Compilation compile_plan(KernelPlan plan) {
   if (roles.pair) result.pair_columns = columns_behind(roles.members_paired, model);
   if (plan.guess_columns && !roles.schedule) return result;
   if (plan.guess_columns) plan.op.fields = plan.op.tags = {};
-  std::vector<Output> outputs;
-  try {
-    outputs = choose_outputs(model, roles, plan.op.fields);
-    // A cell's indices are no part of what is stored.
-    if (!plan.op.array.empty())
-      std::erase_if(outputs, [](const Output& output) { return output.column.implied; });
-    for (const Output& output : outputs) {
-      result.output.push_back(output.column);
-      if (output.field != nullptr) result.new_columns.push_back(output.column.name);
-    }
-    check_tags(plan.op.tags, result.output);
-  } catch (const UsageError& error) {
-    return {.outcome = Compilation::Outcome::mismatch,
-            .diagnostics = std::string("error: ") + error.what() + "\n"};
+  auto [outputs, misfit] = choose_outputs(model, roles, plan.op.fields);
+  // A cell's indices are no part of what is stored.
+  if (!plan.op.array.empty())
+    std::erase_if(outputs, [](const Output& output) { return output.column.implied; });
+  for (const Output& output : outputs) {
+    result.output.push_back(output.column);
+    if (output.field != nullptr) result.new_columns.push_back(output.column.name);
   }
+  if (misfit.empty()) misfit = tags_misfit(plan.op.tags, result.output);
+  if (!misfit.empty())
+    return {.outcome = Compilation::Outcome::mismatch, .diagnostics = "error: " + misfit + "\n"};
   result.buffers = result.output;
   std::ranges::copy(result.needs.side_columns(), std::back_inserter(result.buffers));
 

@@ -9,12 +9,12 @@
 
 namespace jitstager::jit {
 
-std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
-                                   const std::vector<std::string>& wanted) {
+ChosenOutputs choose_outputs(const RecordModel& model, const Roles& roles,
+                             const std::vector<std::string>& wanted) {
   if (wanted == std::vector<std::string>{only_weight}) {
     if (roles.fields.empty()) return {};
     const RoleFunction& weight = roles.fields[0];
-    return {{.column = {weight.name, weight.type}, .field = &weight}};
+    return {.outputs = {Output{.column = {weight.name, weight.type}, .field = &weight}}};
   }
   std::vector<Output> offered;
   std::vector<Output> aliases;
@@ -34,7 +34,7 @@ std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
     replaced->value = nullptr;
     replaced->field = &field;
   }
-  if (wanted.empty()) return offered;
+  if (wanted.empty()) return {offered};
 
   offered.insert(offered.end(), aliases.begin(), aliases.end());
   std::vector<std::string> names;
@@ -44,23 +44,24 @@ std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
   for (const std::string& name : wanted) {
     const size_t index = std::ranges::find(names, name) - names.begin();
     if (index == names.size()) {
-      throw UsageError(fmt::format("--fields names '{}', which is no column or FIELD. {}", name,
-                                   wire::suggest(name, names)));
+      return {.misfit = fmt::format("--fields names '{}', which is no column or FIELD. {}", name,
+                                    wire::suggest(name, names))};
     }
     chosen.push_back(offered[index]);
     chosen.back().column.implied = false;
   }
-  return chosen;
+  return {chosen};
 }
 
-void check_tags(const std::vector<std::string>& tags, const wire::Schema& output) {
+Misfit tags_misfit(const std::vector<std::string>& tags, const wire::Schema& output) {
   for (const std::string& name : tags) {
     const std::optional<size_t> column = find_column(output, name);
     if (column && output[*column].type != wire::Type::text) continue;
-    if (column) throw UsageError("--tag names '" + name + "', which is text and has no statistics");
-    throw UsageError(fmt::format("--tag names '{}', which is no stored column. {}", name,
-                                 wire::suggest(name, column_names(output))));
+    if (column) return "--tag names '" + name + "', which is text and has no statistics";
+    return fmt::format("--tag names '{}', which is no stored column. {}", name,
+                       wire::suggest(name, column_names(output)));
   }
+  return {};
 }
 
 }  // namespace jitstager::jit

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/posix/error.hpp"
 #include "jit/source/record_model.hpp"
 #include "jit/source/roles.hpp"
 
@@ -16,12 +17,17 @@ struct Output {
   const RoleFunction* field = nullptr;
 };
 
-/// The columns named in `wanted`, in that order; if it is empty, the input's and then the new
-/// ones. Throws UsageError for a name that is neither.
-std::vector<Output> choose_outputs(const RecordModel& model, const Roles& roles,
-                                   const std::vector<std::string>& wanted);
+struct ChosenOutputs {
+  std::vector<Output> outputs;
+  Misfit misfit;  ///< It tells of a wanted name that is no column and no FIELD.
+};
 
-/// Throws UsageError unless each of `tags` is a numeric output.
-void check_tags(const std::vector<std::string>& tags, const wire::Schema& output);
+/// The columns named in `wanted`, in that order; if it is empty, the input's and then the new
+/// ones.
+ChosenOutputs choose_outputs(const RecordModel& model, const Roles& roles,
+                             const std::vector<std::string>& wanted);
+
+/// Finds one of `tags` that is no numeric output.
+Misfit tags_misfit(const std::vector<std::string>& tags, const wire::Schema& output);
 
 }  // namespace jitstager::jit

@@ -28,8 +28,10 @@ void over_the_socket(const Talk& talk) {
 
 JITSTAGER_DEFINE_JSON(Address, host, port)
 
-Call::Call(const Address& address, const std::string& key, const std::string& name,
-           const Json& arguments, double timeout) {
+JITSTAGER_DEFINE_JSON(Attach::Reply, stagers, streams, stores, clock)
+
+Exchange::Exchange(const Address& address, const std::string& key, const std::string& request,
+                   double timeout) {
   std::optional<Channel> channel;
   std::optional<std::string> packet;
   over_the_socket([&] {
@@ -40,8 +42,7 @@ Call::Call(const Address& address, const std::string& key, const std::string& na
     if (!greeting || greeting->size() != sizeof id) throw Error("what answers there is no stager");
     std::memcpy(&id, greeting->data(), sizeof id);
     channel.emplace(key, id, Channel::Side::caller);
-    const std::vector<std::string> packets =
-        channel->seal(to_binary({{"command", name}, {"arguments", arguments}}), max_command_size);
+    const std::vector<std::string> packets = channel->seal(request, max_command_size);
     if (packets.size() > 1) throw UsageError("the command is longer than the limit of 1 MiB");
     posix::send_message(socket_, packets.front());
     // Empty messages say that the stagers are still working on it.
@@ -58,7 +59,7 @@ Call::Call(const Address& address, const std::string& key, const std::string& na
   answer_ = std::move(reply.at("answer"));
 }
 
-void Call::receive(char* into, size_t size) const {
+void Exchange::receive(char* into, size_t size) const {
   over_the_socket([&] { posix::receive_exactly(socket_, into, size, silence_timeout); });
 }
 

@@ -4,7 +4,7 @@
 
 #include "formats/posix/error.hpp"
 #include "formats/posix/file.hpp"
-#include "formats/wire/data/json.hpp"
+#include "formats/wire/messages/typed_message.hpp"
 
 namespace jitstager::transport {
 
@@ -16,7 +16,18 @@ struct Address {
   uint16_t port = 0;
 };
 
+/// Asks stager 0 what a reader of the live run needs to know.
+struct Attach {
+  struct Reply {
+    std::vector<Address> stagers;
+    std::vector<std::string> streams;
+    bool stores = false;  ///< The run writes step files.
+    double clock = 0;     ///< The wall time at stager 0.
+  };
+};
+
 JITSTAGER_DECLARE_JSON(Address);
+JITSTAGER_DECLARE_JSON(Attach::Reply);
 
 /// The stager could not be reached, or went away. Unlike after a refusal, a retry may succeed.
 class Unreachable : public Error {
@@ -24,12 +35,13 @@ class Unreachable : public Error {
   using Error::Error;
 };
 
-class Call {
+/// The part of a Call that does not depend on the request's type.
+class Exchange {
  public:
   /// Waits for the answer, unless the stager is silent for `timeout` seconds. A refusal is thrown
   /// as it was at the stager, as Error or UsageError.
-  Call(const Address& address, const std::string& key, const std::string& name,
-       const Json& arguments, double timeout);
+  Exchange(const Address& address, const std::string& key, const std::string& request,
+           double timeout);
 
   const Json& answer() const { return answer_; }
   /// Reads the next `size` bytes of the values that follow the answer. Like those of fi_read, they
@@ -39,6 +51,15 @@ class Call {
  private:
   posix::File socket_;
   Json answer_;
+};
+
+template <class Request>
+class Call : public Exchange {
+ public:
+  Call(const Address& address, const std::string& key, const Request& request, double timeout)
+      : Exchange(address, key, wire::to_message(request), timeout) {}
+
+  Request::Reply reply() const { return answer().template get<typename Request::Reply>(); }
 };
 
 }  // namespace jitstager::transport

@@ -39,7 +39,7 @@ class Flusher {
     result_.checksums.resize(arrays.size());
   }
 
-  Flushed run(const QueuedWrites& queued) {
+  Flushed run(const grid::ArrayWrites& queued) {
     for (size_t a = 0; a < arrays_.size(); ++a) {
       const auto found = queued.arrays.find(arrays_[a].name);
       if (found != queued.arrays.end()) morph(found->second.cells, cells_[a]);
@@ -228,7 +228,7 @@ class Flusher {
 }  // namespace
 
 Flushed flush_arrays(Communicator& communicator, const std::vector<grid::Array>& arrays,
-                     const QueuedWrites& queued, const FlushOptions& options,
+                     const grid::ArrayWrites& queued, const FlushOptions& options,
                      const CellWriter& write) {
   Flushed all{std::vector<uint64_t>(arrays.size())};
   for (Flushed& theirs :

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "formats/features/tag.hpp"
-#include "stager/compactor/queue.hpp"
+#include "formats/grid/array_writes.hpp"
 #include "stager/transform/communicator.hpp"
 
 namespace jitstager::stager {
@@ -29,7 +29,7 @@ using CellWriter = std::function<void(size_t array, uint64_t offset, std::string
 
 /// Collective. Only stager 0's result is filled in, and it covers all stagers.
 Flushed flush_arrays(Communicator& communicator, const std::vector<grid::Array>& arrays,
-                     const QueuedWrites& queued, const FlushOptions& options,
+                     const grid::ArrayWrites& queued, const FlushOptions& options,
                      const CellWriter& write);
 
 }  // namespace jitstager::stager

@@ -9,23 +9,8 @@ constexpr std::chrono::milliseconds longest_wait(200);
 
 }  // namespace
 
-void QueuedWrites::append(QueuedWrites later) {
-  for (auto& [name, theirs] : later.arrays) {
-    OfArray& ours = arrays.try_emplace(name, OfArray{theirs.array}).first->second;
-    // If ranks declare the array differently the step becomes a gap, so these cells are not needed.
-    if (ours.array == theirs.array) std::ranges::move(theirs.cells, std::back_inserter(ours.cells));
-  }
-  std::ranges::move(later.owners, std::back_inserter(owners));
-}
-
-std::vector<grid::Slab> slabs_of(const std::vector<grid::Cells>& cells) {
-  std::vector<grid::Slab> slabs(cells.size());
-  std::ranges::transform(cells, slabs.begin(), &grid::Cells::slab);
-  return slabs;
-}
-
 void WriteQueue::offer(const std::string& stream, uint64_t step, uint32_t ranks,
-                       std::shared_ptr<const QueuedWrites> writes) {
+                       std::shared_ptr<const grid::ArrayWrites> writes) {
   const std::scoped_lock lock(mutex_);
   streams_[stream].ranks = ranks;
   streams_[stream].steps[step] = std::move(writes);
@@ -65,7 +50,7 @@ CommandReply WriteQueue::answer(const grid::ReadRequest& request) {
   });
   if (reply.state != State::queued) return {reply};
   Stream& stream = streams_.at(request.stream);
-  const QueuedWrites& writes = *stream.steps.at(request.step);
+  const grid::ArrayWrites& writes = *stream.steps.at(request.step);
   reply.ranks = stream.ranks;
   if (!writes.arrays.contains(request.array)) return {reply};
   const auto& [array, cells] = writes.arrays.at(request.array);
@@ -74,13 +59,13 @@ CommandReply WriteQueue::answer(const grid::ReadRequest& request) {
 
   const grid::Slab read = grid::slab_at(request.slab, 0, request.slab.size() / 3);
   check_slab(array, read);
-  const grid::SplitRead theft = steal(read, slabs_of(cells));
-  reply.is_whole = theft.rest.empty();
+  const grid::SplitRead split_read = steal(read, slabs_of(cells));
+  reply.is_whole = split_read.rest.empty();
   uint64_t count = 0;
-  for (const grid::Visible& part : theft.stolen) count += volume(part.slab);
+  for (const grid::Visible& part : split_read.stolen) count += volume(part.slab);
   const wire::Table values = wire::Table::allocate({{array.name, array.type}}, count);
   char* next = values.columns[0];
-  for (const grid::Visible& part : theft.stolen) {
+  for (const grid::Visible& part : split_read.stolen) {
     const grid::Cells packed = grid::Cells::packed(part.slab, next, width(array.type));
     copy_common(cells[part.write], packed);
     grid::append_to(reply.slabs, part.slab);

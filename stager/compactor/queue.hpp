@@ -4,27 +4,11 @@
 #include <condition_variable>
 #include <shared_mutex>
 
-#include "formats/grid/cells.hpp"
+#include "formats/grid/array_writes.hpp"
 #include "formats/grid/queued_read.hpp"
 #include "stager/control/command_server.hpp"
 
 namespace jitstager::stager {
-
-/// The array writes of consecutive ranks in one step. `owners` keeps their memory alive.
-struct QueuedWrites {
-  struct OfArray {
-    grid::Array array;
-    /// Ordered by rank and then by time of writing. The last write to a cell wins.
-    std::vector<grid::Cells> cells;
-  };
-
-  std::map<std::string, OfArray> arrays;
-  std::vector<std::shared_ptr<const void>> owners;
-
-  void append(QueuedWrites later);
-};
-
-std::vector<grid::Slab> slabs_of(const std::vector<grid::Cells>& cells);
 
 /// The writes of steps that are not stored yet. Thread-safe: the stager adds and removes steps,
 /// while the command socket's connection threads answer reads.
@@ -32,7 +16,7 @@ class WriteQueue {
  public:
   /// Makes a step readable. Call it once all this stager's taps of the stream have ended the step.
   void offer(const std::string& stream, uint64_t step, uint32_t ranks,
-             std::shared_ptr<const QueuedWrites> writes);
+             std::shared_ptr<const grid::ArrayWrites> writes);
   /// Drops the steps before `end`, which are stored by now or never will be. Returns once no read
   /// uses their cells, which may lie in taps' buffers.
   void settle(const std::string& stream, uint64_t end);
@@ -47,7 +31,7 @@ class WriteQueue {
 
  private:
   struct Stream {
-    std::map<uint64_t, std::shared_ptr<const QueuedWrites>> steps;
+    std::map<uint64_t, std::shared_ptr<const grid::ArrayWrites>> steps;
     uint32_t ranks = 0;
     uint64_t settled = 0;
     std::atomic<uint64_t> stolen = 0;

@@ -81,8 +81,7 @@ CommandReply CommandServer::reply_to(const std::string& request,
     return CommandReply{{{"status", status}, {"message", message}}};
   };
   try {
-    const Json parsed = from_binary(request);
-    CommandReply answer = handler_(parsed.at("command"), parsed.at("arguments"), keep_alive);
+    CommandReply answer = handler_(request, keep_alive);
     return {{{"status", 0}, {"answer", std::move(answer.json)}}, std::move(answer.values)};
   } catch (const UsageError& error) {
     return refusal(2, error.what());

@@ -22,11 +22,11 @@ using KeepAlive = std::function<void()>;
 
 class CommandServer {
  public:
-  /// It is called with each authentic command, on the connection's thread. What it throws is thrown
-  /// again at the client. A handler that takes long calls `keep_alive` now and then, which throws
-  /// Error if the client has gone.
-  using Handler = std::function<CommandReply(const std::string& name, const Json& arguments,
-                                             const KeepAlive& keep_alive)>;
+  /// It is called on the connection's thread with each authentic command, for wire::from_message.
+  /// What it throws is thrown again at the client. A handler that takes long calls `keep_alive` now
+  /// and then, which throws Error if the client has gone.
+  using Handler =
+      std::function<CommandReply(std::string_view command, const KeepAlive& keep_alive)>;
 
   CommandServer(const std::string& host, std::string key, Handler handler);
   /// Waits for the handlers, so let them return first. Clients that do not read are cut off.

@@ -18,7 +18,7 @@ JITSTAGER_DEFINE_JSON(Adjustment, stream, placement, max_overhead, layers, max_d
 JITSTAGER_DEFINE_JSON(Agreed, stream, version, first_step)
 JITSTAGER_DEFINE_JSON(ChangeResult, changes, warnings, compile_seconds)
 
-Json send_command(const std::string& out, const std::string& name, const Json& arguments) {
+Json send_encoded_command(const std::string& out, const std::string& command) {
   if (!std::filesystem::is_directory(out)) throw UsageError("there is no run at " + out);
   const std::optional<wire::Contact> contact = wire::RunDirectory(out).read_contact();
   if (!contact) throw Error("no run is live at " + out);
@@ -26,8 +26,8 @@ Json send_command(const std::string& out, const std::string& name, const Json& a
     throw UsageError("the run at " + out + " has no stagers to ask: its transport is file or null");
   }
   try {
-    return transport::Call({contact->host, contact->port}, contact->key, name, arguments,
-                           std::max(contact->settings.timeout, least_timeout))
+    return transport::Exchange({contact->host, contact->port}, contact->key, command,
+                               std::max(contact->settings.timeout, least_timeout))
         .answer();
   } catch (const transport::Unreachable& error) {
     throw Error("no run answers at " + out + " (" + error.what() + "). Its contact file is stale " +

@@ -5,13 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "formats/wire/messages/typed_message.hpp"
 #include "stager/control/schedule.hpp"
 #include "stager/control/transforms.hpp"
 
 namespace jitstager::stager {
 
+struct ChangeResult;
+
 /// A change of operator. What is not given stays as it is.
 struct Change {
+  using Reply = ChangeResult;
   std::string stream;                ///< Empty for every stream that the change fits.
   std::optional<wire::Operator> op;  ///< A new operator, with its own parameters and fields.
   std::optional<uint32_t> to_version;
@@ -26,6 +30,7 @@ struct Change {
 
 /// A change of how a run works, which alters no result and so makes no version.
 struct Adjustment {
+  using Reply = wire::NoReply;
   std::string stream;  ///< Empty for all.
   std::optional<wire::Placement> placement;
   std::optional<double> max_overhead;
@@ -45,13 +50,28 @@ struct ChangeResult {
   double compile_seconds = 0;
 };
 
+/// Asks the stagers to store what they hold, and to end.
+struct Stop {
+  using Reply = wire::NoReply;
+};
+
+struct Status {
+  using Reply = Json;  ///< What `status --json` prints.
+};
+
 JITSTAGER_DECLARE_JSON(Change);
 JITSTAGER_DECLARE_JSON(Adjustment);
 JITSTAGER_DECLARE_JSON(Agreed);
 JITSTAGER_DECLARE_JSON(ChangeResult);
 
-/// Sends a command ("change", "adjust", "status" or "stop") to the run in `out`, and returns its
-/// answer. A refusal is thrown as it was at the stager, as Error or UsageError.
-Json send_command(const std::string& out, const std::string& name, const Json& arguments = {});
+Json send_encoded_command(const std::string& out, const std::string& command);
+
+/// Sends a command to the run in `out`, and returns its reply. A refusal is thrown as it was at the
+/// stager, as Error or UsageError.
+template <class Command>
+Command::Reply send_command(const std::string& out, const Command& command) {
+  return send_encoded_command(out, wire::to_message(command))
+      .template get<typename Command::Reply>();
+}
 
 }  // namespace jitstager::stager

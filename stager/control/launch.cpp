@@ -4,6 +4,7 @@
 
 namespace jitstager::stager {
 
+JITSTAGER_DEFINE_JSON(StartRelay, launch, rank, ranks)
 JITSTAGER_DEFINE_JSON(Launch, out, existing, operators, histories, skip_on_mismatch, taps,
                       chooses_strategy, max_overhead, storage, layout, part_directory, writing,
                       keep_last, application, stager_memory, schedule, stores, upstream,

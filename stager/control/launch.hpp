@@ -66,6 +66,14 @@ struct Launch {
 NLOHMANN_JSON_SERIALIZE_ENUM(Launch::Layout, {{Launch::Layout::steps, "steps"},
                                               {Launch::Layout::per_stager, "per-stager"},
                                               {Launch::Layout::packed, "packed"}})
+/// What a stager tells the relay process that it starts under `stage --from`.
+struct StartRelay {
+  Launch launch;
+  uint32_t rank = 0;
+  uint32_t ranks = 0;
+};
+
 JITSTAGER_DECLARE_JSON(Launch);
+JITSTAGER_DECLARE_JSON(StartRelay);
 
 }  // namespace jitstager::stager

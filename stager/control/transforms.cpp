@@ -81,30 +81,37 @@ Partition parse_partition(const Words& words) {
   return partition;
 }
 
+/// Keeps the first misfit between the columns of a step and what its transforms need.
 class Checker {
  public:
   explicit Checker(wire::Schema schema) : schema_(std::move(schema)) {}
 
   bool has(const std::string& name) const { return find_column(schema_, name).has_value(); }
 
-  wire::Type need(const char* option, const std::string& name) const {
-    if (const auto column = find_column(schema_, name)) return schema_[*column].type;
-    throw UsageError(fmt::format("--{} needs '{}', which is no stored column. {}", option, name,
-                                 wire::suggest(name, column_names(schema_))));
+  const Misfit& misfit() const { return misfit_; }
+  void note(Misfit misfit) {
+    if (misfit_.empty()) misfit_ = std::move(misfit);
   }
-  void need_number(const char* option, const std::string& name) const {
+
+  std::optional<wire::Type> need(const char* option, const std::string& name) {
+    if (const auto column = find_column(schema_, name)) return schema_[*column].type;
+    note(fmt::format("--{} needs '{}', which is no stored column. {}", option, name,
+                     wire::suggest(name, column_names(schema_))));
+    return std::nullopt;
+  }
+  void need_number(const char* option, const std::string& name) {
     if (need(option, name) == wire::Type::text)
-      throw UsageError(fmt::format("--{} needs numbers, and '{}' is text", option, name));
+      note(fmt::format("--{} needs numbers, and '{}' is text", option, name));
   }
   /// The column z may be absent, as it is in two dimensions.
-  void need_positions(const char* option) const {
+  void need_positions(const char* option) {
     need_number(option, "x");
     need_number(option, "y");
     if (has("z")) need_number(option, "z");
   }
   void add(const char* option, const wire::Column& column) {
     if (has(column.name)) {
-      throw UsageError(fmt::format(
+      note(fmt::format(
           "--{} makes a column '{}', and the records have one; leave that out with --fields",
           option, column.name));
     }
@@ -113,6 +120,7 @@ class Checker {
 
  private:
   wire::Schema schema_;
+  Misfit misfit_;
 };
 
 }  // namespace
@@ -142,13 +150,13 @@ Transforms::Transforms(const TransformOptions& options) {
   }
 }
 
-void Transforms::check(wire::Schema schema) const {
+Misfit Transforms::misfit(wire::Schema schema) const {
   Checker columns(std::move(schema));
   if (bonds) {
     columns.need_positions("bonds");
     columns.need("bonds", "id");
     if (columns.has(ghost_column)) {
-      throw UsageError(
+      columns.note(
           "--bonds would take the repeats of --overlap for atoms; keep '!ghost', and leave that "
           "column out with --fields");
     }
@@ -161,12 +169,16 @@ void Transforms::check(wire::Schema schema) const {
   }
   for (const SortKey& key : sort) {
     const bool is_curve = (key.name == "hilbert" || key.name == "morton") && !columns.has(key.name);
-    is_curve ? columns.need_positions("sort-by") : void(columns.need("sort-by", key.name));
+    if (is_curve) {
+      columns.need_positions("sort-by");
+    } else {
+      columns.need("sort-by", key.name);
+    }
   }
   if (partition && !partition->key.empty()) {
     columns.need_number("partition", partition->key);
-    if (is_float(columns.need("partition", partition->key))) {
-      throw UsageError(
+    if (const auto type = columns.need("partition", partition->key); type && is_float(*type)) {
+      columns.note(
           fmt::format("--partition needs an integer, which '{}' is not; slabs are given as in x=4",
                       partition->key));
     }
@@ -176,6 +188,7 @@ void Transforms::check(wire::Schema schema) const {
   }
   if (partition && partition->overlap > 0) columns.add("overlap", {ghost_column, wire::Type::u8});
   for (const std::string& column : index) columns.need_number("index", column);
+  return columns.misfit();
 }
 
 std::vector<wire::Operator> changed(std::vector<wire::Operator> arrays,

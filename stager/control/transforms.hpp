@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "formats/posix/error.hpp"
 #include "formats/wire/data/operator.hpp"
 #include "formats/wire/data/schema.hpp"
 
@@ -48,8 +49,8 @@ struct Transforms {
   /// Throws UsageError.
   explicit Transforms(const TransformOptions& options);
 
-  /// Throws UsageError unless a step with these columns can be transformed.
-  void check(wire::Schema schema) const;
+  /// Why a step with these columns cannot be transformed.
+  Misfit misfit(wire::Schema schema) const;
 
   std::optional<BondRange> bonds;
   std::vector<Binning> binnings;

@@ -90,8 +90,10 @@ class Cook {
       }
     }
     if (metadata_.problem.empty()) take(parts);
-    if (metadata_.problem.empty() && !frame_.slabs.empty())
-      result_.writes = cook_cells(frame_, cells, version_, launch_, kernels_, scratch_, metadata_);
+    if (metadata_.problem.empty() && !frame_.slabs.empty()) {
+      result_.data.arrays = std::make_shared<grid::ArrayWrites>(
+          cook_cells(frame_, cells, version_, launch_, kernels_, scratch_, metadata_));
+    }
     metadata_.summary.records_in = metadata_.kernel_cost_records = progress_.records_in;
     metadata_.summary.bytes_in = progress_.records_in * record_width(metadata_.input);
     metadata_.summary.records_out = progress_.kept;
@@ -108,18 +110,17 @@ class Cook {
     for (const wire::Version& version : {version_, wire::Version{}}) {
       const jit::KernelPlan plan = plan_for_packed(version.for_rank(frame_.rank), raw.schema,
                                                    frame_.info, launch_.taps.strategy);
-      try {
-        if (const auto compilation = kernels_.compile(plan); !compilation->ok())
-          throw UsageError(compilation->diagnostics);
+      const auto compilation = kernels_.compile(plan);
+      Misfit misfit = compilation->diagnostics;
+      if (compilation->ok()) {
+        if (compilation->needs.needs_feature_set() && !known_) return std::nullopt;
         const auto kernel = kernels_.kernel(plan);
-        if (kernel->compilation().needs.needs_feature_set() && !known_) return std::nullopt;
-        return run_kernel(*kernel,
-                          {*kernel, version, frame_.rank, frame_.step, frame_.info, known_,
-                           launch_.taps.same_step},
-                          raw);
-      } catch (const UsageError& misfit) {
-        if (metadata_.summary.mismatch.empty()) metadata_.summary.mismatch = misfit.what();
+        const jit::Setup setup(*kernel, version, frame_.rank, frame_.step, frame_.info, known_,
+                               launch_.taps.same_step);
+        if (setup.misfit.empty()) return run_kernel(*kernel, setup, raw);
+        misfit = setup.misfit;
       }
+      if (metadata_.summary.mismatch.empty()) metadata_.summary.mismatch = misfit;
     }
     progress_.records_in += raw.rows;
     progress_.kept += raw.rows;
@@ -160,7 +161,7 @@ class Cook {
       metadata_.checksums.resize(table.schema.size());
       for (size_t c = 0; c < table.schema.size(); ++c)
         metadata_.checksums[c].append(files::Checksum::of(table, c));
-      if (table.rows > 0) result_.tables.push_back(std::move(table));
+      if (table.rows > 0) result_.data.tables.push_back(std::move(table));
     }
   }
 

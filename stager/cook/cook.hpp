@@ -3,8 +3,8 @@
 #pragma once
 
 #include "formats/features/feature_set.hpp"
+#include "formats/files/step_data.hpp"
 #include "formats/wire/messages/block.hpp"
-#include "stager/compactor/queue.hpp"
 #include "stager/control/launch.hpp"
 #include "stager/cook/kernel_cache.hpp"
 #include "stager/cook/step_metadata.hpp"
@@ -13,14 +13,13 @@ namespace jitstager::stager {
 
 struct CookedBlock {
   StepMetadata metadata;
-  std::vector<wire::Table> tables;  ///< The kept records. No table is empty.
+  files::StepData data;  ///< What is kept. None of its tables is empty.
   /// The per-record values that features summarise ("subjects"), kept to answer range queries for
   /// quantiles. `own_subjects` are those of the records that were cooked here, and `tap_subjects`
   /// those of the records that the tap cooked. The latter has no columns if the tap did not send
   /// them.
   std::optional<wire::Table> own_subjects;
   std::optional<wire::Table> tap_subjects;
-  QueuedWrites writes;
 };
 
 /// `known` is the step's feature set, or null if that has not arrived. Returns nullopt if the block

@@ -10,15 +10,16 @@
 namespace jitstager::stager {
 namespace {
 
-/// Throws UsageError if the operator does not fit.
-jit::BoundCellKernel bound_kernel_for(const wire::Operator& op, const grid::Array& array,
-                                      const wire::StepInfo& info, KernelCache& kernels) {
-  if (op.source.empty()) return {op, array, nullptr};
-  const jit::KernelPlan plan = jit::plan_for_cells(op, array, info);
-  if (const auto compilation = kernels.compile(plan); !compilation->ok())
-    throw UsageError(
-        fmt::format("the snippet for '{}' is refused:\n{}", array.name, compilation->diagnostics));
-  return {op, array, kernels.kernel(plan)};
+Misfit refusal_of(const std::string& array, const jit::Compilation& compilation) {
+  return fmt::format("the snippet for '{}' is refused:\n{}", array, compilation.diagnostics);
+}
+
+Misfit misfit_of(const wire::Operator& op, const grid::Array& array, const wire::StepInfo& info,
+                 KernelCache& kernels) {
+  if (op.source.empty()) return jit::cells_misfit(op, array, nullptr);
+  const auto compilation = kernels.compile(jit::plan_for_cells(op, array, info));
+  if (!compilation->ok()) return refusal_of(array.name, *compilation);
+  return jit::cells_misfit(op, array, compilation.get());
 }
 
 class CellCook {
@@ -39,18 +40,13 @@ class CellCook {
     for (const grid::Array& array : manifest_.arrays) {
       const wire::Operator* op = version.op.for_array(array.name);
       std::optional<jit::BoundCellKernel>& bound_kernel = bound_kernels_.emplace_back();
-      try {
-        if (op != nullptr && changes_cells(*op))
-          bound_kernel = bound_kernel_for(*op, array, frame_.info, kernels);
-      } catch (const UsageError& misfit) {
-        if (metadata_.array_mismatch.empty()) metadata_.array_mismatch = misfit.what();
-      }
+      if (op != nullptr && changes_cells(*op)) bound_kernel = bind(*op, array, kernels);
       StepMetadata::Declared& declared = metadata_.arrays[array.name] = {
           array, bound_kernel ? bound_kernel->stored() : std::vector{array}, frame_.rank};
-      std::vector<QueuedWrites::OfArray*>& targets = targets_.emplace_back();
+      std::vector<grid::ArrayWrites::OfArray*>& targets = targets_.emplace_back();
       for (const grid::Array& stored : declared.stored) {
         const auto [entry, is_new] =
-            result_.arrays.emplace(stored.name, QueuedWrites::OfArray{stored});
+            result_.arrays.emplace(stored.name, grid::ArrayWrites::OfArray{stored});
         if (!is_new)
           throw Error(
               fmt::format("a FIELD makes '{}', which is the name of another array", stored.name));
@@ -59,7 +55,7 @@ class CellCook {
     }
   }
 
-  QueuedWrites run(const Path& scratch) {
+  grid::ArrayWrites run(const Path& scratch) {
     uint64_t room = 0;
     for (const grid::Write& write : manifest_.writes) {
       const auto& bound_kernel = bound_kernels_[write.array];
@@ -79,6 +75,18 @@ class CellCook {
  private:
   static bool changes_cells(const wire::Operator& op) {
     return !op.source.empty() || !op.region.empty();
+  }
+
+  /// If the operator does not fit, this returns nothing, and notes why in the metadata.
+  std::optional<jit::BoundCellKernel> bind(const wire::Operator& op, const grid::Array& array,
+                                           KernelCache& kernels) {
+    if (const Misfit misfit = misfit_of(op, array, frame_.info, kernels); !misfit.empty()) {
+      if (metadata_.array_mismatch.empty()) metadata_.array_mismatch = misfit;
+      return std::nullopt;
+    }
+    return jit::BoundCellKernel(
+        op, array,
+        op.source.empty() ? nullptr : kernels.kernel(jit::plan_for_cells(op, array, frame_.info)));
   }
 
   void take(const grid::Write& write) {
@@ -124,17 +132,17 @@ class CellCook {
   /// One for each declared array.
   std::vector<std::optional<jit::BoundCellKernel>> bound_kernels_;
   /// For each declared array, the stored arrays that its results go to.
-  std::vector<std::vector<QueuedWrites::OfArray*>> targets_;
+  std::vector<std::vector<grid::ArrayWrites::OfArray*>> targets_;
   char* next_ = nullptr;
   jit::Progress progress_;
-  QueuedWrites result_;
+  grid::ArrayWrites result_;
 };
 
 }  // namespace
 
-QueuedWrites cook_cells(const wire::Frame& frame, const wire::Table& bytes,
-                        const wire::Version& version, const Launch& launch, KernelCache& kernels,
-                        const Path& scratch, StepMetadata& metadata) {
+grid::ArrayWrites cook_cells(const wire::Frame& frame, const wire::Table& bytes,
+                             const wire::Version& version, const Launch& launch,
+                             KernelCache& kernels, const Path& scratch, StepMetadata& metadata) {
   metadata.summary.bytes_moved += bytes.rows;
   std::optional<CellCook> cook;
   try {
@@ -150,15 +158,12 @@ QueuedWrites cook_cells(const wire::Frame& frame, const wire::Table& bytes,
 
 void prove_for_cells(const wire::Operator& op, const grid::Array* array, const wire::StepInfo& info,
                      KernelCache& kernels) {
-  if (array != nullptr) return static_cast<void>(bound_kernel_for(op, *array, info, kernels));
+  if (array != nullptr) return refuse_misfit(misfit_of(op, *array, info, kernels));
   static_cast<void>(grid::Region(op.region));
   if (op.source.empty()) return;
   const auto compilation = kernels.vet({.op = op, .guess_columns = true});
-  if (!compilation->ok())
-    throw UsageError(
-        fmt::format("the snippet for '{}' is refused:\n{}", op.array, compilation->diagnostics));
-  jit::check_cell_snippet(*compilation);
-  jit::bind(compilation->parameters, op.parameters);
+  refuse_misfit(compilation->ok() ? jit::cell_snippet_misfit(op, *compilation)
+                                  : refusal_of(op.array, *compilation));
 }
 
 }  // namespace jitstager::stager

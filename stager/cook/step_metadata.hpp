@@ -60,4 +60,13 @@ struct StepMetadata {
 
 JITSTAGER_DECLARE_JSON(StepMetadata);
 
+/// Joins the metadata of consecutive blocks, starting from none.
+inline void append(std::optional<StepMetadata>& joined, const StepMetadata& later) {
+  if (joined) {
+    joined->append(later);
+  } else {
+    joined = later;
+  }
+}
+
 }  // namespace jitstager::stager

@@ -15,8 +15,7 @@ CookedStep cook_step(const std::vector<wire::Block>& blocks, const wire::Version
       } else {
         step.metadata.append(cooked.metadata);
       }
-      step.tables.insert(step.tables.end(), cooked.tables.begin(), cooked.tables.end());
-      step.writes.append(std::move(cooked.writes));
+      step.data.append(std::move(cooked.data));
       if (cooked.tap_subjects) subjects.push_back(*cooked.tap_subjects);
       if (cooked.own_subjects) subjects.push_back(*cooked.own_subjects);
     }

@@ -8,8 +8,7 @@ namespace jitstager::stager {
 
 struct CookedStep {
   StepMetadata metadata;
-  std::vector<wire::Table> tables;
-  QueuedWrites writes;
+  files::StepData data;
   StepFeatures step_features;
   features::FeaturesPointer used;  ///< The feature set that it was cooked with in the end.
   features::FeaturesPointer next;

@@ -16,12 +16,6 @@ constexpr std::chrono::duration<double> longest_await(1);
 constexpr std::chrono::duration<double> wait_for_own_rows(10);
 constexpr double filter_time_limit = 60;
 
-uint64_t bytes_of(const OutputStep& output_step) {
-  uint64_t bytes = 0;
-  for (const wire::Table& table : output_step.tables) bytes += table.size_in_bytes();
-  return bytes;
-}
-
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(Await, subscriber, stream, from, latest, only_settled, seconds)
@@ -40,10 +34,12 @@ void SubscriberCache::show(const OutputStep& output_step) {
   const std::scoped_lock lock(mutex_);
   CachedStream& cached = streams_[header.summary.stream];
   cached.shown = header.summary.step + 1;
-  if (cached.steps.emplace(header.summary.step, shown).second) bytes_ += bytes_of(*shown);
+  if (cached.steps.emplace(header.summary.step, shown).second)
+    bytes_ += shown->data.bytes_of_records();
   while (cached.steps.size() > (launch_.stores ? steps_beside_files : steps_without_files) ||
          (cached.steps.size() > 1 && bytes_ > launch_.stager_memory / 4)) {
-    bytes_ -= bytes_of(*dropped.emplace_back(cached.steps.extract(cached.steps.begin()).mapped()));
+    bytes_ -= dropped.emplace_back(cached.steps.extract(cached.steps.begin()).mapped())
+                  ->data.bytes_of_records();
   }
   changed_.notify_all();
 }
@@ -114,7 +110,7 @@ CommandReply SubscriberCache::answer(const Fetch& fetch) {
   jit::Progress progress;
   std::vector<wire::Table> parts;
   uint64_t row = output_step->first_rows[rank_];
-  for (const wire::Table& table : output_step->tables) {
+  for (const wire::Table& table : output_step->data.tables) {
     const uint64_t first = std::max(fetch.first_row, row);
     const uint64_t end = std::min(fetch.end_row, row + table.rows);
     if (first < end) {

@@ -10,9 +10,13 @@
 
 namespace jitstager::stager {
 
+struct StepNotice;
+struct Portion;
+
 /// A subscriber's request to stager 0, which waits briefly for a step with an index of at least
 /// `from`.
 struct Await {
+  using Reply = StepNotice;
   uint64_t subscriber = 0;
   std::string stream;
   uint64_t from = 0;
@@ -30,9 +34,10 @@ struct StepNotice {
   std::vector<uint64_t> first_rows;
 };
 
-/// Asks a stager for its rows of a range. The reply is null if the step is no longer cached, and
-/// otherwise a Portion, followed by its columns.
+/// Asks a stager for its rows of a range.
 struct Fetch {
+  /// It is empty if the step is no longer cached. Otherwise the columns follow it.
+  using Reply = std::optional<Portion>;
   std::string stream;
   uint64_t step = 0;
   uint64_t first_row = 0;

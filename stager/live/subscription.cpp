@@ -84,13 +84,14 @@ bool Subscription::connect() {
   const std::optional<wire::Contact> contact = run_.read_contact();
   if (!contact || contact->addresses.empty()) return false;
   const double before = posix::wall_time();
-  const Json answer =
-      Call({contact->host, contact->port}, contact->key, "attach", {}, options_.timeout).answer();
-  const double clock_offset = posix::clock_offset(before, answer.at("clock"), posix::wall_time());
+  const transport::Attach::Reply run =
+      Call({contact->host, contact->port}, contact->key, transport::Attach(), options_.timeout)
+          .reply();
+  const double clock_offset = posix::clock_offset(before, run.clock, posix::wall_time());
   last_heard_ = posix::steady_time();
-  if (!choose_stream(answer.at("streams"))) return false;
-  link_ = {contact->key, answer.at("stagers"), clock_offset};
-  run_stores_ = answer.at("stores");
+  if (!choose_stream(run.streams)) return false;
+  link_ = {contact->key, run.stagers, clock_offset};
+  run_stores_ = run.stores;
   superseded_ = files::read_journal(run_.journal()).superseded[options_.stream];
   last_files_.reset();
   removed_.clear();
@@ -113,8 +114,7 @@ std::optional<Delivery> Subscription::ask_stagers(double seconds) {
   const bool has_file = catalogue_.find(options_.stream, next_).has_value();
   const Await await{
       id_, options_.stream, next_, wants_latest(), evicted_ == next_, has_file ? 0 : seconds};
-  const StepNotice notice =
-      Call(link_->stagers[0], link_->key, "await", await, options_.timeout).answer();
+  const StepNotice notice = Call(link_->stagers[0], link_->key, await, options_.timeout).reply();
   const uint64_t shown = notice.header ? notice.header->summary.step : 0;
   if (wants_latest()) next_ = std::max({next_, shown, std::max<uint64_t>(notice.settled, 1) - 1});
   if (notice.header && shown == next_) {
@@ -148,15 +148,15 @@ std::optional<Delivery> Subscription::fetch(const StepNotice& notice) {
                           std::min(share.end, notice.first_rows.at(stager + 1));
     // A reader with no rows still asks stager 0, to learn the columns.
     if (!has_rows && (share.first < share.end || stager > 0)) continue;
-    const Call call(link_->stagers[stager], link_->key, "fetch", request, fetch_timeout);
-    if (call.answer().is_null()) return std::nullopt;
-    const Portion portion = call.answer();
-    const wire::Table& part = parts.emplace_back(tables_.take(portion.schema, portion.rows));
+    const Call call(link_->stagers[stager], link_->key, request, fetch_timeout);
+    const std::optional<Portion> portion = call.reply();
+    if (!portion) return std::nullopt;
+    const wire::Table& part = parts.emplace_back(tables_.take(portion->schema, portion->rows));
     for (size_t c = 0; c < part.schema.size(); ++c)
       call.receive(part.columns[c], part.bytes(c).size());
-    delivery.faults.append(portion.faults);
+    delivery.faults.append(portion->faults);
   }
-  delivery.table = parts.size() == 1 ? parts[0] : tables_.copy_of(parts.at(0).schema, parts);
+  delivery.data = parts.size() == 1 ? parts[0] : tables_.copy_of(parts.at(0).schema, parts);
   delivery.header.began -= link_->clock_offset;
   delivery.header.interval_began -= link_->clock_offset;
   return delivery;
@@ -175,7 +175,7 @@ std::optional<Delivery> Subscription::read_file(uint64_t step) {
     header = files::read_step_header(*location, options_.stream, step, [](const std::string& name) {
       return name.starts_with("pieces/") || name == "index/checksums";
     });
-    delivery.table = files::read_step_rows(*location, header, {share_of(header)});
+    delivery.data = files::read_step_rows(*location, header, {share_of(header)});
   } catch (const Error&) {
     if (count_removed(step, step + 1) == 0) throw;
     next_ = step + 1;
@@ -188,7 +188,8 @@ std::optional<Delivery> Subscription::read_file(uint64_t step) {
   if (options_.op.is_empty() || header.schema.empty()) return delivery;
   if (!kernels_) kernels_ = std::make_unique<KernelCache>();
   jit::Progress progress;
-  delivery.table = ReaderFilter(options_.op, header, *kernels_).apply(delivery.table, progress);
+  delivery.data =
+      ReaderFilter(options_.op, header, *kernels_).apply(delivery.data.records(), progress);
   delivery.faults = progress.faults;
   return delivery;
 }

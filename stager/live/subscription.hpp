@@ -25,7 +25,7 @@ struct SubscribeOptions {
 
 struct Delivery {
   files::StepHeader header;  ///< It describes the whole step. Times are on this host's clock.
-  wire::Table table;
+  files::StepData data;      ///< The records are in one table.
   wire::Faults faults;
   uint64_t missed = 0;  ///< Wanted steps before this one that were neither cached nor stored.
   bool is_from_file = false;

@@ -1,8 +1,10 @@
 #include "stager/protocol/peer_messages.hpp"
 
+#include "formats/wire/messages/typed_message.hpp"
+
 namespace jitstager::wire {
 JITSTAGER_DEFINE_JSON(StepRange, first, end)
-JITSTAGER_DEFINE_JSON(Hello, stream, rank, ranks, resume_step, opens_alone, tap, local_step)
+JITSTAGER_DEFINE_JSON(Hello, stream, rank, ranks, resume_step, opens_alone, tap, local_step, job)
 }  // namespace jitstager::wire
 
 namespace jitstager::stager {
@@ -36,30 +38,9 @@ JITSTAGER_DEFINE_JSON(Hurry, session, end, is_final, is_passed_on)
 JITSTAGER_DEFINE_JSON(RequestHalt, has_failed)
 JITSTAGER_DEFINE_JSON(OldestSteps, by_session)
 
-void to_json(Json& /*encoded*/, const Halt& /*value*/) {}
-void from_json(const Json& /*encoded*/, Halt& /*value*/) {}
+std::string encode(const Message& message) { return wire::to_message(message); }
 
-namespace {
-
-template <size_t Index = 0>
-Message decode_kind(size_t kind, const Json& body) {
-  if constexpr (Index + 1 < std::variant_size_v<Message>) {
-    if (kind != Index) return decode_kind<Index + 1>(kind, body);
-  }
-  return body.get<std::variant_alternative_t<Index, Message>>();
-}
-
-}  // namespace
-
-std::string encode(const Message& message) {
-  Json body = std::visit([](const auto& value) { return Json(value); }, message);
-  return to_binary(Json::array({message.index(), std::move(body)}));
-}
-
-Message decode(std::string_view bytes) {
-  const Json parsed = from_binary(bytes);
-  return decode_kind(parsed.at(0), parsed.at(1));
-}
+Message decode(std::string_view bytes) { return wire::from_message<Message>(bytes); }
 
 }  // namespace peer
 }  // namespace jitstager::stager

@@ -13,17 +13,6 @@
 #include "stager/run/step_index.hpp"
 #include "stager/store/storer.hpp"
 
-namespace jitstager::stager {
-/// Joins the metadata of consecutive blocks, starting from none.
-inline void append(std::optional<StepMetadata>& joined, const StepMetadata& later) {
-  if (joined) {
-    joined->append(later);
-  } else {
-    joined = later;
-  }
-}
-}  // namespace jitstager::stager
-
 namespace jitstager::stager::peer {
 
 // ---- To stager 0 ----

@@ -12,8 +12,8 @@ PartFiles::Steps look_up(const MaintenanceJob& maintenance, const Launch& launch
                          const RunState& run_state) {
   wire::ByStep<wire::Location> stored = run_state.stored_steps();
   std::map<std::string, std::vector<uint64_t>> chosen = maintenance.steps;
-  for (const auto& [stream, none] :
-       maintenance.kind == MaintenanceJob::Kind::trim ? maintenance.steps : decltype(chosen)()) {
+  for (const auto& [stream, steps_named] : maintenance.steps) {
+    if (maintenance.kind != MaintenanceJob::Kind::trim) break;
     // Bonds go with their atoms, unless they are a stream of the simulation's own.
     const std::string bonds = bonds_stream(stream);
     const bool has_bonds = std::ranges::count(run_state.streams(), bonds) == 0;

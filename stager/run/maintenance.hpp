@@ -8,6 +8,7 @@
 namespace jitstager::stager {
 
 struct MaintenanceJob {
+  using Reply = Json;  ///< The list that run_maintenance returns.
   enum class Kind : uint8_t { inspect, remove, trim };
 
   Kind kind = Kind::inspect;

@@ -109,26 +109,36 @@ class Proposer {
 
 }  // namespace
 
-std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
-                                              const std::optional<wire::Layout>& layout,
-                                              wire::Strategy strategy, KernelCache& kernels) {
+Fit try_operator(const wire::Operator& op, const std::optional<wire::Layout>& layout,
+                 wire::Strategy strategy, KernelCache& kernels) {
   const jit::KernelPlan plan{.op = op,
                              .layout = layout.value_or(wire::Layout{}),
                              .strategy = strategy,
                              .guess_columns = !layout};
-  auto compilation = kernels.vet(plan);
-  if (!compilation->ok()) throw UsageError("the operator is refused:\n" + compilation->diagnostics);
-  const jit::Arguments arguments = jit::bind(compilation->parameters, op.parameters);
+  const auto compilation = kernels.vet(plan);
+  if (!compilation->ok())
+    return {compilation, "the operator is refused:\n" + compilation->diagnostics};
+  Misfit misfit = jit::parameters_misfit(compilation->parameters, op.parameters);
   const Transforms transforms(op.transforms);
-  if (layout) transforms.check(compilation->output);
-  if (layout && transforms.bonds)
-    check_pair_columns(*compilation, layout->columns, compilation->output);
-  if (layout && !compilation->needs.features.empty()) {
+  if (!layout) return {compilation, misfit};
+  if (misfit.empty()) misfit = transforms.misfit(compilation->output);
+  if (misfit.empty() && transforms.bonds)
+    misfit = pair_columns_misfit(*compilation, layout->columns, compilation->output);
+  if (misfit.empty() && !compilation->needs.features.empty()) {
     const wire::StepInfo info{.attributes =
                                   std::vector<wire::Attribute>(layout->attributes.size())};
-    jit::RequiredFeatures(*kernels.kernel(plan), {0, info, arguments}).check_levels();
+    const jit::Arguments arguments = jit::bind(compilation->parameters, op.parameters);
+    misfit = jit::RequiredFeatures(*kernels.kernel(plan), {0, info, arguments}).misfit();
   }
-  return compilation;
+  return {compilation, misfit};
+}
+
+std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
+                                              const std::optional<wire::Layout>& layout,
+                                              wire::Strategy strategy, KernelCache& kernels) {
+  const Fit fit = try_operator(op, layout, strategy, kernels);
+  refuse_misfit(fit.misfit);
+  return fit.compilation;
 }
 
 Stack make_stack(const Schedule& schedule, KernelCache& kernels) {

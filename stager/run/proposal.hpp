@@ -28,8 +28,17 @@ struct Proposal {
 Proposal propose(const Change& change, const std::vector<StreamState>& streams,
                  wire::Strategy strategy, KernelCache& kernels);
 
-/// Compiles an operator and checks its parameters' values. Without a layout the columns are
-/// guessed, which finds the mistakes that do not depend on them. Throws UsageError.
+struct Fit {
+  std::shared_ptr<const jit::Compilation> compilation;
+  Misfit misfit;
+};
+
+/// Compiles an operator and checks its parameters' values and its transforms. Without a layout the
+/// columns are guessed, which finds the mistakes that do not depend on them.
+Fit try_operator(const wire::Operator& op, const std::optional<wire::Layout>& layout,
+                 wire::Strategy strategy, KernelCache& kernels);
+
+/// As try_operator(), but a misfit is thrown as UsageError.
 std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
                                               const std::optional<wire::Layout>& layout,
                                               wire::Strategy strategy, KernelCache& kernels);

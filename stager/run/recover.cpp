@@ -320,7 +320,7 @@ class Recoverer {
         metadata.ready - metadata.cook_seconds - metadata.began - metadata.timing.blocked;
     Communicator alone;
     if (!storer_
-             .store(alone, {step.tables, std::make_shared<QueuedWrites>(std::move(step.writes))},
+             .store(alone, {step.data},
                     {metadata, step.step_features, {0, metadata.summary.records_out}})
              .empty()) {
       ++result_.stored;

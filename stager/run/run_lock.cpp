@@ -1,14 +1,13 @@
 #include "stager/run/run_lock.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "formats/files/journal.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/file_lock.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -45,9 +44,9 @@ void require_own_steps(const wire::RunDirectory& run) {
 }
 
 void wait_for_writers(const Path& out) {
-  const posix::File directory(out, O_RDONLY | O_DIRECTORY);
+  const Path journal = wire::RunDirectory(out).journal();
   const double deadline = posix::steady_time() + writer_patience;
-  while (::flock(directory.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  while (posix::is_locked(journal, files::Journal::writers_lock)) {
     if (posix::steady_time() > deadline)
       throw UsageError("processes of another run are still writing in " + out.string());
     ::usleep(20000);

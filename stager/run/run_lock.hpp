@@ -12,8 +12,7 @@ void check_directory(const Launch& launch);
 /// Refuses a file that only has a step's name.
 void require_own_steps(const wire::RunDirectory& run);
 
-/// Waits for what is left of a killed job to end. Every Storer holds a shared lock on the
-/// directory.
+/// Waits for what is left of a killed job to end. Every Storer holds a shared lock on the journal.
 void wait_for_writers(const Path& out);
 
 }  // namespace jitstager::stager

@@ -416,9 +416,9 @@ void RunState::note_gaps(const std::vector<files::Gap>& gaps) {
   if (!gaps.empty()) journal_.sync();
 }
 
-int RunState::verdict() const {
+int RunState::exit_status() const {
   const std::scoped_lock lock(mutex_);
-  return validator_.verdict(streams());
+  return validator_.exit_status(streams());
 }
 
 }  // namespace jitstager::stager

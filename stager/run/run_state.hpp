@@ -97,7 +97,7 @@ class RunState : public Registry {
   void erase_the_rest();
   void note_failure() { validator_.note_failure(); }
   /// For the end of a launch: says what went wrong overall, and gives the exit status.
-  int verdict() const;
+  int exit_status() const;
 
  private:
   void index_steps(const files::JournalContents& past);

@@ -172,7 +172,7 @@ void StepValidator::note_transforms(const files::StepSummary& summary,
           summary.step, summary.stream, summary.untransformed));
 }
 
-int StepValidator::verdict(const std::vector<std::string>& streams) const {
+int StepValidator::exit_status(const std::vector<std::string>& streams) const {
   if (failed_) return 1;
   if (refused_transforms_ && !transformed_) {
     print_error("the transforms refused every step");

@@ -29,7 +29,7 @@ class StepValidator {
   void note_transforms(const files::StepSummary& summary, const wire::Version& version);
   void note_bonds(const files::StepSummary& summary);
   void note_failure() { failed_ = true; }
-  int verdict(const std::vector<std::string>& streams) const;
+  int exit_status(const std::vector<std::string>& streams) const;
 
  private:
   void warn_of_arrays(const StepMetadata& metadata, const wire::Version& version,

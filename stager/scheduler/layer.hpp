@@ -38,7 +38,7 @@ struct Situation {
 
 /// A portion that has arrived. `seconds` counts from the arrival before it, or from when the link
 /// stopped being idle if that is later.
-struct Landing {
+struct FinishedPull {
   uint64_t bytes = 0;
   double seconds = 0;
 };
@@ -53,7 +53,7 @@ class Layer {
   virtual uint64_t allowance(const Request& request, const Situation& situation) = 0;
   /// These two are called for every portion, even one that was granted without asking the layer.
   virtual void note_grant(uint64_t /*bytes*/, double /*now*/) {}
-  virtual void note_landing(const Landing& /*landing*/) {}
+  virtual void note_pull(const FinishedPull& /*pull*/) {}
 };
 
 }  // namespace jitstager::stager

@@ -150,7 +150,7 @@ void Scheduler::note_landed(const Grant& grant, double now) {
   --stream.in_flight;
   bytes_in_flight_ -= grant.bytes;
   stream.bytes_in_flight -= grant.bytes;
-  stack_.note_landing({grant.bytes, now - std::exchange(busy_since_, now)});
+  stack_.note_pull({grant.bytes, now - std::exchange(busy_since_, now)});
 }
 
 bool Scheduler::is_paced(uint64_t stream, uint64_t step) const {

@@ -32,9 +32,9 @@ class PhaseLayer : public Layer {
     return portion(may_try ? std::max(fitting, least_portion) : fitting, request);
   }
 
-  void note_landing(const Landing& landing) override {
-    bytes_ = 0.9 * bytes_ + static_cast<double>(landing.bytes);
-    seconds_ = 0.9 * seconds_ + std::max(landing.seconds, 1e-6);
+  void note_pull(const FinishedPull& pull) override {
+    bytes_ = 0.9 * bytes_ + static_cast<double>(pull.bytes);
+    seconds_ = 0.9 * seconds_ + std::max(pull.seconds, 1e-6);
   }
 
   /// Their ratio is the link's recent throughput. It starts at a cautious 10 MB/s.
@@ -68,13 +68,13 @@ class AutoRateLayer : public RateLayer {
  private:
   static constexpr uint32_t most = 256;
 
-  void note_landing(const Landing& landing) override {
-    trial_.bytes += landing.bytes;
-    trial_.seconds += landing.seconds;
-    if (++landings_ < 4 * limit_ + 4) return;
+  void note_pull(const FinishedPull& pull) override {
+    trial_.bytes += pull.bytes;
+    trial_.seconds += pull.seconds;
+    if (++pulls_ < 4 * limit_ + 4) return;
     throughputs_[limit_] = static_cast<double>(trial_.bytes) / std::max(trial_.seconds, 1e-9);
     trial_ = {};
-    landings_ = 0;
+    pulls_ = 0;
 
     double best = 0;
     for (const auto& [limit, throughput] : throughputs_) best = std::max(best, throughput);
@@ -91,8 +91,8 @@ class AutoRateLayer : public RateLayer {
   }
 
   std::map<uint32_t, double> throughputs_;
-  Landing trial_;
-  uint32_t landings_ = 0;
+  FinishedPull trial_;
+  uint32_t pulls_ = 0;
   uint64_t trials_ = 0;
 };
 
@@ -197,8 +197,8 @@ void Stack::note_grant(uint64_t bytes, double now) {
   for (const auto& layer : layers_) layer->note_grant(bytes, now);
 }
 
-void Stack::note_landing(const Landing& landing) {
-  for (const auto& layer : layers_) layer->note_landing(landing);
+void Stack::note_pull(const FinishedPull& pull) {
+  for (const auto& layer : layers_) layer->note_pull(pull);
 }
 
 double Stack::order_of(const Request& request) const {

@@ -22,7 +22,7 @@ class Stack {
   /// Returns the fewest bytes that any layer allows.
   uint64_t allowance(const Request& request, const Situation& situation);
   void note_grant(uint64_t bytes, double now);
-  void note_landing(const Landing& landing);
+  void note_pull(const FinishedPull& pull);
 
   bool has_order() const { return order_.has_value(); }
   /// A step's blocks are considered in ascending order of this.

@@ -163,9 +163,11 @@ void BlockStore::run(const action::CountValues& count) {
 void BlockStore::run(const action::QueueWrites& queue) {
   Shard& shard = shards_.at(queue.session);
   Step& step = shard.steps.at(queue.step);
-  step.writes = std::make_shared<QueuedWrites>();
-  for (auto& [rank, block] : step.blocks) step.writes->append(std::move(block.cooked.writes));
-  if (queue.is_readable) write_queue_.offer(shard.stream, queue.step, queue.ranks, step.writes);
+  step.arrays = std::make_shared<grid::ArrayWrites>();
+  for (auto& [rank, block] : step.blocks) {
+    if (const auto own = std::move(block.cooked.data.arrays)) step.arrays->append(std::move(*own));
+  }
+  if (queue.is_readable) write_queue_.offer(shard.stream, queue.step, queue.ranks, step.arrays);
   if (queue.arrays.empty()) return;
   shapes_[shard.stream].arrays = queue.arrays;
   shapes_[shard.stream].info = queue.info;
@@ -176,7 +178,7 @@ void BlockStore::run(const action::WriteBlock& write) {
   if (!step.write_failure) step.write_failure = std::make_shared<std::exception_ptr>();
   workers_.storing.run(
       [&launch = launch_, write,
-       tables = std::exchange(step.blocks.at(write.rank).cooked.tables, {}),
+       tables = std::exchange(step.blocks.at(write.rank).cooked.data.tables, {}),
        failure = step.write_failure] {
         if (!write.reservation || *failure) return;
         try {
@@ -191,22 +193,22 @@ void BlockStore::run(const action::WriteBlock& write) {
 }
 
 LocalData BlockStore::hand_over(uint64_t session, uint64_t index) {
-  LocalData data;
-  if (!shards_.contains(session)) return data;
+  LocalData local;
+  if (!shards_.contains(session)) return local;
   Shard& shard = shards_[session];
-  data.bytes_stolen = [&queue = write_queue_, stream = shard.stream] {
+  local.bytes_stolen = [&queue = write_queue_, stream = shard.stream] {
     return queue.take_stolen(stream);
   };
-  if (!shard.steps.contains(index)) return data;
+  if (!shard.steps.contains(index)) return local;
   Step& step = shard.steps[index];
   for (auto& [rank, block] : step.blocks) {
-    std::ranges::move(std::exchange(block.cooked.tables, {}), std::back_inserter(data.tables));
-    data.is_borrowed |= block.is_mapped;
+    local.data.append(std::exchange(block.cooked.data, {}));
+    local.is_borrowed |= block.is_mapped;
   }
-  data.writes = step.writes;
-  data.has_written = step.write_failure != nullptr;
-  data.write_failure = step.write_failure;
-  return data;
+  local.data.arrays = step.arrays;
+  local.has_written = step.write_failure != nullptr;
+  local.write_failure = step.write_failure;
+  return local;
 }
 
 void BlockStore::run(const action::FreeStep& free) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "formats/wire/data/table_pool.hpp"
+#include "stager/compactor/queue.hpp"
 #include "stager/cook/cook.hpp"
 #include "stager/protocol/actions.hpp"
 #include "stager/service/tap_server.hpp"
@@ -57,8 +58,8 @@ class BlockStore {
     CookedBlock cooked;
   };
   struct Step {
-    std::map<uint32_t, Block> blocks;  ///< By rank.
-    std::shared_ptr<QueuedWrites> writes;
+    std::map<uint32_t, Block> blocks;           ///< By rank.
+    std::shared_ptr<grid::ArrayWrites> arrays;  ///< Those of all its blocks, once they are cooked.
     /// Set if blocks are written as they are pulled, to what has failed in that. Only `storing`
     /// looks inside.
     std::shared_ptr<std::exception_ptr> write_failure;

@@ -8,27 +8,26 @@
 
 namespace jitstager::stager {
 
-CommandReply Service::answer(const std::string& name, const Json& arguments,
-                             const KeepAlive& keep_alive) {
-  if (name == "fetch") return subscribers_.answer(arguments.get<Fetch>());
-  if (name == "steal") return write_queue_.answer(arguments);
+CommandReply Service::answer(std::string_view message, const KeepAlive& keep_alive) {
+  const auto request = wire::from_message<ClientRequest>(message);
+  if (const auto* fetch = std::get_if<Fetch>(&request)) return subscribers_.answer(*fetch);
+  if (const auto* read = std::get_if<grid::ReadRequest>(&request))
+    return write_queue_.answer(*read);
   if (own_.run_state == nullptr) throw UsageError("only stager 0 takes that command");
-  if (name == "await") return {subscribers_.answer(arguments.get<Await>())};
-  if (name == "attach") {
+  if (const auto* await = std::get_if<Await>(&request)) return {subscribers_.answer(*await)};
+  if (std::holds_alternative<transport::Attach>(request)) {
     const std::scoped_lock lock(sockets_mutex_);
-    return {{{"stagers", sockets_},
-             {"streams", own_.run_state->streams()},
-             {"stores", launch_.stores},
-             {"clock", posix::wall_time()}}};
+    return {transport::Attach::Reply{sockets_, own_.run_state->streams(), launch_.stores,
+                                     posix::wall_time()}};
   }
   // If the run ends first, the broken promise tells the client so.
   auto promise = std::make_shared<std::promise<Json>>();
   std::future<Json> answer = promise->get_future();
-  workers_.inbox.post([this, promise = std::move(promise), name, arguments] {
+  workers_.inbox.post([this, promise = std::move(promise), request] {
     const uint64_t command = ++last_command_;
     commands_[command] = promise;
     try {
-      obey(command, name, arguments);
+      obey(command, request);
     } catch (const std::exception&) {
       finish(command, []() -> Json { throw; });
     }
@@ -62,17 +61,17 @@ void Service::finish(uint64_t command, const std::function<Json()>& result) {
   }
 }
 
-void Service::obey(uint64_t command, const std::string& name, const Json& arguments) {
-  if (name == "change") {
-    workers_.events.emplace_back(event::ChangeWanted{command, arguments});
-  } else if (name == "errand") {
-    workers_.events.emplace_back(event::MaintenanceWanted{command, arguments});
-  } else if (name == "adjust") {
-    adjust(command, arguments);
-  } else if (name == "stop") {
+void Service::obey(uint64_t command, const ClientRequest& request) {
+  if (const auto* change = std::get_if<Change>(&request)) {
+    workers_.events.emplace_back(event::ChangeWanted{command, *change});
+  } else if (const auto* job = std::get_if<MaintenanceJob>(&request)) {
+    workers_.events.emplace_back(event::MaintenanceWanted{command, *job});
+  } else if (const auto* adjustment = std::get_if<Adjustment>(&request)) {
+    adjust(command, *adjustment);
+  } else if (std::holds_alternative<Stop>(request)) {
     workers_.events.emplace_back(event::HaltWanted{});
     finish(command, [] { return Json(); });
-  } else if (name == "status") {
+  } else if (std::holds_alternative<Status>(request)) {
     finish(command, [this] {
       const Scheduler& scheduler = protocol_.scheduler();
       return Json{{"streams", leader_work_->describe_streams(protocol_)},
@@ -83,8 +82,6 @@ void Service::obey(uint64_t command, const std::string& name, const Json& argume
                   {"schedule", scheduler.schedule().text()},
                   {"silence", protocol_.silence().empty() ? Json() : Json(protocol_.silence())}};
     });
-  } else {
-    throw UsageError("the command is unknown");
   }
 }
 

@@ -120,7 +120,7 @@ void LeaderWork::run(const action::BookChange& book) {
 void LeaderWork::run(const action::CloseRun& close) {
   if (close.has_failed) run_state_.note_failure();
   run_state_.directory().remove_contact();
-  workers_.events.emplace_back(event::RunClosed{run_state_.verdict()});
+  workers_.events.emplace_back(event::RunClosed{run_state_.exit_status()});
 }
 
 void LeaderWork::note_stored(const files::StepSummary& summary) {

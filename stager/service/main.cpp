@@ -86,7 +86,8 @@ int stage(const Path& launch_file) {
       *endpoint, run_state.get(), relay.get(), measure_clock_offset(*group)};
   try {
     if (relay)
-      posix::send_message(to_relay, to_binary(Json::array({launch, group->rank(), group->size()})));
+      posix::send_message(to_relay,
+                          wire::to_message(StartRelay{launch, group->rank(), group->size()}));
     const int status = Service(resources, contact, std::move(stack)).run();
     flush(*endpoint);
     return status;

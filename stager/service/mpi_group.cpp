@@ -31,7 +31,7 @@ class MpiGroup : public StagerGroup {
   }
 
   ~MpiGroup() override {
-    // Letters that nobody is waiting for any more must still be taken, or their sends may not end.
+    // Messages that nobody is waiting for any more must still be taken, or their sends may not end.
     wait_until([this] { return sending_.empty(); });
     MpiGroup::wait_for_all();
     wait_until([this] { return receiving_.empty(); });

@@ -11,6 +11,10 @@
 
 namespace jitstager::stager {
 
+/// What clients send to a command socket. Each stager takes the first two, and stager 0 takes all.
+using ClientRequest = std::variant<Fetch, grid::ReadRequest, Await, transport::Attach, Change,
+                                   Adjustment, MaintenanceJob, Stop, Status>;
+
 class Service {
  public:
   /// What the stager has set up as it started.
@@ -53,9 +57,9 @@ class Service {
   Communicator communicator(uint64_t job);
 
   // These two run on a connection's thread, and the rest on the main one.
-  CommandReply answer(const std::string& name, const Json& arguments, const KeepAlive& keep_alive);
+  CommandReply answer(std::string_view message, const KeepAlive& keep_alive);
   Json await_answer(std::future<Json> answer, const KeepAlive& keep_alive) const;
-  void obey(uint64_t command, const std::string& name, const Json& arguments);
+  void obey(uint64_t command, const ClientRequest& request);
   void adjust(uint64_t command, const Adjustment& adjustment);
   /// Answers a command with what `result` returns or throws.
   void finish(uint64_t command, const std::function<Json()>& result);

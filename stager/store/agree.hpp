@@ -2,11 +2,11 @@
 #pragma once
 
 #include "jit/vetter.hpp"
-#include "stager/transform/communicator.hpp"
+#include "stager/transform/context.hpp"
 
 namespace jitstager::stager {
 
-/// Collective. If `work` throws Error on any stager, this throws UsageError on all of them. A
+/// Collective. If `work` throws Error on any stager, this throws TransformFailure on all of them. A
 /// failure of the compiler is no reason to refuse, and fails the whole job instead.
 inline void agree(Communicator& communicator, const std::function<void()>& work) {
   std::string failure;
@@ -18,7 +18,7 @@ inline void agree(Communicator& communicator, const std::function<void()>& work)
     failure = error.what();
   }
   for (const std::string& theirs : communicator.all_gather(failure)) {
-    if (!theirs.empty()) throw UsageError(theirs);
+    if (!theirs.empty()) throw TransformFailure(theirs);
   }
 }
 

@@ -30,15 +30,16 @@ wire::Layout layout_for(const wire::Schema& input, const files::StepHeader& head
 
 }  // namespace
 
-void check_pair_columns(const jit::Compilation& compilation, const wire::Schema& input,
-                        const wire::Schema& stored) {
+Misfit pair_columns_misfit(const jit::Compilation& compilation, const wire::Schema& input,
+                           const wire::Schema& stored) {
   for (const std::string& name : compilation.pair_columns.value_or(std::vector<std::string>())) {
     const std::optional<size_t> given = find_column(input, name);
     if (given ? stored_as(input[*given], stored) : find_column(stored, name)) continue;
-    throw UsageError(fmt::format(
+    return fmt::format(
         "PAIR reads '{}', which is not stored as it came; it runs at the stagers, on what is kept",
-        name));
+        name);
   }
+  return {};
 }
 
 PairJudge make_pair_judge(Communicator& communicator, const files::StepHeader& header,
@@ -52,7 +53,7 @@ PairJudge make_pair_judge(Communicator& communicator, const files::StepHeader& h
   agree(communicator, [&] {
     const auto compilation = kernels.compile(plan);
     if (!compilation->ok()) throw Error("PAIR does not fit the step:\n" + compilation->diagnostics);
-    check_pair_columns(*compilation, input, header.schema);
+    refuse_misfit(pair_columns_misfit(*compilation, input, header.schema));
     if (!compilation->pair_columns) return;
     kernel = kernels.kernel(plan);
     arguments = jit::bind(compilation->parameters, header.summary.parameters);

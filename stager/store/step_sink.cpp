@@ -47,7 +47,7 @@ class StepFiles : public StepSink {
   WriteResult write(const Reservation& reservation, const OutputStep& output_step, uint32_t stager,
                     bool syncs_anyway) override {
     return write_rows(reservation, output_step.header, output_step.first_rows[stager],
-                      output_step.tables, stager, syncs_anyway);
+                      output_step.data.tables, stager, syncs_anyway);
   }
 
   files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
@@ -125,7 +125,7 @@ class Parts : public StepFiles {
     header.checksums.clear();
     for (size_t c = 0; c < header.schema.size(); ++c) {
       files::Checksum checksum;
-      for (const wire::Table& table : output_step.tables)
+      for (const wire::Table& table : output_step.data.tables)
         checksum.append(files::Checksum::of(table, c));
       header.checksums.push_back(checksum.value);
     }
@@ -134,7 +134,8 @@ class Parts : public StepFiles {
     const bool is_final = header.storage.compression == Compression::none;
     const files::Offsets offsets = create_step_file(path, header, is_final);
     const posix::File file(path, O_WRONLY);
-    const std::vector<files::Piece> pieces = fill(file, offsets, header, 0, output_step.tables);
+    const std::vector<files::Piece> pieces =
+        fill(file, offsets, header, 0, output_step.data.tables);
     if (is_final) {
       file.sync();
     } else {
@@ -189,7 +190,7 @@ class Pack : public StepFiles {
     const bool has_rows = rows_of(output_step, stager) > 0;
     if (has_rows) {
       write_packed_rows(pack(), reservation.extents[stager + 1], reservation.step,
-                        output_step.first_rows[stager], output_step.tables, launch().writing);
+                        output_step.first_rows[stager], output_step.data.tables, launch().writing);
     }
     if (has_rows || stager == 0) pack().sync();
     return {};

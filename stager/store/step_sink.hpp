@@ -5,16 +5,17 @@
 #include <memory>
 
 #include "formats/files/hdf5/step_writer.hpp"
+#include "formats/files/step_data.hpp"
 #include "formats/wire/run/run_directory.hpp"
 #include "stager/control/launch.hpp"
 
 namespace jitstager::stager {
 
-/// A stream's step as it goes to storage, with one stager's rows of it.
+/// A stream's step as it goes to storage, with one stager's share of its values.
 struct OutputStep {
   files::StepHeader header;
   std::vector<uint64_t> first_rows;  ///< Each stager's first row, and then the total.
-  std::vector<wire::Table> tables;
+  files::StepData data;
 };
 
 /// What the stagers need to know to write their shares of a step.

@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
+#include "formats/files/journal.hpp"
 #include "formats/files/step_source.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/file_lock.hpp"
 #include "stager/compactor/flush.hpp"
 #include "stager/features/auxiliary_datasets.hpp"
 #include "stager/store/pair_kernel.hpp"
@@ -16,10 +17,10 @@ namespace jitstager::stager {
 namespace {
 
 /// Takes a shared lock, by which the run's next owner can wait for what is left of a killed job.
-posix::File hold_directory(const Path& out) {
-  posix::File directory(out, O_RDONLY | O_DIRECTORY);
-  ::flock(directory.descriptor(), LOCK_SH);
-  return directory;
+posix::File lock_as_writer(const Path& out) {
+  posix::File journal(wire::RunDirectory(out).journal(), O_RDONLY);
+  try_lock(journal, posix::LockKind::shared, files::Journal::writers_lock);
+  return journal;
 }
 
 /// What the other stagers are told of a step that is to be stored.
@@ -55,7 +56,7 @@ void take_rows(Communicator& communicator, const wire::Table& table, OutputStep&
   output_step.first_rows = communicator.offsets_of(table.rows);
   output_step.header.schema = table.schema;
   output_step.header.summary.records_out = output_step.first_rows.back();
-  output_step.tables = {table};
+  output_step.data.tables = {table};
 }
 
 OutputStep bonds_of(Communicator& communicator, const files::StepHeader& atoms,
@@ -83,7 +84,7 @@ Storer::Storer(const Launch& launch, KernelCache& kernels, Registry* registry, S
     : launch_(launch),
       kernels_(kernels),
       registry_(registry),
-      directory_(hold_directory(launch.out)),
+      writers_lock_(lock_as_writer(launch.out)),
       show_(std::move(show)),
       sink_(launch.layout == Launch::Layout::steps ? make_step_files(launch)
             : launch.layout == Launch::Layout::per_stager
@@ -109,7 +110,7 @@ std::vector<files::StepSummary> Storer::store(Communicator& communicator,
   if (!plan && request.early) sink_->abandon(*request.early, 0);
   if (!plan) return {};
 
-  std::vector<OutputStep> output_steps{{plan->header, plan->first_rows, local_data.tables}};
+  std::vector<OutputStep> output_steps{{plan->header, plan->first_rows, local_data.data}};
   output_steps[0].header.auxiliary = std::move(auxiliary);
   const bool has_transforms = !plan->header.version.op.transforms.empty() &&
                               !plan->header.schema.empty() &&
@@ -119,8 +120,10 @@ std::vector<files::StepSummary> Storer::store(Communicator& communicator,
   const double transformed = has_transforms ? posix::steady_time() - start : 0;
   if (plan->is_watched) {
     for (OutputStep shown : output_steps) {
+      // Subscribers get only records. The arrays' cells may lie in taps' buffers.
+      shown.data.arrays.reset();
       if (local_data.is_borrowed && shown.header.summary.derived_from.empty())
-        shown.tables = {shown_.copy_of(shown.header.schema, shown.tables)};
+        shown.data = shown_.copy_of(shown.header.schema, shown.data.tables);
       show_(shown);
     }
   }
@@ -140,33 +143,33 @@ void Storer::transform_step(Communicator& communicator, const wire::Schema& inpu
   OutputStep& records = output_steps[0];
   files::StepHeader& header = records.header;
   TransformContext context{communicator, header.info.box, launch_.stager_memory};
+  const Transforms transforms(header.version.op.transforms);
+  std::string& why_not = header.summary.untransformed = transforms.misfit(header.schema);
+  if (why_not.empty() && transforms.bonds && find_column(input, "z") &&
+      !find_column(header.schema, "z"))
+    why_not = "--bonds needs 'z', which --fields leaves out";
+  if (!why_not.empty()) return;
   try {
-    const Transforms transforms(header.version.op.transforms);
-    uint64_t bytes = 0;
-    for (const wire::Table& table : records.tables) bytes += table.size_in_bytes();
-    transforms.check(header.schema);
-    if (transforms.bonds && find_column(input, "z") && !find_column(header.schema, "z"))
-      throw UsageError("--bonds needs 'z', which --fields leaves out");
+    const uint64_t bytes = records.data.bytes_of_records();
     wire::Faults faults;
     const PairJudge judge =
         transforms.bonds ? make_pair_judge(communicator, header, input, launch_, kernels_, faults)
                          : PairJudge();
     // A step beyond the budget lies in scratch files, and must not be drawn into memory whole.
     const bool fits = static_cast<double>(bytes) <= context.memory();
-    wire::Table table =
-        records.tables.size() == 1
-            ? records.tables[0]
-            : copy_of(header.schema, fits ? records.tables : std::vector<wire::Table>());
+    files::StepData data = records.data;
+    if (data.tables.size() != 1)
+      data.tables = {copy_of(header.schema, fits ? data.tables : std::vector<wire::Table>())};
     if (std::ranges::count(communicator.all_gather(fits), false) > 0)
       context.require_memory("transforming, at the least,", 3 * static_cast<double>(bytes));
-    table.schema = header.schema;
+    data.tables[0].schema = header.schema;
     if (!transforms.binnings.empty())
-      context.weights = weigh(communicator, header, input, table, launch_, kernels_);
-    const Transformed result = transform(context, std::move(table), transforms, judge);
+      context.weights = weigh(communicator, header, input, data.records(), launch_, kernels_);
+    const Transformed result = transform(context, std::move(data), transforms, judge);
 
     std::optional<OutputStep> bonds;
     if (result.bonds) bonds = bonds_of(communicator, header, *result.bonds);
-    take_rows(communicator, result.records, records);
+    take_rows(communicator, result.data.records(), records);
     // A tag's blocks and bitmaps refer to rows in their original order, so drop them if rows moved.
     std::erase_if(header.auxiliary, [&](const files::Dataset& dataset) {
       return (!transforms.sort.empty() || transforms.partition) &&
@@ -179,13 +182,14 @@ void Storer::transform_step(Communicator& communicator, const wire::Schema& inpu
     bonds->header.summary.faults = faults;
     // The bonds are committed first, so that a step whose own file exists has its bonds too.
     output_steps.insert(output_steps.begin(), std::move(*bonds));
-  } catch (const UsageError& refusal) {
+  } catch (const TransformFailure& refusal) {
     header.summary.untransformed = refusal.what();
   }
 }
 
-void Storer::write_arrays(Communicator& communicator, const LocalData& local_data,
-                          const Reservation& reservation, files::StepHeader& header) const {
+void Storer::write_arrays(Communicator& communicator, const Reservation& reservation,
+                          OutputStep& output_step) const {
+  files::StepHeader& header = output_step.header;
   std::vector<grid::Array>& arrays = header.summary.arrays;
   FlushOptions options{!launch_.compactor_without.contains("buffering"),
                        !launch_.compactor_without.contains("morphing")};
@@ -200,11 +204,11 @@ void Storer::write_arrays(Communicator& communicator, const LocalData& local_dat
       options.tagged.insert(array.name);
     }
   }
-  static const QueuedWrites none;
+  static const grid::ArrayWrites none;
   const posix::File file = open_unfinished(launch_, reservation);
   std::pair<size_t, uint64_t> last_tile;
   const Flushed flushed = flush_arrays(
-      communicator, arrays, local_data.writes ? *local_data.writes : none, options,
+      communicator, arrays, output_step.data.arrays ? *output_step.data.arrays : none, options,
       [&](size_t array, uint64_t offset, std::string_view bytes) {
         const uint64_t start = reservation.offsets.arrays.at(array);
         // Start writing a finished tile to disk while the next is assembled. This is only a hint:
@@ -231,7 +235,7 @@ std::vector<WriteResult> Storer::write(Communicator& communicator,
   Written own;
   for (size_t p = 0; p < reservations.size(); ++p) {
     const bool has_arrays = !output_steps[p].header.summary.arrays.empty();
-    if (has_arrays) write_arrays(communicator, local_data, reservations[p], output_steps[p].header);
+    if (has_arrays) write_arrays(communicator, reservations[p], output_steps[p]);
     own.write_results.push_back(sink_->write(reservations[p], output_steps[p], communicator.rank(),
                                              has_arrays || local_data.has_written));
   }

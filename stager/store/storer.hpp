@@ -4,7 +4,6 @@
 #pragma once
 
 #include "formats/wire/data/table_pool.hpp"
-#include "stager/compactor/queue.hpp"
 #include "stager/store/registry.hpp"
 #include "stager/store/step_sink.hpp"
 #include "stager/transform/communicator.hpp"
@@ -23,8 +22,7 @@ struct StoreRequest {
 
 /// What one stager has of a step, and has yet to write.
 struct LocalData {
-  std::vector<wire::Table> tables;
-  std::shared_ptr<const QueuedWrites> writes;                 ///< Null for none.
+  files::StepData data;
   std::function<uint64_t()> bytes_stolen = [] { return 0; };  ///< Counts since the last call.
   bool is_borrowed = false;  ///< The tables lie in taps' buffers, which are reused after the step.
   bool has_written = false;  ///< Some blocks were written early, and the file needs a sync.
@@ -52,8 +50,8 @@ class Storer {
   /// Leaves the records as they are if the transforms refuse them.
   void transform_step(Communicator& communicator, const wire::Schema& input,
                       std::vector<OutputStep>& output_steps);
-  void write_arrays(Communicator& communicator, const LocalData& local_data,
-                    const Reservation& reservation, files::StepHeader& header) const;
+  void write_arrays(Communicator& communicator, const Reservation& reservation,
+                    OutputStep& output_step) const;
   /// Collective. Returns the summaries on stager 0. If it fails, every stager undoes whatever is
   /// not committed.
   std::vector<files::StepSummary> write_and_commit(Communicator& communicator,
@@ -69,7 +67,7 @@ class Storer {
   const Launch& launch_;
   KernelCache& kernels_;
   Registry* registry_;
-  posix::File directory_;
+  posix::File writers_lock_;
   Show show_;
   wire::TablePool shown_;
   std::unique_ptr<StepSink> sink_;

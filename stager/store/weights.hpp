@@ -10,7 +10,7 @@ namespace jitstager::stager {
 
 /// Collective. Returns the weight of each of this stager's `stored` rows, or nullopt if the snippet
 /// has no WEIGHT. `input` has the columns that the snippet was given. Every stager throws
-/// UsageError if the stored columns do not determine the weights.
+/// TransformFailure if the stored columns do not determine the weights.
 std::optional<std::vector<double>> weigh(Communicator& communicator,
                                          const files::StepHeader& header, const wire::Schema& input,
                                          const wire::Table& stored, const Launch& launch,

@@ -7,9 +7,11 @@
 
 namespace jitstager::stager {
 
-Transformed transform(TransformContext& context, wire::Table table, const Transforms& transforms,
+Transformed transform(TransformContext& context, files::StepData data, const Transforms& transforms,
                       const PairJudge& judge) {
-  transforms.check(table.schema);
+  wire::Table table = data.records();
+  // Each transform frees the rows that it was given, unless something else still refers to them.
+  data.tables.clear();
   std::optional<wire::Table> bonds;
   if (transforms.bonds) {
     const Bonds found = find_bonds(context, table, *transforms.bonds, judge);
@@ -21,7 +23,8 @@ Transformed transform(TransformContext& context, wire::Table table, const Transf
   if (transforms.partition)
     table = partition_rows(context, std::move(table), *transforms.partition);
   if (!transforms.index.empty()) add_index(context, table, transforms.index);
-  return {table, bonds};
+  data.tables = {table};
+  return {data, bonds};
 }
 
 }  // namespace jitstager::stager

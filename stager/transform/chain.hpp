@@ -1,19 +1,21 @@
 // Runs a step through its transforms.
 #pragma once
 
+#include "formats/files/step_data.hpp"
 #include "stager/transform/bonds.hpp"
 
 namespace jitstager::stager {
 
 struct Transformed {
-  wire::Table records;
+  files::StepData data;
   std::optional<wire::Table> bonds;
 };
 
 /// Collective. Bonds are found first, so that the other transforms can use the coordination. Bins
-/// are filled before partitioning, whose overlap would count a record twice. Throws UsageError, on
-/// every stager, to refuse the step.
-Transformed transform(TransformContext& context, wire::Table table, const Transforms& transforms,
+/// are filled before partitioning, whose overlap would count a record twice. The transforms must
+/// fit the records' columns. Throws TransformFailure, on every stager, if the step cannot be
+/// transformed.
+Transformed transform(TransformContext& context, files::StepData data, const Transforms& transforms,
                       const PairJudge& judge = {});
 
 }  // namespace jitstager::stager

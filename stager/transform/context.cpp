@@ -11,8 +11,8 @@ namespace jitstager::stager {
 void TransformContext::require_memory(const std::string& what, double bytes) const {
   const double most = std::ranges::max(communicator.all_gather(bytes));
   if (most <= memory()) return;
-  throw UsageError(fmt::format("{} needs --stager-memory {:.0f}MiB, or more stagers", what,
-                               std::ceil(2 * most / (1 << 20))));
+  throw TransformFailure(fmt::format("{} needs --stager-memory {:.0f}MiB, or more stagers", what,
+                                     std::ceil(2 * most / (1 << 20))));
 }
 
 std::vector<double> numbers_of(const wire::Table& table, const std::string& column) {

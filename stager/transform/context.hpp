@@ -7,8 +7,14 @@
 
 namespace jitstager::stager {
 
-/// A transform is given this stager's rows, which follow those of the stagers before it. It refuses
-/// a step by throwing UsageError, at the same point on every stager.
+/// A transform cannot be finished, for lack of memory or because a snippet has failed. It is thrown
+/// at the same point on every stager, and the step is stored as it came.
+class TransformFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A transform is given this stager's rows, which follow those of the stagers before it.
 struct TransformContext {
   Communicator& communicator;
   wire::Box box;

@@ -43,7 +43,7 @@ struct Run {
 };
 
 [[noreturn]] void refuse_cutoff(double cutoff, double neighbours, uint64_t records) {
-  throw UsageError(fmt::format(
+  throw TransformFailure(fmt::format(
       "--bonds with a cutoff of {} would give each record {:.0f} neighbours or more, and the step "
       "{:.2g} pairs; the limit is {} neighbours. Is the cutoff in the simulation's units?",
       cutoff, neighbours, neighbours * static_cast<double>(records) / 2, max_neighbours));

@@ -9,7 +9,7 @@
 #include "formats/grid/region.hpp"
 #include "formats/posix/error.hpp"
 #include "stager/compactor/flush.hpp"
-#include "tests/support/teams.hpp"
+#include "tests/support/stager_threads.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -143,7 +143,7 @@ TEST(Compactor, FlushesWhatAPlainArrayWouldHoldOnAnyStagersWithAnyPartsOff) {
     const uint32_t stagers = 1 + seed / 4 % 3;
     std::vector<int32_t> expected(program.array.cells(), -1);
     std::vector<std::vector<int32_t>> memory(program.writes.size());
-    std::vector<stager::QueuedWrites> queues(stagers);
+    std::vector<grid::ArrayWrites> queues(stagers);
     for (size_t w = 0; w < program.writes.size(); ++w) {
       // Fortran order is C order with the axes reversed.
       Slab slab = program.writes[w];

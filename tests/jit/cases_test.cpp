@@ -74,7 +74,7 @@ class SnippetCase : public Workspace, public ::testing::WithParamInterface<std::
                     {.taps = {.strategy = strategy}}, kernels_);
       progress = {.kept = step.metadata.summary.records_out,
                   .faults = step.metadata.summary.faults};
-      if (!step.tables.empty()) output.table = step.tables[0];
+      if (!step.data.tables.empty()) output.table = step.data.tables[0];
     }
     EXPECT_THAT(compilation.diagnostics, Not(HasSubstr("prelude")));
     ASSERT_EQ(compilation.ok(), source.find("//= refused") == std::string::npos)

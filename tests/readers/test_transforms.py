@@ -13,7 +13,7 @@ from conftest import BUILD
 from dumps import MELT, read_dump, read_run, write_dump
 from openpmd_validator.check_h5 import check_file
 
-TEAMS = [["--taps", 1], ["--taps", 5, "--stagers", 3], ["--taps", 2, "--transport", "file"]]
+RUN_SIZES = [["--taps", 1], ["--taps", 5, "--stagers", 3], ["--taps", 2, "--transport", "file"]]
 
 # pair/local lists the pairs within the force's cutoff, which is 2.5.
 NEIGHBOURS = """
@@ -43,10 +43,10 @@ def as_pairs(first, second, distance):
     return np.column_stack([low, high, distance])[np.lexsort([high, low])]
 
 
-@pytest.mark.parametrize("team", TEAMS)
-def test_bonds_are_those_of_lammps(jitstager, neighbours, team):
+@pytest.mark.parametrize("sizes", RUN_SIZES)
+def test_bonds_are_those_of_lammps(jitstager, neighbours, sizes):
     dump, frames = neighbours
-    jitstager("replay", dump, "--bonds", "1.3,2.5", "--sort-by", "id", "-o", "out", *team)
+    jitstager("replay", dump, "--bonds", "1.3,2.5", "--sort-by", "id", "-o", "out", *sizes)
     for atoms, bonds, pairs in zip(read_run("out"), read_run("out", "bonds"), frames, strict=True):
         np.testing.assert_array_equal(atoms["coordination"], atoms["c_within"] - atoms["c_near"])
         expected = as_pairs(pairs["c_ids[1]"], pairs["c_ids[2]"], pairs["c_dist"])
@@ -56,8 +56,8 @@ def test_bonds_are_those_of_lammps(jitstager, neighbours, team):
     assert "0 problems" in jitstager("verify", "out")
 
 
-@pytest.mark.parametrize("team", TEAMS[:2])
-def test_pair_chooses_among_the_bonds(jitstager, neighbours, team):
+@pytest.mark.parametrize("sizes", RUN_SIZES[:2])
+def test_pair_chooses_among_the_bonds(jitstager, neighbours, sizes):
     Path("pair.c").write_text("""
         PARAM double longest = 9;
         FILTER bool all(record r) { return r.c_near >= 0; }
@@ -65,7 +65,7 @@ def test_pair_chooses_among_the_bonds(jitstager, neighbours, team):
     """)
     dump, frames = neighbours
     options = ["-f", "pair.c", "--set", "longest=1.2", "--fields", "id,type,x,y,z"]
-    jitstager("replay", dump, "--bonds", "0,1.5", *options, "-o", "out", *team)
+    jitstager("replay", dump, "--bonds", "0,1.5", *options, "-o", "out", *sizes)
     atoms, bonds, pairs = read_run("out")[2], read_run("out", "bonds")[2], frames[2]
     types = dict(zip(atoms["id"], atoms["type"], strict=True))
     expected = as_pairs(pairs["c_ids[1]"], pairs["c_ids[2]"], pairs["c_dist"])
@@ -82,7 +82,7 @@ def test_bins_are_numpys(jitstager, melt):
         histogram = ["c_pe=20", "x=0:10:7,vx=5"]
         binned-mean = "c_pe,x=0:10:7,vx=5"
     """)
-    jitstager("replay", dump, "--config", "run.toml", "-o", "out", *TEAMS[1])
+    jitstager("replay", dump, "--config", "run.toml", "-o", "out", *RUN_SIZES[1])
     for step, frame in zip(read_run("out"), frames, strict=True):
         counts, edges = np.histogram(frame["c_pe"], 20)
         np.testing.assert_array_equal(step["binned/c_pe/counts"], counts)
@@ -99,7 +99,7 @@ def test_bins_are_numpys(jitstager, melt):
 def test_slabs_hold_their_records_and_the_overlap(jitstager, melt):
     dump, frames = melt
     options = ["--partition", "z=4", "--overlap", 0.9, "--sort-by=-c_pe,id"]
-    jitstager("replay", dump, *options, "--steps", 5, "-o", "out", *TEAMS[1])
+    jitstager("replay", dump, *options, "--steps", 5, "-o", "out", *RUN_SIZES[1])
     step, frame = read_run("out")[0], frames[5]
     height = frame["cell"][2, 2]
     order = np.lexsort([frame["id"], -frame["c_pe"]])
@@ -133,7 +133,7 @@ def test_where_skips_only_what_cannot_match(jitstager, compression):
     a[77] = 5
     write_dump("in.dump", [frame])
     options = ["--sort-by", "x", "--index", "x,c_a[1]", "--compress", compression]
-    jitstager("replay", "in.dump", *options, "-o", "out", *TEAMS[1])
+    jitstager("replay", "in.dump", *options, "-o", "out", *RUN_SIZES[1])
     queries = [
         ("x > 0.3 && x < 0.31", (x > 0.3) & (x < 0.31), 0.9),
         ("0.99 <= x || x < 1.0 / 100", (x >= 0.99) | (x < 0.01), 0.85),

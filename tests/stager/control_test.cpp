@@ -58,7 +58,7 @@ TEST_F(Control, BadCommandsAreRefusedAndDisturbNothing) {
   std::string recorded;
   EXPECT_THAT(converse([&](const posix::File& socket, uint64_t id) {
                 recorded = Channel(contact.key, id, Channel::Side::caller)
-                               .seal(to_binary({{"command", "status"}, {"arguments", 0}}), 999)
+                               .seal(wire::to_message(stager::Status()), 999)
                                .at(0);
                 posix::send_message(socket, recorded);
               }),

@@ -321,7 +321,7 @@ TEST_F(Feedback, EveryVariantGivesTheSameBits) {
     wire::Table sides;
     jit::Progress progress;
     expect_same_values(kernel->cook({0, {}, unused}, input, progress, INFINITY, &sides),
-                       step.tables.at(0));
+                       step.data.tables.at(0));
     expect_same_values(sides, expected_sides);
     EXPECT_EQ(progress.faults, expected.faults);
   }

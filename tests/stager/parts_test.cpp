@@ -5,7 +5,7 @@
 
 #include "formats/files/journal.hpp"
 #include "formats/posix/error.hpp"
-#include "tests/support/teams.hpp"
+#include "tests/support/stager_threads.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {

@@ -52,7 +52,7 @@ TEST_F(Subscribers, TakeStepsFromTheStagersAndCatchUpFromTheFiles) {
     const stager::Delivery step = reader.next(60).value();
     EXPECT_EQ(step.header.summary.step, index);
     EXPECT_EQ(step.is_from_file, is_from_file) << index;
-    EXPECT_THAT((Step{{}, step.table}.column("id")), ElementsAre(28, 21, 14, 7));
+    EXPECT_THAT((Step{{}, step.data.records()}.column("id")), ElementsAre(28, 21, 14, 7));
   };
   expect_step(0, true);
   simulation.step();
@@ -127,7 +127,7 @@ TEST_F(Subscribers, ThatAreFrozenOrKilledMidStepHoldNothingUp) {
   // This one asks for a step that no socket can buffer, and reads none of it.
   stager::Subscription latest({.out = path("out"), .latest = true});
   const uint64_t step = latest.next(60).value().header.summary.step;
-  const transport::Call stuck({contact.host, contact.port}, contact.key, "fetch",
+  const transport::Call stuck({contact.host, contact.port}, contact.key,
                               stager::Fetch{"atoms", step, 0, UINT64_MAX}, 60);
   frozen->child().signal(SIGSTOP);
   killed->child().signal(SIGKILL);

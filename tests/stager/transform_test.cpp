@@ -4,7 +4,7 @@
 
 #include "formats/posix/error.hpp"
 #include "stager/transform/chain.hpp"
-#include "tests/support/teams.hpp"
+#include "tests/support/stager_threads.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -32,7 +32,7 @@ Result transform_on(uint32_t stagers, const wire::Table& table, const wire::Box&
     stager::TransformContext context{communicator, box, memory};
     const auto done = transform(context, table.slice(border(rank), border(rank + 1) - border(rank)),
                                 stager::Transforms(options));
-    records[rank] = done.records;
+    records[rank] = done.data.records();
     bonds[rank] = done.bonds.value_or(wire::Table());
     if (communicator.leads()) result.auxiliary = context.auxiliary;
   });
@@ -195,7 +195,7 @@ TEST(Transforms, BondsAreThoseOfAPlainLoopInThinFlatOpenAndTiltedCells) {
 std::string refusal_of(const std::function<void()>& work) {
   try {
     work();
-  } catch (const UsageError& error) {
+  } catch (const Error& error) {
     return error.what();
   }
   return "";
@@ -228,11 +228,12 @@ TEST(Transforms, WrongOptionsAreNamed) {
       {{{"sort-by", {"idd"}}}, "no stored column"},
       {{{"index", {"name"}}}, "is text"}};
   for (const auto& wrong : cases) {
-    EXPECT_THAT(refusal_of([&] {
-                  stager::Transforms(wrong.first)
-                      .check({{"id", Type::i64}, {"x"}, {"y"}, {"name", Type::text}});
-                }),
-                HasSubstr(wrong.second));
+    EXPECT_THAT(
+        refusal_of([&] {
+          refuse_misfit(stager::Transforms(wrong.first)
+                            .misfit({{"id", Type::i64}, {"x"}, {"y"}, {"name", Type::text}}));
+        }),
+        HasSubstr(wrong.second));
   }
 }
 

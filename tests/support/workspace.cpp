@@ -60,7 +60,7 @@ std::vector<Step> read_steps(const Words& names, const files::ReadOptions& optio
   std::vector<Step> steps;
   const auto source = files::open_steps(names, options);
   while (const auto step = source->next()) {
-    if (const auto table = step->load()) steps.push_back({step->info, *table});
+    if (const auto data = step->load()) steps.push_back({step->info, data->records()});
   }
   return steps;
 }

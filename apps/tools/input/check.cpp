@@ -54,7 +54,8 @@ class Checker {
     for (const auto& [stream, op] : launch_.operators) {
       const auto layout =
           columns.empty() ? std::nullopt : std::optional(wire::packed_layout(columns));
-      const auto compilation = prove(op, layout);
+      const auto [compilation, misfit] = try_operator(op, layout);
+      refuse_misfit(misfit);
       if (!options_.check.emit.empty()) return emit({op, *layout, launch_.taps.strategy});
       const auto parameters =
           describe(compilation->parameters, jit::bind(compilation->parameters, op.parameters));
@@ -86,8 +87,8 @@ class Checker {
         const std::optional<jit::KernelPlan> plan = fit(*step);
         if (!options_.check.emit.empty()) {
           to_emit = plan;
-        } else if (const std::optional<wire::Table> table = step->load()) {
-          try_step(*step, *table, plan);
+        } else if (const std::optional<files::StepData> data = step->load()) {
+          try_step(*step, data->records(), plan);
         }
       }
       return 0;
@@ -116,12 +117,11 @@ class Checker {
   }
 
  private:
-  std::shared_ptr<const jit::Compilation> prove(const wire::Operator& op,
-                                                const std::optional<wire::Layout>& layout) {
-    auto compilation = stager::prove(op, layout, launch_.taps.strategy, kernels_);
-    if (!compilation->diagnostics.empty() && warned_.insert(compilation->diagnostics).second)
-      warn(compilation->diagnostics);
-    return compilation;
+  stager::Fit try_operator(const wire::Operator& op, const std::optional<wire::Layout>& layout) {
+    stager::Fit fit = stager::try_operator(op, layout, launch_.taps.strategy, kernels_);
+    const std::string& warnings = fit.compilation->diagnostics;
+    if (fit.misfit.empty() && !warnings.empty() && warned_.insert(warnings).second) warn(warnings);
+    return fit;
   }
 
   std::optional<jit::KernelPlan> fit(const files::InputStep& step) {
@@ -129,14 +129,12 @@ class Checker {
     if (op.is_empty() && options_.check.emit.empty()) return std::nullopt;
     jit::KernelPlan plan =
         stager::plan_for_packed(op, step.schema, step.info, launch_.taps.strategy);
-    try {
-      prove(op, plan.layout);
-      fitted_ = true;
-      return plan;
-    } catch (const UsageError& error) {
-      if (misfit_.empty()) misfit_ = error.what();
+    if (const Misfit misfit = try_operator(op, plan.layout).misfit; !misfit.empty()) {
+      if (misfit_.empty()) misfit_ = misfit;
       return std::nullopt;
     }
+    fitted_ = true;
+    return plan;
   }
 
   int emit(jit::KernelPlan plan) {
@@ -180,6 +178,7 @@ class Checker {
     const auto kernel = kernels_.kernel(*plan);
     const jit::Compilation& compilation = kernel->compilation();
     const jit::Setup setup(*kernel, version, 0, block.frame.step, step.info, cooked.used, false);
+    refuse_misfit(setup.misfit);
     const wire::Table buffers = wire::Table::allocate(compilation.buffers, table.rows);
     jit::Scratch scratch;
     for (const bool is_warm : {false, true}) {
@@ -194,9 +193,7 @@ class Checker {
     trial.progress.records_in += summary.records_in;
     trial.progress.kept += summary.records_out;
     trial.progress.faults.append(summary.faults);
-    trial.new_columns.add(
-        cooked.tables.empty() ? wire::Table::allocate(compilation.output, 0) : cooked.tables[0],
-        compilation.new_columns);
+    trial.new_columns.add(cooked.data.records(compilation.output), compilation.new_columns);
     trial.output = column_names(compilation.output);
     trial.parameters = summary.parameters;
     trial.features = cooked.step_features.features;

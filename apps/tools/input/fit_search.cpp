@@ -42,12 +42,12 @@ class FitSearch {
     if (misfit == misfits_.end()) return;
     const jit::KernelPlan plan = stager::plan_for_packed(
         launch_.operator_for(step.stream), step.schema, step.info, launch_.taps.strategy);
-    try {
-      const auto compilation = stager::prove(plan.op, plan.layout, plan.strategy, kernels_);
-      if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
+    const stager::Fit fit = stager::try_operator(plan.op, plan.layout, plan.strategy, kernels_);
+    if (fit.misfit.empty()) {
+      if (!fit.compilation->diagnostics.empty()) warn(fit.compilation->diagnostics);
       misfits_.erase(misfit);
-    } catch (const UsageError& error) {
-      if (misfit->second.empty()) misfit->second = error.what();
+    } else if (misfit->second.empty()) {
+      misfit->second = fit.misfit;
     }
   }
 
@@ -69,9 +69,8 @@ class FitSearch {
 
   const stager::Launch& launch_;
   stager::KernelCache& kernels_;
-  std::map<std::string, std::string>
-      /// The operators that have fitted no step yet, by stream, each with its first error.
-      misfits_;
+  /// The operators that have fitted no step yet, by stream, each with its first misfit.
+  std::map<std::string, Misfit> misfits_;
   std::set<std::string> streams_;
 };
 

@@ -27,8 +27,9 @@ std::optional<files::InputStep> Input::next() {
     const std::vector<size_t> given = files::given_columns(step->schema);
     std::erase_if(step->schema, [](const wire::Column& column) { return column.implied; });
     step->load = [load = std::move(step->load), given] {
-      const std::optional<wire::Table> table = load();
-      return table ? std::optional(table->select(given)) : std::nullopt;
+      std::optional<files::StepData> data = load();
+      if (data) data->tables = {data->records().select(given)};
+      return data;
     };
     return step;
   }

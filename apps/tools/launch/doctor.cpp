@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <smarttap.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <sstream>
@@ -12,6 +11,7 @@
 #include "apps/tools/tools.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/file_lock.hpp"
 #include "formats/posix/socket.hpp"
 #include "smarttap/transport/domain.hpp"
 #include "smarttap/transport/fabric_library.hpp"
@@ -130,7 +130,8 @@ class Doctor {
     const Path path = scratch.path() / "trial";
     posix::publish_file(path, {"trial"}, posix::Durability::synced);
     const posix::File file(path, O_RDWR);
-    if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) throw_errno("cannot lock a file there");
+    if (try_lock(file, posix::LockKind::exclusive) != posix::LockResult::taken)
+      throw_errno("cannot lock a file there");
     const uint64_t room = fs::space(path).available;
     const std::string has = fmt::format("{} has {} free", nearest_directory().string(),
                                         format_bytes(static_cast<double>(room)));

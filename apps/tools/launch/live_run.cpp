@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "formats/files/journal.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -91,7 +92,7 @@ bool LiveRun::has_lost_stagers() { return stagers_ && stagers_->wait_for(0); }
 void LiveRun::stop_stagers() {
   if (!stagers_ || stagers_->wait_for(0)) return;
   try {
-    stager::send_command(launch_.out, "stop");
+    stager::send_command(launch_.out, stager::Stop());
   } catch (const Error& error) {
     // They may have been ending already. If they are frozen, what the taps spilled is all there is.
     if (!stagers_->wait_for(launch_.taps.timeout)) {
@@ -104,19 +105,18 @@ void LiveRun::stop_stagers() {
 
 bool LiveRun::take_over_directory() {
   // What is left of stagers that were killed may hold the lock for a moment longer.
-  for (const double deadline = posix::steady_time() + 3; !run_state_; ::usleep(20000)) {
-    try {
-      run_state_ = std::make_unique<stager::RunState>(launch_.out);
-      break;
-    } catch (const UsageError& error) {
-      if (posix::steady_time() < deadline) continue;
-      warn(fmt::format(
-          "{}, so whatever the taps have spilled is left for that, or for `jitstager recover`",
-          error.what()));
-      return false;
-    }
+  if (run_state_) return true;
+  const Path journal = wire::RunDirectory(launch_.out).journal();
+  const double deadline = posix::steady_time() + 3;
+  while (files::Journal::is_owned(journal) && posix::steady_time() < deadline) ::usleep(20000);
+  try {
+    run_state_ = std::make_unique<stager::RunState>(launch_.out);
+  } catch (const UsageError& error) {
+    warn(fmt::format(
+        "{}, so whatever the taps have spilled is left for that, or for `jitstager recover`",
+        error.what()));
   }
-  return true;
+  return run_state_ != nullptr;
 }
 
 int LiveRun::finish() {
@@ -129,7 +129,7 @@ int LiveRun::finish() {
   const stager::Recovery recovery = stager::recover(*run_state_, kernels_);
   if (stagers_ && recovery.stored > 0)
     warn(fmt::format("{} steps were spilled, and are now stored", recovery.stored));
-  if (!stagers_) status = run_state_->verdict();
+  if (!stagers_) status = run_state_->exit_status();
   if (recovery.waiting > 0) {
     warn(fmt::format("{} spilled steps are left for `jitstager recover`, as taps are still running",
                      recovery.waiting));

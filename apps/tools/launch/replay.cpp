@@ -61,8 +61,8 @@ class Replay {
     if (step)
       refuse_misfits(options_.input, !options_.launch.on_mismatch.empty(), launch_, *step,
                      kernels_);
-    std::optional<wire::Table> table = step ? step->load() : std::nullopt;
-    if (!table) {
+    std::optional<files::StepData> data = step ? step->load() : std::nullopt;
+    if (!data) {
       throw Error(fmt::format("{} holds no whole frame{}", options_.input.paths[0],
                               options_.input.steps.empty() && options_.input.timesteps.empty()
                                   ? ""
@@ -73,7 +73,7 @@ class Replay {
     if (run.has_stagers()) transport::fabric_library();  // It loads while the stagers start.
     if (const int status = run.wait_until_ready(); status != 0) return status;
     int status = exit_status_of([&] {
-      feed(*step, *std::exchange(table, std::nullopt));
+      feed(*step, std::exchange(data, std::nullopt)->records());
       feed_all(input);
       for (uint32_t pass = 1; pass < options_.replay.loop && !interrupted(); ++pass) {
         Input again(options_.input, options_.launch.taps, true);
@@ -96,8 +96,8 @@ class Replay {
     while (!interrupted()) {
       const std::optional<files::InputStep> step = input.next();
       if (!step) break;
-      const std::optional<wire::Table> table = step->load();
-      if (table && !interrupted()) feed(*step, *table);
+      const std::optional<files::StepData> data = step->load();
+      if (data && !interrupted()) feed(*step, data->records());
     }
   }
 

@@ -25,7 +25,7 @@ MissingParts find_missing_parts(const StoredRun& run) {
   MissingParts missing;
   if (parted.empty()) return missing;
   try {
-    for (const Json& step : stager::send_command(run.directory.root(), "errand", maintenance))
+    for (const Json& step : stager::send_command(run.directory.root(), maintenance))
       missing[step.at("stream")][step.at("step")] =
           step.at("parts").get<stager::PartCensus>().missing;
   } catch (const Error&) {

@@ -27,13 +27,10 @@ int remove(const Options& options) {
 
   Json removed;
   std::unique_ptr<stager::RunState> run_state;
-  try {
+  if (!options.all && files::Journal::is_owned(run.directory.journal())) {
+    removed = stager::send_command(options.input.paths[0], maintenance);
+  } else {
     run_state = std::make_unique<stager::RunState>(run.directory.root());
-  } catch (const UsageError&) {
-    if (options.all) throw;
-    removed = stager::send_command(options.input.paths[0], "errand", maintenance);
-  }
-  if (run_state) {
     run_state->sweep_parts();
     stager::Communicator alone;
     removed = run_maintenance(alone, maintenance, run_state->launch(), run_state.get());

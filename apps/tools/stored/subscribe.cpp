@@ -17,7 +17,8 @@ class Printer {
   explicit Printer(const Options& options) : is_csv_(options.exporting.to != "lammps") {}
 
   void print(const stager::Delivery& step) {
-    const wire::Table table = step.table.select(files::given_columns(step.table.schema));
+    const wire::Table records = step.data.records();
+    const wire::Table table = records.select(files::given_columns(records.schema));
     if (step.faults.count > 0 && !std::exchange(has_faulted_, true)) {
       warn(fmt::format(
           "step {}: the filter faulted on {} records, which are kept; the first at line {}: {}",

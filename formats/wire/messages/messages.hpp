@@ -157,7 +157,7 @@ struct OperatorSchedule {
   std::vector<StepRange> stored;
 };
 
-/// A tap's promise to cook nothing from `step` on until it gets new Orders.
+/// A tap's promise to cook nothing from `step` on until it gets new operators.
 struct Fence {
   uint64_t swap = 0;
   uint64_t step = 0;
@@ -273,7 +273,7 @@ struct Contact {
   uint16_t port = 0;                   ///< Of its command socket.
   std::string provider;                ///< The libfabric provider that the stagers use.
   std::vector<std::string> addresses;  ///< Of the stagers, by rank.
-  /// Under the file and null transports no stager gives orders, so they stand here, by stream.
+  /// Under the file and null transports no stager sends operators, so they stand here, by stream.
   /// The entry "" is for streams that have none.
   std::map<std::string, OperatorSchedule> fixed_schedules;
 };

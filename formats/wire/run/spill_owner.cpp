@@ -2,15 +2,16 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <unistd.h>
+
+#include "formats/posix/file_lock.hpp"
 
 namespace jitstager::wire {
 
 SpillOwner::SpillOwner(const Path& rank_directory, uint64_t first_step, uint64_t tap)
     : path_(rank_directory / fmt::format("{}.{:016x}.owner", first_step, tap)),
       file_(path_, O_RDWR | O_CREAT) {
-  ::flock(file_.descriptor(), LOCK_EX | LOCK_NB);
+  try_lock(file_, posix::LockKind::exclusive);
 }
 
 SpillOwner::~SpillOwner() {
@@ -43,10 +44,7 @@ std::optional<uint64_t> SpillOwner::find(const Path& spill, const std::string& s
 bool SpillOwner::is_owner_file(const Path& path) { return path.extension() == ".owner"; }
 
 bool SpillOwner::is_live(const Path& path) {
-  const int descriptor = is_owner_file(path) ? ::open(path.c_str(), O_RDONLY | O_CLOEXEC) : -1;
-  if (descriptor < 0) return false;
-  const posix::File file(descriptor, path.string());
-  return ::flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  return is_owner_file(path) && (posix::is_locked(path) || posix::is_flocked(path));
 }
 
 }  // namespace jitstager::wire

@@ -31,7 +31,7 @@ bool try_dump(std::string_view bytes) {
     const auto source =
         files::open_dump(std::make_unique<files::ByteStream>(bytes, files::ReadOptions{}));
     while (const auto step = source->next()) {
-      if (const auto table = step->load()) touch_every_value(*table);
+      if (const auto data = step->load()) touch_every_value(data->records());
     }
   });
 }
