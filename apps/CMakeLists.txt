@@ -19,7 +19,8 @@ target_link_libraries(jitstager_jobs PUBLIC jitstager_wire)
 add_library(jitstager_launcher STATIC
   tools/launch/feeder.cpp tools/launch/launch_options.cpp tools/launch/live_run.cpp
   tools/stored/query.cpp
-  tools/input/fit_search.cpp tools/input/input.cpp apply/job.cpp)
+  tools/input/fit_search.cpp tools/input/input.cpp apply/job.cpp
+  tools/lammps/dump_reader.cpp tools/lammps/rank.cpp)
 target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_jobs jitstager_pipeline smarttap)
 
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED
@@ -35,6 +36,8 @@ add_executable(jitstager-tools
   tools/stored/remove.cpp
   tools/launch/replay.cpp tools/stored/stored_run.cpp tools/stored/subscribe.cpp
   tools/stored/verify.cpp
+  tools/lammps/binary.cpp tools/lammps/command.cpp tools/lammps/plugin.cpp tools/lammps/rewrite.cpp
+  tools/lammps/route.cpp tools/lammps/script.cpp tools/lammps/script_dumps.cpp
   report/events.cpp report/page.cpp report/report.cpp report/snapshots.cpp report/trace.cpp)
 target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
 
@@ -43,6 +46,9 @@ target_link_libraries(jitstager-apply PRIVATE jitstager_mpi jitstager_launcher)
 
 add_executable(jitstager-relay subscriber/relay.cpp)
 target_link_libraries(jitstager-relay PRIVATE jitstager_launcher)
+
+add_executable(jitstager-lammps-rank tools/lammps/rank_main.cpp)
+target_link_libraries(jitstager-lammps-rank PRIVATE jitstager_launcher)
 
 add_library(smartsub SHARED subscriber/api.cpp)
 target_link_libraries(smartsub PRIVATE jitstager_pipeline)
@@ -66,15 +72,18 @@ target_link_libraries(jitstager PRIVATE jitstager_cli)
 set_target_properties(jitstager PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # This target is all that is installed, except for the benchmarks.
 add_dependencies(jitstager
-  jitstager-apply jitstager-tools jitstager-relay jitstager-stage jitstager-ticker smartsub)
+  jitstager-apply jitstager-lammps-rank jitstager-tools jitstager-relay jitstager-stage
+  jitstager-ticker smartsub)
 publish(cli/completion/jitstager share/bash-completion/completions)
 
 if(JITSTAGER_LAMMPS)
   pkg_check_modules(LAMMPS IMPORTED_TARGET liblammps)
 endif()
 if(JITSTAGER_LAMMPS AND LAMMPS_FOUND)
-  add_executable(jitstager-lammps lammps/fix_smarttap.cpp lammps/main.cpp
-  lammps/smarttap_columns.cpp)
+  # The plugin's entry is of no use here, but so it is compiled and linted with the rest.
+  add_executable(jitstager-lammps
+    lammps/fix_smarttap.cpp lammps/insertion.cpp lammps/main.cpp lammps/plugin.cpp
+    lammps/smarttap_columns.cpp lammps/smarttap_selection.cpp)
   target_link_libraries(jitstager-lammps PRIVATE smarttap PkgConfig::LAMMPS MPI::MPI_CXX fmt::fmt)
   find_path(LAMMPS_HEADERS pointers.h HINTS ${LAMMPS_INCLUDEDIR} PATH_SUFFIXES lammps REQUIRED)
   target_include_directories(jitstager-lammps SYSTEM PRIVATE ${LAMMPS_HEADERS})
@@ -84,10 +93,14 @@ if(JITSTAGER_LAMMPS AND LAMMPS_FOUND)
   add_dependencies(jitstager jitstager-lammps)
   install(TARGETS jitstager-lammps DESTINATION libexec)
 else()
-  message(STATUS "Building without LAMMPS: `jitstager lammps` will not be available")
+  message(STATUS "Building without LAMMPS: `jitstager lammps` will need --lmp")
 endif()
-foreach(file fix_smarttap.cpp fix_smarttap.h smarttap_columns.cpp smarttap_columns.h)
+foreach(file fix_smarttap.cpp fix_smarttap.h smarttap_columns.cpp smarttap_columns.h
+             smarttap_selection.cpp smarttap_selection.h)
   publish(lammps/${file} share/jitstager/lammps)
+endforeach()
+foreach(file insertion.cpp insertion.h lammps_command.h plugin.cpp)
+  publish(lammps/${file} share/jitstager/lammps-plugin)
 endforeach()
 
 find_package(ADIOS2 2.12 QUIET COMPONENTS CXX)

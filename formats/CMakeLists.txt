@@ -37,14 +37,23 @@ add_library(jitstager_files STATIC
   files/step_data.cpp files/units.cpp
   files/frame_address.cpp files/packed_step.cpp files/stored_step.cpp files/stripe_writer.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
-  files/dump/dump_reader.cpp files/dump/text_dump.cpp files/dump/text_frames.cpp
+  files/dump/dump_reader.cpp files/dump/pipe_set.cpp files/dump/text_dump.cpp files/dump/text_frames.cpp
   files/dump/text_rows.cpp files/dump/xyz.cpp files/dump/xyz_comment.cpp
   files/dump/yaml_document.cpp files/dump/yaml_dump.cpp
-  files/export/csv.cpp files/export/dump.cpp files/export/h5md.cpp files/export/openpmd.cpp
+  files/export/csv.cpp files/export/dump.cpp files/export/h5md.cpp files/export/netcdf.cpp
+  files/export/openpmd.cpp files/export/particle_rows.cpp files/export/topology.cpp
   files/hdf5/compression.cpp files/hdf5/foreign_species.cpp files/hdf5/node.cpp
   files/hdf5/openpmd_reader.cpp files/hdf5/provenance.cpp files/hdf5/record_names.cpp
   files/hdf5/meshes.cpp files/hdf5/series_layout.cpp files/hdf5/step_writer.cpp
   files/hdf5/write_driver.cpp)
+# NetCDF is loaded at run time (see netcdf.cpp), by the name that a linker would have recorded.
+pkg_check_modules(NETCDF REQUIRED netcdf)
+list(GET NETCDF_LINK_LIBRARIES 0 netcdf_library)
+file(REAL_PATH ${netcdf_library} netcdf_library)
+string(REGEX MATCH "libnetcdf\\.so\\.[0-9]+" netcdf_soname ${netcdf_library})
+target_compile_definitions(jitstager_files PRIVATE JITSTAGER_NETCDF_SONAME="${netcdf_soname}")
+find_path(NETCDF_HEADERS netcdf.h HINTS ${NETCDF_INCLUDEDIR} REQUIRED)
+target_include_directories(jitstager_files SYSTEM PRIVATE ${NETCDF_HEADERS})
 # The parallel build of HDF5 includes mpi.h, though no file is opened through MPI.
 target_link_libraries(jitstager_files
   PUBLIC jitstager_grid

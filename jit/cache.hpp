@@ -24,8 +24,10 @@ class ObjectCache {
   /// is not used. If the cache cannot be used, this just calls `compile`.
   Compilation get(const std::string& key, const std::function<Compilation()>& compile) const;
 
- private:
+  /// Creates the directory if need be, and returns whether only this user can write in it.
   bool is_private() const;
+
+ private:
   void evict() const;
 
   Path directory_;

@@ -12,12 +12,18 @@ namespace {
 constexpr int readings = 3;
 constexpr double reading_period = 60;
 
+/// The simulation's MPI may have loaded another release of libfabric than the stagers', in which
+/// the same TCP provider has the other of its two names.
+std::string provider_to_ask_for(const std::string& stagers) {
+  return stagers == "net" || stagers == "tcp" ? "" : stagers;
+}
+
 }  // namespace
 
 StagerLink::StagerLink(const wire::Contact& contact, wire::Hello hello)
     : key_(contact.key),
       heartbeat_period_(contact.settings.heartbeat_period()),
-      endpoint_(contact.provider, posix::address_towards(contact.host)),
+      endpoint_(provider_to_ask_for(contact.provider), posix::address_towards(contact.host)),
       channel_(contact.key, transport::random_id(), transport::Channel::Side::caller),
       last_heard_(posix::steady_time()) {
   const uint32_t stager = wire::stager_of(hello.rank, hello.ranks, contact.addresses.size());

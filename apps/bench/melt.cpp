@@ -61,7 +61,7 @@ Melt::CpuSeconds Melt::metered_seconds() const {
   return {after.simulation - before.simulation, after.other_threads - before.other_threads};
 }
 
-void Melt::run(const std::string& commands, Words options) {
+Path Melt::write_script(const std::string& commands) const {
   const std::string script = fmt::format(
       "lattice fcc {0}\nregion box block 0 {1} 0 {1} 0 {1}\ncreate_box 1 box\ncreate_atoms 1 box\n"
       "mass 1 1\nvelocity all create 1.44 87287 loop geom\npair_style lj/cut 2.5\npair_coeff 1 1 1 "
@@ -69,9 +69,20 @@ void Melt::run(const std::string& commands, Words options) {
       "neigh_modify every 20 delay 0 check no\nthermo_style custom step\n{2}\n",
       density, cells_, commands);
   posix::publish_file(path("in.melt"), {script}, posix::Durability::visible);
+  return path("in.melt");
+}
+
+void Melt::run_untapped(const std::string& commands, const Path& program) {
+  const Words words{program, "-in",     write_script(commands), "-log",
+                    "none",  "-screen", path("screen")};
+  if (posix::Child(local_mpi_job(1, words, scratch_)).wait() != 0)
+    throw Error(program.string() + " has failed");
+}
+
+void Melt::run(const std::string& commands, Words options) {
   options.insert(options.begin(), "lammps");
-  options.insert(options.end(),
-                 {"--overwrite", "-o", path("out"), "--", "-in", path("in.melt"), "-log", "none"});
+  options.insert(options.end(), {"--overwrite", "-o", path("out"), "--", "-in",
+                                 write_script(commands), "-log", "none"});
   run_jitstager(options, path("screen"), posix::File(path("log"), O_WRONLY | O_CREAT).name());
 }
 

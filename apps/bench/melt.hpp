@@ -36,12 +36,15 @@ class Melt {
 
   /// `commands` follow those that make the crystal, which has no integrator yet.
   void run(const std::string& commands, Words options);
+  /// The same, in the LAMMPS binary `program` and without us.
+  void run_untapped(const std::string& commands, const Path& program);
   /// The seconds in a section of LAMMPS's own timings, such as Output, for each `run` of the
   /// script.
   Times section(const std::string& name) const;
   std::vector<files::StepSummary> steps(const std::string& stream = "atoms") const;
 
  private:
+  Path write_script(const std::string& commands) const;
   int cells_;
   ScratchDirectory scratch_;
 };

@@ -72,11 +72,23 @@ class Declarations {
     launch();
     stagers();
     taps();
+    c_->add_option("--lmp", o_.lammps.program,
+                   "Your own LAMMPS binary, in place of the one built in")
+        ->type_name("PATH");
+    c_->add_option("--headers", o_.lammps.headers,
+                   "Its source or C++ headers, with which a plugin is built for it")
+        ->type_name("DIR");
+    choice("--route", o_.lammps.route, {"auto", "plugin", "dump"},
+           "How it is tapped (default: by a plugin if it can take one)");
+    c_->add_option("--replace-dump", o_.lammps.replace_dump,
+                   "Tap what this dump of the script would write, in its place")
+        ->type_name("ID");
     c_->add_option("--every", o_.lammps.every,
                    "Tap an unchanged script every N timesteps, or as v_NAME says");
     list("--tap", o_.lammps.columns,
          "Its columns, named as for `dump custom` (default: id,type,x,y,z)");
     repeated("--compute", o_.lammps.computes, "A compute to add, as 'ID GROUP STYLE ...'");
+    list("--attr", o_.lammps.attributes, "Global values for step.attr, as c_ID, f_ID[1] or v_NAME");
     list("--elements", o_.lammps.elements, "The element of each atom type");
     c_->add_flag("--attach", o_.lammps.attach,
                  "Be one rank under your own srun, beside a running `stage`");
@@ -150,6 +162,10 @@ class Declarations {
     piece();
     c_->add_option("--array", o_.exporting.array,
                    "With --to csv: this array's cells, in place of the records");
+    c_->add_option(
+          "--topology", o_.exporting.topology,
+          "The run's LAMMPS data file. The exported atoms' part of it is written beside the output")
+        ->type_name("FILE");
     c_->add_flag("--superseded", o_.input.superseded,
                  "Also the steps that --rewind has superseded");
     compress();
@@ -296,7 +312,7 @@ class Declarations {
   }
   void run_directory() { c_->add_option("out", o_.out, "The run's directory")->required(); }
   CLI::Option* format(const std::string& help) {
-    return choice("--to", o_.exporting.to, {"csv", "lammps", "h5md", "openpmd"}, help);
+    return choice("--to", o_.exporting.to, {"csv", "lammps", "h5md", "netcdf", "openpmd"}, help);
   }
 
   void selection() {

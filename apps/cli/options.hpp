@@ -107,6 +107,7 @@ struct ExportOptions {
   std::string where;
   std::optional<int64_t> piece;
   std::string array;
+  std::string topology;
   bool latest = false;
 };
 
@@ -116,6 +117,11 @@ struct ApplyOptions {
 };
 
 struct LammpsOptions {
+  std::string program;  ///< From --lmp. It is empty for the LAMMPS that this build links.
+  std::string headers;
+  std::string route = "auto";
+  std::string replace_dump;
+  std::vector<std::string> attributes;
   std::string every;
   std::vector<std::string> columns;  ///< From --tap.
   std::vector<std::string> computes;

@@ -1,21 +1,28 @@
 """Taps any build of LAMMPS that has its Python module, with no fix and no compiling.
 
-    jitstager run -e 'c_pe > -3' -o out -- mpirun -np 4 python tap_lammps.py in.setup 100 50
+    jitstager run -e 'c_pe > -3' -o out -- mpirun -np 4 python tap_lammps.py in.script 100
 
-runs the script, and then 50 times 100 timesteps, with an output after each.
+gives an output every 100 timesteps of each `run N` in the script. A third argument adds that many
+outputs after the script's end. It shows how a driver of your own can tap LAMMPS; for scripts with
+loops, or with runs in other files, use `jitstager lammps --lmp`.
 """
 
+import re
 import sys
+from pathlib import Path
 
 import jitstager
 import numpy as np
 from lammps import LMP_STYLE_ATOM, LMP_TYPE_VECTOR, lammps
 
+RUN = re.compile(r"\s*run\s+(\d+)\s*(#.*)?")
+CANNOT_FOLLOW = re.compile(r"""\s*(jump|include|clear|run)\b|\s*if\b.*["']\s*run\b""")
+
 
 def put(simulation: lammps, tap: jitstager.Tap) -> None:
     # LAMMPS's arrays go on past this rank's own atoms, and move between runs.
     own = simulation.extract_setting("nlocal")
-    energies = simulation.numpy.extract_compute("pe", LMP_STYLE_ATOM, LMP_TYPE_VECTOR)
+    energies = simulation.numpy.extract_compute("tapped_pe", LMP_STYLE_ATOM, LMP_TYPE_VECTOR)
     atoms = {}
     if own > 0:
         array = simulation.numpy.extract_atom
@@ -34,20 +41,50 @@ def put(simulation: lammps, tap: jitstager.Tap) -> None:
     tap.put(timestep, atoms, box=jitstager.Box(lo, hi, boundary, tilt), units=units)
 
 
-def main(script: str, every: int, outputs: int) -> None:
+def run(simulation: lammps, tap: jitstager.Tap, timesteps: int, every: int) -> None:
+    """Does what `run` does, in pieces that end on the timesteps of the outputs."""
+    if not simulation.has_id("compute", "tapped_pe"):
+        # LAMMPS tallies energies per atom only on timesteps that something has asked for.
+        simulation.command("compute tapped_pe all pe/atom")
+        simulation.command("compute tapped_sum all reduce sum c_tapped_pe")
+        simulation.command(f"fix tapped_sum all ave/time {every} 1 {every} c_tapped_sum")
+    start = now = simulation.extract_global("ntimestep")
+    stop = start + timesteps
+    while True:
+        end = min((now // every + 1) * every, stop)
+        setup = f"pre {'yes' if now == start else 'no'} post {'yes' if end == stop else 'no'}"
+        simulation.command(f"run {end - now} start {start} stop {stop} {setup}")
+        if end % every == 0 and end > now:
+            put(simulation, tap)
+        now = end
+        if now == stop:
+            return
+
+
+def main(script: str, every: int, more_outputs: int = 0) -> None:
+    text = Path(script).read_text(encoding="utf-8-sig")
+    lines = re.sub(r"&[ \t]*\n", "", text).splitlines()
+    for line in lines:
+        if CANNOT_FOLLOW.match(line) and not RUN.fullmatch(line):
+            sys.exit(f"tap_lammps.py cannot follow '{line.strip()}'; use `jitstager lammps --lmp`")
+    if more_outputs > 0:
+        lines.append(f"run {more_outputs * every}")
     simulation = lammps()
-    simulation.file(script)
-    # LAMMPS tallies energies per atom only on timesteps that something has asked for.
-    simulation.command("compute pe all pe/atom")
-    simulation.command("compute total all reduce sum c_pe")
-    simulation.command("thermo_style custom step temp c_total")
     rank, ranks = (simulation.extract_setting(name) for name in ("world_rank", "world_size"))
     with jitstager.Tap("atoms", rank, ranks) as tap:
-        for output in range(outputs):
-            simulation.command(f"run {every} post no pre {'no' if output else 'yes'}")
-            put(simulation, tap)
-    simulation.finalize()
+        commands: list[str] = []
+        for line in lines:
+            if found := RUN.fullmatch(line):
+                simulation.commands_string("\n".join([*commands, ""]))
+                commands.clear()
+                run(simulation, tap, int(found[1]), every)
+            else:
+                commands.append(line)
+        simulation.commands_string("\n".join([*commands, ""]))
+    # mpirun wants it, but in some builds without MPI it crashes.
+    if simulation.has_mpi_support:
+        simulation.finalize()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], *map(int, sys.argv[2:4]))

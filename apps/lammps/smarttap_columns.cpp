@@ -1,9 +1,10 @@
 #include "smarttap_columns.h"
 
 #include <array>
+#include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
-#include <regex>
 
 #include "atom.h"
 #include "comm.h"
@@ -12,6 +13,7 @@
 #include "fix.h"
 #include "input.h"
 #include "modify.h"
+#include "update.h"
 #include "variable.h"
 
 namespace jitstager::lammps {
@@ -37,6 +39,42 @@ Values array_values(Value* const* array, int column, int columns, int atoms) {
           static_cast<ptrdiff_t>(columns * sizeof(Value))};
 }
 
+/// A name such as c_stress[2], taken apart. The kind is empty for a name without a prefix.
+struct Reference {
+  explicit Reference(const std::string& name) {
+    const size_t underscore = name.find('_');
+    if (underscore == std::string::npos) return;
+    kind = name.substr(0, underscore);
+    size_t bracket = name.find('[');
+    id = name.substr(underscore + 1, bracket - underscore - 1);
+    for (; bracket != std::string::npos; bracket = name.find('[', bracket + 1))
+      indices.push_back(std::atoi(&name[bracket + 1]));
+  }
+
+  std::string kind;
+  std::string id;
+  std::vector<int> indices;
+};
+
+template <class Style>
+Style* with_id(Style* const* all, int count, const std::string& id) {
+  for (int s = 0; s < count; ++s) {
+    if (id == all[s]->id) return all[s];
+  }
+  return nullptr;
+}
+
+/// For a compute or a fix, which have the same members for global data.
+template <class Source>
+bool has_global(const Source& source, const std::vector<int>& indices) {
+  const auto is_within = [](int index, int size) { return index >= 1 && index <= size; };
+  if (indices.empty()) return source.scalar_flag != 0;
+  if (indices.size() == 1)
+    return source.vector_flag != 0 && is_within(indices[0], source.size_vector);
+  return source.array_flag != 0 && is_within(indices[0], source.size_array_rows) &&
+         is_within(indices[1], source.size_array_cols);
+}
+
 class ReaderFinder {
  public:
   ReaderFinder(std::string name, const ColumnContext& context)
@@ -45,28 +83,36 @@ class ReaderFinder {
         atom_(context.lammps->atom),
         domain_(context.lammps->domain) {}
 
-  Reader find() {
-    std::smatch parts;
-    if (std::regex_match(name_, parts,
-                         std::regex(R"((c|f|v|i|d|i2|d2)_([^\[]+)(?:\[(\d{1,6})\])?)"))) {
-      id_ = parts[2];
-      index_ = parts[3].matched ? std::optional(std::stoi(parts[3])) : std::nullopt;
-      if (parts[1] == "c") return compute();
-      if (parts[1] == "f") return fix();
-      return parts[1] == "v" ? variable() : custom_property();
-    }
-    for (int axis = 0; axis < 3; ++axis) {
-      if (Reader reader = along_axis(axis)) return reader;
-    }
-    return scalar();
+  Found<Reader> find() {
+    Reader reader = any_reader();
+    return {std::move(reader), absence_};
   }
 
  private:
+  Reader any_reader() {
+    const Reference reference(name_);
+    id_ = reference.id;
+    if (!reference.indices.empty()) index_ = reference.indices[0];
+    if (reference.kind == "c") return compute();
+    if (reference.kind == "f") return fix();
+    if (reference.kind == "v") return variable();
+    for (const char* kind : {"i", "d", "i2", "d2"}) {
+      if (reference.kind == kind) return custom_property();
+    }
+    for (int axis = 0; axis < 3; ++axis) {
+      if (Reader reader = along_axis(axis); reader || !absence_.empty()) return reader;
+    }
+    return scalar();
+  }
   [[noreturn]] void fail(const std::string& why) const {
     script_error(context_.lammps, "fix smarttap cannot give " + name_ + ": " + why);
   }
-  void require(int flag) const {
-    if (flag == 0) fail("this atom style does not have it");
+  Reader absent(std::string why) {
+    absence_ = std::move(why);
+    return nullptr;
+  }
+  Reader if_stored(int flag, Reader reader) {
+    return flag != 0 ? std::move(reader) : absent("this atom style does not have it");
   }
 
   /// A column that is worked out for each atom.
@@ -88,7 +134,7 @@ class ReaderFinder {
     };
   }
 
-  Reader scalar() const {
+  Reader scalar() {
     const Atom* atom = atom_;
     // Ids are 64-bit whatever LAMMPS was built with, as they are when a dump is replayed.
     if (name_ == "id") return derived([atom](int i) -> int64_t { return atom->tag[i]; });
@@ -103,26 +149,15 @@ class ReaderFinder {
                                    : derived([atom](int i) { return atom->mass[atom->type[i]]; });
     }
     if (name_ == "element") return element();
-    if (name_ == "mol") {
-      require(atom->molecule_flag);
-      return derived([atom](int i) -> int64_t { return atom->molecule[i]; });
-    }
-    if (name_ == "q") {
-      require(atom->q_flag);
-      return in_place(&Atom::q);
-    }
-    if (name_ == "mu") {
-      require(atom->mu_flag);
-      return in_place(&Atom::mu, 3, 4);
-    }
-    if (name_ == "radius") {
-      require(atom->radius_flag);
-      return in_place(&Atom::radius);
-    }
-    if (name_ == "diameter") {
-      require(atom->radius_flag);
-      return derived([atom](int i) { return 2.0 * atom->radius[i]; });
-    }
+    if (name_ == "typelabel") return absent("type labels are not tapped; `type` has their numbers");
+    if (name_ == "mol")
+      return if_stored(atom->molecule_flag,
+                       derived([atom](int i) -> int64_t { return atom->molecule[i]; }));
+    if (name_ == "q") return if_stored(atom->q_flag, in_place(&Atom::q));
+    if (name_ == "mu") return if_stored(atom->mu_flag, in_place(&Atom::mu, 3, 4));
+    if (name_ == "radius") return if_stored(atom->radius_flag, in_place(&Atom::radius));
+    if (name_ == "diameter")
+      return if_stored(atom->radius_flag, derived([atom](int i) { return 2.0 * atom->radius[i]; }));
     fail("it is no attribute of dump custom");
   }
 
@@ -135,27 +170,15 @@ class ReaderFinder {
     });
   }
 
-  Reader along_axis(int axis) const {
+  Reader along_axis(int axis) {
     const std::string x(1, "xyz"[axis]);
     if (name_ == x) return in_place(&Atom::x, axis);
     if (name_ == "v" + x) return in_place(&Atom::v, axis);
     if (name_ == "f" + x) return in_place(&Atom::f, axis);
-    if (name_ == "mu" + x) {
-      require(atom_->mu_flag);
-      return in_place(&Atom::mu, axis, 4);
-    }
-    if (name_ == "omega" + x) {
-      require(atom_->omega_flag);
-      return in_place(&Atom::omega, axis);
-    }
-    if (name_ == "angmom" + x) {
-      require(atom_->angmom_flag);
-      return in_place(&Atom::angmom, axis);
-    }
-    if (name_ == "tq" + x) {
-      require(atom_->torque_flag);
-      return in_place(&Atom::torque, axis);
-    }
+    if (name_ == "mu" + x) return if_stored(atom_->mu_flag, in_place(&Atom::mu, axis, 4));
+    if (name_ == "omega" + x) return if_stored(atom_->omega_flag, in_place(&Atom::omega, axis));
+    if (name_ == "angmom" + x) return if_stored(atom_->angmom_flag, in_place(&Atom::angmom, axis));
+    if (name_ == "tq" + x) return if_stored(atom_->torque_flag, in_place(&Atom::torque, axis));
 
     const Atom* atom = atom_;
     const Domain* domain = domain_;
@@ -191,12 +214,12 @@ class ReaderFinder {
 
   /// For a compute or a fix, which have the same members for per-atom data.
   template <class Source>
-  Reader per_atom(const Source* source) const {
-    if (source->peratom_flag == 0) fail("it has no per-atom values");
+  Reader per_atom(const Source* source) {
+    if (source->peratom_flag == 0) return absent("it has no per-atom values");
     const int columns = source->size_peratom_cols;
     if (index_ ? *index_ < 1 || *index_ > columns : columns != 0) {
-      fail(columns == 0 ? "it is a vector, and takes no index"
-                        : "it needs an index from 1 to " + std::to_string(columns));
+      return absent(columns == 0 ? "it is a vector, and takes no index"
+                                 : "it needs an index from 1 to " + std::to_string(columns));
     }
     return [source, atom = atom_, index = index_, columns] {
       return index ? array_values(source->array_atom, *index - 1, columns, atom->nlocal)
@@ -204,32 +227,31 @@ class ReaderFinder {
     };
   }
 
-  Reader compute() const {
-    Modify* modify = context_.lammps->modify;
-    const int found = modify->find_compute(id_);
-    if (found < 0) fail("there is no compute " + id_);
-    return [source = modify->compute[found], read = per_atom(modify->compute[found])] {
+  Reader compute() {
+    Compute* source = find_compute(context_.lammps, id_);
+    if (source == nullptr) return absent("there is no compute " + id_);
+    const Reader read = per_atom(source);
+    if (!read) return nullptr;
+    return [source, read] {
       if ((source->invoked_flag & Compute::INVOKED_PERATOM) == 0) source->compute_peratom();
       source->invoked_flag |= Compute::INVOKED_PERATOM;
       return read();
     };
   }
 
-  Reader fix() const {
-    Modify* modify = context_.lammps->modify;
-    const int found = modify->find_fix(id_);
-    if (found < 0) fail("there is no fix " + id_);
-    Reader reader = per_atom(modify->fix[found]);
-    if (context_.every % modify->fix[found]->peratom_freq != 0)
-      fail("it is not computed on every tapped timestep");
-    return reader;
+  Reader fix() {
+    const Fix* source = find_fix(context_.lammps, id_);
+    if (source == nullptr) return absent("there is no fix " + id_);
+    if (source->peratom_flag != 0 && context_.every % source->peratom_freq != 0)
+      return absent("it is not computed on every tapped timestep");
+    return per_atom(source);
   }
 
-  Reader variable() const {
+  Reader variable() {
     Variable* variables = context_.lammps->input->variable;
     const int found = variables->find(id_.c_str());
     if (found < 0 || variables->atomstyle(found) == 0 || index_)
-      fail("there is no atom-style variable " + id_);
+      return absent("there is no atom-style variable " + id_);
     return [variables, found, atom = atom_, group = context_.group,
             values = std::vector<double>()]() mutable {
       values.resize(atom->nlocal + 1);
@@ -238,13 +260,13 @@ class ReaderFinder {
     };
   }
 
-  Reader custom_property() const {
+  Reader custom_property() {
     int is_double = 0;
     int columns = 0;
     const int found = atom_->find_custom(id_.c_str(), is_double, columns);
     if (found < 0 || (is_double != 0) != (name_[0] == 'd') || (columns > 0) != (name_[1] == '2') ||
         (columns > 0 ? index_ < 1 || index_ > columns : index_.has_value())) {
-      fail("fix property/atom defines no such property");
+      return absent("fix property/atom defines no such property");
     }
     return [atom = atom_, found, is_double, columns, column = index_.value_or(1) - 1] {
       if (columns == 0)
@@ -261,12 +283,45 @@ class ReaderFinder {
   Domain* domain_;
   std::string id_;
   std::optional<int> index_;
+  std::string absence_;
 };
 
 }  // namespace
 
-Reader find_reader(const std::string& name, const ColumnContext& context) {
+Compute* find_compute(LAMMPS* lammps, const std::string& id) {
+  return with_id(lammps->modify->compute, lammps->modify->ncompute, id);
+}
+
+Fix* find_fix(LAMMPS* lammps, const std::string& id) {
+  return with_id(lammps->modify->fix, lammps->modify->nfix, id);
+}
+
+Found<Reader> find_reader(const std::string& name, const ColumnContext& context) {
   return ReaderFinder(name, context).find();
+}
+
+Found<GlobalReader> find_global_reader(const std::string& name, const ColumnContext& context) {
+  const Reference reference(name);
+  Variable* variables = context.lammps->input->variable;
+  int period = 1;
+  if (reference.kind == "c") {
+    const Compute* compute = find_compute(context.lammps, reference.id);
+    if (compute == nullptr || !has_global(*compute, reference.indices))
+      return {nullptr, "no compute has that global value"};
+  } else if (reference.kind == "f") {
+    const Fix* fix = find_fix(context.lammps, reference.id);
+    if (fix == nullptr || !has_global(*fix, reference.indices))
+      return {nullptr, "no fix has that global value"};
+    period = fix->global_freq;
+  } else if (const int found = variables->find(reference.id.c_str());
+             found < 0 || variables->equalstyle(found) == 0) {
+    return {nullptr, "there is no equal-style variable " + reference.id};
+  }
+  // LAMMPS would stop at a fix's value between the timesteps on which it is ready.
+  return {[variables, name, period, update = context.lammps->update] {
+            return update->ntimestep % period == 0 ? variables->compute_equal(name) : NAN;
+          },
+          ""};
 }
 
 }  // namespace jitstager::lammps

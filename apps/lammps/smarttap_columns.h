@@ -10,7 +10,9 @@
 #include <string>
 #include <vector>
 
+#include "compute.h"
 #include "error.h"
+#include "fix.h"
 #include "lammps.h"
 
 namespace jitstager::lammps {
@@ -36,8 +38,23 @@ struct ColumnContext {
   const std::vector<std::string>* elements;  ///< By atom type, from 0.
 };
 
-/// Ends the run with a LAMMPS error if there is no such attribute. The reader is good until LAMMPS
-/// next initialises a run, as computes and fixes can be replaced in between.
-Reader find_reader(const std::string& name, const ColumnContext& context);
+/// Gives the value of a global compute or fix, or of an equal-style variable. It is collective.
+using GlobalReader = std::function<double()>;
+
+/// A reader is good until LAMMPS next initialises a run, as computes and fixes can be replaced in
+/// between.
+template <class SomeReader>
+struct Found {
+  SomeReader read;      ///< It is null if this run cannot give the values.
+  std::string absence;  ///< Why it is null.
+};
+
+/// Ends the run with a LAMMPS error if no run could give the attribute.
+Found<Reader> find_reader(const std::string& name, const ColumnContext& context);
+Found<GlobalReader> find_global_reader(const std::string& name, const ColumnContext& context);
+
+/// These return null if there is none. LAMMPS's own functions for this differ between releases.
+LAMMPS_NS::Compute* find_compute(LAMMPS_NS::LAMMPS* lammps, const std::string& id);
+LAMMPS_NS::Fix* find_fix(LAMMPS_NS::LAMMPS* lammps, const std::string& id);
 
 }  // namespace jitstager::lammps

@@ -1,8 +1,8 @@
 # The installed tree has the build's layout, and no path in it is absolute, so it can be moved.
 install(TARGETS jitstager DESTINATION bin)
 install(TARGETS smarttap smartsub jitstager_jit DESTINATION lib)
-install(TARGETS jitstager-apply jitstager-relay jitstager-stage jitstager-ticker jitstager-tools
-                jitstager-vet DESTINATION libexec)
+install(TARGETS jitstager-apply jitstager-lammps-rank jitstager-relay jitstager-stage
+                jitstager-ticker jitstager-tools jitstager-vet DESTINATION libexec)
 install(DIRECTORY ../builtin ../examples DESTINATION share/jitstager USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/jitstager RENAME copyright)
@@ -36,8 +36,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-# No binary names these two: libfabric is loaded at run time, and mpirun is a program.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfabric1, openmpi-bin")
+# No binary names these: the two libraries are loaded at run time, and mpirun is a program.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfabric1, libnetcdf19, openmpi-bin")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-numpy")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, lammps-examples, python3-mpi4py, python3-pandas")
 include(CPack)

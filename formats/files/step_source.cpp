@@ -4,6 +4,7 @@
 #include <map>
 
 #include "formats/files/dump/dump_reader.hpp"
+#include "formats/files/dump/pipe_set.hpp"
 #include "formats/files/file_series.hpp"
 #include "formats/files/hdf5/openpmd_reader.hpp"
 #include "formats/files/journal.hpp"
@@ -18,7 +19,8 @@ class JoinedRanks : public StepSource {
  public:
   JoinedRanks(const RankFiles& files, const ReadOptions& options)
       : files_(files), options_(options) {
-    for (const Path& file : files) ranks_.push_back(open_dump(file, options));
+    options_.pipes = std::make_shared<PipeSet>(files);
+    for (const Path& file : files) ranks_.push_back(open_dump(file, options_));
   }
 
   std::optional<InputStep> next() override {

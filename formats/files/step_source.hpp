@@ -51,6 +51,8 @@ class StepSource {
   virtual std::optional<InputStep> next() = 0;
 };
 
+class PipeSet;
+
 struct ReadOptions {
   /// The names of the columns of a dump whose header has none; for others, the types to use in
   /// place of the usual ones.
@@ -65,6 +67,7 @@ struct ReadOptions {
   /// Polled while waiting for input. Once it returns true, reading ends as at the end of the file.
   std::function<bool()> interrupted = [] { return false; };
   std::function<void(const std::string&)> warn = [](const std::string&) {};
+  std::shared_ptr<PipeSet> pipes;  ///< Set while the files of several ranks are read side by side.
 };
 
 /// Opens dumps, openPMD files, runs' directories, patterns with `*`, `%` or `%T`, or "-" for

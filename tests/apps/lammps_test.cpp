@@ -177,11 +177,10 @@ TEST_F(Lammps, AnUnknownColumnIsRefusedEarlyOrElseIsAMismatch) {
 }
 
 TEST_F(Lammps, AScriptMaySkipSetupMinimizeAndQuit) {
-  const std::string log = output_of(
-      launch({"--every", "10", "-e", "id < 9"},
-             "run 15\nfix drag all viscous 0.1\nrun 15 pre no post no\nminimize 0 0 3 30\nquit\n"));
-  EXPECT_EQ(stored().size(), 4);
-  EXPECT_THAT(log, HasSubstr("no output during minimize"));
+  output_of(launch(
+      {"--every", "10", "-e", "id < 9"},
+      "run 15\nfix drag all viscous 0.1\nrun 15 pre no post no\nminimize 0 0 13 300\nquit\n"));
+  EXPECT_EQ(stored().size(), 5);
 }
 
 TEST_F(Lammps, AComputeThatClashesWithTheScriptsIsAnError) {

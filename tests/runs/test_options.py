@@ -22,7 +22,12 @@ EXAMPLES = {
     "FILE.c": ["schedule.c"],
 }
 # Each of these rules other values out, so it has a run to itself.
-ALONE = {"--transport": ["file", "null"], "--placement": ["post"], "--layout": ["packed"]}
+ALONE = {
+    "--transport": ["file", "null"],
+    "--placement": ["post"],
+    "--layout": ["packed"],
+    "--route": ["plugin", "dump"],
+}
 REFUSED = {
     ("stage", "--transport", "file"),
     ("stage", "--transport", "null"),
@@ -96,6 +101,8 @@ def check_exported(cluster, form):
         assert Path("file").read_text().splitlines()[1].startswith("0,0,18,18")
     elif form == "h5md":
         assert Path("file").read_bytes().startswith(b"\x89HDF")
+    elif form == "netcdf":
+        assert Path("file").read_bytes().startswith(b"CDF\x02")
     else:
         cluster.run("replay", "file", "-o", "out", "--overwrite")
         check_stored(cluster, {})
@@ -130,7 +137,12 @@ def run(cluster, options, words):
 
 def lammps(cluster, options, words):
     script = ("-in", "in.row", "-screen", "none", "-log", "none")
-    cluster.run("lammps", "--every", 1, "-o", "out", *FILTER, *words, "--", *script)
+    route = options.get("--route", "auto")
+    command = ("lammps", "--every", 1, "-o", "out", *FILTER, *words)
+    if route == "plugin":  # Debian's LAMMPS takes none. test_own_lammps.py has those that do.
+        assert "PKG_PLUGIN" in cluster.run(*command, "--lmp", "lmp", "--", *script, status=2)
+        return
+    cluster.run(*command, *(("--lmp", "lmp") if route == "dump" else ()), "--", *script)
     check_stored(cluster, options, [(t, [(19, 18), (20, 19)]) for t in range(2)])
 
 

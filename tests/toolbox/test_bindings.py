@@ -1,6 +1,7 @@
 """The examples in each language, built as outside projects, all store the same particles."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -130,8 +131,10 @@ def test_lammps_is_tapped_through_its_own_python_module(jitstager, melt, monkeyp
     Path("lammps").symlink_to("/usr/lib/python3/dist-packages/lammps")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(PACKAGES), "."]))
     lines = [line for line in MELT.splitlines() if not line.startswith(("comp", "dump", "run"))]
-    Path("in.setup").write_text("\n".join(lines) + "\n")
-    example = [sys.executable, EXAMPLES / "tap_lammps.py", "in.setup", 10, 3]
+    Path("in.setup").write_text(
+        "\n".join(lines) + "\nrun 15\nrun 5  # The script's runs are tapped.\n"
+    )
+    example = [sys.executable, EXAMPLES / "tap_lammps.py", "in.setup", 10, 1]
     jitstager("run", "-e", "c_pe > -5.5", "-o", "out", "--", *example)
     for step, frame in zip(read_run("out"), melt[1][1:4], strict=True):
         kept = frame["c_pe"] > -5.5
@@ -174,13 +177,17 @@ def test_the_installed_fix_builds_beside_lammps_own_headers(jitstager):
         np.testing.assert_array_equal(step["c_pe"], frame["c_pe"])
 
 
-def test_the_fix_marks_the_phases_of_every_timestep(jitstager):
+@pytest.mark.parametrize("style", ["verlet", "respa 2 2"])
+def test_the_fix_marks_the_phases_of_every_timestep(jitstager, style):
     Path("spy.c").write_text(
         "#include <stdio.h>\nint smarttap_phase(void *tap, int phase) {"
         ' FILE *log = fopen("marks", "a"); fputc("FC"[phase], log); return fclose(log); }'
     )
     call("cc", "-shared", "-fPIC", "spy.c", "-o", "spy.so")
-    Path("in.site").write_text(MELT.replace("run 70", "fix atoms all smarttap 10 id\nrun 20"))
+    tapped = f"fix atoms all smarttap 10 id\nrun_style {style}\nrun 20"
+    Path("in.site").write_text(MELT.replace("run 70", tapped))
     spied = ["env", "LD_PRELOAD=./spy.so", BUILD / "bin/jitstager", "lammps", "--attach"]
     jitstager("run", "-o", "out", "--", *spied, "-o", "out", "--", "-in", "in.site")
-    assert Path("marks").read_text() == "FC" * 20
+    # rRESPA computes forces at its outer level, and twice at its inner one.
+    marks = re.sub("C+", "C", Path("marks").read_text())
+    assert marks == "FC" * (20 if style == "verlet" else 60)

@@ -36,6 +36,55 @@ Rows beside_dumps(const PeerSetup& setup) {
           speedup(name, times[0], times[2], "x less than a text dump", 50)};
 }
 
+/// Both routes of --lmp. The plugin needs the builds of LAMMPS that `./dev bench` installs.
+Rows in_own_lammps(const PeerSetup& setup) {
+  const std::optional<Path> own = posix::find_program("lmp");
+  if (!Melt::is_available() || !own) return {};
+  constexpr int runs = 6;
+  constexpr int outputs = 4;
+  Melt melt(25);
+  const std::string filter = fmt::format("x < {}", melt.side() / 10 - 0.01);
+  std::string script = fmt::format("dump 1 all custom 1 \"{}\" {}\n",
+                                   melt.path("atoms.bin").string(), Melt::columns);
+  for (int run = 0; run < runs; ++run) script += fmt::format("run {}\n", outputs);
+  const auto blocked = [&melt] {
+    Times times = melt.section("Modify");
+    std::ranges::transform(times, melt.section("Output"), times.begin(), std::plus());
+    times.erase(times.begin());  // The first run has the buffers' first use.
+    return median(times) / outputs;
+  };
+  const auto tapped = [&](Melt::Words options) {
+    options.insert(options.end(), {"--replace-dump", "1", "-e", filter, "--placement", "tap",
+                                   "--when-late", "wait"});
+    return [&, options] {
+      melt.run(script, options);
+      return blocked();
+    };
+  };
+  TimedCases cases{[&] {
+                     melt.run_untapped(script, *own);
+                     return blocked();
+                   },
+                   tapped({"--lmp", *own, "--route", "dump"})};
+  if (const char* builds = std::getenv("JITSTAGER_LAMMPS_BUILDS")) {
+    cases.emplace_back(tapped({}));
+    cases.emplace_back(tapped({"--lmp", Path(builds) / "lammps-serial/bin/lmp", "--headers",
+                               Path(builds) / "lammps-wheel"}));
+  }
+  const std::vector<Times> times = time_in_turns(cases, (setup.rounds + 1) / 2, false);
+  const auto row = [&](const char* route, size_t baseline, const char* unit, double target) {
+    return Row{fmt::format("LAMMPS, {} atoms, 10%, blocked, {}", melt.atoms(), route),
+               median(times[baseline + 1]) / median(times[baseline]),
+               unit,
+               1000 * median(times[baseline]),
+               target,
+               false};
+  };
+  Rows rows{row("through its dump", 0, "x its binary dump to a file", 1.5)};
+  if (times.size() > 2) rows.push_back(row("through the plugin", 2, "x the linked fix", 1.1));
+  return rows;
+}
+
 /// A difference of two runs' times would be lost in their noise, so the tap's own time is counted.
 Rows over_whole_runs(const PeerSetup& setup) {
   if (!Melt::is_available()) return {};

@@ -25,6 +25,7 @@ Rows bench_peers(const Options& options) {
                              {"sst", part(beside_sst)},
                              {"writers", part(beside_writers)},
                              {"dumps", part(beside_dumps)},
+                             {"routes", part(in_own_lammps)},
                              {"overhead", part(over_whole_runs)},
                              {"intake", part(beside_fi_read)}});
 }

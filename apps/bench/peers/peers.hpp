@@ -30,6 +30,7 @@ Rows beside_fi_read(const PeerSetup& setup);
 
 // In LAMMPS.
 Rows beside_dumps(const PeerSetup& setup);
+Rows in_own_lammps(const PeerSetup& setup);
 Rows over_whole_runs(const PeerSetup& setup);
 
 }  // namespace jitstager::apps

@@ -143,7 +143,8 @@ int LiveRun::finish() {
   return status > 2 ? 1 : status;
 }
 
-int supervise(LiveRun& run, const posix::Command& simulation, const std::string& name) {
+SimulationEnd supervise(LiveRun& run, const posix::Command& simulation, const std::string& name,
+                        const std::function<void()>& wait_for_taps) {
   posix::Child child(simulation);
   std::optional<int> status;
   bool warned = false;
@@ -165,8 +166,8 @@ int supervise(LiveRun& run, const posix::Command& simulation, const std::string&
   } else if (*status != 0) {
     print_error(fmt::format("{} ended with status {}", name, *status));
   }
-  const int stored = run.finish();
-  return status == 0 ? stored : 1;
+  wait_for_taps();
+  return {status.value_or(1), run.finish()};
 }
 
 }  // namespace jitstager::apps

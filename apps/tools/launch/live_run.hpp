@@ -42,7 +42,16 @@ class LiveRun {
   std::unique_ptr<posix::Child> stagers_;
 };
 
-/// Runs a simulation beside a run that is ready, and ends both. Returns the exit status.
-int supervise(LiveRun& run, const posix::Command& simulation, const std::string& name);
+/// Two exit statuses. That of a simulation which was interrupted is 1.
+struct SimulationEnd {
+  int simulation = 0;
+  int storing = 0;
+};
+
+/// Runs a simulation beside a run that is ready, and ends both. `wait_for_taps` is for taps that
+/// outlive the simulation's own processes.
+SimulationEnd supervise(
+    LiveRun& run, const posix::Command& simulation, const std::string& name,
+    const std::function<void()>& wait_for_taps = [] {});
 
 }  // namespace jitstager::apps

@@ -29,7 +29,7 @@ posix::Environment environment_for_mpirun() {
 }
 
 posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& program,
-                             const ScratchDirectory& scratch) {
+                             const ScratchDirectory& scratch, const MpiLauncher& launcher) {
   posix::Command command{.environment = environment_for_mpirun(), .signal_when_orphaned = SIGTERM};
   // What a surrounding job or allocation has set would make the new job try to join it.
   const bool inside_job = command.environment.contains("OMPI_COMM_WORLD_SIZE");
@@ -38,14 +38,20 @@ posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& pro
     return name.starts_with("PMIX_") || name.starts_with("PMI_") || name.starts_with("SLURM_") ||
            (inside_job && name.starts_with("OMPI_") && !name.starts_with("OMPI_ALLOW"));
   });
-  command.environment.insert({{"OMPI_MCA_pml", "ob1"},  // Saves 0.3 s of probing for fabrics.
-                              {"OMPI_MCA_btl", "self,vader"},
-                              {"OMPI_MCA_ess_singleton_isolated", "1"},
-                              // Concurrent jobs would race for a shared directory.
-                              {"OMPI_MCA_orte_tmpdir_base", scratch.path()}});
-  if (ranks > 1) {
-    command.arguments = {"mpirun", "--quiet", "--oversubscribe",    "--bind-to",
-                         "none",   "-np",     std::to_string(ranks)};
+  command.environment.insert(
+      {{"OMPI_MCA_pml", "ob1"},  // Saves 0.3 s of probing for fabrics.
+       {"OMPI_MCA_btl", "self,vader"},
+       {"OMPI_MCA_ess_singleton_isolated", "1"},
+       // Concurrent jobs would race for a shared directory.
+       {"OMPI_MCA_orte_tmpdir_base", scratch.path()},
+       {"PRTE_MCA_prte_tmpdir_base", scratch.path()},
+       // This stands for Open MPI 4's flag --quiet, which Open MPI 5 refuses.
+       {"OMPI_MCA_orte_execute_quiet", "1"}});
+  if (ranks > 1 && launcher.kind == MpiLauncher::Kind::open_mpi) {
+    command.arguments = {launcher.program,     "--oversubscribe", "--bind-to", "none", "-np",
+                         std::to_string(ranks)};
+  } else if (ranks > 1) {
+    command.arguments = {launcher.program, "-launcher", "fork", "-n", std::to_string(ranks)};
   }
   command.arguments.insert(command.arguments.end(), program.begin(), program.end());
   return command;

@@ -23,10 +23,19 @@ class ScratchDirectory {
 /// The user's own settings stand.
 posix::Environment environment_for_mpirun();
 
+/// A program that starts MPI jobs. Each kind takes other flags.
+struct MpiLauncher {
+  /// Hydra is the launcher of MPICH, and of Intel MPI and MVAPICH.
+  enum class Kind : uint8_t { open_mpi, hydra };
+
+  Path program = "mpirun";
+  Kind kind = Kind::open_mpi;
+};
+
 /// `ranks` copies of a program, as a job of their own that talks only through shared memory.
 /// `scratch` holds the job's files.
 posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& program,
-                             const ScratchDirectory& scratch);
+                             const ScratchDirectory& scratch, const MpiLauncher& launcher = {});
 
 /// Ends such a job, frozen or not. mpirun first gets a few seconds to end its ranks.
 void kill_job(posix::Child& job);

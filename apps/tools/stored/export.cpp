@@ -10,7 +10,8 @@
 #include "apps/tools/stored/query.hpp"
 #include "apps/tools/stored/stored_run.hpp"
 #include "apps/tools/tools.hpp"
-#include "formats/files/export/exporters.hpp"
+#include "formats/files/export/particle_rows.hpp"
+#include "formats/files/export/topology.hpp"
 #include "formats/files/file_series.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/files/units.hpp"
@@ -23,9 +24,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t max_data_file = size_t{16} << 30;
+
 bool is_text(const Options& options) {
   return options.exporting.to == "csv" || options.exporting.to == "lammps";
 }
+/// Whether the format is to have the same atoms in every frame.
+bool follows_atoms(const Options& options) {
+  return options.exporting.to == "h5md" || options.exporting.to == "netcdf" ||
+         !options.exporting.topology.empty();
+}
+Path topology_beside(Path trajectory) { return trajectory.replace_extension("data"); }
 bool is_stream(const std::string& out) { return out.empty() || out == "-" || fs::is_other(out); }
 
 class Exporter {
@@ -50,6 +59,11 @@ class Exporter {
         !files::UnitStyle::named(steps_[0].header.info.units).is_physical()) {
       warn("the stream has no physical units, so MDAnalysis needs convert_units=False");
     }
+    if (options.exporting.to == "netcdf" && !steps_.empty() &&
+        !files::UnitStyle::named(steps_[0].header.info.units).is_physical()) {
+      warn("the stream has no physical units, so its values stand unconverted under AMBER's");
+    }
+    if (!options.exporting.topology.empty()) cut_topology();
     for (const std::string& field : fields_) {
       if (offered_.contains(field) || steps_.empty()) continue;
       throw UsageError(fmt::format("no step has a column '{}'. {}", field,
@@ -72,6 +86,21 @@ class Exporter {
                   [](const files::StepSummary& step) { return !step.derived_from.empty(); });
   }
 
+  void cut_topology() {
+    if (!std::ranges::all_of(steps_, [](const auto& step) {
+          return find_column(step.header.schema, "id").has_value();
+        }))
+      throw UsageError("--topology needs the column id");
+    const std::string& path = options_.exporting.topology;
+    const std::string text = read_text_file(path, max_data_file);
+    const auto rows = std::make_shared<files::ParticleRows>(steps_, "--topology");
+    if (rows->ids().empty()) throw UsageError("no step has any atom, so there is no topology");
+    topology_ = files::topology_of(rows->ids(), text, path);
+    if (options_.exporting.to != "lammps") return;
+    for (files::ExportStep& step : steps_)
+      step.load = [rows, load = step.load] { return rows->padded(load()); };
+  }
+
   void write_steps() const {
     if (is_stream(options_.out)) {
       const bool is_stdout = options_.out.empty() || options_.out == "-";
@@ -86,6 +115,9 @@ class Exporter {
     if (is_text(options_)) write_text(posix::File(unfinished, O_WRONLY | O_CREAT));
     if (options_.exporting.to == "h5md") files::export_h5md(steps_, unfinished);
     if (options_.exporting.to == "openpmd") files::export_openpmd(steps_, unfinished);
+    if (options_.exporting.to == "netcdf") files::export_netcdf(steps_, unfinished);
+    if (!topology_.empty())
+      posix::publish_file(topology_beside(options_.out), {topology_}, posix::Durability::visible);
     fs::rename(unfinished, target);
   }
 
@@ -148,10 +180,10 @@ class Exporter {
         });
     query_.check(stored);
     const auto& transforms = stored.version.op.transforms;
-    if (options_.exporting.to == "h5md" && !find_column(stored.schema, "id") &&
+    if (follows_atoms(options_) && !find_column(stored.schema, "id") &&
         (query_.selects() || transforms.contains("sort-by") || transforms.contains("partition"))) {
       throw UsageError(
-          "H5MD follows each particle, so records that are chosen or moved need an id");
+          "this export follows each particle, so records that are chosen or moved need an id");
     }
     const std::vector<size_t> chosen = choose_columns(stored.schema);
     files::StepHeader header = stored;
@@ -188,6 +220,7 @@ class Exporter {
   Query query_;
   std::set<std::string> offered_;
   files::ExportSteps steps_;
+  std::string topology_;
   ProgressLine progress_;
 };
 
@@ -211,6 +244,19 @@ void check_export_target(const Options& options) {
   if (!options.storage.compress.empty() && options.storage.compress != "none" &&
       options.exporting.to != "openpmd") {
     throw UsageError("of the exported formats, only openpmd takes --compress");
+  }
+  if (const std::string& given = options.exporting.topology; !given.empty()) {
+    if (is_stream(options.out) || options.exporting.to == "csv" ||
+        options.exporting.to == "openpmd")
+      throw UsageError("--topology goes with -o, and with --to lammps, h5md or netcdf");
+    const Path made = topology_beside(options.out);
+    std::error_code absent;
+    if (made == options.out || fs::equivalent(made, given, absent) ||
+        fs::equivalent(options.out, given, absent))
+      throw UsageError("the topology would be written to " + made.string() +
+                       "; give -o another name");
+    if (fs::exists(made) && !options.overwrite)
+      throw UsageError(made.string() + " exists; give --overwrite to replace it");
   }
   if (is_stream(options.out)) {
     if (!is_text(options))

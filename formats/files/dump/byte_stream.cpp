@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "formats/files/dump/pipe_set.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 
@@ -13,9 +14,11 @@ namespace jitstager::files {
 ByteStream::ByteStream(const Path& path, ReadOptions options)
     : name_(path == "-" ? "standard input" : path.string()),
       options_(std::move(options)),
-      file_(path == "-" ? posix::File(::dup(STDIN_FILENO), name_) : posix::File(path, O_RDONLY)),
+      is_in_pipe_set_(options_.pipes && options_.pipes->has(path)),
       input_(256 * 1024),
       archive_(archive_read_new(), archive_read_free) {
+  if (!is_in_pipe_set_)
+    file_ = path == "-" ? posix::File(::dup(STDIN_FILENO), name_) : posix::File(path, O_RDONLY);
   options_.follow = options_.follow && path != "-" && std::filesystem::is_regular_file(path);
   start();
   is_plain_ = path != "-" && std::filesystem::is_regular_file(path) &&
@@ -57,13 +60,21 @@ void ByteStream::fail() const {
 }
 
 ssize_t ByteStream::read_input(const void** bytes) {
-  if (!file_) {
+  if (!file_ && !is_in_pipe_set_) {
     *bytes = memory_.data();
     return std::ssize(std::exchange(memory_, {}));
   }
   *bytes = input_.data();
   const double since = posix::steady_time();
   while (!options_.interrupted()) {
+    if (is_in_pipe_set_) {
+      std::optional<std::string> piped = options_.pipes->read(name_);
+      if (!piped) continue;
+      if (piped->empty()) break;
+      piped_ = std::move(*piped);
+      *bytes = piped_.data();
+      return std::ssize(piped_);
+    }
     if (pollfd waiting{file_.descriptor(), POLLIN, 0}; ::poll(&waiting, 1, 100) <= 0) continue;
     const ssize_t count =
         TEMP_FAILURE_RETRY(::read(file_.descriptor(), input_.data(), input_.size()));

@@ -51,6 +51,8 @@ class ByteStream {
 
   std::string name_;
   ReadOptions options_;
+  bool is_in_pipe_set_ = false;
+  std::string piped_;
   posix::File file_;
   std::string_view memory_;
   std::vector<char> input_;

@@ -55,6 +55,9 @@ void export_dump(const ExportSteps& steps, const posix::File& output);
 /// empty) in the steps that do not hold it.
 void export_h5md(const ExportSteps& steps, const Path& path);
 
+/// An AMBER trajectory, with rows as in export_h5md().
+void export_netcdf(const ExportSteps& steps, const Path& path);
+
 /// One group-based file, which may hold several streams.
 void export_openpmd(const ExportSteps& steps, const Path& path);
 

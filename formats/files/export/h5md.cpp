@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "formats/files/export/exporters.hpp"
+#include "formats/files/export/particle_rows.hpp"
 #include "formats/files/hdf5/node.hpp"
 #include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/units.hpp"
@@ -36,48 +36,11 @@ void set_text(const Node& node, const std::string& name, const char* text) {
   node.set(name, h5::string_type(H5T_VARIABLE), {}, static_cast<const void*>(&text));
 }
 
-/// The bits of each record's id, or its row where there are no ids.
-std::vector<int64_t> ids_of(const wire::Table& table) {
-  std::vector<int64_t> ids(table.rows);
-  const std::optional<size_t> column = find_column(table.schema, "id");
-  for (uint64_t row = 0; row < table.rows; ++row) {
-    ids[row] = !column ? static_cast<int64_t>(row)
-                       : visit_type(table.schema[*column].type, [&]<class Value>(Value) -> int64_t {
-                           if constexpr (std::is_arithmetic_v<Value>) {
-                             return static_cast<int64_t>(table.at<Value>(*column, row));
-                           }
-                           throw UsageError("H5MD needs ids that are numbers");
-                         });
-  }
-  return ids;
-}
-
-std::vector<int64_t> all_ids(const ExportSteps& steps) {
-  std::vector<int64_t> all;
-  for (const ExportStep& step : steps) {
-    const StepSummary& summary = step.header.summary;
-    if (!find_column(step.header.schema, "id") && summary.records_out != summary.records_in) {
-      throw UsageError(
-          "H5MD gives each particle a row by its id, and these steps have no id column");
-    }
-    std::vector<int64_t> ids = ids_of(step.load());
-    std::ranges::sort(ids);
-    if (const auto twice = std::ranges::adjacent_find(ids); twice != ids.end()) {
-      throw Error(fmt::format("H5MD gives each id one row, but step {} has the id {} twice",
-                              summary.step, *twice));
-    }
-    std::vector<int64_t> merged;
-    std::ranges::set_union(all, ids, std::back_inserter(merged));
-    all = std::move(merged);
-  }
-  return all;
-}
-
 class H5mdWriter {
  public:
   H5mdWriter(const ExportSteps& steps, const Node& file)
       : steps_(steps),
-        ids_(all_ids(steps)),
+        rows_(steps, "H5MD"),
         style_(UnitStyle::named(steps.front().header.info.units)),
         group_(file.group("particles").group("trajectory")) {
     const std::array<int32_t, 2> version{1, 1};
@@ -115,9 +78,7 @@ class H5mdWriter {
 
     for (size_t s = 0; s < steps_.size() && !ids_.empty(); ++s) {
       const wire::Table table = steps_[s].load();
-      std::vector<size_t> places;
-      for (const int64_t each : ids_of(table))
-        places.push_back(std::ranges::lower_bound(ids_, each) - ids_.begin());
+      const std::vector<size_t> places = rows_.places_of(table);
       for (const auto& [element, values] : vectors)
         write_vectors(*element, values, s, table, places);
       for (size_t c = 0; c < scalars.size(); ++c)
@@ -215,7 +176,8 @@ class H5mdWriter {
   }
 
   const ExportSteps& steps_;
-  std::vector<int64_t> ids_;
+  const ParticleRows rows_;
+  const std::vector<int64_t>& ids_ = rows_.ids();
   UnitStyle style_;
   Node group_;
 };
