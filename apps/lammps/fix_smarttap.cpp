@@ -215,12 +215,14 @@ void FixSmarttap::init() {
     if (!name.empty() && (found < 0 || input->variable->equalstyle(found) == 0))
       script_error(lmp, "fix smarttap needs an equal-style variable called " + name);
   }
-  if (smarttap_active(tap_) == 0) return;
   if (update->whichflag == 1) datamask_read = all_arrays;
-  if (update->whichflag == 2 && update->restrict_output == 0) add_minimizer_dump();
 }
 
-void FixSmarttap::add_minimizer_dump() {
+/// The dump is added here and not in init(), because the second stage of `neb` skips that.
+void FixSmarttap::min_setup(int /*virial_flag*/) {
+  if (smarttap_active(tap_) == 0 || !is_enabled || update->restrict_output != 0 ||
+      has_minimizer_dump_)
+    return;
   (*modify->compute_map)["smarttap/callback"] = [](LAMMPS* owner, int count,
                                                    char** words) -> Compute* {
     return new MinimizerCallback(owner, count, words);
@@ -234,6 +236,7 @@ void FixSmarttap::add_minimizer_dump() {
   output->add_dump(dump.count(), dump.data());
   CommandWords first({name, "first", wants_first_ && last_output < 0 ? "yes" : "no"});
   output->modify_dump(first.count(), first.data());
+  output->init();
   has_minimizer_dump_ = true;
   next_output_ = -1;
 }

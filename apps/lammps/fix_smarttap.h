@@ -46,6 +46,7 @@ class FixSmarttap : public Fix {
 
   void init() override;
   void setup(int virial_flag) override;
+  void min_setup(int virial_flag) override;
   void end_of_step() override;
   void post_run() override { remove_minimizer_dump(); }
   int modify_param(int count, char** words) override;
@@ -68,7 +69,6 @@ class FixSmarttap : public Fix {
   void set_interval(const std::string& text);
   /// Returns why each attribute that cannot be given in this run is absent.
   std::set<std::string> find_readers();
-  void add_minimizer_dump();
   void remove_minimizer_dump();
   void end_computing();
   double equal_variable(const std::string& name) const;

@@ -132,11 +132,14 @@ def test_lammps_is_tapped_through_its_own_python_module(jitstager, melt, monkeyp
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(PACKAGES), "."]))
     lines = [line for line in MELT.splitlines() if not line.startswith(("comp", "dump", "run"))]
     Path("in.setup").write_text(
-        "\n".join(lines) + "\nrun 15\nrun 5  # The script's runs are tapped.\n"
+        "\n".join(lines) + "\nrun 25  # The script's own runs are tapped.\n"
     )
     example = [sys.executable, EXAMPLES / "tap_lammps.py", "in.setup", 10, 1]
     jitstager("run", "-e", "c_pe > -5.5", "-o", "out", "--", *example)
-    for step, frame in zip(read_run("out"), melt[1][1:4], strict=True):
+    steps = read_run("out")
+    assert [step["summary"]["timestep"] for step in steps] == [10, 20, 30]
+    # The run that follows builds its neighbour lists anew, and so rounds otherwise.
+    for step, frame in zip(steps[:2], melt[1][1:3], strict=True):
         kept = frame["c_pe"] > -5.5
         assert 0 < kept.sum() < len(kept)
         for name in ("id", "x", "z", "vx", "c_pe"):

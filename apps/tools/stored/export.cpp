@@ -97,8 +97,12 @@ class Exporter {
     if (rows->ids().empty()) throw UsageError("no step has any atom, so there is no topology");
     topology_ = files::topology_of(rows->ids(), text, path);
     if (options_.exporting.to != "lammps") return;
-    for (files::ExportStep& step : steps_)
+    for (files::ExportStep& step : steps_) {
       step.load = [rows, load = step.load] { return rows->padded(load()); };
+      // MDAnalysis cannot read a dump that has these items.
+      step.header.info.units.clear();
+      step.header.info.time.reset();
+    }
   }
 
   void write_steps() const {
