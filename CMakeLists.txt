@@ -78,6 +78,22 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 
+# Refuses a version that is older than `lowest`, or whose major number is above `highest_major`.
+function(require_version name version lowest highest_major)
+  string(REGEX MATCH "^[0-9]+" major "${version}")
+  if(version VERSION_LESS lowest OR major GREATER highest_major)
+    message(FATAL_ERROR
+      "${name} ${version} is not supported: JITStager needs ${name} ${lowest} to ${highest_major}.x")
+  endif()
+endfunction()
+require_version(libfabric "${FABRIC_VERSION}" 1.17 2)
+require_version(HDF5 "${HDF5_VERSION}" 1.10 2)
+file(STRINGS ${MPI_C_HEADER_DIR}/mpi.h with_open_mpi REGEX "define OMPI_MAJOR_VERSION")
+if(with_open_mpi)
+  string(REGEX MATCH "[0-9]+" open_mpi_version "${with_open_mpi}")
+  require_version("Open MPI" ${open_mpi_version} 4 5)
+endif()
+
 # Makes `file` available to C++ as a string literal: #include "<name of file>.inc".
 function(embed_text file)
   get_filename_component(name ${file} NAME)

@@ -15,6 +15,8 @@ target_compile_options(jitstager_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_library(jitstager_jobs STATIC tools/launch/mpi_job.cpp)
 target_link_libraries(jitstager_jobs PUBLIC jitstager_wire)
+target_compile_definitions(jitstager_jobs PRIVATE
+  JITSTAGER_MPIEXEC="${MPIEXEC_EXECUTABLE}" JITSTAGER_WITH_OPEN_MPI=$<BOOL:${with_open_mpi}>)
 
 add_library(jitstager_launcher STATIC
   tools/launch/feeder.cpp tools/launch/launch_options.cpp tools/launch/live_run.cpp
@@ -23,7 +25,7 @@ add_library(jitstager_launcher STATIC
   tools/lammps/dump_reader.cpp tools/lammps/rank.cpp)
 target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_jobs jitstager_pipeline smarttap)
 
-find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED
+find_file(CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js REQUIRED
           DOC "Chart.js 3, which draws the report")
 foreach(file ${CHART_JS} ${CMAKE_CURRENT_SOURCE_DIR}/report/page.html
              ${CMAKE_CURRENT_SOURCE_DIR}/report/page.js)
@@ -93,7 +95,7 @@ if(JITSTAGER_LAMMPS AND LAMMPS_FOUND)
   add_dependencies(jitstager jitstager-lammps)
   install(TARGETS jitstager-lammps DESTINATION libexec)
 else()
-  message(STATUS "Building without LAMMPS: `jitstager lammps` will need --lmp")
+  message(STATUS "Building without LAMMPS: `jitstager lammps` will tap the lmp on PATH")
 endif()
 foreach(file fix_smarttap.cpp fix_smarttap.h smarttap_columns.cpp smarttap_columns.h
              smarttap_selection.cpp smarttap_selection.h)

@@ -34,7 +34,7 @@ target_link_libraries(jitstager_grid PUBLIC jitstager_wire)
 add_library(jitstager_files STATIC
   files/checksum.cpp files/file_series.cpp files/journal.cpp files/seal.cpp
   files/step_header.cpp files/step_source.cpp files/step_summary.cpp files/storage.cpp
-  files/step_data.cpp files/units.cpp
+  files/shared_file.cpp files/step_data.cpp files/units.cpp
   files/frame_address.cpp files/packed_step.cpp files/stored_step.cpp files/stripe_writer.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
   files/dump/dump_reader.cpp files/dump/pipe_set.cpp files/dump/text_dump.cpp files/dump/text_frames.cpp

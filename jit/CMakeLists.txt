@@ -9,10 +9,15 @@ add_executable(jitstager-vet vet_main.cpp)
 target_link_libraries(jitstager-vet PRIVATE jitstager_jit_front)
 
 # LLVM's CMake package demands every tool and library that LLVM was built with; two suffice here.
-find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
+find_program(LLVM_CONFIG REQUIRED NAMES_PER_DIR
+             NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config)
+execute_process(COMMAND ${LLVM_CONFIG} --version OUTPUT_VARIABLE llvm_version
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+require_version(LLVM ${llvm_version} 19 22)
+string(REGEX MATCH "^[0-9]+" llvm_major ${llvm_version})
 execute_process(COMMAND ${LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm_prefix
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_library(LLVM_LIBRARY LLVM-19 HINTS ${llvm_prefix}/lib REQUIRED)
+find_library(LLVM_LIBRARY LLVM-${llvm_major} HINTS ${llvm_prefix}/lib REQUIRED)
 find_library(CLANG_LIBRARY clang-cpp HINTS ${llvm_prefix}/lib REQUIRED)
 
 foreach(text kernel_call.h source/kernel_loops.c.in source/kernel_start.c.in source/prelude.c.in

@@ -12,10 +12,24 @@ namespace {
 constexpr int readings = 3;
 constexpr double reading_period = 60;
 
+/// Copies a section's columns end to end, and makes its offsets and size those of the copy.
+std::vector<char> pack_columns(const wire::Table& table, wire::Section& section) {
+  std::vector<char> packed;
+  packed.reserve(table.size_in_bytes() + 8 * table.schema.size());
+  for (size_t c = 0; c < table.schema.size(); ++c) {
+    section.offsets[c] = packed.size();
+    const std::string_view values = table.bytes(c);
+    packed.insert(packed.end(), values.begin(), values.end());
+    packed.resize(posix::round_up(packed.size(), 8));
+  }
+  section.region.size = packed.size();
+  return packed;
+}
+
 /// The simulation's MPI may have loaded another release of libfabric than the stagers', in which
 /// the same TCP provider has the other of its two names.
 std::string provider_to_ask_for(const std::string& stagers) {
-  return stagers == "net" || stagers == "tcp" ? "" : stagers;
+  return stagers == "tcp" ? "net" : stagers;
 }
 
 }  // namespace
@@ -47,11 +61,16 @@ void StagerLink::offer(wire::Block block, bool mapped) {
   for (size_t s = 0; s < frame.sections.size() && !mapped; ++s) {
     wire::Section& section = frame.sections[s];
     if (section.rows == 0 || section.kind == wire::Section::Kind::subjects) continue;
-    auto registration = endpoint_.domain().register_for_peers(
-        block.tables[s].columns[0] - section.offsets[0], section.region.size);
-    section.region.address = registration.address;
-    section.region.key = registration.key;
-    exposed_[frame.step].push_back(std::move(registration));
+    Exposed& exposed = exposed_[frame.step].emplace_back();
+    const char* first = block.tables[s].columns[0] - section.offsets[0];
+    const bool is_sparse = block.tables[s].size_in_bytes() < section.region.size / 2;
+    if (endpoint_.domain().rules().pins_memory && (is_sparse || !frame.spill_path.empty())) {
+      exposed.packed = pack_columns(block.tables[s], section);
+      first = exposed.packed.data();
+    }
+    exposed.registration = endpoint_.domain().register_for_peers(first, section.region.size);
+    section.region.address = exposed.registration.address;
+    section.region.key = exposed.registration.key;
   }
   send(frame);
 }
@@ -95,12 +114,12 @@ std::vector<wire::Message> StagerLink::poll(double seconds) {
     send(wire::Heartbeat{});
   std::vector<wire::Message> messages;
   for (const std::string& packet : endpoint_.poll(std::min(seconds, heartbeat_period_))) {
-    if (!channel_.expects(packet)) continue;
+    if (!channel_.is_new(packet)) continue;
     last_heard_ = posix::steady_time();
-    const auto bytes = channel_.open(packet);
-    if (!bytes) continue;
-    messages.push_back(wire::decode_message(*bytes));
-    if (const auto* reading = std::get_if<wire::ClockReading>(&messages.back())) learn(*reading);
+    for (const std::string& bytes : channel_.receive(packet)) {
+      messages.push_back(wire::decode_message(bytes));
+      if (const auto* reading = std::get_if<wire::ClockReading>(&messages.back())) learn(*reading);
+    }
   }
   return messages;
 }

@@ -53,7 +53,12 @@ class StagerLink {
   transport::Endpoint endpoint_;
   transport::Endpoint::Peer peer_;
   transport::Channel channel_;
-  std::map<uint64_t, std::vector<transport::Registration>> exposed_;
+  struct Exposed {
+    /// A copy, where the provider should not be given the buffer itself.
+    std::vector<char> packed;
+    transport::Registration registration;
+  };
+  std::map<uint64_t, std::vector<Exposed>> exposed_;
   std::set<std::string> kernels_sent_;
   double phases_told_ = 0;
   bool waiting_told_ = false;

@@ -11,6 +11,8 @@ namespace {
 constexpr double search_period = 0.1;
 /// While spilling, which may go on for days with every rank reading the one contact file.
 constexpr double slow_search_period = 0.5;
+/// What all ranks of a stream together aim at.
+constexpr double searches_per_second = 2000;
 
 bool has_stagers(const wire::Contact& contact) { return !contact.addresses.empty(); }
 
@@ -70,7 +72,13 @@ void TapSession::search() {
   const bool is_last_chance =
       tick_.is_closing && mode_ == Mode::spilling && !link_key_ && std::isfinite(next_search_);
   if (now_ < next_search_ && !is_last_chance) return stop_unless_stagers_are_untried();
-  next_search_ = now_ + (mode_ == Mode::searching ? search_period : slow_search_period);
+  if (!searching_since_) searching_since_ = now_;
+  // Each rank asks the file system's metadata server, so many ranks and long waits make the pauses
+  // longer. Stagers wait for a tap for the whole timeout, in which it must find them.
+  const double shortest = mode_ == Mode::searching ? search_period : slow_search_period;
+  const double wanted =
+      std::max(identity_.ranks / searches_per_second, (now_ - *searching_since_) / 20);
+  next_search_ = now_ + std::max(shortest, std::min(wanted, timeout() / 4));
   actions_.emplace_back(action::ReadContact{});
 }
 
@@ -213,6 +221,7 @@ void TapSession::on(const event::Listened& listened) {
 
 void TapSession::give_up(const std::string& reason) {
   actions_.emplace_back(action::Disconnect{mode_ == Mode::connected});
+  if (mode_ == Mode::connected) searching_since_.reset();
   if (link_key_) failed_key_ = *std::exchange(link_key_, std::nullopt);
   retry_at_ = now_ + std::ldexp(std::min(timeout(), 4.0), std::min(failures_++, 6));
   if (mode_ == Mode::connected || mode_ == Mode::searching) {

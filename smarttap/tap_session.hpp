@@ -207,6 +207,7 @@ class TapSession {
   std::string waiting_for_;  ///< Who holds the stagers up, by their last heartbeat.
 
   double next_search_ = 0;
+  std::optional<double> searching_since_;
   wire::Contact contact_;                ///< The latest that was worth trying.
   std::optional<std::string> link_key_;  ///< That of the stagers to which there is a link.
   bool link_has_failed_ = false;

@@ -71,7 +71,8 @@ class Process(subprocess.Popen):
         for pid in self.family():
             with contextlib.suppress(OSError):
                 variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
-                has_rank = rank is None or f"OMPI_COMM_WORLD_RANK={rank}".encode() in variables
+                own = {f"{name}={rank}".encode() for name in ("OMPI_COMM_WORLD_RANK", "PMI_RANK")}
+                has_rank = rank is None or not own.isdisjoint(variables)
                 if Path(os.readlink(f"/proc/{pid}/exe")).name == program and has_rank:
                     found.append(pid)
         return found
@@ -118,15 +119,24 @@ class Cluster:
         assert process.finish() == status, process.log()
         return process.log()
 
+    @staticmethod
+    def job(ranks):
+        """Starts an MPI job. The fixture's environment lets it have more ranks than cores."""
+        return ["mpiexec", "-n", str(ranks)]
+
     def stage(self, *options, stagers=1):
         def contact():
             with contextlib.suppress(OSError):
                 return Path("out/.live/contact").read_bytes()
 
         stale = contact()
-        mpirun = ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", stagers]
         process = self.start(
-            *(mpirun if stagers > 1 else []), self.command, "stage", "-o", "out", *options
+            *(self.job(stagers) if stagers > 1 else []),
+            self.command,
+            "stage",
+            "-o",
+            "out",
+            *options,
         )
         wait_until(lambda: contact() not in (None, stale) or process.poll() is not None)
         assert process.poll() is None, process.log()

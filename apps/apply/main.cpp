@@ -10,7 +10,7 @@ int main(int count, char** arguments) {
   using namespace jitstager;
   return exit_status_of([&] {
     if (count != 2) throw UsageError("this program is started by `jitstager apply`");
-    const stager::Launch launch = from_binary(posix::read_file(arguments[1]));
+    stager::Launch launch = from_binary(posix::read_file(arguments[1]));
     std::signal(SIGXFSZ, SIG_IGN);
     stager::Watchdog watchdog("rank", launch.taps.timeout, arguments[1]);
     stager::KernelCache kernels;
@@ -18,6 +18,7 @@ int main(int count, char** arguments) {
     const stager::Watchdog::Membership membership(watchdog, *group);
     if (group->size() < 2)
       throw UsageError("MPI has joined no other ranks; under srun, try --mpi=pmix");
+    launch.spans_hosts = count_hosts(*group) > 1;
     return (group->rank() == 0 ? apps::be_master : apps::be_worker)(launch, kernels, *group);
   });
 }

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "apps/apply/job.hpp"
+#include "formats/files/shared_file.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
@@ -33,7 +34,13 @@ class Worker : public stager::Registry {
                                             const stager::StepFeatures& step_features) override {
     return ask_or_throw(request::Validate{metadata, step_features});
   }
-  uint64_t claim_room(uint64_t bytes) override { return ask_or_throw(request::ClaimRoom{bytes}); }
+  uint64_t claim_room(uint64_t bytes) override {
+    if (!launch_.spans_hosts) return ask_or_throw(request::ClaimRoom{bytes});
+    // The step gets whole pages, since another host may write the steps beside it.
+    constexpr uint64_t page = files::shared_page_size;
+    return posix::round_up(ask_or_throw(request::ClaimRoom{posix::round_up(bytes, page) + page}),
+                           page);
+  }
   void note_stored(const files::StepSummary& summary) override {
     ask_or_throw(request::NoteStored{summary});
   }

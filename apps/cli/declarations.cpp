@@ -41,6 +41,7 @@ class Declarations {
             "doctor out --interface ib0");
     c_->add_option("out", o_.out, "Where runs will be stored (default: the current directory)");
     fabric();
+    launcher();
     json();
   }
 
@@ -105,6 +106,7 @@ class Declarations {
     output();
     reading();
     workers();
+    launcher();
     c_->add_option("--piece-rows", o_.apply.piece_rows,
                    "Larger frames are shared out in pieces (default: 1048576)")
         ->check(within(1, 1e15));
@@ -269,6 +271,13 @@ class Declarations {
   }
   void stagers() {
     c_->add_option("--stagers", o_.launch.stagers, "Stager processes")->check(CLI::Range(1, 256));
+    launcher();
+  }
+  void launcher() {
+    c_->add_option("--launcher", o_.launch.launcher,
+                   "What starts our MPI jobs on this host, such as 'srun --mpi=pmix' (default: our "
+                   "MPI's own)")
+        ->type_name("COMMAND");
   }
   void strategy() {
     choice("--strategy", o_.launch.strategy,

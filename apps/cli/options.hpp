@@ -50,6 +50,7 @@ struct LaunchOptions {
   uint32_t taps = 1;
   uint32_t stagers = 1;
   uint64_t stager_memory = uint64_t{4} << 30;
+  std::string launcher;
   std::string interface;
   std::string provider;
   std::optional<double> connect_timeout;

@@ -23,20 +23,20 @@ std::vector<uint64_t> lay_out(uint64_t header_size, const std::vector<uint64_t>&
 }
 
 void write_extent(const posix::File& pack, uint64_t offset, ExtentHead head,
-                  const std::vector<std::string_view>& payload, const WriteOptions& options) {
-  for (const std::string_view bytes : payload) head.size += bytes.size();
-  StripeWriter writer(pack, offset, wire::extent_size(head.size), options);
+                  std::vector<std::string_view> pieces, const WriteOptions& options,
+                  std::vector<Fragment>* ends = nullptr) {
+  for (const std::string_view bytes : pieces) head.size += bytes.size();
+  pieces.emplace(pieces.begin(), reinterpret_cast<const char*>(&head), sizeof head);
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
                                                                       XXH3_freeState);
   XXH3_64bits_reset(hash.get());
-  const auto put = [&](std::string_view bytes) {
+  for (const std::string_view bytes : pieces)
     XXH3_64bits_update(hash.get(), bytes.data(), bytes.size());
-    writer.write(bytes);
-  };
-  put({reinterpret_cast<const char*>(&head), sizeof head});
-  std::ranges::for_each(payload, put);
   const uint64_t checksum = XXH3_64bits_digest(hash.get());
-  writer.write({reinterpret_cast<const char*>(&checksum), sizeof checksum});
+  pieces.emplace_back(reinterpret_cast<const char*>(&checksum), sizeof checksum);
+  const OwnPages own = set_ends_aside(offset, pieces, ends);
+  StripeWriter writer(pack, own.offset, own.size, options);
+  for (const std::string_view bytes : own.pieces) writer.write(bytes);
 }
 
 [[noreturn]] void fail(const posix::File& pack, uint64_t offset) {
@@ -58,13 +58,14 @@ void SpanPlan::write_header(const posix::File& pack, uint64_t offset,
 }
 
 void write_packed_rows(const posix::File& pack, uint64_t offset, uint64_t step, uint64_t first_row,
-                       const std::vector<wire::Table>& tables, const WriteOptions& options) {
+                       const std::vector<wire::Table>& tables, const WriteOptions& options,
+                       std::vector<Fragment>* ends) {
   std::vector<std::string_view> payload;
   for (size_t c = 0; c < tables.at(0).schema.size(); ++c) {
     for (const wire::Table& table : tables) payload.push_back(table.bytes(c));
   }
-  write_extent(pack, offset, {.kind = ExtentHead::rows, .step = step, .number = first_row}, payload,
-               options);
+  write_extent(pack, offset, {.kind = ExtentHead::rows, .step = step, .number = first_row},
+               std::move(payload), options, ends);
 }
 
 PackedStep::PackedStep(const Path& pack, uint64_t offset) : file_(pack, O_RDONLY) {

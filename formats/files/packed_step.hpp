@@ -2,6 +2,7 @@
 // of checksummed extents: one for the header, then one for each writer's rows.
 #pragma once
 
+#include "formats/files/shared_file.hpp"
 #include "formats/files/step_header.hpp"
 #include "formats/files/stripe_writer.hpp"
 #include "formats/wire/run/pack.hpp"
@@ -26,9 +27,10 @@ class SpanPlan {
   std::vector<uint64_t> offsets_;
 };
 
-/// Writes one writer's rows as an extent at `offset`.
+/// Writes one writer's rows as an extent at `offset`. `ends` is as in set_ends_aside().
 void write_packed_rows(const posix::File& pack, uint64_t offset, uint64_t step, uint64_t first_row,
-                       const std::vector<wire::Table>& tables, const WriteOptions& options);
+                       const std::vector<wire::Table>& tables, const WriteOptions& options,
+                       std::vector<Fragment>* ends = nullptr);
 
 class PackedStep {
  public:

@@ -172,6 +172,15 @@ void rename_durably(const Path& from, const Path& to) {
   File(std::filesystem::absolute(to).parent_path(), O_RDONLY | O_DIRECTORY).sync();
 }
 
+bool exists_now(const Path& path) {
+  if (::access(path.c_str(), F_OK) == 0) return true;
+  const Path directory = path.parent_path();
+  if (directory.empty() || directory == path || !exists_now(directory)) return false;
+  const int descriptor = ::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor >= 0) ::close(descriptor);
+  return ::access(path.c_str(), F_OK) == 0;
+}
+
 std::vector<Path> list_directory(const Path& directory) {
   std::vector<Path> entries;
   if (!std::filesystem::is_directory(directory)) return entries;

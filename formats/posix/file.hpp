@@ -90,6 +90,10 @@ void publish_file(const Path& path, const std::vector<std::string_view>& pieces,
 /// Renames a synced file and syncs the directory, after which the new name survives a crash.
 void rename_durably(const Path& from, const Path& to);
 
+/// Whether a file exists, even if another host has only just made it. NFS remembers that a name was
+/// absent, for up to a minute, until its directory is opened again.
+bool exists_now(const Path& path);
+
 /// Returns a directory's entries in no order, or none if it does not exist.
 std::vector<Path> list_directory(const Path& directory);
 

@@ -33,6 +33,19 @@ std::string dotted(const sockaddr_in& address) {
   return inet_ntop(AF_INET, &address.sin_addr, text.data(), text.size());
 }
 
+/// The name and the address of each interface that has an IPv4 address.
+std::vector<std::pair<std::string, std::string>> interfaces() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) throw_errno("cannot list the network interfaces");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  std::vector<std::pair<std::string, std::string>> found;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET)
+      found.emplace_back(entry->ifa_name, dotted(*reinterpret_cast<sockaddr_in*>(entry->ifa_addr)));
+  }
+  return found;
+}
+
 sockaddr_in own_address(const File& socket) {
   sockaddr_in address{};
   socklen_t size = sizeof address;
@@ -161,19 +174,25 @@ std::optional<std::string> receive_message(const File& socket, size_t limit, dou
   return bytes;
 }
 
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string list_interfaces() {
+  std::string list;
+  for (const auto& [name, address] : interfaces())
+    list.append(list.empty() ? "" : ", ").append(name).append(" (" + address + ")");
+  return list;
+}
+
 std::string address_of_interface(const std::string& interface) {
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) throw_errno("cannot list the network interfaces");
-  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
-  std::string known;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    std::string address = dotted(*reinterpret_cast<const sockaddr_in*>(entry->ifa_addr));
-    if (interface == entry->ifa_name || interface == address) return address;
-    known.append(known.empty() ? "" : ", ").append(entry->ifa_name).append(" (" + address + ")");
+  for (const auto& [name, address] : interfaces()) {
+    if (interface == name || interface == address) return address;
   }
   throw UsageError("this host has no interface '" + interface + "' with an IPv4 address; it has " +
-                   known);
+                   list_interfaces());
 }
 
 std::string address_towards(const std::string& host) {

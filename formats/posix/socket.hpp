@@ -33,6 +33,9 @@ void send_message(const File& socket, std::string_view bytes);
 /// is cut short, or has not all come by `deadline` (on the steady clock).
 std::optional<std::string> receive_message(const File& socket, size_t limit, double deadline);
 
+std::string host_name();
+/// Each interface that has an IPv4 address, as in "lo (127.0.0.1), ib0 (10.1.0.7)".
+std::string list_interfaces();
 /// The IPv4 address of a network interface, given by its name or by that address.
 std::string address_of_interface(const std::string& interface);
 /// Our address on the route to `host`. Nothing is sent.

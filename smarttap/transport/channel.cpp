@@ -77,9 +77,13 @@ std::vector<std::string> Channel::seal(std::string_view message, size_t packet_s
 }
 
 bool Channel::expects(std::string_view packet) const {
+  return header_of(packet).sequence == received_ && is_new(packet);
+}
+
+bool Channel::is_new(std::string_view packet) const {
   const Header header = header_of(packet);
-  if (header.id == 0 || header.id != id_ || header.sequence != received_ ||
-      header.from == static_cast<uint32_t>(side_)) {
+  if (header.id == 0 || header.id != id_ || header.sequence < received_ ||
+      early_.contains(header.sequence) || header.from == static_cast<uint32_t>(side_)) {
     return false;
   }
   const size_t covered = packet.size() - tag_size;
@@ -90,10 +94,26 @@ bool Channel::expects(std::string_view packet) const {
 std::optional<std::string> Channel::open(std::string_view packet) {
   if (!expects(packet))
     throw Error("the message is not signed with this run's key, or is a replay");
+  std::vector<std::string> messages;
+  take_next(packet, messages);
+  return messages.empty() ? std::nullopt : std::optional(std::move(messages[0]));
+}
+
+std::vector<std::string> Channel::receive(std::string_view packet) {
+  std::vector<std::string> messages;
+  if (const uint64_t sequence = header_of(packet).sequence; sequence != received_) {
+    early_.emplace(sequence, packet);
+    return messages;
+  }
+  take_next(packet, messages);
+  while (const auto next = early_.extract(received_)) take_next(next.mapped(), messages);
+  return messages;
+}
+
+void Channel::take_next(std::string_view packet, std::vector<std::string>& messages) {
   ++received_;
   partial_ += packet.substr(sizeof(Header), packet.size() - overhead);
-  if (header_of(packet).is_last == 0) return std::nullopt;
-  return std::exchange(partial_, {});
+  if (header_of(packet).is_last != 0) messages.push_back(std::exchange(partial_, {}));
 }
 
 }  // namespace jitstager::transport

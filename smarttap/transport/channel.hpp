@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -38,7 +39,14 @@ class Channel {
   /// packet that is not expected.
   std::optional<std::string> open(std::string_view packet);
 
+  /// These two are for a fabric, which delivers packets in order but may report them in another.
+  /// Whether this is an authentic packet from the other side that has not come before.
+  bool is_new(std::string_view packet) const;
+  /// Takes a packet that is new, and returns the messages that are now whole and next in order.
+  std::vector<std::string> receive(std::string_view packet);
+
  private:
+  void take_next(std::string_view packet, std::vector<std::string>& messages);
   std::string tag(std::string_view bytes) const;
 
   std::string key_;
@@ -47,6 +55,7 @@ class Channel {
   uint64_t sent_ = 0;
   uint64_t received_ = 0;
   std::string partial_;
+  std::map<uint64_t, std::string> early_;  ///< By sequence number.
 };
 
 }  // namespace jitstager::transport

@@ -4,10 +4,13 @@
 #include <rdma/fi_cm.h>
 #include <sodium.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "smarttap/transport/fabric_library.hpp"
 
 namespace jitstager::transport {
@@ -29,8 +32,37 @@ Info find_provider(const std::string& name, const std::string& host) {
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
   hints->fabric_attr->prov_name = strdup(name.c_str());
   fi_info* found = nullptr;
-  library.getinfo(FI_VERSION(1, 9), host.c_str(), "0", FI_SOURCE, hints.get(), &found);
+  if (rules_of(name).takes_ip_address) {
+    library.getinfo(FI_VERSION(1, 9), host.c_str(), "0", FI_SOURCE, hints.get(), &found);
+  } else {
+    library.getinfo(FI_VERSION(1, 9), nullptr, nullptr, 0, hints.get(), &found);
+  }
   return {found, library.freeinfo};
+}
+
+std::vector<std::string> list_in_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? split(value, ',') : std::vector<std::string>();
+}
+
+/// Slurm lists the step's own VNI first, and under `--network=job_vni` the job's after it. Each
+/// device has a service that admits both.
+void choose_job_vni(fi_domain_attr& domain) {
+  const std::vector<std::string> vnis = list_in_variable("SLINGSHOT_VNIS");
+  const std::vector<std::string> devices = list_in_variable("SLINGSHOT_DEVICES");
+  const std::vector<std::string> services = list_in_variable("SLINGSHOT_SVC_IDS");
+  const size_t device = std::ranges::find(devices, domain.name) - devices.begin();
+  if (vnis.empty() || device >= std::min(devices.size(), services.size())) return;
+  // This is the provider's struct cxi_auth_key, whose header only Slingshot's hosts have.
+  const struct {
+    uint32_t service;
+    uint16_t vni;
+  } key{to_number<uint32_t>(services[device]).value_or(0),
+        to_number<uint16_t>(vnis.back()).value_or(0)};
+  std::free(domain.auth_key);
+  domain.auth_key = static_cast<uint8_t*>(std::malloc(sizeof key));  // fi_freeinfo frees it.
+  std::memcpy(domain.auth_key, &key, sizeof key);
+  domain.auth_key_size = sizeof key;
 }
 
 /// Opens a libfabric object with a call that returns it through a pointer.
@@ -53,8 +85,11 @@ Domain::Domain(const std::string& provider, const std::string& host) {
   // libfabric 1.17's "net" became part of "tcp" in 1.18, and before 1.17 "tcp" means tcp;ofi_rxm.
   // An rxm endpoint takes 71 MB unless environment variables shrink it, and those would reach the
   // simulation's MPI too.
-  const auto names =
-      provider.empty() ? std::vector<std::string>{"net", "tcp"} : std::vector{provider};
+  std::vector<std::string> names{provider};
+  if (provider.empty()) names = {"net", "tcp"};
+  if (provider == "net") names.emplace_back("tcp");
+  if (provider.empty())
+    std::ranges::move(list_in_variable("FI_PROVIDER"), std::back_inserter(names));
   Info info(nullptr, fabric_library().freeinfo);
   for (const std::string& name : names) {
     if (!info) info = find_provider(name, host);
@@ -62,12 +97,15 @@ Domain::Domain(const std::string& provider, const std::string& host) {
   if (!info) {
     throw UsageError(fmt::format(
         "libfabric has no provider '{}' on {}. Check FI_PROVIDER, or choose one with --provider",
-        names.back(), host));
+        provider.empty() ? "tcp" : provider, host));
   }
   provider_ = info->fabric_attr->prov_name;
   memory_mode_ = info->domain_attr->mr_mode;
 
-  fi_cq_attr queue{.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_UNSPEC};
+  if (rules().needs_job_vni) choose_job_vni(*info->domain_attr);
+
+  fi_cq_attr queue{.format = FI_CQ_FORMAT_MSG,
+                   .wait_obj = rules().can_block ? FI_WAIT_UNSPEC : FI_WAIT_NONE};
   fi_av_attr table{.type = FI_AV_UNSPEC};
   open(fabric_, "fi_fabric",
        [&](auto into) { return fabric_library().fabric(info->fabric_attr, into, nullptr); });

@@ -7,6 +7,8 @@
 #include <memory>
 #include <string>
 
+#include "smarttap/transport/provider_rules.hpp"
+
 namespace jitstager::transport {
 
 struct CloseFid {
@@ -33,10 +35,12 @@ void check_fabric(ssize_t result, const char* call);
 
 class Domain {
  public:
-  /// Listens on `host`, an IP address. An empty `provider` takes the best one over TCP.
+  /// Listens on `host`, an IP address. An empty `provider` takes the best one over TCP, or else one
+  /// that $FI_PROVIDER leaves.
   Domain(const std::string& provider, const std::string& host);
 
   const std::string& provider() const { return provider_; }
+  ProviderRules rules() const { return rules_of(provider_); }
   std::string address() const;
   fid_ep* endpoint() const { return endpoint_.get(); }
   fid_cq* completions() const { return completions_.get(); }

@@ -2,6 +2,7 @@
 
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -19,6 +20,8 @@ constexpr size_t slice_size = 4 << 20;
 /// After a whole slice has landed, the next is awaited this long without sleeping. Waking a reader
 /// for every packet costs a quarter of the rate over loopback, and a slow link is seldom polled.
 constexpr double eager_spell = 0.003;
+/// A queue that cannot block is polled at least this often, in microseconds.
+constexpr useconds_t longest_pause = 1000;
 /// An idle provider that refuses a peer for this long is failing to connect to it again.
 constexpr double reconnect_patience = 1;
 /// What providers return from a read of the completion queue that timed out or was woken.
@@ -190,13 +193,25 @@ void Endpoint::note_error(int code) {
   last_error_ = std::string("; libfabric's last error was: ") + fabric_library().strerror(code);
 }
 
+ssize_t Endpoint::read_completions(std::span<fi_cq_msg_entry> entries, double seconds) {
+  fid_cq* queue = domain_.completions();
+  const double start = posix::steady_time();
+  if (seconds <= 0 || start < eager_until_)
+    return fi_cq_read(queue, entries.data(), entries.size());
+  if (can_block_)
+    return fi_cq_sread(queue, entries.data(), entries.size(), nullptr,
+                       static_cast<int>(std::ceil(seconds * 1000)));
+  for (useconds_t pause = 20;; pause = std::min(2 * pause, longest_pause)) {
+    const ssize_t count = fi_cq_read(queue, entries.data(), entries.size());
+    if (count != -FI_EAGAIN || is_woken_.exchange(false) || posix::steady_time() >= start + seconds)
+      return count;
+    ::usleep(pause);
+  }
+}
+
 std::vector<std::string> Endpoint::poll(double seconds) {
-  const int milliseconds = static_cast<int>(std::ceil(std::min(seconds, post_queued()) * 1000));
   std::array<fi_cq_msg_entry, 64> entries{};
-  const ssize_t count = milliseconds > 0 && posix::steady_time() >= eager_until_
-                            ? fi_cq_sread(domain_.completions(), entries.data(), entries.size(),
-                                          nullptr, milliseconds)
-                            : fi_cq_read(domain_.completions(), entries.data(), entries.size());
+  const ssize_t count = read_completions(entries, std::min(seconds, post_queued()));
   std::vector<std::string> packets;
   for (ssize_t i = 0; i < count; ++i)
     complete(entries[i].op_context, true, entries[i].len, packets);
@@ -213,6 +228,9 @@ std::vector<std::string> Endpoint::poll(double seconds) {
   return packets;
 }
 
-void Endpoint::wake() { fi_cq_signal(domain_.completions()); }
+void Endpoint::wake() {
+  is_woken_ = true;
+  if (can_block_) fi_cq_signal(domain_.completions());
+}
 
 }  // namespace jitstager::transport

@@ -1,4 +1,5 @@
-// Ordered packets and remote reads over libfabric.
+// Packets and remote reads over libfabric. Packets may be reported out of order; a Channel mends
+// that.
 //
 // One thread owns an endpoint and must keep calling poll(), even for a peer's reads of its memory
 // to make progress. No provider reports that an idle peer has died, so owners use heartbeats.
@@ -10,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -78,12 +80,16 @@ class Endpoint {
   double post_queued();
   void complete(void* context, bool succeeded, size_t size, std::vector<std::string>& packets);
   void note_error(int code);
+  /// Reads the completion queue, waiting for up to `seconds` if it is empty.
+  ssize_t read_completions(std::span<fi_cq_msg_entry> entries, double seconds);
 
   Domain domain_;
   Peer last_peer_ = 0;
   double eager_until_ = 0;
   std::string last_error_;
   std::atomic<uint64_t> bytes_read_ = 0;
+  const bool can_block_ = domain_.rules().can_block;
+  std::atomic<bool> is_woken_ = false;
   std::map<Peer, PeerState> peers_;
   std::set<Peer> queued_;  ///< The peers whose queues may hold something.
   std::vector<std::unique_ptr<Operation>> idle_receives_;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <string>
 
 #include "formats/posix/error.hpp"
@@ -40,7 +41,8 @@ FabricLibrary load() {
   if (posix::room_under_memory_limits() < fabric_bytes)
     throw Error("libfabric needs 128 MiB of room under `ulimit -v` and `ulimit -d`");
   const KeptSignalHandlers kept;
-  void* library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
+  const char* chosen = std::getenv("JITSTAGER_LIBFABRIC");
+  void* library = dlopen(chosen != nullptr ? chosen : "libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw Error(std::string("cannot load libfabric: ") + dlerror());
   const auto find = [library]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(library, name));

@@ -52,6 +52,9 @@ struct Launch {
   /// simulation for ever. There is no limit if no simulation is waiting.
   std::optional<double> cook_time_limit;
 
+  /// Each stager sets this as it starts, and it is not journalled.
+  bool spans_hosts = false;
+
   /// Set when a launcher starts the stagers, which then end when it says so or is gone.
   int launcher_pid = 0;
   bool features_were_chosen = false;  ///< --features was given.

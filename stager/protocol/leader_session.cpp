@@ -119,7 +119,8 @@ void LeaderSession::hear(uint32_t stager, const peer::StepOffered& offered) {
     rows += report->summary.records_out;
   }
   if (willing == reports.size() && rows > 0 && launch_.layout == Launch::Layout::steps &&
-      launch_.stores && launch_.storage.compression == files::Compression::none &&
+      launch_.stores && !launch_.spans_hosts &&
+      launch_.storage.compression == files::Compression::none &&
       version_at(versions_, offered.step).op.transforms.empty()) {
     return;
   }

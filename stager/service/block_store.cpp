@@ -72,6 +72,23 @@ void BlockStore::run(const action::VetForTap& vet) {
       });
 }
 
+/// A process may have only vm.max_map_count mappings, and a few hundred taps can have more blocks
+/// than that in flight. Past half of that count, a section is copied.
+wire::Table BlockStore::map_section(const posix::File& file, const wire::Section& section) {
+  static const long most_mappings =
+      std::atol(posix::read_file("/proc/sys/vm/max_map_count").c_str()) / 2;
+  if (mapping_count_.use_count() > most_mappings) {
+    wire::Table table = wire::Table::allocate(section.schema, section.rows);
+    for (size_t c = 0; c < section.schema.size(); ++c)
+      file.read_at(section.region.file_offset + section.offsets[c], table.columns[c],
+                   table.bytes(c).size());
+    return table;
+  }
+  const auto owner = std::make_shared<std::pair<posix::Mapping, std::shared_ptr<int>>>(
+      posix::Mapping(file, section.region.file_offset, section.region.size, false), mapping_count_);
+  return wire::view_section(section, owner->first.data(), owner);
+}
+
 /// Maps the tap's own buffers or its spill file, which stay as they are until the step is released.
 /// Or else makes room for the values that fi_read will bring.
 void BlockStore::make_room(const action::Pull& pull, Block& block) {
@@ -86,10 +103,7 @@ void BlockStore::make_room(const action::Pull& pull, Block& block) {
   for (const wire::Section& section : frame.sections) {
     wire::Table& table = block.raw.tables.emplace_back();
     if (block.is_mapped) {
-      const auto mapping =
-          std::make_shared<posix::Mapping>(spilled ? spilled : memories_[pull.connection],
-                                           section.region.file_offset, section.region.size, false);
-      table = wire::view_section(section, mapping->data(), mapping);
+      table = map_section(spilled ? spilled : memories_[pull.connection], section);
     } else if (section.kind != wire::Section::Kind::subjects) {
       table = block.scratch.empty()
                   ? pool_.take(section.schema, section.rows)

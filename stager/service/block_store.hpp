@@ -71,6 +71,7 @@ class BlockStore {
 
   /// Null if its session has ended.
   Block* find(uint64_t session, uint64_t step, uint32_t rank);
+  wire::Table map_section(const posix::File& file, const wire::Section& section);
   void make_room(const action::Pull& pull, Block& block);
   void note_pulled(const Grant& grant);
   void keep(std::optional<CookedBlock> cooked, event::Cooked& result);
@@ -82,7 +83,10 @@ class BlockStore {
   WriteQueue& write_queue_;
   Workers& workers_;
   const double clock_offset_;
-  wire::TablePool pool_;  ///< For what is read over the fabric.
+  wire::TablePool pool_;
+  /// Each mapping holds a copy, on whichever thread, so that use_count() counts them.
+  const std::shared_ptr<int> mapping_count_ =
+      std::make_shared<int>();  ///< For what is read over the fabric.
   std::map<ConnectionId, posix::File> memories_;
   std::map<uint64_t, Shard> shards_;  ///< By session.
   std::map<std::string, StreamShape> shapes_;

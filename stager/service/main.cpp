@@ -1,5 +1,6 @@
 // jitstager-stage LAUNCH_FILE: one stager of an MPI job. `jitstager stage` and the launchers start
 // it, with a file that holds the Launch.
+#include <fmt/format.h>
 #include <unistd.h>
 #include <csignal>
 
@@ -27,6 +28,20 @@ double measure_clock_offset(StagerGroup& group) {
   group.all_gather("");
   const double theirs = from_binary(group.all_gather(to_binary(posix::wall_time())).front());
   return posix::clock_offset(before, theirs, posix::wall_time());
+}
+
+/// Stagers listen on loopback unless --interface is given, which will not do on several nodes.
+void check_loopback(size_t hosts) {
+  const std::string advice =
+      "Name the network that the nodes share with --interface; this host has " +
+      posix::list_interfaces();
+  if (hosts > 1)
+    throw UsageError(fmt::format("the stagers run on {} hosts, but would listen on loopback. {}",
+                                 hosts, advice));
+  const char* nodes = std::getenv("SLURM_JOB_NUM_NODES");
+  if (nodes != nullptr && std::atoi(nodes) > 1)
+    warn("the stagers listen on loopback, so taps on the job's other nodes cannot reach them. " +
+         advice);
 }
 
 int stage(const Path& launch_file) {
@@ -58,7 +73,11 @@ int stage(const Path& launch_file) {
   Stack stack;
   std::optional<transport::Endpoint> endpoint;
   wire::Contact contact{.key = transport::random_key(), .settings = launch.taps};
+  const size_t hosts = count_hosts(*group);
+  launch.spans_hosts = hosts > 1;
   const int own_status = exit_status_of([&] {
+    if (launch.interface.empty() && group->rank() == 0 && launch.launcher_pid == 0)
+      check_loopback(hosts);
     contact.host =
         launch.interface.empty() ? posix::loopback : posix::address_of_interface(launch.interface);
     endpoint.emplace(launch.provider, contact.host);
@@ -105,6 +124,9 @@ int stage(const Path& launch_file) {
 int main(int count, char** arguments) {
   using namespace jitstager;
   return exit_status_of([&] {
+    // `jitstager doctor` asks whether a launcher starts one job of our MPI.
+    if (count == 3 && std::string_view(arguments[1]) == "--expect-ranks")
+      return std::to_string(stager::make_mpi_group()->size()) == arguments[2] ? 0 : 1;
     if (count != 2) throw UsageError("this program is started by `jitstager stage`");
     return stager::stage(arguments[1]);
   });

@@ -7,8 +7,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
+
+#include "formats/posix/socket.hpp"
 
 namespace jitstager::stager {
 
@@ -44,6 +47,12 @@ class StagerGroup {
   /// Ends all the stagers at once.
   virtual void abort(int status) = 0;
 };
+
+/// The number of hosts that the stagers run on. The call is collective.
+inline size_t count_hosts(StagerGroup& group) {
+  const std::vector<std::string> hosts = group.all_gather(posix::host_name());
+  return std::set(hosts.begin(), hosts.end()).size();
+}
 
 /// Initialises MPI, and finalises it when destroyed. MPI counts bytes in an int, so a message goes
 /// in parts of at most `max_part` bytes.

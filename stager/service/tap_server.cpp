@@ -33,15 +33,18 @@ void TapServer::receive(const std::string& packet) {
   auto found = conversations_.find(tap);
   if (found == conversations_.end()) {
     const transport::Channel channel(key_, tap, transport::Channel::Side::answerer);
-    if (finished_.contains(tap) || !channel.expects(packet)) return;
+    if (finished_.contains(tap) || !channel.is_new(packet)) return;
     found = conversations_.emplace(tap, Conversation{channel}).first;
   }
   Conversation& conversation = found->second;
-  if (conversation.dismissed || !conversation.channel.expects(packet)) return;
+  if (conversation.dismissed || !conversation.channel.is_new(packet)) return;
   conversation.last_heard = posix::steady_time();
-  const std::optional<std::string> bytes = conversation.channel.open(packet);
-  if (!bytes) return;
-  wire::Message message = wire::decode_message(*bytes);
+  for (const std::string& bytes : conversation.channel.receive(packet))
+    take(tap, wire::decode_message(bytes));
+}
+
+void TapServer::take(ConnectionId tap, wire::Message message) {
+  Conversation& conversation = conversations_.at(tap);
   const auto* hello = std::get_if<wire::Hello>(&message);
   if ((hello != nullptr) == conversation.peer.has_value()) throw Error("it is out of order");
   if (hello != nullptr) {

@@ -42,6 +42,7 @@ class TapServer {
 
   Conversation* active(ConnectionId tap);
   void receive(const std::string& packet);
+  void take(ConnectionId tap, wire::Message message);
   void find_lost_taps();
 
   transport::Endpoint& endpoint_;

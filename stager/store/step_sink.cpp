@@ -24,11 +24,12 @@ uint64_t rows_of(const OutputStep& output_step, uint32_t stager) {
 /// since only HDF5 can write those.
 std::vector<files::Piece> fill(const posix::File& file, const files::Offsets& offsets,
                                const files::StepHeader& header, uint64_t first_row,
-                               const std::vector<wire::Table>& tables) {
+                               const std::vector<wire::Table>& tables,
+                               std::vector<files::Fragment>* ends = nullptr) {
   if (header.storage.compression != Compression::none && !tables.empty())
     return compress_rows(concatenate(tables), first_row, header.summary.records_out,
                          header.storage.compression);
-  fill_step_file(file, offsets, first_row, tables);
+  fill_step_file(file, offsets, first_row, tables, ends);
   return {};
 }
 
@@ -54,6 +55,7 @@ class StepFiles : public StepSink {
                             const WriteResult& all) override {
     const Path path = unfinished(reservation);
     const files::Offsets& offsets = reservation.offsets;
+    if (!all.ends.empty()) write_ends(posix::File(path, O_WRONLY), all.ends);
     if (!reservation.is_final) finish_step_file(path, header, offsets, all.pieces);
     files::StepSummary summary = header.summary;
     summary.bytes_stored = std::filesystem::file_size(path) + all.bytes_apart;
@@ -81,7 +83,9 @@ class StepFiles : public StepSink {
                          uint32_t stager, bool syncs_anyway) const {
     if (tables.empty() && !syncs_anyway && stager != 0) return {};
     const posix::File file = open_unfinished(launch_, reservation);
-    WriteResult write_result{fill(file, reservation.offsets, header, first_row, tables)};
+    WriteResult write_result;
+    write_result.pieces = fill(file, reservation.offsets, header, first_row, tables,
+                               ends_for(launch_, stager, write_result));
     // Stager 0's sync, here or as it finishes the file, also covers what it wrote to reserve it.
     if (reservation.is_final || stager != 0) file.sync();
     return write_result;
@@ -188,17 +192,20 @@ class Pack : public StepFiles {
     if (reservation.extents.empty())
       return StepFiles::write(reservation, output_step, stager, syncs_anyway);
     const bool has_rows = rows_of(output_step, stager) > 0;
+    WriteResult result;
     if (has_rows) {
       write_packed_rows(pack(), reservation.extents[stager + 1], reservation.step,
-                        output_step.first_rows[stager], output_step.data.tables, launch().writing);
+                        output_step.first_rows[stager], output_step.data.tables, launch().writing,
+                        ends_for(launch(), stager, result));
     }
     if (has_rows || stager == 0) pack().sync();
-    return {};
+    return result;
   }
 
   files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
                             const WriteResult& all) override {
     if (reservation.extents.empty()) return StepFiles::commit(header, reservation, all);
+    if (!all.ends.empty()) write_ends(pack(), all.ends);
     files::StepSummary summary = header.summary;
     summary.pack_offset = reservation.extents.front();
     summary.bytes_stored = reservation.extents.back() - reservation.extents.front();
@@ -218,11 +225,13 @@ class Pack : public StepFiles {
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(Reservation, stream, step, offsets, is_final, extents)
-JITSTAGER_DEFINE_JSON(WriteResult, pieces, bytes_apart)
+JITSTAGER_DEFINE_JSON(WriteResult, pieces, bytes_apart, ends)
 
 posix::File open_unfinished(const Launch& launch, const Reservation& reservation) {
-  return {wire::RunDirectory(launch.out).unfinished_step_file(reservation.stream, reservation.step),
-          O_WRONLY};
+  const Path path =
+      wire::RunDirectory(launch.out).unfinished_step_file(reservation.stream, reservation.step);
+  if (launch.spans_hosts) posix::exists_now(path);  // Stager 0 has only just made it.
+  return {path, O_WRONLY};
 }
 
 std::unique_ptr<StepSink> make_step_files(const Launch& launch) {

@@ -32,8 +32,9 @@ JITSTAGER_DECLARE_JSON(Reservation);
 
 /// What each stager reports to stager 0 after it has written its rows.
 struct WriteResult {
-  std::vector<files::Piece> pieces;  ///< Compressed chunks for stager 0 to write.
-  uint64_t bytes_apart = 0;          ///< The size of this stager's part file, if it has one.
+  std::vector<files::Piece> pieces;   ///< Compressed chunks for stager 0 to write.
+  uint64_t bytes_apart = 0;           ///< The size of this stager's part file, if it has one.
+  std::vector<files::Fragment> ends;  ///< What stager 0 writes in pages that several hosts share.
 };
 
 JITSTAGER_DECLARE_JSON(WriteResult);
@@ -57,6 +58,12 @@ class StepSink {
   /// Undoes what this stager has done for a step that is not committed.
   virtual void abandon(const Reservation& reservation, uint32_t stager) = 0;
 };
+
+/// Where write_range() is to put the ends of a stager's ranges: null if it can write them itself.
+inline std::vector<files::Fragment>* ends_for(const Launch& launch, uint32_t stager,
+                                              WriteResult& result) {
+  return launch.spans_hosts && stager != 0 ? &result.ends : nullptr;
+}
 
 /// Opens a reserved step's temporary file, to write arrays, or rows as their blocks arrive.
 posix::File open_unfinished(const Launch& launch, const Reservation& reservation);

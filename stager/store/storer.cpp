@@ -187,8 +187,8 @@ void Storer::transform_step(Communicator& communicator, const wire::Schema& inpu
   }
 }
 
-void Storer::write_arrays(Communicator& communicator, const Reservation& reservation,
-                          OutputStep& output_step) const {
+WriteResult Storer::write_arrays(Communicator& communicator, const Reservation& reservation,
+                                 OutputStep& output_step) const {
   files::StepHeader& header = output_step.header;
   std::vector<grid::Array>& arrays = header.summary.arrays;
   FlushOptions options{!launch_.compactor_without.contains("buffering"),
@@ -206,6 +206,7 @@ void Storer::write_arrays(Communicator& communicator, const Reservation& reserva
   }
   static const grid::ArrayWrites none;
   const posix::File file = open_unfinished(launch_, reservation);
+  WriteResult result;
   std::pair<size_t, uint64_t> last_tile;
   const Flushed flushed = flush_arrays(
       communicator, arrays, output_step.data.arrays ? *output_step.data.arrays : none, options,
@@ -220,12 +221,14 @@ void Storer::write_arrays(Communicator& communicator, const Reservation& reserva
                             static_cast<off_t>(start + last.second * options.tile_bytes),
                             static_cast<off_t>(options.tile_bytes), SYNC_FILE_RANGE_WRITE);
         }
-        file.write_at(start + offset, bytes);
+        files::write_range(file, start + offset, {bytes},
+                           ends_for(launch_, communicator.rank(), result));
       });
   for (size_t a = 0; a < arrays.size(); ++a) arrays[a].checksum = flushed.checksums[a];
   for (const auto& [name, tiles] : flushed.tags)
     add_tag("tags/meshes/" + name + "/", tiles, header.auxiliary);
   header.summary.compaction = flushed.counts;
+  return result;
 }
 
 std::vector<WriteResult> Storer::write(Communicator& communicator,
@@ -235,9 +238,11 @@ std::vector<WriteResult> Storer::write(Communicator& communicator,
   Written own;
   for (size_t p = 0; p < reservations.size(); ++p) {
     const bool has_arrays = !output_steps[p].header.summary.arrays.empty();
-    if (has_arrays) write_arrays(communicator, reservations[p], output_steps[p]);
+    WriteResult of_arrays =
+        has_arrays ? write_arrays(communicator, reservations[p], output_steps[p]) : WriteResult();
     own.write_results.push_back(sink_->write(reservations[p], output_steps[p], communicator.rank(),
                                              has_arrays || local_data.has_written));
+    std::ranges::move(of_arrays.ends, std::back_inserter(own.write_results.back().ends));
   }
   const double now = posix::cpu_time();
   own.cpu = now - std::exchange(cpu_reported_, now);
@@ -246,6 +251,8 @@ std::vector<WriteResult> Storer::write(Communicator& communicator,
     for (size_t p = 0; p < ours.write_results.size(); ++p) {
       std::ranges::move(theirs.write_results[p].pieces,
                         std::back_inserter(ours.write_results[p].pieces));
+      std::ranges::move(theirs.write_results[p].ends,
+                        std::back_inserter(ours.write_results[p].ends));
       ours.write_results[p].bytes_apart += theirs.write_results[p].bytes_apart;
     }
     ours.cpu += theirs.cpu;

@@ -50,8 +50,8 @@ class Storer {
   /// Leaves the records as they are if the transforms refuse them.
   void transform_step(Communicator& communicator, const wire::Schema& input,
                       std::vector<OutputStep>& output_steps);
-  void write_arrays(Communicator& communicator, const Reservation& reservation,
-                    OutputStep& output_step) const;
+  WriteResult write_arrays(Communicator& communicator, const Reservation& reservation,
+                           OutputStep& output_step) const;
   /// Collective. Returns the summaries on stager 0. If it fails, every stager undoes whatever is
   /// not committed.
   std::vector<files::StepSummary> write_and_commit(Communicator& communicator,

@@ -99,15 +99,10 @@ TEST_P(ApplyInto, ResumesAfterKillsAndRedoesOnlyWhatIsUnfinished) {
     FILTER bool f(record r) { return r.c_pe > global_quantile(c_pe, 0.5) && !kept_before(r.id) || r.id % 2; })");
   const Words job{"apply", "in.dump", "-f", "slow.c", "--layout", GetParam()};
   output_of(job + Words{"-o", "whole", "--workers", "1"});
-  const Words as_ranks = Words{"mpirun",
-                               "--oversubscribe",
-                               "-np",
-                               "3",
-                               "sh",
-                               "-c",
-                               "echo $$ > pid$OMPI_COMM_WORLD_RANK; exec \"$@\"",
-                               "sh",
-                               posix::installed_path("bin/jitstager")} +
+  const Words as_ranks = Words{"mpirun", "-np",
+                               "3",      "sh",
+                               "-c",     "echo $$ > pid$OMPI_COMM_WORLD_RANK$PMI_RANK; exec \"$@\"",
+                               "sh",     posix::installed_path("bin/jitstager")} +
                          job + Words{"-o", "out"};
   for (const size_t rank : {0, 2}) {
     const auto process = start_program(as_ranks);

@@ -148,10 +148,7 @@ run 200
   EXPECT_THAT(versions, ElementsAre(1, 1, 1, 2, 2, 3, 3));
 
   const std::string with_taps = posix::read_file(path("full.dump"));
-  ASSERT_EQ(start_program({"mpirun", "--oversubscribe", "-np", "2", "lmp", "-in", "in.test"})
-                ->finish()
-                .status,
-            0);
+  ASSERT_EQ(start_program({"mpirun", "-np", "2", "lmp", "-in", "in.test"})->finish().status, 0);
   EXPECT_TRUE(posix::read_file(path("full.dump")) == with_taps);
   output_of({"replay", "full.dump", "--history-from", "out", "--taps", "3", "-o", "again"});
   expect_same_steps(steps_of("again"), steps_of(), 7);

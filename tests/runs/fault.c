@@ -3,9 +3,13 @@
 //
 //   PROGRAM RANK FUNCTION ACTION
 //
-// RANK is Open MPI's, or 0 outside an MPI job. ACTION is `freeze` to stop the process, `kill`,
-// `hang` to block the calling thread as a dead disk does, or the seconds for which to delay the
-// call.
+// RANK is that in the MPI job, or 0 outside an MPI job. ACTION is `freeze` to stop the process,
+// `kill`, `hang` to block the calling thread as a dead disk does, or the seconds for which to delay
+// the call.
+//
+// If $LOG_WRITES names a file, each pwrite to a step file or a pack adds a line to it:
+//
+//   HOST FILE OFFSET SIZE
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -22,6 +26,7 @@ static void reach(const char* function) {
   const int words = fscanf(file, "%63s %15s %63s %15s", program, rank, where, action);
   fclose(file);
   const char* own_rank = getenv("OMPI_COMM_WORLD_RANK");
+  if (own_rank == NULL) own_rank = getenv("PMI_RANK");
   if (words != 4 || strcmp(where, function) != 0 ||
       strcmp(program, program_invocation_short_name) != 0 ||
       strcmp(rank, own_rank != NULL ? own_rank : "0") != 0) {
@@ -34,6 +39,24 @@ static void reach(const char* function) {
   sleep(atoi(action));
 }
 
+static void log_write(int file, size_t size, off_t at) {
+  char link[64], path[4096] = "", host[256] = "";
+  if (getenv("LOG_WRITES") == NULL || size == 0) return;
+  snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+  if (readlink(link, path, sizeof path - 1) < 0) return;
+  if (strstr(path, "/.live/atoms_") == NULL && strstr(path, ".pack") == NULL) return;
+  gethostname(host, sizeof host - 1);
+  FILE* log = fopen(getenv("LOG_WRITES"), "ae");
+  fprintf(log, "%s %s %lld %zu\n", host, strrchr(path, '/') + 1, (long long)at, size);
+  fclose(log);
+}
+
+ssize_t pwrite(int file, const void* bytes, size_t size, off_t at) {
+  reach("pwrite");
+  log_write(file, size, at);
+  return ((__typeof__(&pwrite))dlsym(RTLD_NEXT, "pwrite"))(file, bytes, size, at);
+}
+
 #define INTERCEPT(result, name, parameters, arguments)               \
   result name parameters {                                           \
     reach(#name);                                                    \
@@ -43,8 +66,6 @@ static void reach(const char* function) {
 INTERCEPT(int, fsync, (int file), (file))
 INTERCEPT(int, rename, (const char* from, const char* to), (from, to))
 INTERCEPT(int, remove, (const char* path), (path))
-INTERCEPT(ssize_t, pwrite, (int file, const void* bytes, size_t size, off_t at),
-          (file, bytes, size, at))
 INTERCEPT(int, setitimer, (int which, const void* value, void* before), (which, value, before))
 INTERCEPT(int, MPI_Init_thread, (int* count, char*** words, int level, int* given),
           (count, words, level, given))

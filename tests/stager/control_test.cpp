@@ -1,12 +1,14 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <random>
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
 #include "formats/wire/run/run_directory.hpp"
 #include "smarttap/transport/channel.hpp"
+#include "stager/control/commands.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -14,6 +16,29 @@ namespace {
 
 using transport::Channel;
 using Control = Workspace;
+
+TEST(Channel, PutsPacketsThatComeInAnyOrderBackInOrderAndTakesEachOnce) {
+  const std::string key = transport::random_key();
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    Channel caller(key, 5, Channel::Side::caller);
+    Channel answerer(key, 5, Channel::Side::answerer);
+    Words sent;
+    Words packets;
+    for (size_t size = 0; size < 300; size += 30) {
+      const Words sealed =
+          caller.seal(sent.emplace_back(size, 'a' + size / 30), 100 + Channel::overhead);
+      packets.insert(packets.end(), sealed.begin(), sealed.end());
+    }
+    std::ranges::shuffle(packets, std::mt19937(seed));
+    Words received;
+    for (const std::string& packet : packets) {
+      ASSERT_TRUE(answerer.is_new(packet));
+      received = received + answerer.receive(packet);
+      ASSERT_FALSE(answerer.is_new(packet));
+    }
+    EXPECT_EQ(received, sent) << seed;
+  }
+}
 
 TEST(Channel, CarriesLongMessagesAndRefusesAllButTheNextAuthenticPacket) {
   const std::string key = transport::random_key();

@@ -240,28 +240,11 @@ TEST_F(PartsAndRemoval, NothingIsRemovedThatIsAnotherRunsOrTheUsersOrOnlySetAsid
 TEST_F(PartsAndRemoval, PartsThatOnlyTheirStagersSeeAreRemovedByThem) {
   // Each stager has a file system of its own at the one path.
   fs::create_directory(path("local"));
-  const auto service =
-      start_program(Words{"unshare",
-                          "--map-root-user",
-                          "mpirun",
-                          "--oversubscribe",
-                          "--bind-to",
-                          "none",
-                          "-np",
-                          "3",
-                          "unshare",
-                          "--mount",
-                          "sh",
-                          "-c",
-                          "mount -t tmpfs tmpfs local && \"$@\" && find local -type f",
-                          "sh",
-                          posix::installed_path("bin/jitstager"),
-                          "stage",
-                          "-o",
-                          "out",
-                          "--transport",
-                          "fabric"} +
-                    parted);
+  const auto service = start_program(
+      Words{"unshare", "--map-root-user", "mpirun", "-np", "3", "unshare", "--mount", "sh", "-c",
+            "mount -t tmpfs tmpfs local && \"$@\" && find local -type f", "sh",
+            posix::installed_path("bin/jitstager"), "stage", "-o", "out", "--transport", "fabric"} +
+      parted);
   wait_until([&] { return wire::RunDirectory(path("out")).read_contact().has_value(); });
   ::setenv("JITSTAGER_OUT", path("out").c_str(), 1);
   Simulation simulation(3);

@@ -214,9 +214,8 @@ TEST_F(Subscribers, OneRunFeedsTwoBranchesWhoseTimeToDataStartsInTheSimulation) 
   simulation.flush();
   const double before_branches = posix::wall_time();
   const std::string command = posix::installed_path("bin/jitstager");
-  const auto sorted =
-      start_program({"mpirun", "--oversubscribe", "--bind-to", "none", "-np", "2", command, "stage",
-                     "--from", "out", "-o", "sorted", "--sort-by=-id", "-e", "id % 10 == 0"});
+  const auto sorted = start_program({"mpirun", "-np", "2", command, "stage", "--from", "out", "-o",
+                                     "sorted", "--sort-by=-id", "-e", "id % 10 == 0"});
   const Words top = {"stage", "--from", "out", "-o", "top", "-e", "x >= global_max(x)", "--append"};
   auto topmost = start(top);
   wait_until([&] { return stored("top").size() == 1 && stored("sorted").size() == 1; });

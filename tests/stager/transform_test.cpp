@@ -117,7 +117,7 @@ TEST(Transforms, ASortBalancesTheStagersEvenWhereAllKeysTie) {
     const auto sorted =
         transform(context, table.slice(0, communicator.rank() == 2 ? table.rows : 0),
                   stager::Transforms({{"sort-by", {"x"}}}));
-    EXPECT_NEAR(sorted.records.rows, 10000, 200);
+    EXPECT_NEAR(sorted.data.records().rows, 10000, 200);
   });
 }
 

@@ -80,6 +80,11 @@ Workspace::Workspace() {
   ::setenv("JITSTAGER_CACHE", path("cache").c_str(), 1);
   ::setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 1);
   ::setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 1);
+  // Open MPI's flags for these would be refused by MPICH's launcher.
+  ::setenv("OMPI_MCA_rmaps_base_oversubscribe", "1", 1);
+  ::setenv("OMPI_MCA_hwloc_base_binding_policy", "none", 1);
+  ::setenv("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe", 1);
+  ::setenv("PRTE_MCA_hwloc_default_binding_policy", "none", 1);
   ::setenv("OMPI_MCA_orte_tmpdir_base", root_.c_str(), 1);
   ::setenv("OMPI_MCA_ess_singleton_isolated", "1", 1);
   ::setenv("OMPI_MCA_pml", "ob1", 1);
@@ -114,8 +119,7 @@ std::string Workspace::output_of(const Words& arguments) const {
 
 std::unique_ptr<Process> Workspace::start_stagers(const Words& options, int stagers) const {
   const Words stage = Words{posix::installed_path("bin/jitstager"), "stage", "-o", "out"} + options;
-  const Words mpirun = {"mpirun", "--oversubscribe",      "--bind-to", "none",
-                        "-np",    std::to_string(stagers)};
+  const Words mpirun = {"mpirun", "-np", std::to_string(stagers)};
   auto process = start_program(stagers == 1 ? stage : mpirun + stage);
   wait_until([&] {
     if (process->child().wait_for(0)) throw Error("the stagers ended: " + process->errors_so_far());

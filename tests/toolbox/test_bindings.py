@@ -106,7 +106,7 @@ def adios2_program(monkeypatch):
 
 @pytest.mark.parametrize("ranks", [1, 4])
 def test_an_adios2_program_is_tapped_by_its_xml_alone(jitstager, adios2_program, ranks):
-    script = f'exec "$0" "$1" $OMPI_COMM_WORLD_RANK {ranks}'
+    script = f'exec "$0" "$1" $OMPI_COMM_WORLD_RANK$PMI_RANK {ranks}'
     job = ["mpirun", "-np", ranks, "sh", "-c", script] if ranks > 1 else []
     jitstager("run", "-e", "x > 50", "-o", "out", "--", *job, adios2_program, TAPS / "adios2.xml")
     assert expect_drift() == {"density": DENSITY, "bins": [7, 8, 9], "timestep": [20], "time": [10]}

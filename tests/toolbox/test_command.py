@@ -74,10 +74,10 @@ def test_the_doctor_finds_a_sound_host_well_and_leaves_nothing(jitstager):
     assert [path.name for path in Path().iterdir()] == ["cache"]
 
 
-def test_the_doctor_names_each_ill_with_its_remedy(jitstager, monkeypatch):
+def test_the_doctor_names_each_ill_with_its_remedy(jitstager):
     Path("file").touch()
-    monkeypatch.setenv("PATH", "/nowhere")
-    wrong = wrong_in(jitstager("doctor", "file/out", "--provider", "none", "--json", status=1))
+    ills = ("file/out", "--provider", "none", "--launcher", "false")
+    wrong = wrong_in(jitstager("doctor", *ills, "--json", status=1))
     assert set(wrong) == {"fabric", "MPI", "output directory"}
     assert "This host has:" in wrong["fabric"] and "openmpi-bin" in wrong["MPI"]
     assert "is not a directory" in wrong["output directory"]

@@ -206,8 +206,7 @@ assert shares == [[5], [5], [5]], shares
 """
 
 
-def test_a_launch_is_collective_under_mpi4py():
+def test_a_launch_is_collective_under_mpi4py(cluster):
     Path("job.py").write_text(UNDER_MPI)
-    job = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", "3", sys.executable, "job.py"]
-    subprocess.run(job, check=True, timeout=240)
+    subprocess.run([*cluster.job(3), sys.executable, "job.py"], check=True, timeout=240)
     assert read_run("out")[0]["x"].tolist() == list(range(15, 30))

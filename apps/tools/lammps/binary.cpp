@@ -113,9 +113,9 @@ MpiLauncher LammpsBinary::find_launcher() const {
     if (!program) continue;
     const std::string said = run_alone({std::filesystem::absolute(*program), "--version"}).text;
     if (!open_mpi.empty() && first_match(said, R"(\(Open ?(?:MPI|RTE)\) (\d+\.))") == open_mpi)
-      return {*program, MpiLauncher::Kind::open_mpi};
+      return {{*program}, MpiLauncher::Kind::open_mpi};
     if (open_mpi.empty() && !first_match(said, R"((HYDRA|Intel\(R\) MPI))").empty())
-      return {*program, MpiLauncher::Kind::hydra};
+      return {{*program}, MpiLauncher::Kind::hydra};
   }
   throw UsageError(fmt::format(
       "{} uses {:.40}, whose mpirun is neither beside it nor on PATH. Load its module, or start "

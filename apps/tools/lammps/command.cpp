@@ -96,6 +96,11 @@ void prove_on_tapped_columns(const LammpsArguments& arguments, const LammpsTap& 
                 launch.taps.strategy, kernels);
 }
 
+/// Whether this build has a LAMMPS with our fix linked in.
+bool has_own_lammps() {
+  return std::filesystem::exists(posix::installed_path("libexec/jitstager-lammps"));
+}
+
 void announce(const Route& route) {
   if (!route.announcement.empty()) fmt::print(stderr, "jitstager: {}\n", route.announcement);
 }
@@ -106,7 +111,9 @@ int run_lammps(const Options& given) {
   if (given.after_dashes.empty())
     throw UsageError("give LAMMPS's own arguments after --, as in: -- -in in.crack");
   const LammpsArguments arguments(given.after_dashes);
-  const Options options = with_remembered_tap(given, arguments);
+  Options options = with_remembered_tap(given, arguments);
+  if (options.lammps.program.empty() && !has_own_lammps() && posix::find_program("lmp"))
+    options.lammps.program = "lmp";
   const LammpsOptions& lammps = options.lammps;
   const LammpsTap tap(lammps, arguments);
   const JobRank job = lammps.attach ? own_job_rank() : JobRank{0, options.launch.taps};
@@ -129,13 +136,18 @@ int run_lammps(const Options& given) {
     return start_lammps(route.start, true);
   }
 
-  const MpiLauncher launcher = binary && job.ranks > 1 ? binary->find_launcher() : MpiLauncher();
+  // One MPI's launcher cannot start another's programs, but a resource manager's starts any.
+  const MpiLauncher ours = MpiLauncher::named(options.launch.launcher);
+  const bool is_of_one_mpi =
+      ours.kind == MpiLauncher::Kind::open_mpi || ours.kind == MpiLauncher::Kind::hydra;
+  const MpiLauncher launcher =
+      binary && job.ranks > 1 && is_of_one_mpi ? binary->find_launcher() : ours;
   launch->lammps_options = tap_to_remember(lammps);
   stager::KernelCache kernels;
   prove_on_tapped_columns(arguments, tap, route, *launch, kernels);
   prove_operators(*launch, kernels);
   announce(route);
-  LiveRun run(*launch, options.launch.stagers, kernels);
+  LiveRun run(*launch, options.launch.stagers, kernels, ours);
   if (const int status = run.wait_until_ready(); status != 0) return status;
   const ScratchDirectory scratch;
   const Path start = scratch.path() / "start";

@@ -230,7 +230,9 @@ Route choose_route(const Options& options, const LammpsArguments& arguments, con
   if (binary == nullptr) {
     const Path program = posix::installed_path("libexec/jitstager-lammps");
     if (!std::filesystem::exists(program))
-      throw UsageError("this build has no LAMMPS of its own; name yours with --lmp");
+      throw UsageError(
+          "this build has no LAMMPS of its own, and there is no lmp on PATH; name yours with "
+          "--lmp");
     if (!lammps.headers.empty() || lammps.route != "auto")
       throw UsageError("--headers and --route go with --lmp");
     if (!why_not_fix.empty()) throw UsageError(why_not_fix + "; name a LAMMPS with --lmp");

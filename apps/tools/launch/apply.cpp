@@ -147,7 +147,7 @@ int run_job(const Options& options, const std::optional<Operators>& post) {
   const ScratchDirectory scratch;
   posix::Child ranks(local_mpi_job(
       1 + options.apply.workers.value_or(std::max(std::thread::hardware_concurrency(), 1U)),
-      program, scratch));
+      program, scratch, MpiLauncher::named(options.launch.launcher)));
   file.wait_for(ranks, stager::mpi_limit(launch.taps.timeout), interrupted);
   kill_job(ranks);
   const int status = ranks.wait();

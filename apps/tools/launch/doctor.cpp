@@ -39,14 +39,15 @@ class Doctor {
 
   Json examine() {
     check("LLVM", &Doctor::compile,
-          "Install LLVM and Clang 19 and SLEEF (Debian: libllvm19 libclang-cpp19 libsleef3), and "
+          "Install the LLVM and Clang that it was built with, and SLEEF (Debian: libllvm19 "
+          "libclang-cpp19 libsleef3), and "
           "keep bin, lib and libexec in one tree.");
     check("fabric", &Doctor::open_fabric,
           "Install libfabric (Debian: libfabric1), unset FI_PROVIDER or name one of its providers "
           "with --provider, and give an --interface that `ip address` shows.");
     check("MPI", &Doctor::start_job,
-          "Put the mpirun of the Open MPI that JITStager was built with on PATH (Debian: "
-          "openmpi-bin), or load its module.");
+          "Install the MPI that JITStager was built with (Debian: openmpi-bin) or load its module, "
+          "or name its launcher with --launcher, as in --launcher 'srun --mpi=pmix'.");
     check("shared memory", &Doctor::share_memory,
           "Mount /proc and a /dev/shm with room (in a container: --shm-size), and allow "
           "memfd_create. Without /proc, use --transport fabric.");
@@ -101,17 +102,16 @@ class Doctor {
   }
 
   std::string start_job() {
-    const std::optional<Path> mpirun = posix::find_program("mpirun");
-    if (!mpirun)
-      throw Error("there is no mpirun on PATH, so only one tap and one stager can be launched");
+    const MpiLauncher launcher = MpiLauncher::named(options_.launch.launcher);
     const ScratchDirectory scratch;
-    // Another MPI's mpirun sets other variables, and would start each stager as a job of its own.
+    // Another MPI's launcher would start each stager as a job of its own.
     posix::Command job =
-        local_mpi_job(2, {"/bin/sh", "-c", "test \"$OMPI_COMM_WORLD_SIZE\" = 2"}, scratch);
+        local_mpi_job(2, {posix::installed_path("libexec/jitstager-stage"), "--expect-ranks", "2"},
+                      scratch, launcher);
     job.descriptors[STDOUT_FILENO] = STDERR_FILENO;
     if (posix::Child(job).wait_for(patience) != 0)
-      throw Error(mpirun->string() + " did not start an Open MPI job of two ranks");
-    return mpirun->string() + " starts jobs";
+      throw Error(launcher.words[0] + " did not start one job of two ranks of our MPI");
+    return launcher.words[0] + " starts jobs";
   }
 
   std::string share_memory() {

@@ -14,7 +14,7 @@ int run_program(const Options& options) {
   const stager::Launch launch = launch_for(options);
   stager::KernelCache kernels;
   prove_operators(launch, kernels);
-  LiveRun run(launch, options.launch.stagers, kernels);
+  LiveRun run(launch, options.launch.stagers, kernels, MpiLauncher::named(options.launch.launcher));
   if (const int status = run.wait_until_ready(); status != 0) return status;
   const SimulationEnd end = supervise(run,
                                       {.arguments = options.after_dashes,

@@ -32,7 +32,8 @@ std::string key_in(const wire::RunDirectory& directory) {
 
 }  // namespace
 
-LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& kernels)
+LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& kernels,
+                 const MpiLauncher& launcher)
     : launch_(std::move(launch)), directory_(launch_.out), kernels_(kernels) {
   catch_interrupts();
   ::setenv("JITSTAGER_OUT", launch_.out.c_str(), 1);
@@ -45,8 +46,9 @@ LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& k
   stale_key_ = key_in(directory_);
   launch_.launcher_pid = ::getpid();
   launch_file_.emplace(launch_);
-  posix::Command command = local_mpi_job(
-      stagers, {posix::installed_path("libexec/jitstager-stage"), launch_file_->path}, scratch_);
+  posix::Command command =
+      local_mpi_job(stagers, {posix::installed_path("libexec/jitstager-stage"), launch_file_->path},
+                    scratch_, launcher);
   // Standard input and output are the simulation's. If we are killed, the stagers see it for
   // themselves and store what they have, where a signal to mpirun would cut that short.
   const posix::File nothing("/dev/null", O_RDONLY);

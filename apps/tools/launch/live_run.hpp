@@ -12,7 +12,8 @@ namespace jitstager::apps {
 class LiveRun {
  public:
   /// Starts the stagers, without waiting for them, and sets $JITSTAGER_OUT.
-  LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& kernels);
+  LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& kernels,
+          const MpiLauncher& launcher = MpiLauncher::named());
 
   /// 0 once taps can join, or else the exit status of stagers that have said why they cannot start.
   int wait_until_ready();

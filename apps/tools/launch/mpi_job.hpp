@@ -25,17 +25,23 @@ posix::Environment environment_for_mpirun();
 
 /// A program that starts MPI jobs. Each kind takes other flags.
 struct MpiLauncher {
-  /// Hydra is the launcher of MPICH, and of Intel MPI and MVAPICH.
-  enum class Kind : uint8_t { open_mpi, hydra };
+  /// Hydra is the launcher of MPICH, and of Intel MPI and MVAPICH. Any other gets the standard's
+  /// -n.
+  enum class Kind : uint8_t { open_mpi, hydra, srun, other };
 
-  Path program = "mpirun";
-  Kind kind = Kind::open_mpi;
+  /// `command` is the text of --launcher: a program, and any flags of the user's. If that is empty,
+  /// it is the launcher of the MPI that we were built with. Throws UsageError.
+  static MpiLauncher named(const std::string& command = "");
+
+  std::vector<std::string> words;
+  Kind kind = Kind::other;
 };
 
 /// `ranks` copies of a program, as a job of their own that talks only through shared memory.
 /// `scratch` holds the job's files.
 posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& program,
-                             const ScratchDirectory& scratch, const MpiLauncher& launcher = {});
+                             const ScratchDirectory& scratch,
+                             const MpiLauncher& launcher = MpiLauncher::named());
 
 /// Ends such a job, frozen or not. mpirun first gets a few seconds to end its ranks.
 void kill_job(posix::Child& job);

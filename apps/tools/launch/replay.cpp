@@ -69,7 +69,8 @@ class Replay {
                                   : " among those chosen"));
     }
 
-    LiveRun run(launch_, options_.launch.stagers, kernels_);
+    LiveRun run(launch_, options_.launch.stagers, kernels_,
+                MpiLauncher::named(options_.launch.launcher));
     if (run.has_stagers()) transport::fabric_library();  // It loads while the stagers start.
     if (const int status = run.wait_until_ready(); status != 0) return status;
     int status = exit_status_of([&] {

@@ -253,13 +253,13 @@ Offsets create_step_file(const Path& path, const StepHeader& header, bool is_fin
 }
 
 void fill_step_file(const posix::File& file, const Offsets& offsets, uint64_t first_row,
-                    const std::vector<wire::Table>& tables) {
-  for (size_t c = 0; c < offsets.columns.size(); ++c) {
-    uint64_t row = first_row;
-    for (const wire::Table& table : tables) {
-      file.write_at(offsets.columns[c] + row * width(table.schema[c].type), table.bytes(c));
-      row += table.rows;
-    }
+                    const std::vector<wire::Table>& tables, std::vector<Fragment>* ends) {
+  for (size_t c = 0; c < offsets.columns.size() && !tables.empty(); ++c) {
+    std::vector<std::string_view> values;
+    values.reserve(tables.size());
+    for (const wire::Table& table : tables) values.push_back(table.bytes(c));
+    write_range(file, offsets.columns[c] + first_row * width(tables[0].schema[c].type), values,
+                ends);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "formats/files/hdf5/compression.hpp"
+#include "formats/files/shared_file.hpp"
 #include "formats/files/step_header.hpp"
 #include "formats/posix/file.hpp"
 
@@ -28,8 +29,9 @@ JITSTAGER_DECLARE_JSON(Offsets);
 Offsets create_step_file(const Path& path, const StepHeader& header, bool is_final);
 
 /// Writes rows from `first_row` on. It calls no HDF5, and many processes may do it at once.
+/// `ends` is as for write_range().
 void fill_step_file(const posix::File& file, const Offsets& offsets, uint64_t first_row,
-                    const std::vector<wire::Table>& tables);
+                    const std::vector<wire::Table>& tables, std::vector<Fragment>* ends = nullptr);
 
 /// Adds the compressed values, the checksums and the provenance, and syncs.
 void finish_step_file(const Path& path, const StepHeader& header, const Offsets& offsets,

@@ -55,7 +55,7 @@ void RunDirectory::write_contact(const Contact& contact) const {
 
 std::optional<Contact> RunDirectory::read_contact() const {
   struct stat status{};
-  if (::stat(contact().c_str(), &status) != 0) return std::nullopt;
+  if (!posix::exists_now(contact()) || ::stat(contact().c_str(), &status) != 0) return std::nullopt;
   try {
     // The contact file leads to code that will be run, so refuse one that another user could have
     // written.
