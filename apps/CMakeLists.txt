@@ -117,8 +117,11 @@ else()
   message(STATUS "Building without ADIOS2 2.12: its engine and benchmarks will not be available")
 endif()
 
-# Sanitizers would make the figures meaningless.
-if(NOT JITSTAGER_SANITIZE)
+find_file(HDF5_SETTINGS H5pubconf.h HINTS ${HDF5_INCLUDE_DIRS} ${HDF5_INCLUDEDIR} REQUIRED)
+file(STRINGS ${HDF5_SETTINGS} with_parallel_hdf5 REGEX "define H5_HAVE_PARALLEL 1")
+if(NOT with_parallel_hdf5)
+  message(STATUS "Building without the benchmarks, whose baselines need a parallel HDF5")
+elseif(NOT JITSTAGER_SANITIZE)  # Sanitizers would make the figures meaningless.
   add_subdirectory(bench)
 endif()
 add_subdirectory(packaging)

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "formats/posix/process.hpp"
 #include "smarttap/handle.hpp"
 #include "smarttap/job_id.hpp"
 #include "smarttap/transport/channel.hpp"
@@ -29,7 +30,7 @@ class OpenTaps {
     // own destructors run earlier than that.
     struct BeforeExit {
       ~BeforeExit() {
-        if (::gettid() == ::getpid())
+        if (jitstager::posix::thread_id() == ::getpid())
           instance().for_each([](Tap& open) { open.progress_thread().kernels().stop(); });
       }
     };

@@ -14,6 +14,11 @@ DUMPS = ROOT / "tests" / "formats" / "dumps"
 PACKAGES = BUILD / "lib" / "python3" / "dist-packages"
 sys.path.insert(0, str(PACKAGES))
 
+needs_debians_lammps = pytest.mark.skipif(
+    not (BUILD / "libexec" / "jitstager-lammps").exists(),
+    reason="this build does not have Debian's LAMMPS, with its headers and examples",
+)
+
 
 @pytest.fixture
 def jitstager(tmp_path, monkeypatch):
@@ -51,7 +56,7 @@ def programs(tmp_path_factory):
     tap = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lsmarttap"]
     for words in (
         [sources / "simulation.c", "-o", "simulation", "-pthread", *tap],
-        [sources / "fault.c", "-o", "fault.so", "-shared", "-fPIC"],
+        [sources / "fault.c", "-o", "fault.so", "-shared", "-fPIC", "-ldl"],
     ):
         subprocess.run([*compiler, *words], cwd=folder, check=True)
     return folder

@@ -27,12 +27,11 @@ double time_workload(const std::string& compactor, const std::string& name, int 
               "--compactor",
               compactor,
               "--",
-              "mpirun",
-              "-np",
+              "env",
+              "OMPI_MCA_mpi_yield_when_idle=1",
+              "mpiexec",
+              "-n",
               "2",
-              "--mca",
-              "mpi_yield_when_idle",
-              "1",
               posix::installed_path("libexec/jitstager-" + name),
               std::to_string(2 + steps)};
   words.insert(words.end(), arguments.begin(), arguments.end());

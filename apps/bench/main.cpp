@@ -1,5 +1,6 @@
 // jitstager-bench: the program that `jitstager bench` execs.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "apps/bench/results.hpp"
 #include "apps/cli/printing.hpp"

@@ -1,6 +1,7 @@
 // `bench replay`: from a text dump to filtered HDF5, beside OVITO reading and selecting.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "apps/bench/programs.hpp"

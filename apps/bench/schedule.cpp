@@ -36,28 +36,11 @@ Outcome run_workload(const std::vector<std::string>& options, int cycles) {
                                     "run",     "-o",
                                     out};
   words.insert(words.end(), options.begin(), options.end());
-  words.insert(words.end(), {"--",
-                             "mpirun",
-                             "-np",
-                             "2",
-                             "--mca",
-                             "pml",
-                             "ob1",
-                             "--mca",
-                             "btl",
-                             "self,tcp",
-                             "--mca",
-                             "btl_tcp_if_include",
-                             "lo",
-                             "--mca",
-                             "mpi_yield_when_idle",
-                             "1",
+  words.insert(words.end(), {"--", "env", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp",
+                             "OMPI_MCA_btl_tcp_if_include=lo", "OMPI_MCA_mpi_yield_when_idle=1",
+                             "MPIR_CVAR_NOLOCAL=1", "mpiexec", "-n", "2",
                              posix::installed_path("libexec/jitstager-phased"),
-                             std::to_string(cycles),
-                             "5",
-                             "500000",
-                             "0.08",
-                             "250000"});
+                             std::to_string(cycles), "5", "500000", "0.08", "250000"});
   const posix::File printed(scratch.path() / "printed", O_WRONLY | O_CREAT);
   if (posix::Child({.arguments = words, .descriptors = {{STDOUT_FILENO, printed.descriptor()}}})
           .wait() != 0) {

@@ -2,9 +2,7 @@
 // completion.
 #pragma once
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 
 #include "apps/cli/options.hpp"
 

@@ -1,6 +1,7 @@
 #include "apps/cli/printing.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,5 @@
 // Keeps the atoms of a Lennard-Jones crystal that have lost neighbours: surfaces, cracks and
-// dislocation cores. In LAMMPS's 2D crack example the bulk has about -3.3 per atom.
+// dislocation cores. In in.crack and in.void the bulk has about -3.3 per atom.
 
 PARAM double cut = -3.0;
 

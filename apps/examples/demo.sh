@@ -7,7 +7,7 @@ jitstager="$(realpath "$1")"
 rm -rf "$2/out"
 mkdir -p "$2"
 cd "$2"
-cp /usr/share/lammps/examples/crack/in.crack "$examples/defects.c" .
+cp "$examples/in.crack" "$examples/defects.c" .
 
 show() {
   echo

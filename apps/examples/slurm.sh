@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 #SBATCH --job-name=jitstager
 #SBATCH --ntasks=66
+#SBATCH --mem-per-cpu=2G
 #SBATCH --requeue
 #SBATCH --open-mode=append
 #
@@ -12,7 +13,8 @@ out=${OUT:-out}
 stagers=${STAGERS:-2}
 interface=${INTERFACE:-ib0}
 script=${SCRIPT:-in.restartable}
-step=(srun --exact --mpi="${SLURM_MPI_TYPE:-pmix}")
+# A step would otherwise take all the CPUs and memory of its nodes, and the other would wait for it.
+step=(srun --exact --mem-per-cpu="$SLURM_MEM_PER_CPU" --mpi="${SLURM_MPI_TYPE:-pmix}")
 
 # The same line serves the first start and every later one.
 "${step[@]}" -n "$stagers" jitstager stage -o "$out" --interface "$interface" --append --rewind \

@@ -23,8 +23,10 @@ set(packages lib/python3/dist-packages)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${packages})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/apps/python/jitstager
      ${PROJECT_BINARY_DIR}/${packages}/jitstager SYMBOLIC)
+set(JITSTAGER_PYTHON_DIR ${packages} CACHE STRING "Where in the prefix the Python package goes")
 if(NOT SKBUILD)
-  install(DIRECTORY ../python/jitstager DESTINATION ${packages} PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY ../python/jitstager DESTINATION ${JITSTAGER_PYTHON_DIR}
+          PATTERN __pycache__ EXCLUDE)
 endif()
 
 set(CPACK_GENERATOR DEB)

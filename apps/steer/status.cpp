@@ -1,5 +1,6 @@
 // `status` and `top`.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "apps/cli/printing.hpp"

@@ -67,6 +67,7 @@ void tap_step(smarttap* tap, int step, const std::vector<Variable>& variables) {
   Job::check(smarttap_end(tap, 0));
 }
 
+#ifdef H5_HAVE_PARALLEL
 /// The file is synced, as a step file is.
 void write_step(const std::string& path, const std::vector<Variable>& variables) {
   const auto sizes = [](const Indices& indices) {
@@ -96,6 +97,12 @@ void write_step(const std::string& path, const std::vector<Variable>& variables)
   H5Fflush(file, H5F_SCOPE_GLOBAL);
   for (const hid_t id : {file, transfer, creation, access}) H5Idec_ref(id);
 }
+#else
+void write_step(const std::string& path, const std::vector<Variable>& /*variables*/) {
+  std::fprintf(stderr, "Writing %s needs a parallel HDF5.\n", path.c_str());
+  MPI_Abort(MPI_COMM_WORLD, 1);
+}
+#endif
 
 }  // namespace
 

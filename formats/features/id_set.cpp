@@ -4,7 +4,12 @@
 
 #include "formats/posix/error.hpp"
 
+// CRoaring has had a namespace only since 0.3.
+namespace roaring {}
+
 namespace jitstager::features {
+
+using namespace roaring;  // NOLINT(google-build-using-namespace)
 
 struct IdSet::Bitmap {
   Roaring64Map bits;
@@ -54,11 +59,14 @@ std::string IdSet::encode() const {
 
 IdSet IdSet::decode(std::string_view bytes) {
   if (bytes.empty()) return {};
-  // readSafe takes the leading count as an aligned word, and leaves it out of the limit.
-  const std::string aligned(bytes);
+  // Old releases of readSafe take the leading count as an aligned word, and leave it out of the
+  // limit, so that they may read 8 bytes beyond it.
+  const std::string padded = std::string(bytes) + std::string(8, '\0');
   try {
     if (bytes.size() < 8) throw Error("it is too short");
-    return from({Roaring64Map::readSafe(aligned.data(), aligned.size() - 8)});
+    Bitmap bitmap{Roaring64Map::readSafe(padded.data(), bytes.size())};
+    if (bitmap.bits.getSizeInBytes() > bytes.size()) throw Error("it is too short");
+    return from(std::move(bitmap));
   } catch (const std::exception& error) {
     throw Error(std::string("a bitmap is damaged: ") + error.what());
   }

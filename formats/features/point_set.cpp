@@ -43,6 +43,7 @@ struct FirstWithin {
     return squared * (1 + slack) + 1e-300;
   }  // NOLINT(readability-identifier-naming)
   bool full() const { return found; }
+  void sort() const {}
 };
 
 }  // namespace
@@ -69,7 +70,15 @@ void Sites::append(const Sites& later) {
 }
 
 struct PointSet::Tree {
-  explicit Tree(std::vector<Vector3> given) : points(std::move(given)), index(3, *this) {}
+  explicit Tree(std::vector<Vector3> given) : points(std::move(given)), index(3, *this) {
+    if (!points.empty()) low = high = points.front();
+    for (const Vector3& point : points) {
+      for (size_t k = 0; k < 3; ++k) {
+        low[k] = std::min(low[k], point[k]);
+        high[k] = std::max(high[k], point[k]);
+      }
+    }
+  }
 
   size_t kdtree_get_point_count() const { return points.size(); }
   double kdtree_get_pt(size_t point, size_t axis) const { return points[point][axis]; }
@@ -79,6 +88,8 @@ struct PointSet::Tree {
   }
 
   std::vector<Vector3> points;
+  Vector3 low{};  ///< With `high`, the box that bounds the points.
+  Vector3 high{};
   nanoflann::KDTreeSingleIndexAdaptor<nanoflann::L2_Simple_Adaptor<double, Tree>, Tree, 3> index;
 };
 
@@ -91,8 +102,8 @@ PointSet::Search::Search(const PointSet& set, const wire::Box& box)
   const Tree& tree = *set.tree_;
   for (size_t axis = 0; axis < 3 && !tree.points.empty(); ++axis) {
     for (size_t k = 0; k < 3; ++k) {
-      const double from_low = (tree.index.root_bbox[k].low - box.lo[k]) * inverse_[k][axis];
-      const double from_high = (tree.index.root_bbox[k].high - box.lo[k]) * inverse_[k][axis];
+      const double from_low = (tree.low[k] - box.lo[k]) * inverse_[k][axis];
+      const double from_high = (tree.high[k] - box.lo[k]) * inverse_[k][axis];
       least_[axis] += std::min(from_low, from_high);
       most_[axis] += std::max(from_low, from_high);
       per_length_[axis] += inverse_[k][axis] * inverse_[k][axis];

@@ -1,7 +1,6 @@
 #include "formats/files/stored_step.hpp"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "formats/files/checksum.hpp"
@@ -24,7 +23,7 @@ using ColumnReader = std::function<void(uint64_t first_row, const wire::Table& i
 void map_ahead(std::string_view room) {
   static const auto page = static_cast<size_t>(::getpagesize());
   const size_t before = reinterpret_cast<uintptr_t>(room.data()) % page;
-  ::madvise(const_cast<char*>(room.data()) - before, before + room.size(), MADV_POPULATE_WRITE);
+  posix::map_for_writing(const_cast<char*>(room.data()) - before, before + room.size());
 }
 
 class RowReader {

@@ -1,7 +1,6 @@
 #include "formats/files/stripe_writer.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -39,7 +38,7 @@ void StripeWriter::open_window() {
   const uint64_t start = next_ - next_ % ::getpagesize();
   mapping_ = posix::Mapping(file_, start, window_end_ - start, true);
   // On a copy-on-write file system even claimed room can run out, which this reports as an error.
-  if (::madvise(mapping_.data(), mapping_.size(), MADV_POPULATE_WRITE) != 0)
+  if (!posix::map_for_writing(mapping_.data(), mapping_.size()))
     throw_errno("cannot make room for --io mmap in " + file_.name());
 }
 

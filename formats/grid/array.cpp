@@ -1,6 +1,7 @@
 #include "formats/grid/array.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <bit>
 #include <limits>

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "formats/posix/error.hpp"
+#include "formats/posix/process.hpp"
 
 namespace jitstager {
 
@@ -150,7 +151,7 @@ std::string read_file(const Path& path, size_t limit) {
 
 void publish_file(const Path& path, const std::vector<std::string_view>& pieces,
                   Durability durability, mode_t mode) {
-  const Path temporary = path.string() + "." + std::to_string(::gettid()) + ".part";
+  const Path temporary = path.string() + "." + std::to_string(thread_id()) + ".part";
   try {
     std::filesystem::remove(temporary);
     const File file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
@@ -188,6 +189,12 @@ std::vector<Path> list_directory(const Path& directory) {
     entries.push_back(entry.path());
   }
   return entries;
+}
+
+bool map_for_writing(void* first_page, size_t size) {
+  // This is MADV_POPULATE_WRITE. Linux before 5.14 lacks it, and maps each page on its first use.
+  constexpr int populate_write = 23;
+  return ::madvise(first_page, size, populate_write) == 0 || errno == EINVAL;
 }
 
 }  // namespace posix

@@ -97,6 +97,9 @@ bool exists_now(const Path& path);
 /// Returns a directory's entries in no order, or none if it does not exist.
 std::vector<Path> list_directory(const Path& directory);
 
+/// Has the system map these pages in one call. Returns false, with `errno`, if there is no room.
+bool map_for_writing(void* first_page, size_t size);
+
 constexpr uint64_t round_up(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;
 }

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -174,6 +175,8 @@ std::optional<Path> find_program(const std::string& name) {
 }
 
 Path installed_path(const Path& relative) { return tree_root / relative; }
+
+pid_t thread_id() { return static_cast<pid_t>(::syscall(SYS_gettid)); }
 
 void yield_to_others() {
   const sched_param no_priority{};

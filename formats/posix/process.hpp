@@ -70,6 +70,9 @@ std::optional<Path> find_program(const std::string& name);
 /// Resolves a path such as "libexec/jitstager-stage" in the tree that holds the calling binary.
 Path installed_path(const Path& relative);
 
+/// The kernel's id of the calling thread. glibc has `gettid` only from 2.30 on.
+pid_t thread_id();
+
 /// The calling thread, and those it starts, keep their fair share of the CPU but no longer preempt
 /// a running thread when they wake. Where cores are shared, that thread would be the simulation's.
 void yield_to_others();

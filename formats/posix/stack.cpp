@@ -11,7 +11,7 @@
 #include <memory>
 #include <utility>
 
-#include "formats/posix/file.hpp"
+#include "formats/posix/process.hpp"
 
 namespace jitstager::posix {
 namespace {
@@ -28,7 +28,7 @@ struct Extent {
 
 Extent stack_of_this_thread() {
   // The main thread's stack grows on demand, which a limit on the address space can prevent.
-  if (rlimit space{}; ::gettid() == ::getpid() && ::getrlimit(RLIMIT_AS, &space) == 0 &&
+  if (rlimit space{}; thread_id() == ::getpid() && ::getrlimit(RLIMIT_AS, &space) == 0 &&
                       space.rlim_cur != RLIM_INFINITY) {
     return {};
   }

@@ -7,6 +7,7 @@
 
 #include "formats/posix/error.hpp"
 #include "formats/posix/stack.hpp"
+#include "jit/llvm_versions.hpp"
 #include "jit/source/kernel_writer.hpp"
 #include "jit/source/maths.hpp"
 

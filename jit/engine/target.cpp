@@ -12,6 +12,8 @@
 #include <mutex>
 #include <set>
 
+#include "jit/llvm_versions.hpp"
+
 namespace jitstager::jit {
 namespace {
 
@@ -47,17 +49,16 @@ std::unique_ptr<llvm::TargetMachine> make_target(const std::string& cpu, std::st
   if (llvm::Triple(triple).isX86())
     features += ",+prefer-no-gather,+prefer-no-scatter,-fast-gather";
 
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(TargetTriple(triple), error);
   if (target == nullptr) return nullptr;
-  const std::unique_ptr<llvm::MCSubtargetInfo> known(target->createMCSubtargetInfo(triple, "", ""));
-  if (!known->isCPUStringValid(name)) {
+  if (!subtarget_info(*target, triple)->isCPUStringValid(name)) {
     error = "LLVM knows no CPU called '" + name + "'";
     return nullptr;
   }
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(
-      target->createTargetMachine(triple, name, features, options, llvm::Reloc::PIC_,
+      target->createTargetMachine(TargetTriple(triple), name, features, options, llvm::Reloc::PIC_,
                                   llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 

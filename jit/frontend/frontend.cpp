@@ -5,11 +5,11 @@
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/FrontendAction.h>
 #include <clang/Frontend/MultiplexConsumer.h>
-#include <clang/Frontend/TextDiagnosticPrinter.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
 #include "jit/frontend/inspection.hpp"
+#include "jit/llvm_versions.hpp"
 #include "jit/source/prelude.hpp"
 
 namespace jitstager::jit {
@@ -76,19 +76,20 @@ class TranslateAction : public clang::ASTFrontendAction {
   std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& clang,
                                                         llvm::StringRef /*file*/) override {
     std::vector<std::unique_ptr<clang::ASTConsumer>> consumers;
-    generator_ = clang::CreateLLVMCodeGen(
+    std::unique_ptr<clang::CodeGenerator> generator(clang::CreateLLVMCodeGen(
         clang.getDiagnostics(), "kernel", &clang.getVirtualFileSystem(),
-        clang.getHeaderSearchOpts(), clang.getPreprocessorOpts(), clang.getCodeGenOpts(), llvm_);
+        clang.getHeaderSearchOpts(), clang.getPreprocessorOpts(), clang.getCodeGenOpts(), llvm_));
+    generator_ = generator.get();
     if (snippet_ != nullptr) {
       refuse_directives(clang.getPreprocessor());
       consumers.push_back(make_inspector(*snippet_, *generator_));
     }
-    consumers.emplace_back(generator_);
+    consumers.push_back(std::move(generator));
     return std::make_unique<clang::MultiplexConsumer>(std::move(consumers));
   }
 
   void EndSourceFileAction() override {
-    if (generator_ != nullptr) module_.reset(generator_->ReleaseModule());
+    if (generator_ != nullptr) module_ = std::unique_ptr<llvm::Module>(generator_->ReleaseModule());
   }
 
   llvm::LLVMContext& llvm_;
@@ -116,14 +117,15 @@ std::unique_ptr<llvm::Module> translate(TranslateAction& action, const std::stri
   flags.insert(flags.begin(), shared_flags.begin(), shared_flags.end());
   flags.insert(flags.end(), {"-triple", triple.c_str(), main_file});
   clang::CompilerInstance clang;
-  clang.createDiagnostics(&diagnostics, false);
+  create_diagnostics(clang, files.system(), diagnostics);
   if (!clang::CompilerInvocation::CreateFromArgs(clang.getInvocation(), flags,
                                                  clang.getDiagnostics())) {
     return nullptr;
   }
-  clang.createDiagnostics(&diagnostics, false);  // Again, now that the warning flags are known.
+  // This is done again, now that the warning flags are known.
+  create_diagnostics(clang, files.system(), diagnostics);
   clang.getDiagnosticOpts().ShowCarets = false;  // Or Clang prints its count of errors.
-  clang.createFileManager(files.system());
+  create_file_manager(clang, files.system());
   return clang.ExecuteAction(action) ? action.take_module() : nullptr;
 }
 
@@ -148,9 +150,9 @@ std::unique_ptr<llvm::Module> translate_kernel(llvm::LLVMContext& llvm, const st
   Files files;
   files.add(main_file, c);
   llvm::raw_string_ostream stream(errors);
-  clang::TextDiagnosticPrinter printer(stream, new clang::DiagnosticOptions);
+  PlainDiagnostics diagnostics(stream);
   TranslateAction action(llvm, nullptr);
-  return translate(action, triple, {"-O2", "-w"}, files, printer);
+  return translate(action, triple, {"-O2", "-w"}, files, diagnostics.printer);
 }
 
 }  // namespace jitstager::jit

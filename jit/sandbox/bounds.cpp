@@ -7,11 +7,13 @@
 // that the snippet does not own, and no result can depend on where the stack happens to be.
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/SetVector.h>
+#include <llvm/Analysis/ConstantFolding.h>
 #include <llvm/Analysis/Utils/Local.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IntrinsicInst.h>
 
 #include "jit/kernel_call.h"
+#include "jit/llvm_versions.hpp"
 #include "jit/sandbox/passes.hpp"
 
 namespace jitstager::jit {
@@ -141,7 +143,12 @@ class BoundsChecker {
   /// The made-up address as integer arithmetic, which the optimiser sees through more easily.
   Value* address_of(llvm::IRBuilder<>& builder, Value* pointer) const {
     auto* element = llvm::dyn_cast<llvm::GEPOperator>(pointer);
-    if (element == nullptr) return builder.CreatePtrToInt(pointer, builder.getInt64Ty());
+    if (element == nullptr) {
+      Value* address = builder.CreatePtrToInt(pointer, builder.getInt64Ty());
+      // Newer LLVMs fold the cast of a made-up address only when they are given the data layout.
+      auto* constant = llvm::dyn_cast<llvm::Constant>(address);
+      return constant != nullptr ? llvm::ConstantFoldConstant(constant, layout_) : address;
+    }
     return builder.CreateAdd(address_of(builder, element->getPointerOperand()),
                              llvm::emitGEPOffset(&builder, layout_, element, true));
   }
@@ -182,8 +189,8 @@ class BoundsChecker {
     sandbox_.raise_if(builder.CreateNot(inside_any), instruction, wire::FaultKind::bounds);
     // Overlap is undefined for memcpy, and memmove is as cheap where the optimiser sees none.
     if (auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&instruction)) {
-      copy->setCalledFunction(llvm::Intrinsic::getDeclaration(
-          &sandbox_.module, llvm::Intrinsic::memmove,
+      copy->setCalledFunction(declare_intrinsic(
+          sandbox_.module, llvm::Intrinsic::memmove,
           {builder.getPtrTy(), builder.getPtrTy(), copy->getLength()->getType()}));
     }
   }

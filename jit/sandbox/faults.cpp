@@ -11,7 +11,12 @@ void lower_faults(const Sandbox& sandbox) {
   while (raise != nullptr && !raise->use_empty()) {
     auto* call = llvm::cast<llvm::CallInst>(raise->user_back());
     llvm::Function* entry = call->getFunction();
-    unsigned line = call->getDebugLoc() ? call->getDebugLoc().getLine() : 0;
+    // Newer Clangs put a check in a made-up function without lines, inlined where the check is.
+    const llvm::DILocation* place = call->getDebugLoc().get();
+    while (place != nullptr && place->getLine() == 0 &&
+           place->getScope()->getSubprogram()->isArtificial())
+      place = place->getInlinedAt();
+    unsigned line = place != nullptr ? place->getLine() : 0;
     if (line == 0 && entry->getSubprogram() != nullptr) line = entry->getSubprogram()->getLine();
 
     llvm::BasicBlock* block = call->getParent();

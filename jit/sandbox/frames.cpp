@@ -23,7 +23,7 @@ void prepare_stack_frames(const Sandbox& sandbox) {
     for (llvm::Instruction* instruction : Sandbox::instructions(*entry)) {
       auto* local = llvm::dyn_cast<llvm::AllocaInst>(instruction);
       if (local == nullptr) continue;
-      local->moveBefore(&entry->getEntryBlock().front());
+      local->moveBefore(entry->getEntryBlock(), entry->getEntryBlock().begin());
       llvm::Type* type = local->getAllocatedType();
       const uint64_t size = sandbox.module.getDataLayout().getTypeAllocSize(type);
       if (!type->isAggregateType() && llvm::isAllocaPromotable(local)) {

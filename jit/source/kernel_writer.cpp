@@ -3,6 +3,7 @@
 #include "jit/source/kernel_writer.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

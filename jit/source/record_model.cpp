@@ -1,6 +1,7 @@
 #include "jit/source/record_model.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

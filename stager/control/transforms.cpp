@@ -1,6 +1,7 @@
 #include "stager/control/transforms.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

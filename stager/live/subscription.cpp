@@ -1,6 +1,7 @@
 #include "stager/live/subscription.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "formats/files/journal.hpp"

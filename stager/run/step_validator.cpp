@@ -1,6 +1,7 @@
 #include "stager/run/step_validator.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "formats/posix/console.hpp"
 #include "jit/source/absent_values.hpp"

@@ -1,4 +1,5 @@
 #include <mpi.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -17,6 +18,14 @@ namespace {
 
 /// A message's tag is its message's kind, plus this if more of the message follows.
 constexpr int more_follows = 16;
+
+/// On an abort, MPICH's launcher drops what it has not yet read of our standard error.
+void wait_until_errors_are_read() {
+  for (int milliseconds = 0, unread = 0; milliseconds < 1000; ++milliseconds) {
+    if (::ioctl(STDERR_FILENO, FIONREAD, &unread) != 0 || unread == 0) return;
+    ::usleep(1000);
+  }
+}
 
 /// No call into MPI blocks while the mutex is held, so a frozen peer cannot keep the watchdog out.
 class MpiGroup : public StagerGroup {
@@ -95,7 +104,10 @@ class MpiGroup : public StagerGroup {
 
   void abort(int status) override {
     const std::scoped_lock lock(mutex_);
-    if (size_ > 1) MPI_Abort(MPI_COMM_WORLD, status);
+    if (size_ > 1) {
+      wait_until_errors_are_read();
+      MPI_Abort(MPI_COMM_WORLD, status);
+    }
     std::_Exit(status);
   }
 

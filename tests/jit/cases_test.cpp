@@ -9,6 +9,7 @@
 // Record i, from 0, has id i+1, type i%4+1, x i/2, y -i, element Cu if i is even and else Al, and
 // c_s[k] = 10i+k for k from 1 to 3.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <sstream>
 

@@ -6,8 +6,11 @@ from pathlib import Path
 import MDAnalysis
 import numpy as np
 import pytest
+from conftest import needs_debians_lammps
 from dumps import read_run
 from ovito.io import import_file
+
+pytestmark = needs_debians_lammps
 
 PEPTIDE = Path("/usr/share/lammps/examples/peptide")
 FORMATS = {"lammps": "kept.lammpsdump", "h5md": "kept.h5md", "netcdf": "kept.nc"}

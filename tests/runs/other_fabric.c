@@ -1,6 +1,6 @@
 /* A stand-in for libfabric.so.1. It carries everything over the real library's TCP, but under the
  * name of the provider in $OTHER_PROVIDER, and refuses what that provider's manual or source says
- * it refuses. $REAL_LIBFABRIC is the real library. Completions come out in reverse order. */
+ * it refuses. Completions come out in reverse order. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -15,7 +15,7 @@
 #define REAL(function) ((__typeof__(&function))real_function(#function))
 
 static void* real_function(const char* name) {
-  return dlsym(dlopen(getenv("REAL_LIBFABRIC"), RTLD_NOW | RTLD_DEEPBIND), name);
+  return dlsym(dlopen("libfabric.so.1", RTLD_NOW | RTLD_DEEPBIND), name);
 }
 
 static int provider_is(const char* name) {

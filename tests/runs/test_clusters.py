@@ -11,25 +11,20 @@ from processes import finish_all, whole
 SOURCES = Path(__file__).resolve().parent
 
 
-def ask_pkg_config(*words):
-    return subprocess.check_output(["pkg-config", *words, "libfabric"], text=True).split()
-
-
 @pytest.fixture(scope="session")
 def other_fabric(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fabric")
-    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", *ask_pkg_config("--cflags")]
+    headers = subprocess.check_output(["pkg-config", "--cflags", "libfabric"], text=True).split()
+    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", *headers]
     source = SOURCES / "other_fabric.c"
-    subprocess.run(["cc", *flags, source, "-o", folder / "libfabric.so.1"], check=True)
-    return folder / "libfabric.so.1"
+    subprocess.run(["cc", *flags, source, "-ldl", "-o", folder / "other_fabric.so"], check=True)
+    return folder / "other_fabric.so"
 
 
 @pytest.mark.parametrize("provider", ["cxi", "efa", "opx", "verbs;ofi_rxm"])
 def test_a_run_keeps_the_rules_of_each_provider(cluster, other_fabric, monkeypatch, provider):
-    [libraries] = ask_pkg_config("--variable=libdir")
     for name, value in {
         "JITSTAGER_LIBFABRIC": other_fabric,
-        "REAL_LIBFABRIC": f"{libraries}/libfabric.so.1",
         "OTHER_PROVIDER": provider,
         "SLINGSHOT_DEVICES": "cxi0,lo",
         "SLINGSHOT_SVC_IDS": "3,7",
@@ -96,7 +91,10 @@ def on_own_host(*command):
     """Gives each rank of an MPI job a host name of its own."""
     script = 'hostname "host${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" && exec "$@"'
     user = [] if os.geteuid() == 0 else ["--map-root-user"]
-    return ["unshare", *user, "--uts", "sh", "-c", script, "sh", *command]
+    # Ranks in different user namespaces may not read each other's memory.
+    apart = ["MPIR_CVAR_CH4_CMA_ENABLE=0", "OMPI_MCA_btl_vader_single_copy_mechanism=none"]
+    apart += ["OMPI_MCA_smsc=^cma"]
+    return ["env", *apart, "unshare", *user, "--uts", "sh", "-c", script, "sh", *command]
 
 
 def test_stagers_on_several_hosts_refuse_loopback_and_list_the_interfaces(cluster):

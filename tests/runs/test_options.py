@@ -41,9 +41,10 @@ def ask(*words):
 
 def declarations(command):
     """Each option's flag, type and help."""
-    text = ask(command, "--help").partition("Options:")[2].partition("Example:")[0]
-    for entry in re.split(r"\n  (?=-)", text)[1:]:
-        flags, kind, *words = entry.split()
+    text = ask(command, "--help").replace("OPTIONS:", "Options:")  # As newer CLI11s write it.
+    text = text.partition("Options:")[2].partition("Example:")[0]
+    for entry in re.split(r"\n {2,10}(?=-)", text)[1:]:
+        flags, kind, *words = re.sub(r"^(-\w,) +", r"\1", entry).split()
         yield flags.split(",")[-1], kind, " ".join(words).removeprefix("... ")
 
 
@@ -139,8 +140,10 @@ def lammps(cluster, options, words):
     script = ("-in", "in.row", "-screen", "none", "-log", "none")
     route = options.get("--route", "auto")
     command = ("lammps", "--every", 1, "-o", "out", *FILTER, *words)
-    if route == "plugin":  # Debian's LAMMPS takes none. test_own_lammps.py has those that do.
-        assert "PKG_PLUGIN" in cluster.run(*command, "--lmp", "lmp", "--", *script, status=2)
+    # This LAMMPS lacks the PLUGIN package or its headers. test_own_lammps.py has those with both.
+    if route == "plugin":
+        said = cluster.run(*command, "--lmp", "lmp", "--", *script, status=2)
+        assert "PKG_PLUGIN" in said or "--headers" in said
         return
     cluster.run(*command, *(("--lmp", "lmp") if route == "dump" else ()), "--", *script)
     check_stored(cluster, options, [(t, [(19, 18), (20, 19)]) for t in range(2)])

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from dumps import read_run
+from conftest import needs_debians_lammps
 from processes import wait_until
 
 BUILDS = Path(os.environ.get("JITSTAGER_LAMMPS_BUILDS", "absent"))
@@ -32,7 +33,7 @@ class Route:
         return mpirun if self.ranks > 1 else []
 
 
-DEBIAN = Path(shutil.which("lmp"))
+DEBIAN = Path("/usr/bin/lmp")
 SERIAL = BUILDS / "lammps-serial/bin/lmp"
 OPEN_MPI = BUILDS / "lammps-openmpi/bin/lmp"
 ROUTES = {
@@ -46,7 +47,11 @@ ROUTES = {
 
 
 def on(*names):
-    return pytest.mark.parametrize("lammps", names, indirect=True)
+    routes = [
+        pytest.param(name, marks=needs_debians_lammps if ROUTES[name].lmp == DEBIAN else ())
+        for name in names
+    ]
+    return pytest.mark.parametrize("lammps", routes, indirect=True)
 
 
 EACH_KIND = ("linked", "debian-dump", "serial-dump", "serial-plugin")
@@ -270,6 +275,7 @@ temper 40 10 ${heat} bath 0 77
         expect_frames(read_frames(f"own.{replica}.dump"), f"atoms{replica}", count=5)
 
 
+@needs_debians_lammps
 @on("linked", "mpi-plugin")
 def test_each_replica_of_a_nudged_band_has_a_stream(lammps):
     for name in ("initial.hop1", "final.hop1"):
@@ -377,6 +383,7 @@ def test_what_cannot_be_followed_is_refused_before_it_starts(lammps, script, opt
     assert not Path("out").exists() and not Path("tapped.log").exists()
 
 
+@needs_debians_lammps
 @on("serial-dump")
 def test_headers_that_do_not_match_are_refused(lammps):
     write("run 5\n")
@@ -410,6 +417,7 @@ def test_replay_reads_a_pipe_for_each_rank(lammps, cluster, name):
     assert len(counts) == 4 and min(counts) > 2000
 
 
+@needs_debians_lammps
 def test_the_fix_asks_kokkos_for_atoms_only_at_outputs(jitstager):
     """Kokkos reads the masks before each hook. Here another fix notes them at those points."""
     sources = Path(os.environ["JITSTAGER_BUILD"]) / "share/jitstager/lammps"

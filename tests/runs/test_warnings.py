@@ -1,9 +1,11 @@
 """A launch that would not do what its user expects says so."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import needs_debians_lammps
 
 MELT = """units lj
 lattice fcc 0.8442
@@ -23,7 +25,8 @@ run 20
 def lammps(cluster, *options, start=0):
     Path("in.melt").write_text(MELT)
     script = ("-in", "in.melt", "-var", "start", start, "-screen", "none", "-log", "none")
-    return cluster.run("lammps", "-o", "out", *options, "--", *script)
+    said = cluster.run("lammps", "-o", "out", *options, "--", *script)
+    return re.sub(r"^jitstager: tapping LAMMPS .*\n", "", said)
 
 
 TAP = ("--every", 10, "--compute", "pe all pe/atom", "--tap", "id,x,y,z,c_pe")
@@ -42,6 +45,7 @@ def test_lammps_append_remembers_the_tap_as_it_does_the_operator(cluster):
         assert table.startswith(f"step,timestep,{columns}\n")
 
 
+@needs_debians_lammps
 def test_a_launch_that_adds_no_step_says_so(cluster):
     cluster.run("run", "-o", "out", "--", cluster.simulation)
     said = lammps(cluster, "--append")

@@ -34,7 +34,7 @@ TEST_F(Tap, LinksNoHeavyLibraryAndExportsOnlyItsOwnNames) {
   const std::string library = posix::installed_path("lib/libsmarttap.so");
   const std::string needed = start_program({"ldd", library})->finish().out;
   EXPECT_THAT(needed, HasSubstr("libsodium"));
-  EXPECT_THAT(needed, Not(::testing::ContainsRegex("mpi|hdf5|LLVM|clang|fabric")));
+  EXPECT_THAT(needed, Not(::testing::ContainsRegex("lib(mpi|hdf5|LLVM|clang|fabric)")));
   EXPECT_THAT(start_program({"nm", "-D", "--defined-only", "-j", library})->finish().out,
               ::testing::MatchesRegex("(smarttap_[a-z_]*\n)+"));
 }

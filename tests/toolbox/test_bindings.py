@@ -10,7 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from conftest import BUILD, EXAMPLES, PACKAGES
+from conftest import BUILD, EXAMPLES, PACKAGES, needs_debians_lammps
 from dumps import MELT, read_dump, read_run
 
 TAPS = EXAMPLES / "taps"
@@ -126,6 +126,7 @@ def test_the_adios2_engine_takes_its_parameters(jitstager, adios2_program):
         assert file["data/2/meshes/density"][()].tolist() == [[11, 13, 22], [12, 21, 23]]
 
 
+@needs_debians_lammps
 def test_lammps_is_tapped_through_its_own_python_module(jitstager, melt, monkeypatch):
     # Only that one of the system's packages, whose numpy is not ours.
     Path("lammps").symlink_to("/usr/lib/python3/dist-packages/lammps")
@@ -167,6 +168,7 @@ int main(int count, char** words) {
 """
 
 
+@needs_debians_lammps
 def test_the_installed_fix_builds_beside_lammps_own_headers(jitstager):
     shutil.copytree(BUILD / "share/jitstager/lammps", "src")
     Path("src/main.cpp").write_text(SITE_MAIN)
@@ -181,6 +183,7 @@ def test_the_installed_fix_builds_beside_lammps_own_headers(jitstager):
 
 
 @pytest.mark.parametrize("style", ["verlet", "respa 2 2"])
+@needs_debians_lammps
 def test_the_fix_marks_the_phases_of_every_timestep(jitstager, style):
     Path("spy.c").write_text(
         "#include <stdio.h>\nint smarttap_phase(void *tap, int phase) {"

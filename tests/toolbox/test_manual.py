@@ -201,7 +201,8 @@ def rows_under(title):
 
 
 def test_the_equivalents_of_dump_modify_keep_the_same_atoms(jitstager, tmp_path):
-    rows, script = rows_under("## From LAMMPS"), ""
+    # With this, no atom is outside of the box, where a current LAMMPS's regions would wrap it.
+    rows, script = rows_under("## From LAMMPS"), "neigh_modify delay 0 check no\n"
     for r, (theirs, _) in enumerate(rows):
         if not theirs.startswith("thresh"):
             script += f"region r{r} {theirs} units box\n"

@@ -21,6 +21,8 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @pytest.fixture(scope="module")
 def browser():
+    if shutil.which("chromium") is None:
+        pytest.skip("there is no chromium on PATH, and conda-forge has none")
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
 

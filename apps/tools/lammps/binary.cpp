@@ -107,8 +107,9 @@ LammpsBinary::LammpsBinary(const std::string& name, bool is_one_of_many) {
 
 MpiLauncher LammpsBinary::find_launcher() const {
   const std::string open_mpi = first_match(mpi, R"(Open MPI v(\d+\.))");
-  for (const Path& candidate : {path.parent_path() / "mpirun", path.parent_path() / "mpiexec",
-                                Path("mpirun"), Path("mpiexec")}) {
+  const Path beside = std::filesystem::canonical(path).parent_path();
+  for (const Path& candidate :
+       {beside / "mpirun", beside / "mpiexec", Path("mpirun"), Path("mpiexec")}) {
     const std::optional<Path> program = posix::find_program(candidate);
     if (!program) continue;
     const std::string said = run_alone({std::filesystem::absolute(*program), "--version"}).text;

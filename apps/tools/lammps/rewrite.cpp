@@ -1,6 +1,7 @@
 #include "apps/tools/lammps/rewrite.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

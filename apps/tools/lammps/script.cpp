@@ -1,6 +1,7 @@
 #include "apps/tools/lammps/script.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

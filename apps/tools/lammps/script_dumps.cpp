@@ -1,6 +1,7 @@
 #include "apps/tools/lammps/script_dumps.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

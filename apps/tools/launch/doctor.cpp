@@ -1,6 +1,7 @@
 // `doctor`. Each check does the real thing, on a small scale.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <smarttap.h>
 #include <unistd.h>
 

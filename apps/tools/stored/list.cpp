@@ -1,5 +1,6 @@
 // `ls`.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "apps/cli/printing.hpp"
 #include "apps/tools/stored/stored_run.hpp"

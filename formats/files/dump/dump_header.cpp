@@ -1,6 +1,7 @@
 #include "formats/files/dump/dump_header.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

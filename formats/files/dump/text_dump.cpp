@@ -1,5 +1,6 @@
 // The headers of the text dumps that LAMMPS and SPARTA write, which are made of ITEM: lines.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -31,7 +31,10 @@ const char* scan(const char* at, const char* end, Number& value) {
     if constexpr (std::is_integral_v<Number>) {
       return std::from_chars(at, end, value);
     } else {
-      return fast_float::from_chars(at, end, value);
+      // Beyond the type's range the value is infinity or zero, which newer releases call an error.
+      auto real = fast_float::from_chars(at, end, value);
+      if (real.ec == std::errc::result_out_of_range) real.ec = {};
+      return real;
     }
   }();
   const bool whole = result.ec == std::errc{} && (result.ptr == end || is_separator(*result.ptr));

@@ -1,6 +1,7 @@
 // XYZ and extended XYZ. A frame is a count, a comment line that may describe the cell and the
 // columns, and a row for each atom.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,7 @@
 #include "formats/files/export/topology.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "formats/wire/data/schema.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,0 +1,7 @@
+mpi: [mpich, openmpi]
+c_compiler: [clang]
+c_compiler_version: ["22"]
+cxx_compiler: [clangxx]
+cxx_compiler_version: ["22"]
+c_stdlib: [sysroot]
+c_stdlib_version: ["2.28"]
