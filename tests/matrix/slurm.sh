@@ -9,7 +9,8 @@ export PATH="$root/build/bin:$PATH:/usr/sbin:/sbin" SLURM_CONF="$PWD/slurm.conf"
 export JITSTAGER_CACHE="$PWD/cache"
 # The nodes share this host's few cores, and their MPI must talk over the network.
 export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp
-trap 'tail -n 30 ./*.log ./*/slurm-*.out >&2; echo "The test of Slurm failed at line $LINENO." >&2' ERR
+work="$PWD"
+trap 'echo "The test of Slurm failed at line $LINENO." >&2; tail -n 30 "$work"/{*.log,*/*.out} >&2' ERR
 
 hostname head
 printf '%s\n' "127.0.0.1 localhost" "10.9.0.9 head" "10.9.0.1 node1" "10.9.0.2 node2" >hosts
@@ -33,6 +34,8 @@ SelectTypeParameters=CR_CPU_Memory
 SlurmdParameters=config_overrides
 StateSaveLocation=$PWD/state
 SlurmdSpoolDir=$PWD/spool-%n
+SlurmdLogFile=$PWD/%n.log
+TmpFS=/dev/shm
 SlurmdPidFile=$PWD/%n.pid
 SlurmctldPidFile=$PWD/head.pid
 NodeName=node[1-2] CPUs=3 RealMemory=16000
@@ -49,7 +52,7 @@ for n in 1 2; do
   ip -n "node$n" link set lo up
   mkdir "spool-node$n"
   nsenter --net="/run/netns/node$n" unshare --uts --ipc --mount sh -c \
-    "hostname node$n && mount -t tmpfs shm /dev/shm && exec slurmd -D" >"node$n.log" 2>&1 &
+    "hostname node$n && mount -t tmpfs shm /dev/shm && exec slurmd -D" >/dev/null 2>&1 &
 done
 until [[ "$(sinfo --noheader --format '%D %t')" == "2 idle" ]]; do sleep 0.2; done
 
@@ -61,7 +64,8 @@ sbatch --wait --nodes=2 --ntasks=6 "$root/apps/examples/slurm.sh"
 cat slurm-*.out
 [[ "$(jitstager export out --to csv | tail -n +2 | cut -d, -f2 | uniq | xargs)" == "$(seq -s ' ' 0 100 2000)" ]]
 # Had the two steps run one after the other, the taps would have spilled.
-[[ "$(<"$(echo slurm-*.out)")" != *spill* ]]
+[[ "$(cat slurm-*.out)" != *spilled* ]]
+grep '^stored 0 steps' slurm-*.out
 cd ..
 
 echo "== stagers on two nodes refuse loopback"

@@ -9,22 +9,30 @@ source:
 
 build:
   string: ${{ mpi }}_h${{ hash }}_0
+  prefix_detection:
+    # The binaries find everything from their own path. Rewriting the prefix in them would also
+    # erase other strings, which the linker has merged into the ends of those paths.
+    ignore_binary_files: true
   python:
     # The Python package is pure, and reaches the libraries through ctypes.
     version_independent: true
   script:
-    - apps/packaging/conda/fetch_chart.sh .
-    - export PKG_CONFIG_LIBDIR="$PREFIX/lib/pkgconfig:$PREFIX/share/pkgconfig:$PWD/fabric/lib/pkgconfig"
-    # The build's environment has another HDF5 and zlib, so only libfabric is taken from there.
-    - mkdir -p fabric/include fabric/lib/pkgconfig
-    - cp -r "$BUILD_PREFIX/include/rdma" fabric/include
-    - sed "s|$BUILD_PREFIX|$PWD/fabric|" "$BUILD_PREFIX/lib/pkgconfig/libfabric.pc" > fabric/lib/pkgconfig/libfabric.pc
-    - >-
-      cmake -B build-conda -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX="$PREFIX"
-      -DJITSTAGER_TESTS=OFF -DJITSTAGER_LAMMPS=OFF -DJITSTAGER_PYTHON_DIR="$SP_DIR"
-      -DCHART_JS="$PWD/chart.min.js" -DLLVM_CONFIG="$PREFIX/bin/llvm-config"
-    - cmake --build build-conda --parallel "$CPU_COUNT" --target jitstager
-    - cmake --install build-conda
+    env:
+      # The build's environment is cleared, and npm may need the site's certificates.
+      NODE_EXTRA_CA_CERTS: ${{ env.get("NODE_EXTRA_CA_CERTS", default="") }}
+    content:
+      - apps/packaging/conda/fetch_chart.sh .
+      - export PKG_CONFIG_LIBDIR="$PREFIX/lib/pkgconfig:$PREFIX/share/pkgconfig:$PWD/fabric/lib/pkgconfig"
+      # The build's environment has other libraries too, so only libfabric is taken from there.
+      - mkdir -p fabric/include fabric/lib/pkgconfig
+      - cp -r "$BUILD_PREFIX/include/rdma" fabric/include
+      - sed "s|$BUILD_PREFIX|$PWD/fabric|" "$BUILD_PREFIX/lib/pkgconfig/libfabric.pc" > fabric/lib/pkgconfig/libfabric.pc
+      - >-
+        cmake -B build-conda -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX="$PREFIX"
+        -DJITSTAGER_TESTS=OFF -DJITSTAGER_LAMMPS=OFF -DJITSTAGER_PYTHON_DIR="$SP_DIR"
+        -DCHART_JS="$PWD/chart.min.js" -DLLVM_CONFIG="$PREFIX/bin/llvm-config"
+      - cmake --build build-conda --parallel "$CPU_COUNT" --target jitstager
+      - cmake --install build-conda
 
 requirements:
   build:
@@ -33,7 +41,7 @@ requirements:
     - ${{ stdlib("c") }}
     - cmake
     # We load libfabric at run time, so older headers serve. This release has them in one package.
-    - libfabric 1.22.0 *_0
+    - libfabric ==1.22.0 *_0
     - ninja
     - nodejs
     - pkg-config
