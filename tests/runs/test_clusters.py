@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -89,8 +90,10 @@ def test_each_launcher_gets_only_its_own_flags(cluster, monkeypatch, name, versi
 
 def on_own_host(*command):
     """Gives each rank of an MPI job a host name of its own."""
-    script = 'hostname "host${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" && exec "$@"'
-    user = [] if os.geteuid() == 0 else ["--map-root-user"]
+    name = "import socket, sys; socket.sethostname(sys.argv[1])"  # hostname(1) insists on root.
+    rank = "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}"
+    script = f'"{sys.executable}" -c "{name}" "host{rank}" && exec "$@"'
+    user = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
     # Ranks in different user namespaces may not read each other's memory.
     apart = ["MPIR_CVAR_CH4_CMA_ENABLE=0", "OMPI_MCA_btl_vader_single_copy_mechanism=none"]
     apart += ["OMPI_MCA_smsc=^cma"]

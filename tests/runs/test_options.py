@@ -240,11 +240,13 @@ def test_every_builtin_snippet_runs(cluster, name):
     ],
 )
 def test_impossible_numbers_are_refused(jitstager, command, flag):
+    # Newer CLI11s first miss what the usage line requires.
+    usage = ask(command, "--help").partition("[OPTIONS]")[2].partition("\n")[0]
+    required = [word for word in usage.split() if not word.startswith("[")]
     # A piece's key may be negative.
     for value in ["nan", "inf", "1e400"] + ([] if flag == "--piece" else ["-1", "-1GB"]):
-        assert f"jitstager: {flag}" in jitstager(command, f"{flag}={value}", status=2).replace(
-            "Could not convert: ", ""
-        ), value
+        said = jitstager(command, *required, f"{flag}={value}", status=2)
+        assert f"jitstager: {flag}" in said.replace("Could not convert: ", ""), value
 
 
 @pytest.mark.parametrize("value", ["nan", "-1"])

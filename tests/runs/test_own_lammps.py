@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dumps import read_run
 from conftest import needs_debians_lammps
+from dumps import read_run
 from processes import wait_until
 
 BUILDS = Path(os.environ.get("JITSTAGER_LAMMPS_BUILDS", "absent"))

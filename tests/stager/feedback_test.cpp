@@ -252,8 +252,8 @@ TEST_F(Feedback, SwapMovesTheOperatorWithoutANewVersion) {
   gas.run(1);
   for (const char* placement : {"stager", "tap"}) {
     output_of({"swap", "out", "--placement", placement});
-    gas.run(2);  // The tuning reaches the taps before the first of these is released.
-    EXPECT_EQ(stored().back().placement, placement);
+    // A placement belongs to no particular step, so the taps may be a few steps on when it arrives.
+    wait_until([&] { return gas.run(1), stored().back().placement == placement; });
   }
   EXPECT_THAT(output_of({"status", "out", "--explain"}),
               HasSubstr("placement: tap, as --placement says so"));
