@@ -190,7 +190,7 @@ std::set<std::string> FixSmarttap::find_readers() {
   globals_.clear();
   for (std::string name : wanted_globals_) {
     const auto [read, absence] = find_global_reader(name, context);
-    if (!read) absences.insert(name + ": " + absence);
+    if (!read) absences.insert(std::string(name).append(": ").append(absence));
     // A snippet names an attribute as it does a member, so c_a[1] becomes c_a_1.
     std::replace(name.begin(), name.end(), '[', '_');
     name.erase(std::remove(name.begin(), name.end(), ']'), name.end());

@@ -97,7 +97,8 @@ std::optional<Lines> rewrite_nested(ScriptCommand command, const Script::Rewrite
     if (!lines) continue;
     std::string quote(opening_quote(command[place]));
     if (quote.empty()) quote = "\"";
-    command[place] = quote + fmt::to_string(fmt::join(*lines, quote + " " + quote)) + quote;
+    command[place] =
+        fmt::format("{0}{1}{0}", quote, fmt::join(*lines, fmt::format("{0} {0}", quote)));
     is_changed = true;
   }
   std::optional<Lines> lines = rewriter(command);
