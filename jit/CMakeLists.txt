@@ -45,4 +45,9 @@ target_link_libraries(jitstager_jit PRIVATE
 target_compile_options(jitstager_jit PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_options(jitstager_jit PRIVATE
   -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map ${no_undefined})
+# Debian's loader finds LLVM by itself, and a path to LLVM's own folder would hide from cpack which
+# package has the library.
+if(llvm_prefix MATCHES "^/usr/lib/llvm-")
+  set_target_properties(jitstager_jit PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
+endif()
 add_dependencies(jitstager-vet jitstager_jit)

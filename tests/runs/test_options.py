@@ -243,6 +243,7 @@ def test_impossible_numbers_are_refused(jitstager, command, flag):
     # Newer CLI11s first miss what the usage line requires.
     usage = ask(command, "--help").partition("[OPTIONS]")[2].partition("\n")[0]
     required = [word for word in usage.split() if not word.startswith("[")]
+    required += ["--to=csv"] if command == "export" else []
     # A piece's key may be negative.
     for value in ["nan", "inf", "1e400"] + ([] if flag == "--piece" else ["-1", "-1GB"]):
         said = jitstager(command, *required, f"{flag}={value}", status=2)
