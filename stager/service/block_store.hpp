@@ -83,10 +83,9 @@ class BlockStore {
   WriteQueue& write_queue_;
   Workers& workers_;
   const double clock_offset_;
-  wire::TablePool pool_;
+  wire::TablePool pool_;  ///< For what is read over the fabric.
   /// Each mapping holds a copy, on whichever thread, so that use_count() counts them.
-  const std::shared_ptr<int> mapping_count_ =
-      std::make_shared<int>();  ///< For what is read over the fabric.
+  const std::shared_ptr<int> mapping_count_ = std::make_shared<int>();
   std::map<ConnectionId, posix::File> memories_;
   std::map<uint64_t, Shard> shards_;  ///< By session.
   std::map<std::string, StreamShape> shapes_;
