@@ -77,6 +77,13 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+find_package(ADIOS2 2.12 QUIET COMPONENTS CXX)
+if(ADIOS2_FOUND)
+  # conda's ADIOS2 brings a newer libstdc++ than the one that the linker sees.
+  target_link_options(adios2::cxx INTERFACE -Wl,--allow-shlib-undefined)
+else()
+  message(STATUS "Building without ADIOS2 2.12, and so without its engine, BP files and WarpX's fields")
+endif()
 
 # Refuses a version that is older than `lowest`, or whose major number is above `highest_major`.
 function(require_version name version lowest highest_major)

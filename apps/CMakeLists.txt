@@ -18,12 +18,16 @@ target_link_libraries(jitstager_jobs PUBLIC jitstager_wire)
 target_compile_definitions(jitstager_jobs PRIVATE
   JITSTAGER_MPIEXEC="${MPIEXEC_EXECUTABLE}" JITSTAGER_WITH_OPEN_MPI=$<BOOL:${with_open_mpi}>)
 
+add_library(jitstager_tap_calls STATIC feeder/tap_calls.cpp)
+target_link_libraries(jitstager_tap_calls PUBLIC jitstager_grid smarttap)
+
 add_library(jitstager_launcher STATIC
-  tools/launch/feeder.cpp tools/launch/launch_options.cpp tools/launch/live_run.cpp
+  feeder/feeder.cpp tools/launch/launch_options.cpp tools/launch/live_run.cpp
   tools/stored/query.cpp
   tools/input/fit_search.cpp tools/input/input.cpp apply/job.cpp
   tools/lammps/dump_reader.cpp tools/lammps/rank.cpp)
-target_link_libraries(jitstager_launcher PUBLIC jitstager_cli jitstager_jobs jitstager_pipeline smarttap)
+target_link_libraries(jitstager_launcher PUBLIC
+  jitstager_cli jitstager_jobs jitstager_pipeline jitstager_tap_calls)
 
 find_file(CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js REQUIRED
           DOC "Chart.js 3, which draws the report")
@@ -40,6 +44,7 @@ add_executable(jitstager-tools
   tools/stored/verify.cpp
   tools/lammps/binary.cpp tools/lammps/command.cpp tools/lammps/plugin.cpp tools/lammps/rewrite.cpp
   tools/lammps/route.cpp tools/lammps/script.cpp tools/lammps/script_dumps.cpp
+  tools/warpx/command.cpp tools/warpx/deck.cpp tools/warpx/program.cpp tools/warpx/tap.cpp
   report/events.cpp report/page.cpp report/report.cpp report/snapshots.cpp report/trace.cpp)
 target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
 
@@ -105,16 +110,13 @@ foreach(file insertion.cpp insertion.h lammps_command.h plugin.cpp)
   publish(lammps/${file} share/jitstager/lammps-plugin)
 endforeach()
 
-find_package(ADIOS2 2.12 QUIET COMPONENTS CXX)
 if(ADIOS2_FOUND)
-  add_library(smarttap_adios2 MODULE adios2/engine.cpp adios2/step_puts.cpp)
-  target_link_libraries(smarttap_adios2 PRIVATE smarttap adios2::cxx)
-  # conda's ADIOS2 brings a newer libstdc++ than the one that the linker sees.
-  target_link_options(adios2::cxx INTERFACE -Wl,--allow-shlib-undefined)
-  add_dependencies(jitstager smarttap_adios2)
+  add_library(smarttap_adios2 MODULE
+    adios2/engine.cpp adios2/openpmd_output.cpp adios2/step_puts.cpp adios2/streams.cpp)
+  target_link_libraries(smarttap_adios2 PRIVATE jitstager_adios2 jitstager_tap_calls)
+  add_dependencies(jitstager jitstager-read-bp smarttap_adios2)
   install(TARGETS smarttap_adios2 DESTINATION lib)
-else()
-  message(STATUS "Building without ADIOS2 2.12: its engine and benchmarks will not be available")
+  install(TARGETS jitstager-read-bp DESTINATION libexec)
 endif()
 
 find_file(HDF5_SETTINGS H5pubconf.h HINTS ${HDF5_INCLUDE_DIRS} ${HDF5_INCLUDEDIR} REQUIRED)

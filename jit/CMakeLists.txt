@@ -1,6 +1,6 @@
 # What programs link: plain values, the cache, and the loader of the module below.
 add_library(jitstager_jit_front STATIC
-  cache.cpp bound_cell_kernel.cpp kernel.cpp parameters.cpp plan.cpp provider.cpp setup.cpp
+  cache.cpp bound_cell_kernel.cpp cell_records.cpp kernel.cpp parameters.cpp plan.cpp provider.cpp setup.cpp
   summarise.cpp
   vetter.cpp source/absent_values.cpp source/editor_header.cpp source/record_model.cpp)
 target_link_libraries(jitstager_jit_front PUBLIC jitstager_features jitstager_grid)

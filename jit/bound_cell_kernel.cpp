@@ -1,28 +1,12 @@
 #include "jit/bound_cell_kernel.hpp"
 
-#include "formats/grid/region.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::jit {
-namespace {
 
-/// A kernel takes this many cells of a line at a time, so that their indices stay in the cache.
-constexpr int64_t tile = 1024;
-
-std::string index_name(size_t axis, const std::string& array) {
-  const std::string name(1, static_cast<char>('i' + axis));
-  return name == array ? name + "_" : name;
-}
-
-}  // namespace
-
-KernelPlan plan_for_cells(const wire::Operator& op, const grid::Array& array,
+KernelPlan plan_for_cells(const wire::Operator& op, const CellRecords& records,
                           const wire::StepInfo& info) {
-  wire::Schema columns{{array.name, array.type, "value"}};
-  for (size_t axis = 0; axis < array.shape.size(); ++axis)
-    columns.push_back(
-        {.name = index_name(axis, array.name), .type = wire::Type::i64, .implied = true});
-  KernelPlan plan{op, wire::packed_layout(std::move(columns), info.numeric_attribute_names())};
+  KernelPlan plan{op, wire::packed_layout(records.schema(), info.numeric_attribute_names())};
   plan.op.tags.clear();
   return plan;
 }
@@ -40,17 +24,19 @@ Misfit cell_snippet_misfit(const wire::Operator& op, const Compilation& compilat
   return parameters_misfit(compilation.parameters, op.parameters);
 }
 
-Misfit cells_misfit(const wire::Operator& op, const grid::Array& array,
+Misfit cells_misfit(const wire::Operator& op, const grid::Region& region, const grid::Array& array,
                     const Compilation* compilation) {
-  const grid::Region region(op.region);
   if (Misfit misfit = region.misfit(array); !misfit.empty()) return misfit;
   return compilation != nullptr && region.in(array) ? cell_snippet_misfit(op, *compilation)
                                                     : Misfit();
 }
 
-BoundCellKernel::BoundCellKernel(const wire::Operator& op, const grid::Array& array,
-                                 std::shared_ptr<const Kernel> kernel)
-    : region_(grid::Region(op.region).in(array)), kernel_(std::move(kernel)) {
+BoundCellKernel::BoundCellKernel(const wire::Operator& op, const grid::Region& region,
+                                 CellRecords records, std::shared_ptr<const Kernel> kernel)
+    : records_(std::move(records)),
+      region_(region.in(records_.arrays()[0])),
+      kernel_(std::move(kernel)) {
+  const grid::Array& array = records_.arrays()[0];
   if (!region_) return;
   const grid::Array kept = narrowed(array, *region_);
   if (!kernel_) {
@@ -65,10 +51,11 @@ BoundCellKernel::BoundCellKernel(const wire::Operator& op, const grid::Array& ar
       made.fill = grid::usual_fill(column.type);
     made.name = column.name;
     made.type = column.type;
-  }
-  for (size_t axis = 0; axis < array.shape.size(); ++axis) {
-    if (std::ranges::count(compilation.columns_read, index_name(axis, array.name)) > 0)
-      axes_read_.push_back(axis);
+    if (column.name == array.name) continue;
+    // A new array lies on the same grid, but is a quantity of its own.
+    made.mesh.record.clear();
+    made.mesh.unit_si = 1;
+    made.mesh.dimension = {};
   }
 }
 
@@ -94,48 +81,24 @@ std::vector<grid::Cells> BoundCellKernel::results(const grid::Slab& clipped, gri
   return all;
 }
 
-bool BoundCellKernel::cook(const grid::Cells& cells, grid::Order order, char* room, uint64_t step,
-                           const wire::StepInfo& info, double deadline, Progress& progress) const {
-  const grid::Slab& slab = cells.slab;
+bool BoundCellKernel::cook(const std::vector<grid::Cells>& cells, grid::Order order, char* room,
+                           uint64_t step, const wire::StepInfo& info, double deadline,
+                           Progress& progress) const {
+  const grid::Slab& slab = cells[0].slab;
   if (!kernel_) {
-    copy_common(cells, grid::Cells::packed(slab, room, cells.width, order));
+    copy_common(cells[0], grid::Cells::packed(slab, room, cells[0].width, order));
     return true;
   }
   std::vector<char*> outputs;
   for (const grid::Cells& result : results(slab, order, room)) outputs.push_back(result.first);
-  const size_t fastest = order == grid::Order::fortran ? 0 : slab.size() - 1;
-  const int64_t line = slab[fastest].count;
-  const int64_t most = std::min(line, tile);
-  // Gathered values, and then each axis's indices.
-  std::vector<int64_t> tiles((1 + slab.size()) * most);
-  std::vector<const char*> inputs(1 + slab.size());
-  for (size_t c = 0; c < inputs.size(); ++c)
-    inputs[c] = reinterpret_cast<const char*>(&tiles[c * most]);
-
   Progress own{.faults = progress.faults, .runaways = progress.runaways};
   Scratch scratch;
-  bool in_time = true;
-  for_each_line(slab, order, [&](const grid::Index& place) {
-    for (int64_t first = 0; first < line && in_time; first += tile) {
-      const int64_t count = std::min(tile, line - first);
-      char* values = cells.first + distance_to(cells, place) + first * cells.steps[fastest];
-      inputs[0] = values;
-      if (std::cmp_not_equal(cells.steps[fastest], cells.width)) {
-        char* gathered = reinterpret_cast<char*>(tiles.data());
-        const grid::Slab run{{0, count}};
-        grid::copy_common({run, values, cells.width, {cells.steps[fastest]}},
-                          grid::Cells::packed(run, gathered, cells.width));
-        inputs[0] = gathered;
-      }
-      for (const size_t axis : axes_read_) {
-        const int64_t along = axis == fastest ? slab[axis].stride : 0;
-        const int64_t start = slab[axis].offset + place[axis] * slab[axis].stride + first * along;
-        for (int64_t i = 0; i < count; ++i) tiles[(1 + axis) * most + i] = start + i * along;
-      }
-      in_time =
-          kernel_->run({step, info, arguments_}, inputs, count, outputs, deadline, scratch, own);
-    }
-  });
+  const bool in_time =
+      records_.for_each_tile(cells, order, kernel_->compilation().columns_read,
+                             [&](const std::vector<const char*>& columns, uint64_t count) {
+                               return kernel_->run({step, info, arguments_}, columns, count,
+                                                   outputs, deadline, scratch, own);
+                             });
   if (in_time) progress = own;
   return in_time;
 }

@@ -129,6 +129,11 @@ int smarttap_unit(smarttap* tap, const char* column, double unit_si, const doubl
   });
 }
 
+int smarttap_scale(smarttap* tap, const char* column, double factor) {
+  return with_tap(
+      tap, [&](Tap& open) { open.input().set_scale(given(column, "the column's name"), factor); });
+}
+
 int smarttap_openpmd_name(smarttap* tap, const char* column, const char* record) {
   return with_tap(tap, [&](Tap& open) {
     wire::check_column_name(given(record, "the record's name"));

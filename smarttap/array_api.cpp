@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "formats/posix/process.hpp"
+#include "formats/wire/data/text.hpp"
 #include "smarttap/handle.hpp"
 
 using namespace jitstager;
@@ -128,6 +129,31 @@ int smarttap_grid(smarttap* tap, const char* name, const double* origin, const d
     }
     array.origin.assign(origin, origin + array.shape.size());
     array.spacing.assign(spacing, spacing + array.shape.size());
+  });
+}
+
+int smarttap_describe_mesh(smarttap* tap, const char* name, const smarttap_mesh* mesh) {
+  return with_tap(tap, [&](Tap& open) {
+    grid::Array& array = open.edit_array(given(name, "the array's name"));
+    const auto text = [](const char* characters) {
+      return characters != nullptr ? characters : "";
+    };
+    grid::Array described = array;
+    described.mesh = {.record = text(given(mesh, "the mesh")->record),
+                      .geometry = text(mesh->geometry),
+                      .geometry_parameters = text(mesh->geometry_parameters),
+                      .unit_si = mesh->unit_si == 0 ? 1 : mesh->unit_si,
+                      .time_offset = mesh->time_offset};
+    if (mesh->axis_labels != nullptr) described.mesh.axis_labels = split(mesh->axis_labels, ',');
+    if (mesh->dimension != nullptr)
+      std::copy_n(mesh->dimension, 7, described.mesh.dimension.begin());
+    check_array(described);
+    if (mesh->position != nullptr) {
+      described.mesh.position.assign(
+          mesh->position, mesh->position + (array.shape.size() - described.first_labelled_axis()));
+    }
+    check_array(described);
+    array = std::move(described);
   });
 }
 

@@ -60,8 +60,8 @@ void ArrayOutput::write(const grid::Array& array, const grid::Cells& cells, grid
     grow(bytes);
     const double start = posix::steady_time();
     const bool in_time = bound_kernel->cook(
-        cells.narrowed(*clipped), order, part.buffer->columns()[0] + part.rows, own.treatment.step,
-        info, start + time_limit - kernel_seconds_, progress_);
+        {cells.narrowed(*clipped)}, order, part.buffer->columns()[0] + part.rows,
+        own.treatment.step, info, start + time_limit - kernel_seconds_, progress_);
     kernel_seconds_ += posix::steady_time() - start;
     pending.manifest.version = own.treatment.version;
     pending.manifest.faults = progress_.faults;

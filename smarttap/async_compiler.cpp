@@ -8,6 +8,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/process.hpp"
+#include "formats/wire/data/text.hpp"
 #include "jit/cache.hpp"
 #include "jit/vetter.hpp"
 
@@ -38,6 +39,14 @@ std::shared_ptr<const jit::Kernel> compile_here(const jit::KernelPlan& plan) {
   if (!compilation.is_final()) throw Error("the compiler ran out of memory");
   if (!compilation.ok()) return nullptr;
   return std::make_shared<jit::Kernel>(std::move(compilation), plan);
+}
+
+/// Whether the stream's snippet, or that of another array, may need the array's raw cells.
+bool is_read_by_others(const std::string& array, const wire::Operator& op) {
+  return mentions(op.source, array) ||
+         std::ranges::any_of(op.arrays, [&array](const wire::Operator& other) {
+           return other.array != array && mentions(other.source, array);
+         });
 }
 
 }  // namespace
@@ -159,25 +168,28 @@ CellTreatment AsyncCompiler::treatment_for(uint64_t step, const grid::Array& arr
            !expecting_answers_;
   });
   const wire::Version* version = follower_.version_for(step);
-  const wire::Operator* known = version != nullptr ? version->op.for_array(array.name) : nullptr;
-  if (known == nullptr || (known->source.empty() && known->region.empty()))
-    return {.morphs = settings_.morphs};
+  const wire::Operator op =
+      version != nullptr ? operator_for(array, version->op) : wire::Operator();
+  if (op.source.empty() && op.region.empty()) return {.morphs = settings_.morphs};
 
-  // New operators may come during the wait, and the version goes with the old ones.
-  const wire::Operator op = *known;
+  // New operators may come during the wait below, and `version` goes with the old ones.
   CellTreatment treatment{true, nullptr, version->number, follower_.index_of(step)};
+  const grid::Region region(op.region);
+  if (region.has_parameters() || is_read_by_others(array.name, version->op)) return treatment;
+  // A snippet that names other arrays does not fit these records, and so runs at the stager.
+  const jit::CellRecords records(array, {}, op.source);
   array_operators_ = version->op.arrays.size();
   std::shared_ptr<const jit::Kernel> kernel;
   if (!op.source.empty()) {
     if (tuning_.placement != wire::Placement::tap) return treatment;
-    const EntryPointer entry = request(jit::plan_for_cells(op, array, info));
+    const EntryPointer entry = request(jit::plan_for_cells(op, records, info));
     wait_if_told([&] { return is_final(*entry); });
     if (!entry->kernel) return treatment;
     kernel = entry->kernel;
   }
   // If the operator does not fit, the cells go raw, and the stager finds and reports that too.
-  if (jit::cells_misfit(op, array, kernel ? &kernel->compilation() : nullptr).empty())
-    treatment.bound_kernel = std::make_shared<jit::BoundCellKernel>(op, array, kernel);
+  if (jit::cells_misfit(op, region, array, kernel ? &kernel->compilation() : nullptr).empty())
+    treatment.bound_kernel = std::make_shared<jit::BoundCellKernel>(op, region, records, kernel);
   return treatment;
 }
 

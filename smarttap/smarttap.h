@@ -68,6 +68,21 @@ typedef struct smarttap_slab {
   const int64_t* memory_offset;
 } smarttap_slab;
 
+/* What openPMD says of an array. Each member may be NULL or 0 for its default. */
+typedef struct smarttap_mesh {
+  const char* record;              /* Such as "E/y" for a component of a vector field. */
+  const char* geometry;            /* "cartesian" by default, or "thetaMode" and so on. */
+  const char* geometry_parameters; /* Such as "m=2;imag=+". */
+  /* Of the array's last axes, as in "z,r". In thetaMode the first axis counts modes, and has none.
+   */
+  const char* axis_labels;
+  /* The staggering: where in its cell a value lies on each of those axes, from 0 to 1. */
+  const double* position;
+  double unit_si;          /* The factor to SI. */
+  const double* dimension; /* Seven powers, as for smarttap_unit. */
+  double time_offset;      /* From the step's time to that of these values. */
+} smarttap_mesh;
+
 #define SMARTTAP_OPEN_STEP INT64_MIN
 
 typedef enum smarttap_phase_kind { SMARTTAP_COMPUTE, SMARTTAP_COMMUNICATE } smarttap_phase_kind;
@@ -95,6 +110,10 @@ SMARTTAP_API int smarttap_field(smarttap* tap, const char* name, smarttap_type t
  * amount and luminous intensity (NULL for none). */
 SMARTTAP_API int smarttap_unit(smarttap* tap, const char* column, double unit_si,
                                const double dimension[7]);
+
+/* Multiplies each value of a column of doubles by `factor` as it is read, so that a velocity, for
+ * example, can be given as a momentum without a copy. A new factor needs a new kernel. */
+SMARTTAP_API int smarttap_scale(smarttap* tap, const char* column, double factor);
 
 /* The openPMD record that a column is stored as, such as "momentum/x". */
 SMARTTAP_API int smarttap_openpmd_name(smarttap* tap, const char* column, const char* record);
@@ -124,6 +143,7 @@ SMARTTAP_API int smarttap_array(smarttap* tap, const char* name, smarttap_type t
 SMARTTAP_API int smarttap_fill(smarttap* tap, const char* name, const void* value);
 SMARTTAP_API int smarttap_grid(smarttap* tap, const char* name, const double* origin,
                                const double* spacing);
+SMARTTAP_API int smarttap_describe_mesh(smarttap* tap, const char* name, const smarttap_mesh* mesh);
 
 /* Copies the cells, and the memory is the caller's again. Where writes overlap, the highest rank's
  * holds, and of one rank's the last. Give the step's box and units before its first write. */

@@ -37,7 +37,7 @@ void StepInput::set_field(std::string_view name, wire::Type type, const void* fi
   if (const auto known = find_column(draft_.columns, name)) {
     if (!frozen_) throw UsageError(fmt::format("the column '{}' is given twice", name));
     if (draft_.columns[*known].type != type) require_open();
-    sources_[*known] = source;
+    sources_[*known] = {source.first, stride, sources_[*known].scale};
     return;
   }
   require_open();
@@ -59,6 +59,13 @@ wire::Column& StepInput::column(std::string_view name) {
   const auto index = find_column(draft_.columns, name);
   if (!index) throw UsageError(fmt::format("this step has no column '{}' yet", name));
   return draft_.columns[*index];
+}
+
+void StepInput::set_scale(std::string_view name, double scale) {
+  const wire::Column& scaled = column(name);
+  if (scaled.type != wire::Type::f64 || !std::isfinite(scale))
+    throw UsageError(fmt::format("to be scaled, '{}' must be f64, and its factor finite", name));
+  sources_[&scaled - draft_.columns.data()].scale = scale;
 }
 
 void StepInput::set_attribute(wire::Attribute attribute) {
@@ -93,7 +100,7 @@ const std::shared_ptr<const wire::Layout>& StepInput::layout() {
   arrays_.clear();
   draft_.access.clear();
   for (size_t c = 0; c < sources_.size(); ++c) {
-    const auto [first, stride] = sources_[c];
+    const auto [first, stride, scale] = sources_[c];
     wire::Access access{static_cast<uint32_t>(arrays_.size()), 0, stride};
     // Columns with one stride that start within a stride of each other are members of one struct.
     const bool has_gaps = std::abs(stride) > static_cast<int64_t>(width(draft_.columns[c].type));
@@ -107,6 +114,7 @@ const std::shared_ptr<const wire::Layout>& StepInput::layout() {
       }
     }
     if (access.array == arrays_.size()) arrays_.push_back(first);
+    access.scale = scale;
     draft_.access.push_back(access);
   }
   if (!layout_ || *layout_ != draft_) layout_ = std::make_shared<const wire::Layout>(draft_);

@@ -22,6 +22,7 @@ class StepInput {
 
   void set_field(std::string_view name, wire::Type type, const void* first, int64_t stride);
   wire::Column& column(std::string_view name);
+  void set_scale(std::string_view name, double scale);
   void set_attribute(wire::Attribute attribute);
   wire::StepInfo& edit_info();
   const wire::StepInfo& info() const { return info_; }
@@ -37,6 +38,7 @@ class StepInput {
   struct Source {
     const char* first;
     int64_t stride;
+    double scale = 1;
   };
 
   void require_open() const;

@@ -5,6 +5,7 @@
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "jit/default_arithmetic.hpp"
 #include "smarttap/array_reader.hpp"
 
 namespace jitstager::tap {
@@ -16,6 +17,12 @@ constexpr uint64_t max_records = uint64_t{1} << 40;
 
 /// Thrown when the tap is full and --when-full says to drop the step, which is not an error.
 struct StepDropped : std::exception {};
+
+/// Gives the bits that a kernel gives for a scaled column.
+void multiply(std::span<double> values, double scale) {
+  const jit::DefaultArithmetic arithmetic;
+  for (double& value : values) value = std::isnan(value * scale) ? NAN : value * scale;
+}
 
 }  // namespace
 
@@ -200,11 +207,13 @@ void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& la
   for (uint64_t first = 0; first < count; first += tile) {
     for (size_t c = 0; c < layout->columns.size(); ++c) {
       const wire::Type type = layout->columns[c].type;
-      const auto [array, offset, stride] = layout->access[c];
+      const auto [array, offset, stride, scale] = layout->access[c];
+      const uint64_t rows = std::min(tile, count - first);
+      char* into = part.buffer->columns()[c] + (part.rows + first) * width(type);
       wire::pack_values(type,
                         input_.arrays()[array] + offset + static_cast<int64_t>(first) * stride,
-                        stride, std::min(tile, count - first),
-                        part.buffer->columns()[c] + (part.rows + first) * width(type));
+                        stride, rows, into);
+      if (scale != 1) multiply({reinterpret_cast<double*>(into), rows}, scale);
     }
   }
   part.rows += count;

@@ -51,15 +51,14 @@ add_library(examples OBJECT ../apps/examples/taps/drift.cpp toolbox/wrapper.cpp)
 target_link_libraries(examples PRIVATE smarttap)
 set_target_properties(examples PROPERTIES UNITY_BUILD OFF)
 if(TARGET smarttap_adios2)
-  find_package(ADIOS2 REQUIRED COMPONENTS CXX)
   add_executable(drift_adios2 ../apps/examples/taps/drift_adios2.cpp)
   target_link_libraries(drift_adios2 PRIVATE adios2::cxx)
-  target_link_options(drift_adios2 PRIVATE -Wl,--allow-shlib-undefined)
 endif()
 
 # Each file of `runs` is a test of its own, as they mostly wait for deadlines and can do so side by side.
 foreach(path readers toolbox runs/test_clusters.py runs/test_compiler.py runs/test_deadlines.py runs/test_guest.py
-             runs/test_identity.py runs/test_options.py runs/test_own_lammps.py runs/test_warnings.py)
+             runs/test_identity.py runs/test_options.py runs/test_own_lammps.py runs/test_warnings.py
+             runs/test_warpx.py)
   string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${path})
   add_test(NAME ${name}
     COMMAND sh -c "exec \"\${JITSTAGER_PYTHON:-python3}\" -B -m pytest -q -rs -p no:cacheprovider \"$0\""

@@ -13,7 +13,12 @@ BUILD = Path(os.environ["JITSTAGER_BUILD"])
 DUMPS = ROOT / "tests" / "formats" / "dumps"
 PACKAGES = BUILD / "lib" / "python3" / "dist-packages"
 sys.path.insert(0, str(PACKAGES))
+WARPX = Path(os.environ.get("JITSTAGER_WARPX", "absent")) / "bin"
 
+needs_warpx = pytest.mark.skipif(
+    not WARPX.exists() or not (BUILD / "libexec" / "jitstager-read-bp").exists(),
+    reason="$JITSTAGER_WARPX names no WarpX, or this build has no ADIOS2",
+)
 needs_debians_lammps = pytest.mark.skipif(
     not (BUILD / "libexec" / "jitstager-lammps").exists(),
     reason="this build does not have Debian's LAMMPS, with its headers and examples",
@@ -30,6 +35,9 @@ def jitstager(tmp_path, monkeypatch):
     monkeypatch.setenv("JITSTAGER_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PYTHONPATH", str(PACKAGES))
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setenv(
+        "OMP_NUM_THREADS", "1"
+    )  # With more, no two runs of WarpX have the same bits.
 
     def run(*arguments, status=0):
         command = [BUILD / "bin" / "jitstager", *map(str, arguments)]

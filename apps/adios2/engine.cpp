@@ -2,34 +2,19 @@
 #include <adios2.h>
 #include <adios2/plugin/PluginEngineInterface.h>
 
-#include <cstdio>
-#include <cstdlib>
 #include <smarttap.hpp>
 
-#include "apps/adios2/step_puts.hpp"
+#include "apps/adios2/openpmd_output.hpp"
 #include "formats/wire/data/text.hpp"
 
 namespace jitstager::adios {
 namespace {
 
-/// A stream outlasts its engines, as many programs open one for each output. It closes at exit.
-struct Stream {
-  smarttap* tap = nullptr;
-  int64_t steps = 0;
+/// What is known of a stream that is not openPMD, from one engine to the next.
+struct PlainStream {
   Settings settings;
-  std::set<std::string> warned;
+  int64_t steps = 0;
 };
-
-/// ADIOS2 does not pass its communicator to a plugin, so the launcher's variables are asked.
-std::pair<int, int> place_in_job() {
-  for (const auto& [rank, ranks] : {std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                    {"PMI_RANK", "PMI_SIZE"},
-                                    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
-    if (std::getenv(rank) != nullptr && std::getenv(ranks) != nullptr)
-      return {std::stoi(std::getenv(rank)), std::stoi(std::getenv(ranks))};
-  }
-  return {0, 1};
-}
 
 Settings read_settings(const adios2::Params& parameters) {
   Settings settings;
@@ -57,20 +42,13 @@ class Engine : public adios2::plugin::PluginEngineInterface {
       : PluginEngineInterface(io, name, mode) {
     if (mode != adios2::Mode::Write && mode != adios2::Mode::Append)
       throw std::invalid_argument("the smarttap engine only writes");
-    static auto* const streams = new std::map<std::string, Stream>;
+    static auto* const streams = new std::map<std::string, PlainStream>;
     adios2::Params parameters = io.Parameters();
+    openpmd_.emplace(io, parameters.contains("Stream") ? parameters["Stream"] + "_" : "");
+    takes_whole_tiles_ = parameters["WholeTiles"] == "true";
+    may_be_openpmd_ = !parameters.contains("Columns");
     name_ = parameters.try_emplace("Stream", plain_name(io.Name())).first->second;
-    stream_ = &(*streams)[name_];
-    if (stream_->tap != nullptr) return;
-    stream_->settings = read_settings(parameters);
-    const auto [rank, ranks] = place_in_job();
-    if (smarttap_open(&stream_->tap, name_.c_str(), rank, ranks) != SMARTTAP_OK) {
-      warn_once(smarttap_error(stream_->tap));
-    } else if (smarttap_active(stream_->tap) == 0 && rank == 0) {
-      warn_once(
-          "JITSTAGER_OUT is not set, so nothing is written; start the program with `jitstager "
-          "run`");
-    }
+    plain_ = &streams->try_emplace(name_, PlainStream{read_settings(parameters)}).first->second;
   }
 
   adios2::StepStatus BeginStep(adios2::StepMode /*mode*/, float /*timeout*/) override {
@@ -80,6 +58,8 @@ class Engine : public adios2::plugin::PluginEngineInterface {
 
   /// After this call the program may change its memory though the step goes on, so copy the blocks.
   void PerformPuts() override {
+    if (takes_whole_tiles_ && is_openpmd())
+      return openpmd_->give(std::exchange(puts_, {}).variables);
     for (auto& [name, variable] : puts_.variables) {
       for (Block& block : variable.blocks) block.keep_copy();
     }
@@ -87,7 +67,9 @@ class Engine : public adios2::plugin::PluginEngineInterface {
 
   void EndStep() override {
     ++steps_;
-    if (stream_->settings.columns.empty()) choose_columns();
+    if (is_openpmd()) return openpmd_->finish(std::exchange(puts_, {}).variables);
+    Stream& stream = Stream::named(name_);
+    if (plain_->settings.columns.empty()) choose_columns();
     std::erase_if(puts_.variables,
                   [this](const auto& entry) { return !can_store(entry.first, entry.second); });
     for (auto& [name, attribute] : m_IO.AvailableAttributes()) {
@@ -96,16 +78,21 @@ class Engine : public adios2::plugin::PluginEngineInterface {
                               value.starts_with('"') ? value.substr(1, value.size() - 2) : value);
     }
     try {
-      std::exchange(puts_, {}).give(stream_->tap, stream_->settings, stream_->steps++);
+      std::exchange(puts_, {}).give(stream.tap(), plain_->settings, plain_->steps++);
     } catch (const std::runtime_error& error) {
       warn_once(error.what());
     }
-    if (const char* warning = smarttap_warning(stream_->tap)) warn_once(warning);
+    stream.pass_warning_on();
   }
 
   void DoClose(int /*transport*/) override {
+    // A file-based series closes an engine for each iteration, and must not wait for it to be
+    // stored.
+    if (is_openpmd()) return EndStep();
     if (!puts_.variables.empty() || !puts_.texts.empty()) EndStep();
-    if (smarttap_flush(stream_->tap) != SMARTTAP_OK) warn_once(smarttap_error(stream_->tap));
+    if (steps_ == 0) return;
+    smarttap* tap = Stream::named(name_).tap();
+    if (smarttap_flush(tap) != SMARTTAP_OK) warn_once(smarttap_error(tap));
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
@@ -125,6 +112,8 @@ class Engine : public adios2::plugin::PluginEngineInterface {
   // NOLINTEND(bugprone-macro-parentheses)
 
  private:
+  bool is_openpmd() { return may_be_openpmd_ && m_IO.AttributeType("/openPMD") == "string"; }
+
   template <class Value>
   void put(const adios2::Variable<Value>& given, const Value* values, bool copies) {
     const std::string name = given.Name();
@@ -132,7 +121,7 @@ class Engine : public adios2::plugin::PluginEngineInterface {
     if constexpr (std::is_same_v<Value, std::string>) {
       puts_.texts[name] = *values;
     } else if constexpr (!std::is_arithmetic_v<Value> || sizeof(Value) > 8) {
-      warn_once("'" + name + "' is left out: its type is " + given.Type());
+      if (!is_openpmd()) warn_once("'" + name + "' is left out: its type is " + given.Type());
     } else if (kind == adios2::ShapeID::LocalValue) {
       warn_once("'" + name + "' is left out: it is a local value");
     } else {
@@ -144,7 +133,7 @@ class Engine : public adios2::plugin::PluginEngineInterface {
       if (kind == adios2::ShapeID::GlobalArray) variable.shape = wide(given.Shape());
       Block& block = variable.blocks.emplace_back(
           Block{wide(given.Start()), wide(given.Count()), values, sizeof(Value)});
-      const std::map<std::string, int64_t>& ghosts = stream_->settings.ghosts;
+      const std::map<std::string, int64_t>& ghosts = plain_->settings.ghosts;
       for (const int64_t cells : block.count)
         block.bytes *= cells + (ghosts.contains(name) ? 2 * ghosts.at(name) : 0);
       if (kind == adios2::ShapeID::GlobalValue) puts_.numbers[name] = static_cast<double>(*values);
@@ -165,7 +154,7 @@ class Engine : public adios2::plugin::PluginEngineInterface {
                                                                      : SIZE_MAX]
             .insert(name);
     }
-    std::set<std::string>& columns = stream_->settings.columns;
+    std::set<std::string>& columns = plain_->settings.columns;
     for (const auto& [length, names] : by_length) {
       if (names.size() >= std::max<size_t>(columns.size(), 2)) columns = names;
     }
@@ -173,7 +162,7 @@ class Engine : public adios2::plugin::PluginEngineInterface {
 
   bool can_store(const std::string& name, const Variable& variable) {
     const size_t dimensions = variable.blocks[0].count.size();
-    const bool is_column = stream_->settings.columns.contains(name);
+    const bool is_column = plain_->settings.columns.contains(name);
     if (is_column ? dimensions == 1 : dimensions == variable.shape.size()) return true;
     warn_once("'" + name + "' is left out: " +
               (is_column ? "a column must have one dimension"
@@ -181,13 +170,15 @@ class Engine : public adios2::plugin::PluginEngineInterface {
     return false;
   }
 
-  void warn_once(const std::string& text) {
-    if (stream_->warned.insert(text).second)
-      std::fprintf(stderr, "smarttap: warning: stream %s: %s\n", name_.c_str(), text.c_str());
-  }
+  void warn_once(const std::string& text) const { Stream::named(name_).warn_once(text); }
 
   std::string name_;
-  Stream* stream_;
+  PlainStream* plain_;
+  std::optional<OpenPmdOutput> openpmd_;
+  bool may_be_openpmd_;
+  /// The program promises that each PerformPuts has all datasets of its tiles, so they need no
+  /// copy.
+  bool takes_whole_tiles_;
   StepPuts puts_;
   size_t steps_ = 0;
 };

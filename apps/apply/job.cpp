@@ -8,7 +8,8 @@ JITSTAGER_DEFINE_JSON(InputStep, stream, index, info, schema, rows, address, beg
 
 namespace jitstager::apps {
 
-JITSTAGER_DEFINE_JSON(Job, inputs, columns, steps, timesteps, piece_rows, is_post, fingerprints)
+JITSTAGER_DEFINE_JSON(Job, inputs, columns, steps, timesteps, piece_rows, is_post, fingerprints,
+                      only)
 JITSTAGER_DEFINE_JSON(Task, frame, input, step, version, needs_feature_set, pieces, piece)
 
 namespace request {

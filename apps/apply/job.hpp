@@ -21,9 +21,11 @@ struct Job {
   bool is_post = false;  ///< Time to data counts from the simulation that made the input.
   /// Hashes of the input, the operator and the options, which must match to resume.
   std::map<std::string, std::string> fingerprints;
+  std::vector<std::string> only;
 
   InputOptions input_options() const {
-    return {.paths = inputs, .steps = steps, .timesteps = timesteps, .columns = columns};
+    return {
+        .paths = inputs, .steps = steps, .timesteps = timesteps, .columns = columns, .only = only};
   }
 };
 

@@ -79,7 +79,8 @@ class Worker : public stager::Registry {
     const bool has_origin = job_.is_post && task.input.began != 0;
     metadata.summary.placement = "post";
     metadata.summary.transport = "file";
-    metadata.summary.bytes_moved = task.input.rows * record_width(task.input.schema);
+    if (task.pieces > 1)
+      metadata.summary.bytes_moved = task.input.rows * record_width(task.input.schema);
     metadata.began = has_origin ? task.input.began : began;
     metadata.interval_began = has_origin ? task.input.interval_began : began;
     metadata.timing = {.queued = began - metadata.began,
@@ -97,7 +98,7 @@ class Worker : public stager::Registry {
   }
 
   /// Frames come in order, so input that has no addresses is read through once.
-  wire::Table load(const Task& task) {
+  files::StepData load(const Task& task) {
     if (task.input.address) return files::load_rows(task.input, 0, task.input.rows);
     if (!input_) input_.emplace(job_.input_options(), 1, true);
     std::optional<files::InputStep> step;
@@ -105,18 +106,16 @@ class Worker : public stager::Registry {
     const std::optional<files::StepData> data = step ? step->load() : std::nullopt;
     if (!data || step->rows != task.input.rows)
       throw Error("the input has changed while it was being read");
-    return data->records();
+    return *data;
   }
 
-  static wire::Block raw_block(const Task& task, const wire::Table& table) {
-    return {{.stream = task.input.stream,
-             .rank = task.piece.value_or(0),
-             .ranks = task.pieces,
-             .step = task.step,
-             .info = task.input.info,
-             .sections = {{Kind::raw_records, table.schema, table.rows,
-                           std::vector<uint64_t>(table.schema.size())}}},
-            {table}};
+  static wire::Block raw_block(const Task& task, const files::StepData& data) {
+    return stager::raw_block({.stream = task.input.stream,
+                              .rank = task.piece.value_or(0),
+                              .ranks = task.pieces,
+                              .step = task.step,
+                              .info = task.input.info},
+                             data);
   }
 
   Path checksum_file(const Task& task, uint32_t piece) const {

@@ -10,7 +10,7 @@
 
 #include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
-#include "apps/tools/launch/feeder.hpp"
+#include "apps/feeder/feeder.hpp"
 #include "apps/tools/launch/live_run.hpp"
 #include "formats/files/packed_step.hpp"
 #include "formats/files/step_source.hpp"

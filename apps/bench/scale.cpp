@@ -3,7 +3,7 @@
 
 #include "apps/bench/programs.hpp"
 #include "apps/bench/results.hpp"
-#include "apps/tools/launch/feeder.hpp"
+#include "apps/feeder/feeder.hpp"
 #include "apps/tools/launch/mpi_job.hpp"
 #include "formats/files/journal.hpp"
 #include "formats/posix/console.hpp"

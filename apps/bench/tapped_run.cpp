@@ -33,7 +33,7 @@ double TappedRun::step(const Atoms& atoms) {
   check(smarttap_begin(tap_, timestep_++, NAN));
   check(smarttap_attribute(tap_, "dt", 0.005));
   for (size_t c = 0; c < layout.columns.size(); ++c) {
-    const auto [array, offset, stride] = layout.access[c];
+    const auto [array, offset, stride, scale] = layout.access[c];
     check(smarttap_field(tap_, layout.columns[c].name.c_str(),
                          static_cast<smarttap_type>(layout.columns[c].type), bases[array] + offset,
                          stride));

@@ -7,7 +7,7 @@
 
 #include "apps/bench/melt.hpp"
 #include "apps/bench/programs.hpp"
-#include "apps/tools/launch/feeder.hpp"
+#include "apps/feeder/feeder.hpp"
 #include "apps/tools/launch/live_run.hpp"
 #include "apps/tools/stored/query.hpp"
 #include "formats/posix/console.hpp"

@@ -129,6 +129,8 @@ OperatorOptions read_stream(const std::string& path, const toml::node& node) {
       op.cells = entry.values;
     } else if (entry.key == "region") {
       op.regions = entry.values;
+    } else if (entry.key == "coarsen") {
+      op.coarsen = entry.values;
     } else if (entry.key == "fields") {
       op.fields = split_at_commas(entry.values);
     } else if (entry.key == "tag") {
@@ -138,8 +140,8 @@ OperatorOptions read_stream(const std::string& path, const toml::node& node) {
     } else if (std::ranges::count(stager::transform_options, entry.key) > 0) {
       op.transforms[entry.key] = entry.values;
     } else {
-      std::vector<std::string> known{"e",      "expression", "f",     "snippet", "set",
-                                     "fields", "tag",        "cells", "region",  "tag-cells"};
+      std::vector<std::string> known{"e",   "expression", "f",      "snippet",   "set",    "fields",
+                                     "tag", "cells",      "region", "tag-cells", "coarsen"};
       known.insert(known.end(), stager::transform_options.begin(), stager::transform_options.end());
       throw UsageError(fmt::format("{}: a stream has no key '{}'. {}", entry.place, entry.key,
                                    wire::suggest(entry.key, known)));

@@ -94,6 +94,30 @@ class Declarations {
     c_->add_flag("--attach", o_.lammps.attach,
                  "Be one rank under your own srun, beside a running `stage`");
 
+    command("warpx", "Run WarpX with taps",
+            "warpx --diag diag --stream electrons -e 'uz > 5' -o out -- inputs");
+    CLI::Option* python =
+        c_->add_option("--python", o_.warpx.python,
+                       "A Python that has pywarpx, through which particles are read in place")
+            ->type_name("PATH");
+    c_->add_option("--binary", o_.warpx.binary, "A plain WarpX binary, such as warpx.3d")
+        ->type_name("PATH")
+        ->excludes(python);
+    CLI::Option* diagnostic =
+        c_->add_option("--diag", o_.warpx.diagnostic,
+                       "Tap what this diagnostic of the deck would write, in its place")
+            ->type_name("NAME");
+    c_->add_option("--every", o_.warpx.every,
+                   "Tap all species and the usual fields every N timesteps")
+        ->check(CLI::Range(1, 1000000000))
+        ->excludes(diagnostic);
+    only();
+    launch();
+    stagers();
+    taps();
+    c_->add_flag("--attach", o_.warpx.attach,
+                 "Be one rank under your own srun, beside a running `stage`");
+
     command("run", "Start stagers, then a program that uses the tap library",
             "run -e 'x > 0' -o out -- mpirun -np 4 ./simulation");
     launch();
@@ -104,6 +128,7 @@ class Declarations {
     c_->add_option("files", o_.input.paths,
                    "Dumps, openPMD files, a run, or a pattern with * or %");
     output();
+    arrays();
     reading();
     workers();
     launcher();
@@ -180,6 +205,7 @@ class Declarations {
     selection();
     piece();
     choice("--to", o_.exporting.to, {"csv", "lammps"}, "The format (default: csv)");
+    c_->add_option("--array", o_.exporting.array, "This array's cells, in place of the records");
     c_->add_flag("--latest", o_.exporting.latest,
                  "Skip to the newest step each time, and not take every one");
     seconds("--connect-timeout", o_.launch.connect_timeout,
@@ -328,7 +354,9 @@ class Declarations {
     c_->add_option("--steps", o_.input.steps, "Only these steps, as in 0-9,20,30-");
     c_->add_option("--timesteps", o_.input.timesteps, "Only these timesteps");
   }
+  void only() { list("--only", o_.input.only, "Leave all other streams out"); }
   void reading() {
+    only();
     selection();
     list("--columns", o_.input.columns,
          "Columns as NAME or NAME:TYPE, where a header does not give them");
@@ -359,7 +387,9 @@ class Declarations {
 
   void arrays() {
     repeated("--cells", o_.op.cells, "ARRAY=FILE: a snippet of FIELDs for its cells, or none");
-    repeated("--region", o_.op.regions, "ARRAY=0:64,::2: the part of it to store, or all, or none");
+    repeated("--region", o_.op.regions,
+             "The part to store: z=hi-10e-6:hi of all arrays, ARRAY=0:64,::2 of one, all or none");
+    repeated("--coarsen", o_.op.coarsen, "N or ARRAY=N: store the means of blocks N cells wide");
     list("--tag-cells", o_.op.cell_tags,
          "Arrays to give statistics and a bitmap index; -ARRAY stops");
   }
@@ -389,7 +419,8 @@ class Declarations {
            "What becomes of a step that lacks a needed column");
     strategy();
     compress();
-    list("--precision", o_.storage.precision, "COLUMN=ERROR: store within that absolute error");
+    list("--precision", o_.storage.precision,
+         "NAME=ERROR: store a column or an array within that absolute error");
     bytes("--stager-memory", o_.launch.stager_memory, "Each stager's budget (default: 4GiB)");
     bytes("--stripe-size", o_.storage.stripe_size,
           "What a pack's writes are aligned to (default: the file system's)");

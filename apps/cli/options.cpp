@@ -97,7 +97,7 @@ std::optional<Options> parse_options(int count, char** arguments) {
   }
   // What follows -- is another program's, and must reach it untouched.
   auto dashes = words.end();
-  if (options.command == "run" || options.command == "lammps")
+  if (options.command == "run" || options.command == "lammps" || options.command == "warpx")
     dashes = std::ranges::find(words, "--");
   if (dashes != words.end()) options.after_dashes.assign(dashes + 1, words.end());
   try {

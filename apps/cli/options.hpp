@@ -23,13 +23,14 @@ struct OperatorOptions {
   /// The values of each transform's option. One that is not given has an empty list.
   std::map<std::string, std::vector<std::string>> transforms;
   std::vector<std::string> cells;    ///< ARRAY=FILE
-  std::vector<std::string> regions;  ///< ARRAY=SLICES
+  std::vector<std::string> regions;  ///< ARRAY=REGION, or a region of coordinates for all arrays.
+  std::vector<std::string> coarsen;  ///< N or ARRAY=N
   std::vector<std::string> cell_tags;
 
   bool has_source() const { return expression || snippet; }
   bool is_given() const {
     return has_source() || !set.empty() || !fields.empty() || !tags.empty() || !cells.empty() ||
-           !regions.empty() || !cell_tags.empty() ||
+           !regions.empty() || !coarsen.empty() || !cell_tags.empty() ||
            std::ranges::any_of(transforms, [](const auto& entry) { return !entry.second.empty(); });
   }
 };
@@ -43,6 +44,7 @@ struct InputOptions {
   std::vector<std::string> columns;
   bool follow = false;
   double idle_timeout = 0;
+  std::vector<std::string> only;  ///< The streams to take; empty for all.
 };
 
 /// The processes of a live run, how they connect, and how they run the operator.
@@ -130,6 +132,14 @@ struct LammpsOptions {
   bool attach = false;
 };
 
+struct WarpxOptions {
+  std::string python;
+  std::string binary;
+  std::optional<uint32_t> every;
+  std::string diagnostic;
+  bool attach = false;
+};
+
 struct CheckOptions {
   std::string emit;
   std::string cpu;
@@ -175,6 +185,7 @@ struct Options {
   ExportOptions exporting;
   ApplyOptions apply;
   LammpsOptions lammps;
+  WarpxOptions warpx;
   CheckOptions check;
   ReportOptions report;
   SwapOptions swap;

@@ -23,7 +23,11 @@ std::string describe(const wire::Operator& op) {
     if (!cells.source.empty()) text += fmt::format(" --cells {}={}", cells.array, cells.file);
     for (const auto& [name, value] : cells.parameters)
       text += fmt::format(" {}.{}={}", cells.array, name, value);
-    if (!cells.region.empty()) text += fmt::format(" --region {}={}", cells.array, cells.region);
+    const bool is_for_all = cells.array == wire::all_arrays;
+    const std::string name = is_for_all ? "" : cells.array + "=";
+    if (!cells.region.empty()) text += fmt::format(" --region {}{}", name, cells.region);
+    for (const auto& [option, values] : cells.transforms)
+      text += fmt::format(" --{} {}{}", option, name, values.back());
     if (!cells.tags.empty()) text += " --tag-cells " + cells.array;
   }
   for (const auto& [option, values] : op.transforms) {

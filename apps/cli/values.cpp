@@ -51,6 +51,25 @@ void parse_layer(const std::string& name, const std::optional<std::string>& valu
   }
 }
 
+/// Takes one value of --region. Without an array's name before it, it is for all arrays.
+void add_region(const std::string& text, std::map<std::string, wire::Operator>& by_name) {
+  const size_t equals = text.find('=');
+  std::string array =
+      equals == std::string::npos ? wire::all_arrays : trimmed(text.substr(0, equals));
+  std::string region = trimmed(text.substr(equals + 1));
+  // In z=0:5e-6 the name is an axis, and in rho=0:5 or rho=z=0:5e-6 it is an array.
+  static const std::regex coordinates("[^=,]*([.a-zA-Z][^=,]*:|:[^=,]*[.a-zA-Z]|:[^=]*,[^=]*=).*");
+  if (equals != std::string::npos && std::regex_match(region, coordinates)) {
+    array = wire::all_arrays;
+    region = text;
+  }
+  std::string& known = by_name[array].region;
+  const bool adds_axis =
+      known.find('=') != std::string::npos && region.find('=') != std::string::npos;
+  known = adds_axis ? fmt::format("{},{}", known, region) : region.empty() ? "all" : region;
+  if (known != "all") static_cast<void>(grid::Region(known));
+}
+
 }  // namespace
 
 std::string read_text_file(const std::string& path, size_t limit) {
@@ -118,9 +137,13 @@ std::vector<wire::Operator> given_arrays(const OperatorOptions& options) {
     by_name[array] =
         file == "none" ? wire::Operator{.file = file} : load_operator({.snippet = file});
   }
-  for (const auto& [array, region] : parse_assignments(options.regions)) {
-    if (region != "all") static_cast<void>(grid::Region(region));
-    by_name[array].region = region.empty() ? "all" : region;
+  for (const std::string& region : options.regions) add_region(region, by_name);
+  for (const std::string& text : options.coarsen) {
+    const size_t equals = text.find('=');
+    wire::Operator& op =
+        by_name[equals == std::string::npos ? wire::all_arrays : trimmed(text.substr(0, equals))];
+    op.transforms["coarsen"] = {trimmed(text.substr(equals + 1))};
+    if (op.transforms["coarsen"][0] != "none") stager::coarsening_of(op);
   }
   for (const std::string& tag : parse_fields(options.cell_tags))
     by_name[tag.substr(tag.starts_with('-') ? 1 : 0)].tags = {tag.starts_with('-') ? "none"
@@ -131,7 +154,8 @@ std::vector<wire::Operator> given_arrays(const OperatorOptions& options) {
   }
   std::vector<wire::Operator> arrays;
   for (const auto& [array, op] : by_name) {
-    refuse_misfit(grid::array_name_misfit(array));
+    if (array != wire::all_arrays || !op.file.empty() || !op.tags.empty())
+      refuse_misfit(grid::array_name_misfit(array));
     arrays.emplace_back(op).array = array;
   }
   return arrays;
@@ -177,6 +201,13 @@ std::map<std::string, wire::Operator> load_operators(const Options& options) {
   if (options.op.is_given()) operators[options.stream] = load_operator(options.op);
   for (const auto& [stream, op] : operators) {
     if (!stream.empty()) wire::check_stream_name(stream);
+  }
+  // A species has no arrays, so what is said of arrays beside its filter is meant for the fields.
+  const std::vector<wire::Operator> arrays = given_arrays(options.op);
+  const bool has_fields = !options.stream.empty() || operators.contains(wire::fields_stream);
+  if (!arrays.empty() && has_fields) {
+    std::vector<wire::Operator>& own = operators[wire::fields_stream].arrays;
+    own = stager::changed(own, arrays);
   }
   return operators;
 }

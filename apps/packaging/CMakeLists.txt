@@ -24,6 +24,7 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${packages})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/apps/python/jitstager
      ${PROJECT_BINARY_DIR}/${packages}/jitstager SYMBOLIC)
 set(JITSTAGER_PYTHON_DIR ${packages} CACHE STRING "Where in the prefix the Python package goes")
+target_compile_definitions(jitstager-tools PRIVATE JITSTAGER_PYTHON_DIR="${JITSTAGER_PYTHON_DIR}")
 if(NOT SKBUILD)
   install(DIRECTORY ../python/jitstager DESTINATION ${JITSTAGER_PYTHON_DIR}
           PATTERN __pycache__ EXCLUDE)

@@ -114,15 +114,16 @@ python_tools() {
   export JITSTAGER_PYTHON="$venv/bin/python"
 }
 
-# Debian 12 has no ADIOS2, so this takes conda-forge's where it can.
+# Debian 12 has no ADIOS2, so this takes conda-forge's where it can. It has an environment of its own
+# in every stack, as it brings its own HDF5.
 adios2() {
   if [[ -n "${ADIOS2_DIR:-}" ]]; then
     return
-  elif [[ -n $conda && $stack == debian ]]; then
+  elif [[ -n $conda ]]; then
     conda_create "$cache/adios2" 'adios2=2.12.*=nompi*'
     export ADIOS2_DIR="$cache/adios2/lib/cmake/adios2"
   else
-    echo "ADIOS2 is skipped: set ADIOS2_DIR or, with Debian's packages, put micromamba on PATH." >&2
+    echo "ADIOS2 is skipped: set ADIOS2_DIR, or put micromamba on PATH." >&2
   fi
 }
 
@@ -140,11 +141,20 @@ other_lammps() {
   export JITSTAGER_LAMMPS_BUILDS="$cache"
 }
 
+warpx() {
+  if [[ -z $conda ]]; then
+    echo "The tests of WarpX are skipped: put micromamba on PATH." >&2
+    return
+  fi
+  conda_create "$cache/warpx" warpx=26.10 'adios2=2.12.*' openpmd-viewer
+  export JITSTAGER_WARPX="$cache/warpx"
+}
+
 test_tools() {
   [[ $stack != debian ]] || install "${test_packages[@]}"
   python_tools
-  adios2
   other_lammps
+  warpx
 }
 
 stack="${JITSTAGER_STACK:-$(default_stack)}"

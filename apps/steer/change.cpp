@@ -98,7 +98,7 @@ int swap(const Options& options) {
                        !options.tuning.schedule.empty() || options.tuning.max_delay;
   if (!changes_operator && !adjusts) {
     throw UsageError(
-        "say what to swap to: -e, -f, --fields, --tag, a transform, --cells, --region, "
+        "say what to swap to: -e, -f, --fields, --tag, a transform, --cells, --region, --coarsen, "
         "--to-version, --placement or "
         "--schedule");
   }

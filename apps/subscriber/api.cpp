@@ -1,5 +1,10 @@
 // The C interface of a subscription: checks arguments, and turns exceptions into codes and
 // messages.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <deque>
+
 #include "apps/subscriber/smartsub.h"
 #include "formats/files/stored_step.hpp"
 #include "formats/wire/data/json_numbers.hpp"
@@ -14,6 +19,8 @@ struct smartsub {
   std::optional<stager::Subscription> subscription;  ///< Created by the first seek or step.
   stager::Delivery delivery;
   std::vector<smartsub_column> columns;
+  std::vector<smartsub_array> arrays;
+  std::deque<std::string> axis_labels;  ///< The arrays point into these.
   smartsub_step step{};
   std::optional<jitstager::wire::Catalogue> catalogue;  ///< Created by the first smartsub_read.
   std::string description;
@@ -63,7 +70,35 @@ stager::Subscription& begun(smartsub& sub) {
   return sub.subscription ? *sub.subscription : sub.subscription.emplace(sub.options);
 }
 
+void describe_arrays(smartsub& sub) {
+  sub.arrays.clear();
+  sub.axis_labels.clear();
+  if (!sub.delivery.data.arrays) return;
+  const auto or_null = [](const auto& values) { return values.empty() ? nullptr : values.data(); };
+  for (const auto& [name, written] : sub.delivery.data.arrays->arrays) {
+    const jitstager::grid::Array& array = written.array;
+    const jitstager::grid::Mesh& mesh = array.mesh;
+    const std::string& labels =
+        sub.axis_labels.emplace_back(fmt::to_string(fmt::join(mesh.axis_labels, ",")));
+    smartsub_array& given = sub.arrays.emplace_back(smartsub_array{
+        .name = name.c_str(),
+        .type = static_cast<smarttap_type>(array.type),
+        .dimensions = static_cast<int>(array.shape.size()),
+        .values = written.cells.empty() ? nullptr : written.cells[0].first,
+        .origin = or_null(array.origin),
+        .spacing = or_null(array.spacing),
+        .mesh = {or_null(mesh.record), or_null(mesh.geometry), or_null(mesh.geometry_parameters),
+                 or_null(labels), or_null(mesh.position), mesh.unit_si, mesh.dimension.data(),
+                 mesh.time_offset}});
+    const jitstager::grid::Slab share = share_of(array, sub.options.rank, sub.options.ranks);
+    std::ranges::copy(array.shape, given.shape);
+    std::ranges::transform(share, given.offset, &jitstager::grid::Axis::offset);
+    std::ranges::transform(share, given.count, &jitstager::grid::Axis::count);
+  }
+}
+
 void describe_step(smartsub& sub) {
+  describe_arrays(sub);
   const jitstager::wire::StepInfo& info = sub.delivery.header.info;
   const jitstager::wire::Table& table = sub.delivery.data.tables.at(0);
   sub.columns.resize(table.schema.size());
@@ -78,7 +113,9 @@ void describe_step(smartsub& sub) {
               .column_count = sub.columns.size(),
               .columns = sub.columns.data(),
               .faults = sub.delivery.faults.count,
-              .missed = sub.delivery.missed};
+              .missed = sub.delivery.missed,
+              .array_count = sub.arrays.size(),
+              .arrays = sub.arrays.data()};
   std::memcpy(sub.step.origin, info.box.lo.data(), sizeof sub.step.origin);
   std::memcpy(sub.step.vectors, info.box.cell.data(), sizeof sub.step.vectors);
 }
@@ -127,6 +164,12 @@ int smartsub_set(smartsub* sub, const char* parameter, const char* value) {
 int smartsub_fields(smartsub* sub, const char* names) {
   return change_options(sub, [&](stager::SubscribeOptions& options) {
     options.op.fields = jitstager::split(given(names), ',');
+  });
+}
+
+int smartsub_arrays(smartsub* sub, const char* names) {
+  return change_options(sub, [&](stager::SubscribeOptions& options) {
+    options.arrays = names != nullptr ? jitstager::split(names, ',') : std::vector<std::string>();
   });
 }
 

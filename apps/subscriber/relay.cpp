@@ -7,7 +7,7 @@
 
 #include <cstdlib>
 
-#include "apps/tools/launch/feeder.hpp"
+#include "apps/feeder/feeder.hpp"
 #include "formats/files/journal.hpp"
 #include "formats/files/step_source.hpp"
 #include "formats/files/stored_step.hpp"
@@ -50,15 +50,13 @@ void pass_on(smarttap* tap, const stager::Delivery& step) {
         "{} steps before step {} are missed: their run has removed them, or stores none",
         step.missed, header.summary.step));
   }
-  static bool has_warned = false;
-  if (!header.summary.arrays.empty() && !std::exchange(has_warned, true))
-    warn("a branch takes in only records, so the arrays are left out");
   wire::StepInfo info = header.info;
   std::erase_if(info.attributes,
                 [](const auto& attribute) { return attribute.name == source_attribute; });
   info.attributes.push_back({source_attribute, static_cast<double>(header.summary.step)});
-  const wire::Table records = step.data.records();
-  feed_block(tap, info, records.select(files::given_columns(records.schema)),
+  files::StepData data = step.data;
+  data.tables = {data.records().select(files::given_columns(data.records().schema))};
+  feed_block(tap, info, data,
              header.began != 0 ? std::optional(Origin{header.began, header.interval_began})
                                : std::nullopt);
 }
@@ -76,6 +74,7 @@ int relay(const stager::Launch& launch, uint32_t rank, uint32_t ranks) {
     if (rank > 0) return 0;
     options.ranks = 1;
   }
+  options.arrays.emplace();
   stager::Subscription source(options);
   source.seek(first_wanted(launch, options.stream));
 

@@ -36,6 +36,18 @@ typedef struct smartsub_column {
   const void* values; /* Packed. A text takes SMARTTAP_TEXT_SIZE bytes, padded with zeros. */
 } smartsub_column;
 
+/* This rank's slab of an array: an equal share across the longest axis, which may be empty. */
+typedef struct smartsub_array {
+  const char* name;
+  smarttap_type type;
+  int dimensions;
+  int64_t shape[SMARTTAP_MAX_DIMENSIONS];
+  int64_t offset[SMARTTAP_MAX_DIMENSIONS], count[SMARTTAP_MAX_DIMENSIONS];
+  const void* values;             /* Packed, in C order. */
+  const double *origin, *spacing; /* As for smarttap_grid; NULL if the array has no grid. */
+  smarttap_mesh mesh;
+} smartsub_array;
+
 typedef struct smartsub_step {
   int64_t index, timestep;
   double time;                  /* NAN if there is none. */
@@ -43,22 +55,27 @@ typedef struct smartsub_step {
   size_t count;                 /* This rank's records. */
   size_t column_count;
   const smartsub_column* columns;
-  uint64_t faults; /* Records that the filter faulted on, which are kept. */
-  uint64_t missed; /* Steps since the last that the run had removed, or never stored. */
+  uint64_t faults;    /* Records that the filter faulted on, which are kept. */
+  uint64_t missed;    /* Steps since the last that the run had removed, or never stored. */
+  size_t array_count; /* 0 without smartsub_arrays. */
+  const smartsub_array* arrays;
 } smartsub_step;
 
 /* The run need not have started, and may have ended. `stream` may be NULL for the run's only one,
- * or else "atoms". Of each step, rank r of n gets the r-th of n equal runs of rows, less what its
- * filter rejects. Even on failure *sub is set, and holds the message. */
+ * or else "atoms", or else the only one beside "fields". Of each step, rank r of n gets the r-th of
+ * n equal runs of rows, less what its filter rejects. Even on failure *sub is set, and holds the
+ * message. */
 SMARTTAP_API int smartsub_open(smartsub** sub, const char* out, const char* stream, int rank,
                                int ranks);
 
-/* These six come before the first step. The filter is an expression, or the text of a snippet. */
+/* These seven come before the first step. The filter is an expression, or the text of a snippet. */
 SMARTTAP_API int smartsub_filter(smartsub* sub, const char* expression);
 SMARTTAP_API int smartsub_snippet(smartsub* sub, const char* source);
 SMARTTAP_API int smartsub_set(smartsub* sub, const char* parameter, const char* value);
 /* The columns to receive, as in "id,x,y". */
 SMARTTAP_API int smartsub_fields(smartsub* sub, const char* names);
+/* The arrays to receive, as in "E_y,rho", or NULL for all. */
+SMARTTAP_API int smartsub_arrays(smartsub* sub, const char* names);
 /* Only this piece of each step that --partition has cut. */
 SMARTTAP_API int smartsub_piece(smartsub* sub, int64_t piece);
 /* Skips to the newest step each time. Otherwise every step is given, from the first on. */
@@ -71,8 +88,8 @@ SMARTTAP_API int smartsub_seek(smartsub* sub, int64_t index);
 /* Waits up to `seconds` for a step, which is valid until the next call. */
 SMARTTAP_API int smartsub_next(smartsub* sub, double seconds, const smartsub_step** step);
 
-/* One whole stored step of the stream that smartsub_open named, whatever else has been asked for.
- * It is valid until the next call. */
+/* One whole stored step of the stream that smartsub_open named, without its arrays, whatever else
+ * has been asked for. It is valid until the next call. */
 SMARTTAP_API int smartsub_read(smartsub* sub, int64_t index, const smartsub_step** step);
 
 /* All else that is known of the last step given, as JSON: its `info` (box, units and attributes),

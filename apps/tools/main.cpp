@@ -13,7 +13,7 @@ int main(int count, char** arguments) {
         {"stage", apps::stage},   {"check", apps::check},         {"ls", apps::list_run},
         {"report", apps::report}, {"export", apps::export_run},   {"recover", apps::recover_run},
         {"verify", apps::verify}, {"subscribe", apps::subscribe}, {"apply", apps::apply},
-        {"rm", apps::remove},     {"doctor", apps::doctor}};
+        {"rm", apps::remove},     {"doctor", apps::doctor},       {"warpx", apps::run_warpx}};
     const std::optional<apps::Options> options = apps::parse_options(count, arguments);
     if (!options) return 0;
     const auto command = commands.at(options->command);

@@ -7,6 +7,7 @@ namespace jitstager::apps {
 
 int replay(const Options& options);
 int run_lammps(const Options& options);
+int run_warpx(const Options& options);
 int run_program(const Options& options);
 int stage(const Options& options);
 int apply(const Options& options);

@@ -95,4 +95,10 @@ std::vector<RankFiles> expand_series(const std::vector<std::string>& names) {
   return series;
 }
 
+bool is_hdf5(const Path& path) {
+  return std::filesystem::is_regular_file(path) && posix::read_file(path, 4) == "\x89HDF";
+}
+
+bool is_bp(const Path& path) { return std::filesystem::is_regular_file(path / "md.idx"); }
+
 }  // namespace jitstager::files

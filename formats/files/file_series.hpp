@@ -16,4 +16,8 @@ using RankFiles = std::vector<Path>;
 /// dump.* puts dump.1000 before dump.200. Throws UsageError for a name that matches nothing.
 std::vector<RankFiles> expand_series(const std::vector<std::string>& names);
 
+bool is_hdf5(const Path& path);
+/// A file in ADIOS2's BP4 or BP5 format is a directory.
+bool is_bp(const Path& path);
+
 }  // namespace jitstager::files

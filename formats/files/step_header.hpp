@@ -79,9 +79,6 @@ struct Rows {
 /// Throws UsageError if the step is not partitioned.
 Rows rows_of_piece(const StepHeader& header, int64_t piece);
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Compression, {{Compression::none, "none"},
-                                           {Compression::deflate, "deflate"},
-                                           {Compression::zstd, "zstd"}})
 JITSTAGER_DECLARE_JSON(Storage);
 JITSTAGER_DECLARE_JSON(Dataset);
 JITSTAGER_DECLARE_JSON(StepHeader);

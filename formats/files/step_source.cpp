@@ -1,15 +1,14 @@
 #include "formats/files/step_source.hpp"
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 #include "formats/files/dump/dump_reader.hpp"
 #include "formats/files/dump/pipe_set.hpp"
 #include "formats/files/file_series.hpp"
-#include "formats/files/hdf5/openpmd_reader.hpp"
-#include "formats/files/journal.hpp"
+#include "formats/files/openpmd/series_reader.hpp"
+#include "formats/files/own_steps.hpp"
 #include "formats/posix/error.hpp"
-#include "formats/wire/run/run_directory.hpp"
 
 namespace jitstager::files {
 namespace {
@@ -109,38 +108,6 @@ class DumpSeries : public StepSource {
   std::string units_;
 };
 
-/// Reads a run's directory in order of step, so that its streams advance together. Superseded steps
-/// are left out.
-class StoredSteps : public StepSource {
- public:
-  StoredSteps(const Path& directory, ReadOptions options) : options_(std::move(options)) {
-    const wire::RunDirectory run(directory);
-    JournalContents journal = read_journal(run.journal());
-    for (const auto& [stream, steps] : wire::Catalogue(run).steps()) {
-      for (const auto& [step, location] : steps) {
-        if (!journal.superseded[stream].contains(step)) left_[{step, stream}] = location;
-      }
-    }
-    if (left_.empty() && !std::filesystem::exists(run.journal())) {
-      throw UsageError(directory.string() +
-                       " is a directory that holds no run; name its files, as in '" +
-                       (directory / "*").string() + "'");
-    }
-  }
-
-  std::optional<InputStep> next() override {
-    if (left_.empty()) return std::nullopt;
-    const auto entry = left_.extract(left_.begin());
-    const auto& [step, stream] = entry.key();
-    return as_input(entry.mapped(), read_step_header(entry.mapped(), stream, step, no_datasets),
-                    options_);
-  }
-
- private:
-  ReadOptions options_;
-  std::map<std::pair<uint64_t, std::string>, wire::Location> left_;
-};
-
 class OneAfterAnother : public StepSource {
  public:
   std::optional<InputStep> next() override {
@@ -148,6 +115,14 @@ class OneAfterAnother : public StepSource {
       if (std::optional<InputStep> step = sources[current_]->next()) return step;
     }
     return std::nullopt;
+  }
+
+  std::vector<std::string> streams() const override {
+    std::set<std::string> all;
+    for (size_t s = current_; s < sources.size(); ++s) {
+      for (const std::string& stream : sources[s]->streams()) all.insert(stream);
+    }
+    return {all.begin(), all.end()};
   }
 
   std::vector<std::unique_ptr<StepSource>> sources;
@@ -169,29 +144,33 @@ std::vector<size_t> given_columns(const wire::Schema& schema) {
 std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
                                        const ReadOptions& options) {
   std::vector<RankFiles> dumps;
-  std::vector<Path> hdf5;
+  std::vector<Path> series;
   auto stored = std::make_unique<OneAfterAnother>();
-  const auto end_hdf5 = [&] {
-    if (!hdf5.empty()) stored->sources.push_back(open_openpmd(std::exchange(hdf5, {}), options));
+  const auto end_series = [&] {
+    if (!series.empty())
+      stored->sources.push_back(open_openpmd(std::exchange(series, {}), options));
   };
   for (RankFiles& files : expand_series(names)) {
-    if (std::filesystem::is_regular_file(files[0] / "md.idx")) {
-      throw UsageError(files[0].string() +
-                       " is in ADIOS2's BP format, and openPMD is read only from HDF5; "
-                       "`openpmd-pipe` converts it");
-    }
-    if (std::filesystem::is_directory(files[0])) {
-      end_hdf5();
-      stored->sources.push_back(std::make_unique<StoredSteps>(files[0], options));
-    } else if (files[0].extension() == ".pack") {
+    if (files[0].extension() == ".pack")
       throw UsageError(files[0].string() + " is a run's pack; name the directory that holds it");
-    } else if (is_hdf5(files[0])) {
-      std::ranges::move(files, std::back_inserter(hdf5));
-    } else {
+    if (!std::filesystem::is_directory(files[0]) && !is_hdf5(files[0])) {
       dumps.push_back(std::move(files));
+      continue;
+    }
+    for (const Path& path : files) {
+      const bool is_directory = std::filesystem::is_directory(path) && !is_bp(path);
+      if (is_directory ? is_run(path) : is_own_file(path)) {
+        end_series();
+        stored->sources.push_back(is_directory ? open_run(path) : open_own_file(path));
+        continue;
+      }
+      for (const Path& file : is_directory ? find_series(path) : std::vector{path}) {
+        if (!series.empty() && is_bp(series.front()) != is_bp(file)) end_series();
+        series.push_back(file);
+      }
     }
   }
-  end_hdf5();
+  end_series();
   if (!dumps.empty() && !stored->sources.empty())
     throw UsageError("give either dumps or HDF5 files, not both");
   if (options.follow && dumps.size() != 1) {

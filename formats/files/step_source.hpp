@@ -42,6 +42,7 @@ struct InputStep {
   double began = 0;         ///< As in StepHeader, for our own steps.
   double interval_began = 0;
   uint64_t rows_left_out = 0;  ///< For our own steps, the records that their operator did not keep.
+  std::vector<grid::Array> arrays;  ///< `load` gives each one whole.
 };
 
 /// Bad data throws Error, naming the file and the place. Earlier steps remain good.
@@ -49,6 +50,8 @@ class StepSource {
  public:
   virtual ~StepSource() = default;
   virtual std::optional<InputStep> next() = 0;
+  /// The streams of all its steps. Call it before next().
+  virtual std::vector<std::string> streams() const { return {InputStep().stream}; }
 };
 
 class PipeSet;
@@ -70,8 +73,8 @@ struct ReadOptions {
   std::shared_ptr<PipeSet> pipes;  ///< Set while the files of several ranks are read side by side.
 };
 
-/// Opens dumps, openPMD files, runs' directories, patterns with `*`, `%` or `%T`, or "-" for
-/// standard input. Throws UsageError for a name that matches nothing.
+/// Opens dumps, openPMD files or their directory, runs' directories, patterns with `*`, `%` or
+/// `%T`, or "-" for standard input. Throws UsageError for a name that matches nothing.
 std::unique_ptr<StepSource> open_steps(const std::vector<std::string>& names,
                                        const ReadOptions& options);
 

@@ -12,7 +12,7 @@ JITSTAGER_DEFINE_JSON(StepSummary, stream, step, timestep, records_in, records_o
                       parameters, placement, transport, faults, mismatch, bytes_moved, bytes_stored,
                       timing, features, features_used, features_step, kernels, seal, untransformed,
                       derived_from, spilled_as, only_streamed, arrays, compaction, parts,
-                      part_directory, pack_offset, bytes_in, simulation, local_step)
+                      part_directory, pack_offset, bytes_in, simulation, local_step, is_openpmd)
 JITSTAGER_DEFINE_JSON(Gap, stream, step, timestep, reason)
 
 Path part_name(const StepSummary& step, uint32_t stager) {

@@ -77,6 +77,8 @@ struct StepSummary {
   /// The id of the simulation that made it. It is empty under `apply`, and before format version 4.
   std::string simulation;
   uint64_t local_step = 0;  ///< How many steps that simulation had made before.
+  /// Its producer described it in openPMD's terms, so it belongs to the series OUT/openpmd.
+  bool is_openpmd = false;
 };
 
 /// The path of a stager's part file. It is absolute, or relative to the run's directory.

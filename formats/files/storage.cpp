@@ -27,4 +27,11 @@ wire::Table round_to_precision(const wire::Table& table, const Precision& precis
   return result;
 }
 
+std::optional<double> precision_of(const grid::Array& array, const Precision& precision) {
+  for (const std::string& name : {array.name, array.path().substr(0, array.path().find('/'))}) {
+    if (is_float(array.type) && precision.contains(name)) return precision.at(name);
+  }
+  return std::nullopt;
+}
+
 }  // namespace jitstager::files

@@ -6,8 +6,9 @@
 #include "formats/files/checksum.hpp"
 #include "formats/files/hdf5/meshes.hpp"
 #include "formats/files/hdf5/provenance.hpp"
-#include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/packed_step.hpp"
+#include "formats/grid/array_file.hpp"
+#include "formats/openpmd/record_names.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::files {
@@ -128,7 +129,7 @@ wire::Table read_step_rows(const wire::Location& location, const StepHeader& hea
   require_parts(location.path, summary);
   const h5::Node species =
       h5::Node::open_file(location.path).open(species_path(summary.stream, summary.step));
-  const std::vector<RecordName> names = name_records(header.schema);
+  const std::vector<openpmd::RecordName> names = openpmd::name_records(header.schema);
   for (size_t c = 0; c < names.size(); ++c) {
     const h5::Node dataset = species.open(names[c].path());
     const h5::Id type = h5::native_type(header.schema[c].type);
@@ -147,6 +148,24 @@ wire::Table read_step_rows(const wire::Location& location, const StepHeader& hea
 void read_step_array(const wire::Location& location, uint64_t step, const grid::Array& array,
                      const CellSink& take) {
   read_mesh(h5::Node::open_file(location.path), step, array, take);
+}
+
+void read_array_share(const wire::Location& location, uint64_t step, const grid::Array& array,
+                      uint32_t rank, uint32_t ranks, grid::ArrayWrites& into) {
+  const grid::Slab share = share_of(array, rank, ranks);
+  into.arrays[array.name].array = array;
+  if (volume(share) == 0) return;
+  const grid::Cells cells = into.add(array, share);
+  if (ranks == 1) {
+    read_step_array(location, step, array, [&cells](uint64_t first, const wire::Table& part) {
+      std::ranges::copy(part.bytes(0), cells.first + first * cells.width);
+    });
+    return;
+  }
+  const grid::ArrayFile file(location.path);
+  const grid::Array* listed = find_array(file.arrays(), array.name);
+  if (listed == nullptr) throw Error(location.path.string() + " has lost its list of arrays");
+  file.read(*listed, cells);
 }
 
 }  // namespace jitstager::files

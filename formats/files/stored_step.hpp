@@ -3,6 +3,7 @@
 #pragma once
 
 #include "formats/files/step_header.hpp"
+#include "formats/grid/array_writes.hpp"
 #include "formats/wire/run/catalogue.hpp"
 
 namespace jitstager::files {
@@ -23,5 +24,9 @@ inline wire::Table read_step_values(const wire::Location& location, const StepHe
 /// end if they do not match their checksum.
 void read_step_array(const wire::Location& location, uint64_t step, const grid::Array& array,
                      const CellSink& take);
+
+/// Adds one rank's share_of() a stored array to `into`. Only a whole array is checked.
+void read_array_share(const wire::Location& location, uint64_t step, const grid::Array& array,
+                      uint32_t rank, uint32_t ranks, grid::ArrayWrites& into);
 
 }  // namespace jitstager::files

@@ -4,13 +4,70 @@
 #include <fmt/ranges.h>
 
 #include <bit>
+#include <cmath>
 #include <limits>
+#include <map>
 
 #include "formats/posix/error.hpp"
 
 namespace jitstager::grid {
+namespace {
 
-JITSTAGER_DEFINE_JSON(Array, name, type, shape, fill, origin, spacing, checksum)
+void check_mesh(const Array& array) {
+  const Mesh& mesh = array.mesh;
+  const size_t slash = mesh.record.find('/');
+  if (!mesh.record.empty()) refuse_misfit(array_name_misfit(mesh.record.substr(0, slash)));
+  if (slash != std::string::npos) refuse_misfit(array_name_misfit(mesh.record.substr(slash + 1)));
+  for (const std::string& label : mesh.axis_labels) wire::check_column_name(label);
+  if (mesh.axis_labels.size() > array.shape.size()) {
+    throw UsageError(fmt::format("'{}' is {}, but has {} axis labels", array.name, describe(array),
+                                 mesh.axis_labels.size()));
+  }
+  if (!mesh.position.empty() &&
+      mesh.position.size() != array.shape.size() - array.first_labelled_axis())
+    throw UsageError(fmt::format("'{}' needs a position for each labelled axis", array.name));
+  double sum = mesh.unit_si + mesh.time_offset;
+  for (const double number : mesh.dimension) sum += number;
+  for (const auto* numbers : {&mesh.position, &array.origin, &array.spacing}) {
+    for (const double number : *numbers) sum += number;
+  }
+  if (!std::isfinite(sum))
+    throw UsageError(fmt::format("the grid and unit of '{}' must be finite", array.name));
+}
+
+bool lie_on_one_grid(const Array& a, const Array& b) {
+  const auto grid = [](const Array& array) {
+    const Mesh& mesh = array.mesh;
+    return std::tie(array.origin, array.spacing, mesh.geometry, mesh.geometry_parameters,
+                    mesh.axis_labels, mesh.dimension, mesh.time_offset);
+  };
+  return grid(a) == grid(b);
+}
+
+}  // namespace
+
+JITSTAGER_DEFINE_JSON(Mesh, record, geometry, geometry_parameters, axis_labels, position, unit_si,
+                      dimension, time_offset)
+
+// A step may have thousands of arrays, so one that has no description of a mesh leaves it out.
+void to_json(Json& encoded, const Array& value) {
+  NLOHMANN_JSON_EXPAND(
+      NLOHMANN_JSON_PASTE(JITSTAGER_JSON_TO, name, type, shape, fill, origin, spacing, checksum))
+  if (value.mesh != Mesh{}) encoded["mesh"] = value.mesh;
+}
+
+void from_json(const Json& encoded, Array& value){
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(JITSTAGER_JSON_FROM, name, type, shape, fill, origin,
+                                             spacing, checksum, mesh))}
+
+std::vector<std::string> Array::axis_labels() const {
+  std::vector<std::string> labels(shape.size());
+  if (spacing.empty()) return labels;
+  for (size_t d = 0; shape.size() <= 3 && mesh.axis_labels.empty() && d < shape.size(); ++d)
+    labels[d] = "xyz"[d];
+  std::ranges::copy_backward(mesh.axis_labels, labels.end());
+  return labels;
+}
 
 Slab Array::whole() const {
   Slab slab(shape.size());
@@ -54,6 +111,7 @@ void check_array(const Array& array) {
     }
     cells *= extent;
   }
+  check_mesh(array);
 }
 
 void check_slab(const Array& array, const Slab& slab) {
@@ -72,6 +130,31 @@ void check_slab(const Array& array, const Slab& slab) {
                     "{} and stride {}",
                     array.name, describe(array), d, offset, count, stride));
   }
+}
+
+void settle_paths(std::vector<Array>& arrays) {
+  std::map<std::string, const Array*> taken;
+  for (const Array& array : arrays) taken[array.name] = &array;
+  for (Array& array : arrays) {
+    std::string& path = array.mesh.record;
+    if (path.empty()) continue;
+    const std::string record = path.substr(0, path.find('/'));
+    const Array* first = taken.try_emplace(record, &array).first->second;
+    const bool joins =
+        first->path().starts_with(record + "/") && record != path && lie_on_one_grid(*first, array);
+    if ((first != &array && !joins) || taken.try_emplace(path, &array).first->second != &array)
+      path.clear();
+  }
+}
+
+Slab share_of(const Array& array, uint32_t rank, uint32_t ranks) {
+  Slab slab = array.whole();
+  Axis& axis = *std::ranges::max_element(slab, {}, &Axis::count);
+  const auto start = [&, extent = axis.count](int64_t part) {
+    return extent / ranks * part + extent % ranks * part / ranks;
+  };
+  axis = {start(rank), start(rank + 1) - start(rank)};
+  return slab;
 }
 
 const Array* find_array(const std::vector<Array>& arrays, std::string_view name) {

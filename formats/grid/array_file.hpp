@@ -3,11 +3,20 @@
 #pragma once
 
 #include "formats/grid/cells.hpp"
+#include "formats/grid/chunks.hpp"
 #include "formats/posix/file.hpp"
 
 namespace jitstager::grid {
 
-std::string make_trailer(const std::vector<Array>& arrays, const std::vector<uint64_t>& offsets);
+/// Where each array of a step lies in its file.
+struct ArrayPlaces {
+  std::vector<uint64_t> offsets;  ///< Empty if the arrays are compressed.
+  Compression compression = Compression::none;
+  /// If they are, the offset and size of each chunk of Tiling::of_chunks().
+  std::vector<std::vector<std::pair<uint64_t, uint64_t>>> chunks;
+};
+
+std::string make_trailer(const std::vector<Array>& arrays, const ArrayPlaces& places);
 
 class ArrayFile {
  public:
@@ -19,9 +28,11 @@ class ArrayFile {
   void read(const Array& array, const Cells& into) const;
 
  private:
+  void read_chunks(const Array& array, const Cells& into) const;
+
   posix::File file_;
   std::vector<Array> arrays_;
-  std::vector<uint64_t> offsets_;
+  ArrayPlaces places_;
 };
 
 }  // namespace jitstager::grid

@@ -106,6 +106,30 @@ std::pair<int64_t, int64_t> span_in(const Array& array, const Slab& slab) {
   return span;
 }
 
+void pack_cells(const std::vector<Cells>& parts, std::string& message) {
+  const uint64_t count = parts.size();
+  message.append(reinterpret_cast<const char*>(&count), sizeof count);
+  for (const Cells& part : parts) {
+    message.append(reinterpret_cast<const char*>(part.slab.data()),
+                   part.slab.size() * sizeof(Axis));
+    message.resize(message.size() + part.bytes());
+    copy_common(
+        part, Cells::packed(part.slab, message.data() + message.size() - part.bytes(), part.width));
+  }
+}
+
+void unpack_cells(const Array& array, char*& next, std::vector<Cells>& parts) {
+  const auto take = [&next](void* into, size_t size) {
+    std::memcpy(into, std::exchange(next, next + size), size);
+  };
+  uint64_t count = 0;
+  for (take(&count, sizeof count); count > 0; --count) {
+    Slab slab(array.shape.size());
+    take(slab.data(), slab.size() * sizeof(Axis));
+    next += parts.emplace_back(Cells::packed(std::move(slab), next, width(array.type))).bytes();
+  }
+}
+
 void append_to(std::vector<int64_t>& numbers, const Slab& slab) {
   for (const Axis& axis : slab)
     numbers.insert(numbers.end(), {axis.offset, axis.count, axis.stride});

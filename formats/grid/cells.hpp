@@ -44,6 +44,11 @@ inline int64_t distance_to(const Cells& cells, const Index& place) {
 /// The places in C order of a slab's first and last cell.
 std::pair<int64_t, int64_t> span_in(const Array& array, const Slab& slab);
 
+/// Appends the parts to a message: their count, and then each one's slab and cells.
+void pack_cells(const std::vector<Cells>& parts, std::string& message);
+/// Appends views of the parts that start at `next` in such a message, and moves `next` past them.
+void unpack_cells(const Array& array, char*& next, std::vector<Cells>& parts);
+
 /// Slabs as a flat list of numbers, for messages.
 void append_to(std::vector<int64_t>& numbers, const Slab& slab);
 Slab slab_at(const std::vector<int64_t>& numbers, size_t first, size_t dimensions);

@@ -34,7 +34,7 @@ class KernelWriter {
     for (const wire::Access& access : plan.layout.access) strides_[access.array] = access.stride;
     for (const Output& output : outputs) {
       widths_.push_back(width(output.column.type));
-      if (output.value != nullptr && !output.value->input) note_read(*output.value);
+      if (output.value != nullptr && !is_copy(output)) note_read(*output.value);
     }
     for (const RecordModel::Value& value : model.values()) {
       if (roles.reads_whole_record || roles.members_read.contains(value.member)) note_read(value);
@@ -63,8 +63,9 @@ class KernelWriter {
     text_ += '\n';
   }
 
-  static bool is_copy(const Output& output) {
-    return output.value != nullptr && output.value->input;
+  bool is_copy(const Output& output) const {
+    return output.value != nullptr && output.value->input &&
+           plan_.layout.access[*output.value->input].scale == 1;
   }
 
   void note_read(const RecordModel::Value& value) {
@@ -78,7 +79,7 @@ class KernelWriter {
     line("enum {{");
     line("  ARRAYS = {}, OUTPUTS = {}, COPIES = {},", strides_.size(),
          outputs_.size() + roles_.features.needs.side_columns().size(),
-         std::ranges::count_if(outputs_, is_copy));
+         std::ranges::count_if(outputs_, std::bind_front(&KernelWriter::is_copy, this)));
     line("  STORED = {}, WIDEST = {},", outputs_.size(),
          widths_.empty() ? 0 : std::ranges::max(widths_));
     line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SUMMARISES = {:d},",
@@ -168,6 +169,7 @@ class KernelWriter {
       const wire::Access& access = plan_.layout.access[*value.input];
       line("  read_value(&r.{}, input[{}] + {} + i * {}, {}, {});", value.access, access.array,
            access.offset, access.stride, width(value.column.type), access.stride);
+      if (access.scale != 1) line("  r.{0} = ONE_NAN(r.{0} * {1:a});", value.access, access.scale);
     }
     line("  return r;");
     line("}}");

@@ -17,10 +17,10 @@ ChosenOutputs choose_outputs(const RecordModel& model, const Roles& roles,
     return {.outputs = {Output{.column = {weight.name, weight.type}, .field = &weight}}};
   }
   std::vector<Output> offered;
-  std::vector<Output> aliases;
+  std::vector<Output> on_request;
   for (const RecordModel::Value& value : model.values()) {
     const bool is_alias = value.input && value.input != offered.size();
-    std::vector<Output>& list = is_alias ? aliases : offered;
+    std::vector<Output>& list = is_alias || value.is_extra ? on_request : offered;
     list.push_back({value.column, &value});
   }
   for (const RoleFunction& field : roles.fields) {
@@ -36,7 +36,7 @@ ChosenOutputs choose_outputs(const RecordModel& model, const Roles& roles,
   }
   if (wanted.empty()) return {offered};
 
-  offered.insert(offered.end(), aliases.begin(), aliases.end());
+  offered.insert(offered.end(), on_request.begin(), on_request.end());
   std::vector<std::string> names;
   names.reserve(offered.size());
   for (const Output& output : offered) names.push_back(output.column.name);

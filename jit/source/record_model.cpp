@@ -94,6 +94,7 @@ RecordModel::RecordModel(const wire::Layout& layout) {
     }
   }
   add_coordinates();
+  add_relativistic_values();
 
   for (const std::string& attribute : layout.attributes) {
     std::string name = to_identifier(attribute);
@@ -135,6 +136,31 @@ void RecordModel::add_coordinates() {
                   .formula = fmt::format("{}({}, {})", function, a, triple(suffix))});
     }
   }
+}
+
+void RecordModel::add_relativistic_values() {
+  std::vector<std::string> in_si;
+  for (const char* name : {"mass", "momentum_x", "momentum_y", "momentum_z"}) {
+    const Value* value = find_value(name);
+    if (value == nullptr || !value->input || !is_float(value->column.type)) return;
+    const double unit = values_[*value->input].column.unit_si;
+    in_si.push_back(fmt::format("r.{} * {:a}", value->access, unit == 0 ? 1 : unit));
+  }
+  const auto add = [this](wire::Column column, std::string formula) {
+    const std::string name = column.name;
+    if (find_member(name) != nullptr) return;
+    add_scalar({.column = std::move(column),
+                .member = name,
+                .formula = std::move(formula),
+                .is_extra = true});
+  };
+  for (size_t axis = 0; axis < 3; ++axis)
+    add({fmt::format("u{}", "xyz"[axis])},
+        fmt::format("gamma_beta({}, {})", in_si[0], in_si[axis + 1]));
+  const std::string all = fmt::to_string(fmt::join(in_si, ", "));
+  add({"gamma"}, fmt::format("lorentz_factor({})", all));
+  add({.name = "energy_MeV", .unit_si = 1.602176634e-13, .dimension = {2, 1, -2}},
+      fmt::format("kinetic_MeV({})", all));
 }
 
 const RecordModel::Member* RecordModel::find_member(std::string_view name) const {

@@ -26,6 +26,8 @@ class RecordModel {
     std::string access;           ///< "c_stress[1]"
     std::optional<size_t> input;  ///< The input column that it is read from, if any.
     std::string formula;          ///< Otherwise, C that computes it from other members of `r`.
+    /// It is stored only if --fields names it, and a PARAM of its name hides it in an expression.
+    bool is_extra = false;
   };
 
   struct Member {
@@ -56,6 +58,7 @@ class RecordModel {
  private:
   void add_scalar(Value value);
   void add_coordinates();
+  void add_relativistic_values();
 
   std::vector<Value> values_;
   std::vector<Member> members_;

@@ -37,6 +37,12 @@ SnippetText::SnippetText(const wire::Operator& op, const RecordModel& model) : o
     return;
   }
   const std::vector<Word> words = find_words(op.source);
+  const auto is_column = [&](std::string_view name) {
+    const RecordModel::Value* value = model.find_value(name);
+    const bool is_hidden =
+        value != nullptr && value->is_extra && op.parameters.contains(std::string(name));
+    return model.find_member(name) != nullptr && !is_hidden;
+  };
   for (const auto& [name, value] : op.parameters) {
     bool is_used = false;
     std::string_view type = type_in_expression(value);
@@ -45,13 +51,12 @@ SnippetText::SnippetText(const wire::Operator& op, const RecordModel& model) : o
       is_used = true;
       if (needs_floating_point(op.source, word)) type = "double";
     }
-    if (is_used && model.find_member(name) == nullptr)
-      insert(fmt::format("PARAM {} {}; ", type, name));
+    if (is_used && !is_column(name)) insert(fmt::format("PARAM {} {}; ", type, name));
   }
   insert("FILTER bool expression(record r) { return ");
   size_t copied = 0;
   for (const Word& word : words) {
-    if (!is_bare(word) || model.find_member(word.text) == nullptr) continue;
+    if (!is_bare(word) || !is_column(word.text)) continue;
     c_.append(op.source, copied, word.offset - copied);
     copied = word.offset;
     insert("r.");

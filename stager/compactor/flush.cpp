@@ -1,6 +1,7 @@
 #include "stager/compactor/flush.hpp"
 
 #include "formats/files/checksum.hpp"
+#include "formats/grid/chunks.hpp"
 #include "formats/grid/overlay.hpp"
 
 namespace jitstager::stager {
@@ -11,6 +12,7 @@ namespace {
 
 struct Tile {
   size_t array = 0;
+  int64_t index = 0;
   int64_t first = 0;  ///< The index of its first cell, in C order.
   int64_t end = 0;
   std::vector<const grid::Cells*> near;  ///< Our writes that may have cells in it.
@@ -76,12 +78,15 @@ class Flusher {
   void cut_into_tiles(size_t a) {
     const grid::Array& array = arrays_[a];
     const auto length = static_cast<int64_t>(options_.tile_bytes / width(array.type));
+    const grid::Tiling tiling = options_.writes_chunks ? grid::Tiling::of_chunks(array)
+                                                       : grid::Tiling::of_length(array, length);
     std::vector<Tile> tiles;
-    for (int64_t first = 0; first < array.cells(); first += length)
-      tiles.push_back({a, first, std::min(first + length, array.cells())});
+    tiles.reserve(tiling.count());
+    for (int64_t tile = 0; tile < tiling.count(); ++tile)
+      tiles.push_back({a, tile, tiling.first_of(tile), tiling.end_of(tile)});
     for (const grid::Cells& cells : cells_[a]) {
       const auto [first, last] = span_in(array, cells.slab);
-      for (int64_t tile = first / length; tile <= last / length; ++tile)
+      for (int64_t tile = tiling.index_of(first); tile <= tiling.index_of(last); ++tile)
         tiles[tile].near.push_back(&cells);
       result_.counts["runs"] += volume(cells.slab) / run_length(array, cells.slab);
     }
@@ -113,37 +118,10 @@ class Flusher {
     return parts;
   }
 
-  /// Serialises this stager's cells for a batch. For each tile the message has a count of parts,
-  /// and then each part's slab and cells.
   std::string pack(const std::vector<Tile>& batch) const {
     std::string message;
-    for (const Tile& tile : batch) {
-      const std::vector<grid::Cells> parts = ours_in(tile);
-      const uint64_t count = parts.size();
-      message.append(reinterpret_cast<const char*>(&count), sizeof count);
-      for (const grid::Cells& part : parts) {
-        message.append(reinterpret_cast<const char*>(part.slab.data()),
-                       part.slab.size() * sizeof(grid::Axis));
-        message.resize(message.size() + part.bytes());
-        copy_common(part,
-                    grid::Cells::packed(part.slab, message.data() + message.size() - part.bytes(),
-                                        part.width));
-      }
-    }
+    for (const Tile& tile : batch) grid::pack_cells(ours_in(tile), message);
     return message;
-  }
-
-  static void unpack(const grid::Array& array, char*& next, std::vector<grid::Cells>& parts) {
-    const auto take = [&next](void* into, size_t size) {
-      std::memcpy(into, std::exchange(next, next + size), size);
-    };
-    uint64_t count = 0;
-    for (take(&count, sizeof count); count > 0; --count) {
-      grid::Slab slab(array.shape.size());
-      take(slab.data(), slab.size() * sizeof(grid::Axis));
-      next +=
-          parts.emplace_back(grid::Cells::packed(std::move(slab), next, width(array.type))).bytes();
-    }
   }
 
   void store(const std::vector<Tile>& batch, std::vector<std::string>& messages) {
@@ -155,7 +133,7 @@ class Flusher {
         if (from == communicator_.rank()) {
           std::ranges::move(ours_in(tile), std::back_inserter(parts));
         } else {
-          unpack(arrays_[tile.array], next[from], parts);
+          unpack_cells(arrays_[tile.array], next[from], parts);
         }
       }
       store(tile, parts);
@@ -183,7 +161,7 @@ class Flusher {
     result_.checksums[tile.array] +=
         files::Checksum::of(assembled, 0).share(array.cells() - tile.end);
     if (options_.tagged.contains(array.name)) {
-      const auto index = static_cast<uint32_t>(tile.first * size / options_.tile_bytes);
+      const auto index = static_cast<uint32_t>(tile.index);
       result_.tags[array.name].push_back(features::Tag::of(assembled, array.name, index));
     }
     if (options_.buffers) return write_run(tile, buffer_.data(), assembled.size_in_bytes());

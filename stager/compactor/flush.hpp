@@ -15,6 +15,9 @@ struct FlushOptions {
   bool buffers = true;  ///< Write each tile with one call, and not with one for each run of cells.
   bool morphs = true;   ///< Drop overwritten cells before they are sent to another stager.
   uint64_t tile_bytes = 4 << 20;
+  /// Makes the tiles the chunks of a compressed array, whatever `tile_bytes` says. It needs
+  /// `buffers`.
+  bool writes_chunks = false;
   std::set<std::string> tagged;
 };
 

@@ -14,6 +14,8 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr size_t max_bins = 1 << 20;
+/// A stager holds at least one whole block, which in three dimensions then takes 128 MiB.
+constexpr int64_t max_coarsening = 256;
 constexpr int64_t max_grid_pieces = 1 << 16;
 
 std::optional<double> finite(const std::string& text) {
@@ -207,9 +209,21 @@ std::vector<wire::Operator> changed(std::vector<wire::Operator> arrays,
       throw UsageError(fmt::format("'{}' has no snippet, and so no PARAM to set", change.array));
     if (!change.region.empty()) op->region = change.region == "all" ? "" : change.region;
     if (!change.tags.empty()) op->tags = change.tags == Words{"none"} ? Words() : change.tags;
-    if (op->is_empty() && op->region.empty()) arrays.erase(op);
+    op->transforms = changed(op->transforms, change.transforms);
+    if (!op->is_given() && op->region.empty()) arrays.erase(op);
   }
   return arrays;
+}
+
+int64_t coarsening_of(const wire::Operator& array) {
+  if (!array.transforms.contains("coarsen")) return 1;
+  const int64_t factor = to_number<int64_t>(array.transforms.at("coarsen").back()).value_or(0);
+  if (factor < 1 || factor > max_coarsening) {
+    throw UsageError(fmt::format(
+        "--coarsen takes a number of cells from 1 to {}, as in --coarsen 4 or --coarsen rho=4",
+        max_coarsening));
+  }
+  return factor;
 }
 
 TransformOptions changed(TransformOptions options, const TransformOptions& changes) {

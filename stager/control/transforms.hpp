@@ -67,10 +67,13 @@ constexpr const char* ghost_column = "ghost";
 TransformOptions changed(TransformOptions options, const TransformOptions& changes);
 
 /// Does the same for the operators of arrays. A change replaces only the parts that it has: a
-/// snippet, values of PARAMs, a region, or tags. The file "none", the region "all" and the tag
-/// "none" remove one.
+/// snippet, values of PARAMs, a region, a coarsening, or tags. The file "none", the region "all"
+/// and the tag "none" remove one.
 std::vector<wire::Operator> changed(std::vector<wire::Operator> arrays,
                                     const std::vector<wire::Operator>& changes);
+
+/// The value of --coarsen in an array's operator; 1 if it has none. Throws UsageError.
+int64_t coarsening_of(const wire::Operator& array);
 
 /// The stream that holds the bonds of `stream`.
 inline std::string bonds_stream(const std::string& stream) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "formats/grid/manifest.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "jit/summarise.hpp"
@@ -90,10 +91,9 @@ class Cook {
       }
     }
     if (metadata_.problem.empty()) take(parts);
-    if (metadata_.problem.empty() && !frame_.slabs.empty()) {
-      result_.data.arrays = std::make_shared<grid::ArrayWrites>(
-          cook_cells(frame_, cells, version_, launch_, kernels_, scratch_, metadata_));
-    }
+    if (metadata_.problem.empty() && !frame_.slabs.empty() &&
+        !cook_cells({frame_, cells, version_, known_, launch_, scratch_}, kernels_, result_))
+      return std::nullopt;
     metadata_.summary.records_in = metadata_.kernel_cost_records = progress_.records_in;
     metadata_.summary.bytes_in = progress_.records_in * record_width(metadata_.input);
     metadata_.summary.records_out = progress_.kept;
@@ -182,6 +182,37 @@ class Cook {
 jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& schema,
                                 const wire::StepInfo& info, wire::Strategy strategy) {
   return {op, wire::packed_layout(schema, info.numeric_attribute_names()), strategy};
+}
+
+wire::Block raw_block(wire::Frame frame, const files::StepData& data) {
+  wire::Block block{std::move(frame)};
+  const auto add = [&block](Kind kind, const wire::Table& table) {
+    block.frame.sections.push_back(
+        {kind, table.schema, table.rows, std::vector<uint64_t>(table.schema.size())});
+    block.tables.push_back(table);
+  };
+  add(Kind::raw_records, data.records());
+  if (!data.arrays) return block;
+  grid::Manifest manifest;
+  std::vector<const grid::Cells*> all;
+  uint64_t size = 0;
+  for (const auto& [name, written] : data.arrays->arrays) {
+    for (const grid::Cells& cells : written.cells) {
+      manifest.writes.push_back(
+          {static_cast<uint32_t>(manifest.arrays.size()), cells.slab, grid::Order::c, size});
+      size += grid::room_for(volume(cells.slab), written.array.type);
+      all.push_back(&cells);
+    }
+    manifest.arrays.push_back(written.array);
+  }
+  const wire::Table bytes = wire::Table::allocate({{"cells", wire::Type::u8}}, size);
+  for (size_t w = 0; w < all.size(); ++w)
+    copy_common(*all[w],
+                grid::Cells::packed(all[w]->slab, bytes.columns[0] + manifest.writes[w].offset,
+                                    all[w]->width));
+  block.frame.slabs = manifest.encode();
+  add(Kind::cells, bytes);
+  return block;
 }
 
 std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& version,

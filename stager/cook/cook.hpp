@@ -30,6 +30,9 @@ std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& v
                                 const features::FeaturesPointer& known, const Launch& launch,
                                 KernelCache& kernels, const Path& scratch = {});
 
+/// The block that a tap would send raw for these values. `frame` must have no sections yet.
+wire::Block raw_block(wire::Frame frame, const files::StepData& data);
+
 /// The plan for records that have been packed, as in a raw block or a file.
 jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& schema,
                                 const wire::StepInfo& info, wire::Strategy strategy);

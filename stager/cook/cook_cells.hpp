@@ -1,22 +1,27 @@
-// Finishes a block's writes to arrays at the stager, as cook.hpp does its records.
+// Finishes a block's arrays at the stager: runs each one's operator on the cells that are still
+// raw.
 #pragma once
 
-#include "formats/grid/array_writes.hpp"
-#include "stager/control/launch.hpp"
-#include "stager/cook/kernel_cache.hpp"
-#include "stager/cook/step_metadata.hpp"
+#include "stager/cook/cook.hpp"
 
 namespace jitstager::stager {
 
-/// `bytes` is the block's section of cells. The block's arrays, faults and problems are added to
-/// `metadata`. An array that its operator does not fit is kept unchanged.
-grid::ArrayWrites cook_cells(const wire::Frame& frame, const wire::Table& bytes,
-                             const wire::Version& version, const Launch& launch,
-                             KernelCache& kernels, const Path& scratch, StepMetadata& metadata);
+struct CellInput {
+  const wire::Frame& frame;
+  const wire::Table& bytes;  ///< The block's section of cells.
+  const wire::Version& version;
+  const features::FeaturesPointer& known;
+  const Launch& launch;
+  const Path& scratch;
+};
 
-/// Throws UsageError unless the operator fits the array. If `array` is null, the operator is
-/// checked against guessed columns.
-void prove_for_cells(const wire::Operator& op, const grid::Array* array, const wire::StepInfo& info,
-                     KernelCache& kernels);
+/// Adds the arrays to a block whose records are cooked. If the block has no columns, the stream's
+/// own snippet summarises the cells of the arrays that it names. Returns false if the block must
+/// wait for its step's feature set.
+bool cook_cells(const CellInput& input, KernelCache& kernels, CookedBlock& block);
+
+/// Throws UsageError unless what a stream's operator does to arrays fits those that are known.
+void prove_for_cells(const wire::Operator& op, const std::vector<grid::Array>& arrays,
+                     const wire::StepInfo& info, KernelCache& kernels);
 
 }  // namespace jitstager::stager

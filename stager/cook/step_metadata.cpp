@@ -27,7 +27,7 @@ JITSTAGER_DEFINE_JSON(StepMetadata, summary, info, rank, schema, checksums, prob
                       was_dropped_when_full, remark, input, feature_summary, is_only_summarised,
                       kernels, timing, kernel_cost, kernel_cost_records, cook_seconds,
                       interval_began, began, ready, arrays, array_mismatch, cell_faults, blocks,
-                      least_blocked, total_blocked, taps)
+                      least_blocked, total_blocked, taps, summarises_cells)
 
 void StepMetadata::append(const StepMetadata& later) {
   const files::StepSummary& more = later.summary;
@@ -39,7 +39,8 @@ void StepMetadata::append(const StepMetadata& later) {
                                     summary.timestep, later.rank, more.timestep));
   }
   // A rank without records need not have described any columns, so its schema is not compared.
-  if (summary.records_in == 0 && (more.records_in > 0 || schema.empty())) {
+  if (summary.records_in == 0 && (more.records_in > 0 || (schema.empty() && !summarises_cells))) {
+    summarises_cells = later.summarises_cells;
     if (more.records_in > 0) info = later.info;
     rank = later.rank;
     schema = later.schema;

@@ -50,6 +50,8 @@ struct StepMetadata {
   std::map<std::string, Declared> arrays;
   std::string array_mismatch;  ///< Why some array is kept as it came.
   wire::Faults cell_faults;
+  /// The step has no columns, and `input` and `feature_summary` describe the cells of its arrays.
+  bool summarises_cells = false;
   std::vector<uint64_t> taps;  ///< The ids of the blocks' taps. Empty if the blocks come from none.
 
   /// Merges in the blocks of the ranks that follow. If they disagree with these, it sets `problem`.

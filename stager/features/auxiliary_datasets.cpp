@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/stored_step.hpp"
+#include "formats/openpmd/record_names.hpp"
 #include "formats/posix/console.hpp"
 #include "specializer/statistics.hpp"
 #include "stager/transform/index.hpp"
@@ -109,7 +109,7 @@ void attach_auxiliary(const StepMetadata& metadata, const StepFeatures& step_fea
 
   std::map<std::string, std::vector<features::Tag>> tags;
   for (const features::Tag& tag : feature_summary.tags) tags[tag.column].push_back(tag);
-  const std::vector<files::RecordName> names = files::name_records(header.schema);
+  const std::vector<openpmd::RecordName> names = openpmd::name_records(header.schema);
   for (const auto& [column, blocks] : tags) {
     add_tag("tags/" + names.at(find_column(header.schema, column).value()).path() + "/", blocks,
             header.auxiliary);

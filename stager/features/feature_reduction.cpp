@@ -27,7 +27,7 @@ double statistic(const jit::Feature& feature, const StepMetadata& metadata) {
 
 bool was_cooked(const StepMetadata& metadata) {
   return metadata.problem.empty() && metadata.summary.mismatch.empty() &&
-         metadata.summary.records_in > 0;
+         (metadata.summary.records_in > 0 || metadata.summarises_cells);
 }
 
 }  // namespace

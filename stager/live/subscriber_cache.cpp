@@ -16,8 +16,18 @@ constexpr std::chrono::duration<double> longest_await(1);
 constexpr std::chrono::duration<double> wait_for_own_rows(10);
 constexpr double filter_time_limit = 60;
 
+uint64_t bytes_of(const files::StepData& data) {
+  uint64_t bytes = data.bytes_of_records();
+  if (!data.arrays) return bytes;
+  for (const auto& [name, written] : data.arrays->arrays) {
+    for (const grid::Cells& cells : written.cells) bytes += cells.bytes();
+  }
+  return bytes;
+}
+
 }  // namespace
 
+JITSTAGER_DEFINE_JSON(FetchCells, stream, step, array, rank, ranks)
 JITSTAGER_DEFINE_JSON(Await, subscriber, stream, from, latest, only_settled, seconds)
 JITSTAGER_DEFINE_JSON(StepNotice, settled, header, first_rows)
 JITSTAGER_DEFINE_JSON(Fetch, stream, step, first_row, end_row, op)
@@ -34,12 +44,11 @@ void SubscriberCache::show(const OutputStep& output_step) {
   const std::scoped_lock lock(mutex_);
   CachedStream& cached = streams_[header.summary.stream];
   cached.shown = header.summary.step + 1;
-  if (cached.steps.emplace(header.summary.step, shown).second)
-    bytes_ += shown->data.bytes_of_records();
+  if (cached.steps.emplace(header.summary.step, shown).second) bytes_ += bytes_of(shown->data);
   while (cached.steps.size() > (launch_.stores ? steps_beside_files : steps_without_files) ||
          (cached.steps.size() > 1 && bytes_ > launch_.stager_memory / 4)) {
-    bytes_ -= dropped.emplace_back(cached.steps.extract(cached.steps.begin()).mapped())
-                  ->data.bytes_of_records();
+    bytes_ -=
+        bytes_of(dropped.emplace_back(cached.steps.extract(cached.steps.begin()).mapped())->data);
   }
   changed_.notify_all();
 }
@@ -94,15 +103,30 @@ StepNotice SubscriberCache::answer(const Await& await) {
   return {cached.settled, step->second->header, step->second->first_rows};
 }
 
-CommandReply SubscriberCache::answer(const Fetch& fetch) {
+std::shared_ptr<const OutputStep> SubscriberCache::find(const std::string& stream, uint64_t step) {
   std::unique_lock lock(mutex_);
   // Stager 0 may have announced the step just before this stager caches its own rows.
-  const CachedStream& cached = streams_[fetch.stream];
-  changed_.wait_for(lock, wait_for_own_rows, [&] { return closed_ || cached.shown > fetch.step; });
-  if (!cached.steps.contains(fetch.step)) return {};
-  const std::shared_ptr<const OutputStep> output_step = cached.steps.at(fetch.step);
-  lock.unlock();
+  const CachedStream& cached = streams_[stream];
+  changed_.wait_for(lock, wait_for_own_rows, [&] { return closed_ || cached.shown > step; });
+  return cached.steps.contains(step) ? cached.steps.at(step) : nullptr;
+}
 
+CommandReply SubscriberCache::answer(const FetchCells& fetch) {
+  const std::shared_ptr<const OutputStep> output_step = find(fetch.stream, fetch.step);
+  if (!output_step || !output_step->data.arrays) return {};
+  const grid::Array* array = find_array(output_step->header.summary.arrays, fetch.array);
+  if (array == nullptr || fetch.rank >= fetch.ranks) throw UsageError("the step has no such cells");
+  const auto packed = std::make_shared<std::string>();
+  grid::pack_cells(
+      output_step->data.arrays->within(array->name, share_of(*array, fetch.rank, fetch.ranks)),
+      *packed);
+  return {packed->size(),
+          {wire::Table{{{"cells", wire::Type::u8}}, packed->size(), {packed->data()}, packed}}};
+}
+
+CommandReply SubscriberCache::answer(const Fetch& fetch) {
+  const std::shared_ptr<const OutputStep> output_step = find(fetch.stream, fetch.step);
+  if (!output_step) return {};
   const files::StepHeader& header = output_step->header;
   std::optional<ReaderFilter> filter;
   if (!fetch.op.is_empty() && !header.schema.empty()) filter.emplace(fetch.op, header, kernels_);

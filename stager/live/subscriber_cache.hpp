@@ -45,6 +45,18 @@ struct Fetch {
   wire::Operator op;
 };
 
+/// Asks a stager for its cells of one reader's share_of() an array. Only a run that stores nothing
+/// caches cells.
+struct FetchCells {
+  /// The size of the pack_cells() that follows. It is empty if the step is no longer cached.
+  using Reply = std::optional<uint64_t>;
+  std::string stream;
+  uint64_t step = 0;
+  std::string array;
+  uint32_t rank = 0;
+  uint32_t ranks = 1;
+};
+
 struct Portion {
   wire::Schema schema;
   uint64_t rows = 0;
@@ -54,6 +66,7 @@ struct Portion {
 JITSTAGER_DECLARE_JSON(Await);
 JITSTAGER_DECLARE_JSON(StepNotice);
 JITSTAGER_DECLARE_JSON(Fetch);
+JITSTAGER_DECLARE_JSON(FetchCells);
 JITSTAGER_DECLARE_JSON(Portion);
 
 class SubscriberCache {
@@ -75,6 +88,7 @@ class SubscriberCache {
 
   StepNotice answer(const Await& await);
   CommandReply answer(const Fetch& fetch);
+  CommandReply answer(const FetchCells& fetch);
 
  private:
   struct CachedStream {
@@ -90,6 +104,8 @@ class SubscriberCache {
   };
 
   void drop_silent_subscribers();
+  /// Null if the step is no longer cached.
+  std::shared_ptr<const OutputStep> find(const std::string& stream, uint64_t step);
 
   const Launch& launch_;
   KernelCache& kernels_;

@@ -103,11 +103,12 @@ bool Subscription::connect() {
 
 bool Subscription::choose_stream(const std::vector<std::string>& streams) {
   if (!options_.stream.empty() || streams.empty()) return !options_.stream.empty();
-  if (streams.size() > 1 && std::ranges::count(streams, "atoms") == 0) {
+  const std::optional<std::string> usual = wire::default_stream(streams);
+  if (!usual) {
     throw UsageError(
         fmt::format("the run has several streams, so name one: {}", fmt::join(streams, ", ")));
   }
-  options_.stream = streams.size() == 1 ? streams[0] : "atoms";
+  options_.stream = *usual;
   return true;
 }
 
@@ -140,6 +141,8 @@ files::Rows Subscription::share_of(const files::StepHeader& header) const {
 
 std::optional<Delivery> Subscription::fetch(const StepNotice& notice) {
   Delivery delivery{*notice.header};
+  // Cells are not cached beside files, so the step is then taken as evicted, and read once stored.
+  if (run_stores_ && !wanted_arrays(delivery.header).empty()) return std::nullopt;
   const files::Rows share = share_of(delivery.header);
   const Fetch request{options_.stream, next_, share.first, share.end, options_.op};
   std::vector<wire::Table> parts;
@@ -158,9 +161,43 @@ std::optional<Delivery> Subscription::fetch(const StepNotice& notice) {
     delivery.faults.append(portion->faults);
   }
   delivery.data = parts.size() == 1 ? parts[0] : tables_.copy_of(parts.at(0).schema, parts);
+  if (!fetch_arrays(delivery)) return std::nullopt;
   delivery.header.began -= link_->clock_offset;
   delivery.header.interval_began -= link_->clock_offset;
   return delivery;
+}
+
+std::vector<grid::Array> Subscription::wanted_arrays(const files::StepHeader& header) const {
+  std::vector<grid::Array> wanted = header.summary.arrays;
+  std::erase_if(wanted, [&names = options_.arrays](const grid::Array& array) {
+    return !names || (!names->empty() && std::ranges::count(*names, array.name) == 0);
+  });
+  return wanted;
+}
+
+bool Subscription::fetch_arrays(Delivery& delivery) const {
+  for (const grid::Array& array : wanted_arrays(delivery.header)) {
+    if (!delivery.data.arrays) delivery.data.arrays = std::make_shared<grid::ArrayWrites>();
+    delivery.data.arrays->arrays[array.name].array = array;
+    const grid::Slab share = grid::share_of(array, options_.rank, options_.ranks);
+    if (volume(share) == 0) continue;
+    const grid::Cells cells = delivery.data.arrays->add(array, share);
+    fill(cells, array.fill);
+    for (const transport::Address& stager : link_->stagers) {
+      const Call call(stager, link_->key,
+                      FetchCells{options_.stream, next_, array.name, options_.rank, options_.ranks},
+                      fetch_timeout);
+      const std::optional<uint64_t> size = call.reply();
+      if (!size) return false;
+      std::string packed(*size, '\0');
+      char* next = packed.data();
+      call.receive(next, packed.size());
+      std::vector<grid::Cells> parts;
+      unpack_cells(array, next, parts);
+      for (const grid::Cells& part : parts) copy_common(part, cells);
+    }
+  }
+  return true;
 }
 
 std::optional<Delivery> Subscription::read_file(uint64_t step) {
@@ -177,6 +214,11 @@ std::optional<Delivery> Subscription::read_file(uint64_t step) {
       return name.starts_with("pieces/") || name == "index/checksums";
     });
     delivery.data = files::read_step_rows(*location, header, {share_of(header)});
+    for (const grid::Array& array : wanted_arrays(header)) {
+      if (!delivery.data.arrays) delivery.data.arrays = std::make_shared<grid::ArrayWrites>();
+      files::read_array_share(*location, step, array, options_.rank, options_.ranks,
+                              *delivery.data.arrays);
+    }
   } catch (const Error&) {
     if (count_removed(step, step + 1) == 0) throw;
     next_ = step + 1;
@@ -189,8 +231,8 @@ std::optional<Delivery> Subscription::read_file(uint64_t step) {
   if (options_.op.is_empty() || header.schema.empty()) return delivery;
   if (!kernels_) kernels_ = std::make_unique<KernelCache>();
   jit::Progress progress;
-  delivery.data =
-      ReaderFilter(options_.op, header, *kernels_).apply(delivery.data.records(), progress);
+  delivery.data.tables = {
+      ReaderFilter(options_.op, header, *kernels_).apply(delivery.data.records(), progress)};
   delivery.faults = progress.faults;
   return delivery;
 }

@@ -12,7 +12,7 @@ namespace jitstager::stager {
 
 struct SubscribeOptions {
   std::string out;
-  std::string stream;  ///< If empty, the run's only stream is read, or "atoms" if it has several.
+  std::string stream;  ///< If empty, the run's wire::default_stream() is read.
   wire::Operator op;
   bool latest = false;
   std::optional<int64_t> piece;
@@ -21,11 +21,13 @@ struct SubscribeOptions {
   uint32_t rank = 0;
   uint32_t ranks = 1;
   double timeout = 60;  ///< Seconds to wait for a run to start, or to answer again.
+  /// The arrays of which this reader gets its share_of(), where a step has them. Empty for all.
+  std::optional<std::vector<std::string>> arrays;
 };
 
 struct Delivery {
   files::StepHeader header;  ///< It describes the whole step. Times are on this host's clock.
-  files::StepData data;      ///< The records are in one table.
+  files::StepData data;      ///< The records are in one table, and an array's cells in one write.
   wire::Faults faults;
   uint64_t missed = 0;  ///< Wanted steps before this one that were neither cached nor stored.
   bool is_from_file = false;
@@ -60,6 +62,9 @@ class Subscription {
   bool choose_stream(const std::vector<std::string>& streams);
   std::optional<Delivery> ask_stagers(double seconds);
   std::optional<Delivery> fetch(const StepNotice& notice);
+  /// Returns false if the step is no longer cached.
+  bool fetch_arrays(Delivery& delivery) const;
+  std::vector<grid::Array> wanted_arrays(const files::StepHeader& header) const;
   std::optional<Delivery> look_at_files();
   /// Reads a step from its file. If it has none, skips the step and returns nullopt.
   std::optional<Delivery> read_file(uint64_t step);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "formats/posix/error.hpp"
+#include "jit/cell_records.hpp"
 #include "jit/setup.hpp"
 #include "stager/cook/cook_cells.hpp"
 #include "stager/store/pair_kernel.hpp"
@@ -25,8 +26,6 @@ class Proposer {
     if (change_.op && change_.ranks.empty()) version = {version.number, 0, *change_.op};
     version.op.transforms = changed(before.transforms, change_.transforms);
     version.op.arrays = changed(before.arrays, change_.arrays);
-    for (const wire::Operator& op : version.op.arrays)
-      prove_for_cells(op, find_array(stream_.arrays, op.array), stream_.info, kernels_);
     if (change_.op || change_.to_version) version.assigned = {{"", version.number}};
     for (const auto& [name, value] : change_.parameters) version.assigned[name] = version.number;
     for (const auto& [first, last] : change_.ranks) give_ranks(version, first, last);
@@ -39,6 +38,7 @@ class Proposer {
     }
     for (const auto& [name, value] : change_.parameters) set_parameter(operators, name, value);
 
+    prove_for_cells(version.op, stream_.arrays, stream_.info, kernels_);
     const auto main = compile(version.op);
     for (const wire::Operator* op : operators) {
       const auto compilation = compile(*op);
@@ -63,7 +63,15 @@ class Proposer {
 
  private:
   std::shared_ptr<const jit::Compilation> compile(const wire::Operator& op) const {
-    return prove(op, stream_.layout, strategy_, kernels_);
+    const auto cells =
+        stream_.layout ? std::nullopt : jit::cells_named_in(op.source, stream_.arrays);
+    // What the operator does to records, such as sorting them, has nothing to act on there.
+    if (!cells) return prove(op, stream_.layout, strategy_, kernels_);
+    wire::Operator for_cells = op;
+    for_cells.transforms.clear();
+    return prove(for_cells,
+                 wire::packed_layout(cells->schema(), stream_.info.numeric_attribute_names()),
+                 strategy_, kernels_);
   }
 
   wire::Version base() const {
@@ -106,6 +114,13 @@ class Proposer {
   wire::Strategy strategy_;
   KernelCache& kernels_;
 };
+
+/// Whether a change that names no stream is meant for this one. A snippet for records is not meant
+/// for a stream that has only arrays.
+bool concerns(const Change& change, const StreamState& stream) {
+  return !change.op || !change.arrays.empty() || stream.layout || stream.arrays.empty() ||
+         jit::cells_named_in(change.op->source, stream.arrays);
+}
 
 }  // namespace
 
@@ -156,6 +171,7 @@ Proposal propose(const Change& change, const std::vector<StreamState>& streams,
   Proposal proposal;
   std::string refusals;
   for (const StreamState& stream : streams) {
+    if (streams.size() > 1 && !concerns(change, stream)) continue;
     try {
       proposal.versions[stream.name] = Proposer(change, stream, strategy, kernels).make(proposal);
     } catch (const UsageError& error) {
@@ -164,7 +180,8 @@ Proposal propose(const Change& change, const std::vector<StreamState>& streams,
       if (!refusals.ends_with('\n')) refusals += '\n';
     }
   }
-  if (proposal.versions.empty()) throw UsageError(refusals);
+  if (proposal.versions.empty())
+    throw UsageError(refusals.empty() ? "no stream has records for the snippet" : refusals);
   proposal.warnings += refusals;
   return proposal;
 }

@@ -77,13 +77,17 @@ void RunState::index_steps(const files::JournalContents& past) {
   for (const auto& [stream, steps] : stored_steps()) {
     for (const auto& [step, location] : steps) {
       index_.note_stored(stream, step);
+      const bool stands = !superseded_[stream].contains(step);
       // A kill can come between a step's file and its line in the journal.
       const bool is_journalled =
           past.steps.contains(stream) && past.steps.at(stream).contains(step);
+      if (is_journalled && stands) series_.recall(past.steps.at(stream).at(step));
       if (is_journalled || !index_.has_simulations()) continue;
       try {
-        index_.note_origin(
-            files::read_step_header(location, stream, step, files::no_datasets).summary);
+        const files::StepSummary summary =
+            files::read_step_header(location, stream, step, files::no_datasets).summary;
+        index_.note_origin(summary);
+        if (stands && !location.offset) series_.recall(summary);
       } catch (const Error& error) {
         warn(error.what());
       }
@@ -92,6 +96,7 @@ void RunState::index_steps(const files::JournalContents& past) {
 }
 
 RunState::~RunState() {
+  series_.publish(true);
   std::error_code ignored;
   fs::remove_all(directory_.live(), ignored);
 }
@@ -137,6 +142,7 @@ void RunState::erase_run() {
 
 void RunState::erase_the_rest() {
   const std::scoped_lock lock(mutex_);
+  series_.erase();
   pack_.reset();
   for (const Path& path : {pack_index_of(directory_), pack_of(directory_)}) fs::remove(path);
   catalogue_.emplace(directory_, false);
@@ -228,6 +234,7 @@ uint64_t RunState::next_step(const std::string& stream) const {
 
 ResumePoint RunState::open_stream(const wire::Hello& hello, bool is_first_session,
                                   bool is_awaited) {
+  series_.expect(hello.stream);
   const SpillState spills = hello.resume_step ? SpillState() : spill_state(hello.stream);
   const std::scoped_lock lock(mutex_);
   ResumePoint start = index_.resume_point(hello, spills);
@@ -287,6 +294,8 @@ void RunState::rewind(const std::string& stream, uint64_t step, int64_t timestep
     if (then < timestep || then > std::exchange(later, then)) break;
     overtaken.insert(file->first);
   }
+  series_.forget(stream, overtaken);
+  series_.forget(bonds_stream(stream), overtaken);
   journal_.add_rewind(stream, timestep, overtaken);
   if (!overtaken.empty()) {
     warn(fmt::format("'{}' has gone back to timestep {}, which supersedes its steps {} to {}",
@@ -374,6 +383,9 @@ std::optional<wire::Location> RunState::locate(const std::string& stream, uint64
 }
 
 void RunState::note_removal(const std::vector<files::StepSummary>& steps) {
+  std::map<std::string, std::set<uint64_t>> going;
+  for (const files::StepSummary& step : steps) going[step.stream].insert(step.step);
+  for (const auto& [stream, numbers] : going) series_.forget(stream, numbers);
   if (!steps.empty()) journal_.add_removal(steps);
   const std::scoped_lock lock(mutex_);
   for (const files::StepSummary& step : steps)
@@ -404,6 +416,8 @@ void RunState::note_stored(const files::StepSummary& summary) {
     ++steps_stored_;
   }
   journal_.add_step(summary);
+  series_.add(summary);
+  series_.publish(false);
 }
 
 void RunState::note_gaps(const std::vector<files::Gap>& gaps) {

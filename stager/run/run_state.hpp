@@ -7,6 +7,7 @@
 
 #include "formats/files/journal.hpp"
 #include "formats/wire/run/catalogue.hpp"
+#include "stager/run/openpmd_series.hpp"
 #include "stager/run/operator_history.hpp"
 #include "stager/run/step_index.hpp"
 #include "stager/run/step_validator.hpp"
@@ -77,7 +78,7 @@ class RunState : public Registry {
   void note_stored(const files::StepSummary& summary) override;
   /// Journals those that are not in the journal yet.
   void note_gaps(const std::vector<files::Gap>& gaps);
-  /// Call it before the steps go.
+  /// Call it before the steps go. It uses HDF5, as note_stored() and the destructor do.
   void note_removal(const std::vector<files::StepSummary>& steps);
   wire::ByStep<wire::Location> stored_steps() const;
   std::optional<wire::Location> locate(const std::string& stream, uint64_t step) const;
@@ -115,6 +116,7 @@ class RunState : public Registry {
   OperatorHistory operators_;
   StepIndex index_;
   StepValidator validator_{launch_};
+  OpenPmdSeries series_{directory_};
   mutable std::optional<wire::Catalogue> catalogue_;
   std::optional<PackSpace> pack_;
   std::set<std::string> part_directories_;

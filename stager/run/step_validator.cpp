@@ -16,6 +16,14 @@ files::StepHeader header_for(const StepMetadata& metadata, const StepFeatures& s
   for (const auto& [name, declared] : metadata.arrays)
     std::ranges::copy(declared.stored, std::back_inserter(header.summary.arrays));
   std::ranges::sort(header.summary.arrays, {}, &grid::Array::name);
+  header.summary.is_openpmd =
+      std::ranges::any_of(
+          metadata.arrays,
+          [](const auto& entry) { return !entry.second.array.mesh.axis_labels.empty(); }) ||
+      (!metadata.summarises_cells &&
+       std::ranges::any_of(metadata.input, [](const wire::Column& column) {
+         return !column.openpmd_name.empty();
+       }));
   header.summary.faults.append(metadata.cell_faults);
   header.began = metadata.began;
   header.interval_began = metadata.interval_began;
@@ -32,7 +40,8 @@ files::StepHeader header_for(const StepMetadata& metadata, const StepFeatures& s
 }
 
 void StepValidator::start_over() {
-  saw_step_ = operator_fitted_ = transformed_ = refused_transforms_ = failed_ = false;
+  rounded_.clear();
+  saw_step_ = saw_array_ = operator_fitted_ = transformed_ = refused_transforms_ = failed_ = false;
 }
 
 void StepValidator::warn_once(const std::string& topic, const std::string& message) {
@@ -58,12 +67,42 @@ void StepValidator::warn_of_arrays(const StepMetadata& metadata, const wire::Ver
     for (const grid::Array& stored : declared.stored) names.push_back(stored.name);
   }
   for (const wire::Operator& op : version.op.arrays) {
-    if (names.empty() || std::ranges::count(names, op.array) > 0) continue;
+    if (names.empty() || op.array == wire::all_arrays || std::ranges::count(names, op.array) > 0)
+      continue;
     std::ranges::sort(names);
     names.erase(std::unique(names.begin(), names.end()), names.end());
     warn_once(topic + op.array, fmt::format("{} has no array '{}'. {}", step, op.array,
                                             wire::suggest(op.array, names)));
   }
+}
+
+void StepValidator::note_rounded(const StepMetadata& metadata) {
+  for (const auto& [name, error] : launch_.storage.precision) {
+    const auto column = find_column(metadata.schema, name);
+    if (column && is_float(metadata.schema[*column].type)) rounded_.insert(name);
+    for (const auto& [array, declared] : metadata.arrays) {
+      for (const grid::Array& stored : declared.stored) {
+        if (files::precision_of(stored, {{name, error}})) rounded_.insert(name);
+      }
+    }
+  }
+}
+
+void StepValidator::warn_if_unfiltered(const StepMetadata& metadata, const wire::Version& version) {
+  const std::string& stream = metadata.summary.stream;
+  const bool has_records = !metadata.schema.empty();
+  if (has_records ? !version.op.source.empty()
+                  : metadata.arrays.empty() || !version.op.arrays.empty())
+    return;
+  if (std::ranges::none_of(launch_.operators, [&](const auto& entry) {
+        return !entry.second.source.empty() && entry.first != stream;
+      }))
+    return;
+  warn_once(
+      stream + " unfiltered",
+      fmt::format("the stream '{}' is left unfiltered, as {}", stream,
+                  has_records ? "the operator is for another"
+                              : "it has only arrays, which --region and --coarsen make smaller"));
 }
 
 void StepValidator::warn_of_features(const StepFeatures& step_features, const std::string& topic,
@@ -98,8 +137,9 @@ std::string StepValidator::judge(const StepMetadata& metadata, const StepFeature
       fmt::format("step {} of '{}' (timestep {})", summary.step, summary.stream, summary.timestep);
   const std::string topic = fmt::format("{} {} ", summary.stream, summary.version);
   saw_step_ = true;
-  operator_fitted_ |=
-      summary.mismatch.empty() && !version.op.is_empty() && !metadata.schema.empty();
+  operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() &&
+                      (!metadata.schema.empty() || metadata.summarises_cells);
+  saw_array_ |= !metadata.arrays.empty();
   std::set<std::string> arrays;
   std::string gap = metadata.problem;
   for (const auto& [name, declared] : metadata.arrays) {
@@ -140,12 +180,11 @@ std::string StepValidator::judge(const StepMetadata& metadata, const StepFeature
   }
   warn_of_features(step_features, topic, step);
   if (!metadata.remark.empty()) warn_once(topic + "remark", step + ": " + metadata.remark);
-  for (const auto& [name, error] : launch_.storage.precision) {
-    const auto column = find_column(metadata.schema, name);
-    if (column && is_float(metadata.schema[*column].type)) continue;
-    warn_once(
-        summary.stream + " precision " + name,
-        fmt::format("{} has no floating-point column '{}' for --precision to round", step, name));
+  warn_if_unfiltered(metadata, version);
+  note_rounded(metadata);
+  // Any stream may have the name, so the others get two steps' time to show it.
+  if (summary.local_step > 2) {
+    for (const std::string& warning : unused_options()) warn_once(warning, warning);
   }
   return gap;
 }
@@ -173,7 +212,26 @@ void StepValidator::note_transforms(const files::StepSummary& summary,
           summary.step, summary.stream, summary.untransformed));
 }
 
+std::vector<std::string> StepValidator::unused_options() const {
+  std::vector<std::string> warnings;
+  for (const auto& [name, error] : launch_.storage.precision) {
+    if (!rounded_.contains(name))
+      warnings.push_back(fmt::format(
+          "the run has no floating-point column '{}' for --precision to round, and no such array",
+          name));
+  }
+  return warnings;
+}
+
 int StepValidator::exit_status(const std::vector<std::string>& streams) const {
+  for (const std::string& warning : saw_step_ ? unused_options() : std::vector<std::string>()) {
+    if (!warned_.contains(warning)) warn(warning);
+  }
+  if (saw_step_ && !saw_array_ && std::ranges::any_of(launch_.operators, [](const auto& entry) {
+        return !entry.second.arrays.empty();
+      }))
+    warn(
+        "no step had an array, so --cells, --region, --coarsen and --tag-cells have had no effect");
   if (failed_) return 1;
   if (refused_transforms_ && !transformed_) {
     print_error("the transforms refused every step");

@@ -34,8 +34,11 @@ class StepValidator {
  private:
   void warn_of_arrays(const StepMetadata& metadata, const wire::Version& version,
                       const std::string& step);
+  void note_rounded(const StepMetadata& metadata);
+  void warn_if_unfiltered(const StepMetadata& metadata, const wire::Version& version);
   void warn_of_features(const StepFeatures& step_features, const std::string& topic,
                         const std::string& step);
+  std::vector<std::string> unused_options() const;
   void warn_once(const std::string& topic, const std::string& message);
 
   const Launch& launch_;
@@ -43,6 +46,8 @@ class StepValidator {
   bool transformed_ = false;
   bool refused_transforms_ = false;
   bool saw_step_ = false;
+  bool saw_array_ = false;
+  std::set<std::string> rounded_;  ///< The names in --precision that some step has had.
   bool operator_fitted_ = false;
   std::atomic<bool> failed_ = false;
 };

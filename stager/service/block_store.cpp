@@ -181,7 +181,8 @@ void BlockStore::run(const action::QueueWrites& queue) {
   for (auto& [rank, block] : step.blocks) {
     if (const auto own = std::move(block.cooked.data.arrays)) step.arrays->append(std::move(*own));
   }
-  if (queue.is_readable) write_queue_.offer(shard.stream, queue.step, queue.ranks, step.arrays);
+  if (queue.is_readable && step.arrays->are_final)
+    write_queue_.offer(shard.stream, queue.step, queue.ranks, step.arrays);
   if (queue.arrays.empty()) return;
   shapes_[shard.stream].arrays = queue.arrays;
   shapes_[shard.stream].info = queue.info;

@@ -11,6 +11,7 @@ namespace jitstager::stager {
 CommandReply Service::answer(std::string_view message, const KeepAlive& keep_alive) {
   const auto request = wire::from_message<ClientRequest>(message);
   if (const auto* fetch = std::get_if<Fetch>(&request)) return subscribers_.answer(*fetch);
+  if (const auto* fetch = std::get_if<FetchCells>(&request)) return subscribers_.answer(*fetch);
   if (const auto* read = std::get_if<grid::ReadRequest>(&request))
     return write_queue_.answer(*read);
   if (own_.run_state == nullptr) throw UsageError("only stager 0 takes that command");

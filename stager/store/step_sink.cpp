@@ -27,8 +27,8 @@ std::vector<files::Piece> fill(const posix::File& file, const files::Offsets& of
                                const std::vector<wire::Table>& tables,
                                std::vector<files::Fragment>* ends = nullptr) {
   if (header.storage.compression != Compression::none && !tables.empty())
-    return compress_rows(concatenate(tables), first_row, header.summary.records_out,
-                         header.storage.compression);
+    return files::compress_rows(concatenate(tables), first_row, header.summary.records_out,
+                                header.storage.compression);
   fill_step_file(file, offsets, first_row, tables, ends);
   return {};
 }

@@ -8,6 +8,7 @@
 #include "formats/posix/error.hpp"
 #include "formats/posix/file_lock.hpp"
 #include "stager/compactor/flush.hpp"
+#include "stager/compactor/reduce.hpp"
 #include "stager/features/auxiliary_datasets.hpp"
 #include "stager/store/pair_kernel.hpp"
 #include "stager/store/weights.hpp"
@@ -57,6 +58,28 @@ void take_rows(Communicator& communicator, const wire::Table& table, OutputStep&
   output_step.header.schema = table.schema;
   output_step.header.summary.records_out = output_step.first_rows.back();
   output_step.data.tables = {table};
+}
+
+std::shared_ptr<grid::ArrayWrites> copy_of(const grid::ArrayWrites& writes) {
+  auto copy = std::make_shared<grid::ArrayWrites>();
+  for (const auto& [name, written] : writes.arrays) {
+    for (const grid::Cells& cells : written.cells)
+      copy_common(cells, copy->add(written.array, cells.slab));
+  }
+  return copy;
+}
+
+/// HDF5 stores a chunk at the edge of an array at its full size.
+files::Piece compress_cells(const files::StepHeader& header, size_t a, uint64_t offset,
+                            std::string_view bytes) {
+  const grid::Array& array = header.summary.arrays[a];
+  const grid::Tiling chunks = grid::Tiling::of_chunks(array);
+  const size_t size = width(array.type);
+  std::string whole(bytes);
+  whole.resize(chunks.length * size);
+  return {static_cast<uint32_t>(header.schema.size() + a),
+          static_cast<uint64_t>(chunks.index_of(static_cast<int64_t>(offset / size))), true,
+          grid::compress_chunk(whole, size, header.storage.compression)};
 }
 
 OutputStep bonds_of(Communicator& communicator, const files::StepHeader& atoms,
@@ -118,12 +141,18 @@ std::vector<files::StepSummary> Storer::store(Communicator& communicator,
   const double start = posix::steady_time();
   if (has_transforms) transform_step(communicator, plan->input, output_steps);
   const double transformed = has_transforms ? posix::steady_time() - start : 0;
+  if (OutputStep& own = output_steps.back(); !own.header.summary.arrays.empty()) {
+    own.data.arrays = std::make_shared<grid::ArrayWrites>(reduce_arrays(
+        communicator, own.header, own.data.arrays ? *own.data.arrays : grid::ArrayWrites()));
+  }
   if (plan->is_watched) {
     for (OutputStep shown : output_steps) {
-      // Subscribers get only records. The arrays' cells may lie in taps' buffers.
-      shown.data.arrays.reset();
+      const auto arrays = std::exchange(shown.data.arrays, nullptr);
       if (local_data.is_borrowed && shown.header.summary.derived_from.empty())
         shown.data = shown_.copy_of(shown.header.schema, shown.data.tables);
+      // The cells may lie in taps' buffers too. Where there are files, subscribers read them there.
+      if (!launch_.stores && !shown.header.summary.arrays.empty())
+        shown.data.arrays = copy_of(*arrays);
       show_(shown);
     }
   }
@@ -193,9 +222,10 @@ WriteResult Storer::write_arrays(Communicator& communicator, const Reservation& 
   std::vector<grid::Array>& arrays = header.summary.arrays;
   FlushOptions options{!launch_.compactor_without.contains("buffering"),
                        !launch_.compactor_without.contains("morphing")};
+  options.writes_chunks = header.storage.compression != files::Compression::none;
+  options.buffers |= options.writes_chunks;
   for (const grid::Array& array : arrays) {
-    const wire::Operator* op = header.version.op.for_array(array.name);
-    if (op == nullptr || op->tags.empty()) continue;
+    if (operator_for(array, header.version.op).tags.empty()) continue;
     // Stager 0 holds a list of every cell in memory while it merges the bitmaps.
     if (const uint64_t needed = 24 * array.cells(); needed > launch_.stager_memory) {
       header.summary.untransformed =
@@ -204,13 +234,14 @@ WriteResult Storer::write_arrays(Communicator& communicator, const Reservation& 
       options.tagged.insert(array.name);
     }
   }
-  static const grid::ArrayWrites none;
   const posix::File file = open_unfinished(launch_, reservation);
   WriteResult result;
   std::pair<size_t, uint64_t> last_tile;
   const Flushed flushed = flush_arrays(
-      communicator, arrays, output_step.data.arrays ? *output_step.data.arrays : none, options,
+      communicator, arrays, *output_step.data.arrays, options,
       [&](size_t array, uint64_t offset, std::string_view bytes) {
+        if (options.writes_chunks)
+          return result.pieces.push_back(compress_cells(header, array, offset, bytes));
         const uint64_t start = reservation.offsets.arrays.at(array);
         // Start writing a finished tile to disk while the next is assembled. This is only a hint:
         // the step's sync reports errors.
@@ -242,6 +273,7 @@ std::vector<WriteResult> Storer::write(Communicator& communicator,
         has_arrays ? write_arrays(communicator, reservations[p], output_steps[p]) : WriteResult();
     own.write_results.push_back(sink_->write(reservations[p], output_steps[p], communicator.rank(),
                                              has_arrays || local_data.has_written));
+    std::ranges::move(of_arrays.pieces, std::back_inserter(own.write_results.back().pieces));
     std::ranges::move(of_arrays.ends, std::back_inserter(own.write_results.back().ends));
   }
   const double now = posix::cpu_time();

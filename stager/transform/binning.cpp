@@ -1,6 +1,6 @@
 #include "stager/transform/binning.hpp"
 
-#include "formats/files/hdf5/record_names.hpp"
+#include "formats/openpmd/record_names.hpp"
 #include "specializer/statistics.hpp"
 
 namespace jitstager::stager {
@@ -93,7 +93,7 @@ void add_binning(TransformContext& context, const wire::Table& table, const Binn
   std::vector<uint64_t> shape;
   size_t size = 1;
   for (const Binning::Axis& axis : binning.axes) {
-    path.append(shape.empty() ? "" : "_").append(files::to_record_name(axis.column));
+    path.append(shape.empty() ? "" : "_").append(openpmd::to_record_name(axis.column));
     shape.push_back(axis.bins);
     size *= axis.bins;
   }
@@ -133,7 +133,7 @@ void add_binning(TransformContext& context, const wire::Table& table, const Binn
   }
   for (const std::string& column : binning.means) {
     const std::vector<double> means = means_of(context, bins, size, numbers_of(table, column));
-    const std::string name = unused(context, path + "/mean_" + files::to_record_name(column), "");
+    const std::string name = unused(context, path + "/mean_" + openpmd::to_record_name(column), "");
     context.auxiliary.emplace_back(Dataset::of<double>(name, means)).shape = shape;
   }
 }

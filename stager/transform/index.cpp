@@ -3,7 +3,7 @@
 #include <set>
 
 #include "formats/files/checksum.hpp"
-#include "formats/files/hdf5/record_names.hpp"
+#include "formats/openpmd/record_names.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -16,7 +16,7 @@ constexpr const char* checksums_path = "index/checksums";
 /// The path of a column's index datasets. Empty if there is no such column.
 std::string path_of(const wire::Schema& schema, const std::string& column) {
   const std::optional<size_t> c = find_column(schema, column);
-  return c ? "index/columns/" + files::name_records(schema)[*c].path() + "/" : "";
+  return c ? "index/columns/" + openpmd::name_records(schema)[*c].path() + "/" : "";
 }
 
 uint64_t blocks_in(uint64_t rows) { return (rows + index_block_rows - 1) / index_block_rows; }

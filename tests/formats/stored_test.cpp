@@ -3,9 +3,9 @@
 #include <random>
 
 #include "formats/files/checksum.hpp"
-#include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/journal.hpp"
 #include "formats/files/stored_step.hpp"
+#include "formats/openpmd/record_names.hpp"
 #include "formats/posix/error.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -68,7 +68,7 @@ TEST_F(Stored, ChecksumsJoinAtAnySplit) {
 
 TEST_F(Stored, RecordNamesNeverCollide) {
   Words paths;
-  for (const auto& name : files::name_records(
+  for (const auto& name : openpmd::name_records(
            {{"c_s[1]"}, {"c_s_1"}, {"velocity"}, {"vx"}, {"position"}, {"x"}, {"a/b"}})) {
     paths.push_back(name.path());
   }

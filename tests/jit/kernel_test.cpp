@@ -76,7 +76,7 @@ struct RandomInput {
   wire::Table packed() const {
     wire::Table table = wire::Table::allocate(layout.columns, count);
     for (size_t c = 0; c < table.schema.size(); ++c) {
-      const auto [array, offset, stride] = layout.access[c];
+      const auto [array, offset, stride, scale] = layout.access[c];
       wire::pack_values(table.schema[c].type, bases[array] + offset, stride, count,
                         table.columns[c]);
     }
@@ -113,7 +113,7 @@ TEST(Kernel, MatchesAScalarReferenceOnRandomSchemasStridesAndCounts) {
     // After a first chunk, the columns may go on from anywhere in a line of the cache.
     const uint64_t first = trial % 4 == 1 ? std::min<uint64_t>(input.count, 21) : 0;
     std::vector<const char*> rest = input.bases;
-    for (const auto [array, offset, stride] : input.layout.access)
+    for (const auto [array, offset, stride, scale] : input.layout.access)
       rest[array] = input.bases[array] + static_cast<int64_t>(first) * stride;
     const jit::Arguments arguments = jit::bind(kernel.compilation().parameters, op.parameters);
     for (const auto& [bases, count] : {std::pair(input.bases, first), {rest, input.count - first}})

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BUILD
+from conftest import BUILD, WARPX
 from processes import finish_all
 
 NUMBERS = ("INT", "UINT", "FLOAT", "SIZE", "SECONDS", "PERCENT", "STEP")
@@ -86,6 +86,22 @@ create_atoms 1 box
 mass 1 1
 run 1
 """
+DECK = """max_step = 1
+geometry.dims = 2
+geometry.prob_lo = 0 0
+geometry.prob_hi = 32 32
+amr.n_cell = 8 8
+amr.max_level = 0
+algo.particle_shape = 1
+particles.species_names = atoms
+atoms.mass = 1
+atoms.charge = 0
+atoms.injection_style = MultipleParticles
+atoms.multiple_particles_pos_x = 16 18
+""" + "".join(
+    f"atoms.multiple_particles_{name} = {value} {value}\n"
+    for name, value in {"pos_y": 0, "pos_z": 9, "ux": 0, "uy": 0, "uz": 0, "weight": 1}.items()
+)
 
 
 def check_stored(cluster, options, rows=ROWS):
@@ -149,6 +165,19 @@ def lammps(cluster, options, words):
     check_stored(cluster, options, [(t, [(19, 18), (20, 19)]) for t in range(2)])
 
 
+def warpx(cluster, options, words):
+    if not WARPX.exists():
+        pytest.skip("$JITSTAGER_WARPX names no WarpX")
+    program = ("--python", WARPX / "python", "--every", 1, "--only", "atoms")
+    Path("inputs").write_text(DECK)
+    cluster.run("warpx", *program, "-o", "out", *FILTER, *words, "--", "inputs")
+    if options.get("--transport") != "null":
+        assert cluster.run("export", "out", "--to", "csv", "--fields", "x").split()[1:] == [
+            "0,0,18",
+            "1,1,18",
+        ]
+
+
 def stage(cluster, options, words):
     stagers = cluster.stage(*FILTER, *words)
     finish_all([cluster.tap(steps=2)])
@@ -185,7 +214,8 @@ def subscribe(cluster, options, words):
 
 
 RUNNERS = {
-    one.__name__: one for one in (replay, apply, run, lammps, stage, swap, check, export, subscribe)
+    one.__name__: one
+    for one in (replay, apply, run, lammps, warpx, stage, swap, check, export, subscribe)
 }
 CASES = [(command, options) for command in COMMANDS for options in calls_of(command)]
 

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <random>
 
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/stored_step.hpp"
 #include "formats/wire/run/run_directory.hpp"
 #include "stager/features/whole_step.hpp"
 #include "tests/support/workspace.hpp"

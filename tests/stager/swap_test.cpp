@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "formats/files/hdf5/openpmd_reader.hpp"
+#include "formats/files/stored_step.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {

@@ -1,21 +1,15 @@
 """What the manual shows, run as it is shown."""
 
-import contextlib
-import os
 import re
-import shlex
-import signal
 import subprocess
-import sys
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from conftest import BUILD, EXAMPLES, ROOT
 from dumps import read_dump, read_run, write_dump
+from manual import rows_under, run_page
 
-COOKBOOK = (ROOT / "docs/cookbook.md").read_text()
 MC = 9.1093837015e-31 * 299792458
 LIQUID = """
 boundary p p fm
@@ -51,20 +45,7 @@ def run_lammps(folder, script):
 
 @pytest.mark.parametrize("page, result", [("README.md", "first"), ("docs/tutorial.md", "tutorial")])
 def test_a_pages_commands_run(jitstager, page, result):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
-    # CI runs `./dev` itself.
-    script = "\n".join(block for block in blocks if not block.startswith("./dev"))
-    Path("build").symlink_to(BUILD)
-    Path("apps").symlink_to(ROOT / "apps")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    shell = subprocess.Popen(
-        ["bash", "-exc", script], env=os.environ | {"PATH": path}, start_new_session=True
-    )
-    try:
-        assert shell.wait(timeout=300) == 0
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGTERM)
+    run_page(page)
     assert "operator 3 from step" in jitstager("ls", f"out-{result}/live")
     assert Path(f"out-{result}/live.html").exists()
 
@@ -194,12 +175,6 @@ def test_the_recipes_for_electrons(jitstager, electrons):
     assert thinned["weighting"].sum() == pytest.approx(electrons["weighting"].sum(), rel=0.05)
 
 
-def rows_under(title):
-    table = COOKBOOK.partition(title)[2].partition("\n## ")[0]
-    rows = re.findall(r"^\| (?:`region` of )?`(.+?)` \| `(.+?)` \|", table, re.M)
-    return [(theirs.replace(r"\|", "|"), shlex.split(ours)) for theirs, ours in rows]
-
-
 def test_the_equivalents_of_dump_modify_keep_the_same_atoms(jitstager, tmp_path):
     # With this, no atom is outside of the box, where a current LAMMPS's regions would wrap it.
     rows, script = rows_under("## From LAMMPS"), "neigh_modify delay 0 check no\n"
@@ -215,20 +190,3 @@ def test_the_equivalents_of_dump_modify_keep_the_same_atoms(jitstager, tmp_path)
         assert read_run(str(r))[0]["id"].tolist() == read_dump(f"{r}.dump")[-1]["id"].tolist(), (
             theirs
         )
-
-
-def test_the_equivalents_of_warpx_options(jitstager, electrons):
-    expected = [
-        sample(electrons["id"], 0.1),
-        (electrons["x"] > 0) * (electrons["momentum_z"] / MC < 10),
-        electrons["id"] >= 0,
-    ]
-    rows = dict(rows_under("## From WarpX"))
-    inputs = ROOT / "tests/formats/inputs"
-    jitstager("replay", inputs / "warpx_all.h5", *rows.pop("uniform_stride = 10"), "-o", "stride")
-    with h5py.File(inputs / "warpx_stride10.h5") as file:
-        strided = file["data/0/particles/electrons/id"][()].tolist()
-    assert read_run("stride", "electrons")[0]["id"].tolist() == strided != []
-    for r, (ours, kept) in enumerate(zip(rows.values(), expected, strict=True)):
-        jitstager("replay", "electrons.dump", *ours, "-o", r)
-        assert read_run(str(r))[0]["x"].tolist() == electrons["x"][kept].tolist()

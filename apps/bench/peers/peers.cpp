@@ -27,6 +27,7 @@ Rows bench_peers(const Options& options) {
                              {"dumps", part(beside_dumps)},
                              {"routes", part(in_own_lammps)},
                              {"overhead", part(over_whole_runs)},
+                             {"warpx", part(beside_warpx)},
                              {"intake", part(beside_fi_read)}});
 }
 

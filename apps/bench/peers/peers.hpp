@@ -33,4 +33,6 @@ Rows beside_dumps(const PeerSetup& setup);
 Rows in_own_lammps(const PeerSetup& setup);
 Rows over_whole_runs(const PeerSetup& setup);
 
+Rows beside_warpx(const PeerSetup& setup);
+
 }  // namespace jitstager::apps

@@ -1,15 +1,18 @@
 """Taps, steers and reads JITStager runs."""
 
+from ._descriptions import Box, Column, Mesh, Slab
 from ._errors import Error, SnippetError, TapWarning, UsageError
 from ._launch import launch
 from ._reading import Run, Step, open, subscribe
 from ._steering import set, status, swap
-from ._tap import Box, Slab, Tap
+from ._tap import Tap
 from ._tree import prefix
 
 __all__ = [
     "Box",
+    "Column",
     "Error",
+    "Mesh",
     "Run",
     "Slab",
     "SnippetError",

@@ -30,6 +30,34 @@ class CSlab(ctypes.Structure):
     ]
 
 
+class CMesh(ctypes.Structure):
+    _fields_ = [
+        ("record", c_char_p),
+        ("geometry", c_char_p),
+        ("geometry_parameters", c_char_p),
+        ("axis_labels", c_char_p),
+        ("position", POINTER(c_double)),
+        ("unit_si", c_double),
+        ("dimension", POINTER(c_double)),
+        ("time_offset", c_double),
+    ]
+
+
+class CArray(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("type", c_int),
+        ("dimensions", c_int),
+        ("shape", c_int64 * MAX_DIMENSIONS),
+        ("offset", c_int64 * MAX_DIMENSIONS),
+        ("count", c_int64 * MAX_DIMENSIONS),
+        ("values", c_void_p),
+        ("origin", c_void_p),
+        ("spacing", c_void_p),
+        ("mesh", CMesh),
+    ]
+
+
 class CColumn(ctypes.Structure):
     _fields_ = [("name", c_char_p), ("type", c_int), ("values", c_void_p)]
 
@@ -45,6 +73,8 @@ class CStep(ctypes.Structure):
         ("columns", POINTER(CColumn)),
         ("faults", c_uint64),
         ("missed", c_uint64),
+        ("array_count", c_size_t),
+        ("arrays", POINTER(CArray)),
     ]
 
 
@@ -56,14 +86,20 @@ _CALLS: dict[str, dict[str, list[Any]]] = {
         "active": [],
         "begin": [c_int64, c_double],
         "field": [c_char_p, c_int, c_void_p, ctypes.c_ssize_t],
+        "unit": [c_char_p, c_double, c_void_p],
+        "scale": [c_char_p, c_double],
+        "openpmd_name": [c_char_p, c_char_p],
         "units": [c_char_p],
         "box": [c_void_p, c_void_p, c_void_p, c_char_p],
         "attribute": [c_char_p, c_double],
         "text_attribute": [c_char_p, c_char_p],
         "array": [c_char_p, c_int, c_int, c_void_p],
+        "grid": [c_char_p, c_void_p, c_void_p],
+        "describe_mesh": [c_char_p, POINTER(CMesh)],
         "write": [c_char_p, POINTER(CSlab), c_void_p],
         "shape": [c_int64, c_char_p, c_void_p, c_void_p, c_void_p],
         "read": [c_int64, c_char_p, c_int, POINTER(CSlab), c_void_p],
+        "chunk": [c_size_t],
         "end": [c_size_t],
         "abandon": [c_char_p],
         "phase": [c_int],
@@ -78,6 +114,7 @@ _CALLS: dict[str, dict[str, list[Any]]] = {
         "snippet": [c_char_p],
         "set": [c_char_p, c_char_p],
         "fields": [c_char_p],
+        "arrays": [c_char_p],
         "piece": [c_int64],
         "latest": [],
         "seek": [c_int64],
@@ -108,6 +145,10 @@ def to_c(text: str) -> bytes:
 
 def from_c(text: bytes) -> str:
     return text.decode(errors="replace")
+
+
+def doubles(values: Any) -> Any:
+    return (c_double * len(values))(*values)
 
 
 def indices(values: Any) -> Any:

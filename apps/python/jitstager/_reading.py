@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from ._columns import Array
+from ._descriptions import Mesh, Slab
 from ._errors import UsageError, error_for
 from ._native import (
     END,
@@ -44,6 +45,18 @@ def _copy(column: Any, count: int) -> Array:
     values = np.empty(count, TYPES[column.type])
     ctypes.memmove(values.ctypes.data, column.values, values.nbytes)
     return np.char.decode(values, "utf-8", "replace") if column.type == TEXT else values
+
+
+def _slab(array: Any) -> Slab:
+    cells = np.empty(array.count[: array.dimensions], TYPES[array.type])
+    ctypes.memmove(cells.ctypes.data, array.values, cells.nbytes)
+    return Slab(cells, array.shape[: array.dimensions], array.offset[: array.dimensions])
+
+
+def _mesh(array: dict[str, Any]) -> Mesh:
+    described = array.get("mesh", {})
+    axes = len(described.get("axis_labels", ())) or len(array["shape"])
+    return Mesh(array["origin"][-axes:], array["spacing"][-axes:], **described)
 
 
 def _number(value: float | str | None) -> float:
@@ -108,6 +121,14 @@ class Step(dict[str, Array]):
             name: {part: _dataset(described) for part, described in parts.items()}
             for name, parts in description["histograms"].items()
         }
+        #: The grid of each array that has one.
+        self.meshes: dict[str, Mesh] = {
+            array["name"]: _mesh(array) for array in self.provenance["arrays"] if array["spacing"]
+        }
+        #: For a subscriber that has asked for arrays: this rank's share of each.
+        self.slabs: dict[str, Slab] = {
+            from_c(given.arrays[a].name): _slab(given.arrays[a]) for a in range(given.array_count)
+        }
         #: For a subscriber: records that its filter faulted on, and steps lost since the last.
         self.faults: int = given.faults
         self.missed: int = given.missed
@@ -125,6 +146,8 @@ class Step(dict[str, Array]):
 
     def array(self, name: str) -> Array:
         """One of the step's arrays, whole."""
+        if name in self.slabs and np.shape(self.slabs[name].cells) == tuple(self.slabs[name].shape):
+            return np.asarray(self.slabs[name].cells)
         c, tap = library("smarttap"), ctypes.c_void_p()
 
         def check(code: int) -> None:
@@ -186,6 +209,8 @@ class Run:
     def __init__(self, out: Out, stream: str | None = None) -> None:
         listing = ask("ls", out, {"stream": stream})
         names = sorted({entry["stream"] for entry in listing["steps"] + listing["gaps"]})
+        if len(names) == 2 and "fields" in names:
+            names.remove("fields")
         if stream is None and len(names) > 1 and "atoms" not in names:
             raise UsageError(f"the run has several streams, so name one: {', '.join(names)}")
         self.stream: str = stream or (names[0] if len(names) == 1 else "atoms")
@@ -248,6 +273,7 @@ def subscribe(
     source: str | None = None,
     set: Mapping[str, float] | None = None,
     fields: str | Sequence[str] | None = None,
+    arrays: bool | Sequence[str] = False,
     stream: str | None = None,
     piece: int | None = None,
     latest: bool = False,
@@ -258,7 +284,7 @@ def subscribe(
     """A run's steps as they come, through a filter of your own, until the run ends.
 
     It raises TimeoutError if no step comes for `timeout` seconds. The ranks of an mpi4py
-    communicator share each step's records.
+    communicator share each step's records, and those of its `arrays` that are named, or all.
     """
     if sum(given is not None for given in (expression, snippet, source)) > 1:
         raise UsageError("give only one of an expression, a snippet and a source")
@@ -274,6 +300,9 @@ def subscribe(
             subscription.call(call, to_c(text))
     for name, value in (set or {}).items():
         subscription.call("set", to_c(name), to_c(as_text(value)))
+    if arrays:
+        listed = [arrays] if isinstance(arrays, str) else arrays
+        subscription.call("arrays", None if listed is True else to_c(",".join(listed or ())))
     if piece is not None:
         subscription.call("piece", piece)
     if latest:

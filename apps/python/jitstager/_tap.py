@@ -7,34 +7,33 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._columns import as_columns, as_values
+from ._columns import Array, as_columns, as_values
+from ._descriptions import Box, Column, Mesh, Slab
 from ._errors import TapWarning, UsageError
-from ._native import INVALID, OK, TYPES, CSlab, from_c, indices, library, to_c
+from ._native import INVALID, OK, TYPES, CMesh, CSlab, doubles, from_c, indices, library, to_c
 
 open_taps: "weakref.WeakSet[Tap]" = weakref.WeakSet()
 
 
-class Box(NamedTuple):
-    """The whole simulation's box. `tilt` is xy, xz and yz, and `boundary` has LAMMPS's flags."""
-
-    lo: Sequence[float]
-    hi: Sequence[float]
-    boundary: str = "pp pp pp"
-    tilt: Sequence[float] | None = None
+def _powers(dimension: Sequence[float]) -> Any:
+    if len(dimension) > 7:
+        raise UsageError("a dimension has at most seven powers")
+    return (ctypes.c_double * 7)(*dimension)
 
 
-class Slab(NamedTuple):
-    """One rank's cells of a global array of that `shape`, from the indices `offset` on."""
-
-    cells: ArrayLike
-    shape: Sequence[int]
-    offset: Sequence[int]
+def _as_slabs(name: str, array: Slab | Sequence[Slab] | ArrayLike) -> list[Slab]:
+    if isinstance(array, Slab):
+        return [array]
+    if isinstance(array, list | tuple) and array and all(isinstance(one, Slab) for one in array):
+        return list(array)
+    cells = np.atleast_1d(as_values(name, array))
+    return [Slab(cells, cells.shape, [0] * cells.ndim)]
 
 
 def _triple(values: Sequence[float]) -> Any:
@@ -78,13 +77,19 @@ class Tap:
         box: Box | tuple[Sequence[float], Sequence[float]] | None = None,
         units: str | None = None,
         attributes: Mapping[str, float | str] | None = None,
-        arrays: Mapping[str, Slab | ArrayLike] | None = None,
+        arrays: Mapping[str, Slab | Sequence[Slab] | ArrayLike] | None = None,
+        tiles: Iterable[Any] | None = None,
+        columns: Mapping[str, Column] | None = None,
+        meshes: Mapping[str, Mesh] | None = None,
     ) -> None:
         """Gives one step. Every rank gives every step, and has its arrays back on return.
 
         `records` is a structured array, a pandas frame, or a mapping of names to arrays. The key
         "x,y,z" names the columns of an array of shape (n, 3); under one name they are "name[1]" to
         "name[3]". A step that raises becomes a gap, so that the ranks stay in step.
+
+        `tiles` gives more records, a piece at a time. Each has the columns of the first piece, but
+        may leave out the constants. `columns` and `meshes` describe columns and arrays by name.
         """
         with self._lock:
             try:
@@ -96,13 +101,18 @@ class Tap:
                 if when is None:
                     raise UsageError("the timestep must be an integer, and the time a number")
                 self._describe(box, units, attributes or {})
+                if unknown := (meshes or {}).keys() - (arrays or {}).keys():
+                    raise UsageError(f"`meshes` describes '{min(unknown)}', which is no array")
                 for name, array in (arrays or {}).items():
-                    self._write(name, array)
-                columns, count = as_columns({} if records is None else records)
-                for name, values in columns:
-                    stride = values.strides[0] if values.ndim else 0
-                    kind = TYPES.index(values.dtype)
-                    self._call("field", to_c(name), kind, values.ctypes.data, stride)
+                    self._write(name, _as_slabs(name, array), (meshes or {}).get(name))
+                more = iter(() if tiles is None else tiles)
+                first, count = as_columns(next(more, {}) if records is None else records)
+                self._point_at(first)
+                for name, column in (columns or {}).items() if first else ():
+                    self._describe_column(name, column)
+                if tiles is not None:
+                    self._give_tiles(dict(first), count, more)
+                    count = 0
             except BaseException as error:
                 self._c.smarttap_abandon(self._handle, repr(error).encode(errors="replace"))
                 if isinstance(error, TypeError):
@@ -159,16 +169,70 @@ class Tap:
                 message = f"the attribute '{name}' is a double, which rounds {value}; {advice}"
                 warnings.warn(message, TapWarning, stacklevel=3)
 
-    def _write(self, name: str, array: Slab | ArrayLike) -> None:
-        cells = np.atleast_1d(as_values(name, array.cells if isinstance(array, Slab) else array))
-        shape, offset = array[1:] if isinstance(array, Slab) else (cells.shape, [0] * cells.ndim)
-        if not len(shape) == len(offset) == cells.ndim:
-            raise UsageError(f"the shape and offset of '{name}' need {cells.ndim} values each")
-        is_fortran = np.isfortran(cells)
-        cells = cells if is_fortran else np.ascontiguousarray(cells)
-        self._call("array", to_c(name), TYPES.index(cells.dtype), cells.ndim, indices(shape))
-        slab = CSlab(cells.ndim, indices(offset), indices(cells.shape), order=is_fortran)
-        self._call("write", to_c(name), slab, cells.ctypes.data)
+    def _point_at(self, columns: list[tuple[str, Array]]) -> None:
+        for name, values in columns:
+            stride = values.strides[0] if values.ndim else 0
+            self._call("field", to_c(name), TYPES.index(values.dtype), values.ctypes.data, stride)
+
+    def _describe_column(self, name: str, column: Column) -> None:
+        self._call("unit", to_c(name), float(column.unit_si), _powers(column.dimension))
+        if column.openpmd_name is not None:
+            self._call("openpmd_name", to_c(name), to_c(column.openpmd_name))
+        if column.scale != 1:
+            self._call("scale", to_c(name), float(column.scale))
+
+    def _give_tiles(self, held: dict[str, Array], count: int, more: Iterable[Any]) -> None:
+        """`held` keeps alive the arrays that the tap points at."""
+        needed = {name for name, values in held.items() if values.ndim}
+        self._call("chunk", count)
+        for tile in more:
+            columns, count = as_columns(tile)
+            if missing := needed.difference(name for name, _ in columns):
+                raise UsageError(f"a tile lacks the column '{min(missing)}'")
+            needed.update(name for name, values in columns if values.ndim)
+            held.update(columns)
+            self._point_at(columns)
+            self._call("chunk", count)
+
+    def _describe_mesh(self, name: str, mesh: Mesh, dimensions: int) -> None:
+        axes = len(mesh.axis_labels) or dimensions
+        position = mesh.position if len(mesh.position) else [0.0] * axes
+        if axes > dimensions or not len(mesh.origin) == len(mesh.spacing) == len(position) == axes:
+            raise UsageError(
+                f"the mesh '{name}' needs an origin, spacing and position for each axis"
+            )
+        modes = dimensions - axes
+        origin, spacing = [0.0] * modes + list(mesh.origin), [1.0] * modes + list(mesh.spacing)
+        self._call("grid", to_c(name), doubles(origin), doubles(spacing))
+        texts = mesh.record, mesh.geometry, mesh.geometry_parameters, ",".join(mesh.axis_labels)
+        described = CMesh(
+            *(to_c(text) if text else None for text in texts),
+            doubles(position),
+            mesh.unit_si,
+            _powers(mesh.dimension),
+            mesh.time_offset,
+        )
+        self._call("describe_mesh", to_c(name), described)
+
+    def _write(self, name: str, slabs: list[Slab], mesh: Mesh | None) -> None:
+        declared = None
+        for given, shape, offset in slabs:
+            cells = np.atleast_1d(as_values(name, given))
+            if not len(shape) == len(offset) == cells.ndim:
+                raise UsageError(f"the shape and offset of '{name}' need {cells.ndim} values each")
+            if declared is None:
+                declared = cells.dtype, tuple(shape)
+                self._call(
+                    "array", to_c(name), TYPES.index(cells.dtype), cells.ndim, indices(shape)
+                )
+                if mesh is not None:
+                    self._describe_mesh(name, mesh, cells.ndim)
+            if declared != (cells.dtype, tuple(shape)):
+                raise UsageError(f"the slabs of '{name}' differ in their type or the array's shape")
+            is_fortran = np.isfortran(cells)
+            cells = cells if is_fortran else np.ascontiguousarray(cells)
+            slab = CSlab(cells.ndim, indices(offset), indices(cells.shape), order=is_fortran)
+            self._call("write", to_c(name), slab, cells.ctypes.data)
 
     def _call(self, name: str, *arguments: Any) -> None:
         if not self._closer.alive:

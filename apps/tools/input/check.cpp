@@ -5,7 +5,7 @@
 
 #include "apps/cli/printing.hpp"
 #include "apps/tools/input/column_ranges.hpp"
-#include "apps/tools/input/input.hpp"
+#include "apps/tools/input/fit_search.hpp"
 #include "apps/tools/launch/launch_options.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/posix/clock.hpp"
@@ -26,6 +26,8 @@ struct Trial {
   uint64_t records = 0;
   uint64_t left_out = 0;  ///< The records that the input, if it is a stored run, has not kept.
   ColumnRanges columns;
+  ColumnRanges arrays;
+  std::map<std::string, std::vector<int64_t>> shapes;  ///< Of the arrays, in the last step.
   uint64_t fitted_steps = 0;
   jit::Progress progress;
   ColumnRanges new_columns;
@@ -88,7 +90,7 @@ class Checker {
         if (!options_.check.emit.empty()) {
           to_emit = plan;
         } else if (const std::optional<files::StepData> data = step->load()) {
-          try_step(*step, data->records(), plan);
+          try_step(*step, *data, plan);
         }
       }
       return 0;
@@ -127,8 +129,9 @@ class Checker {
   std::optional<jit::KernelPlan> fit(const files::InputStep& step) {
     const wire::Operator& op = launch_.operator_for(step.stream);
     if (op.is_empty() && options_.check.emit.empty()) return std::nullopt;
-    jit::KernelPlan plan =
-        stager::plan_for_packed(op, step.schema, step.info, launch_.taps.strategy);
+    const wire::Schema columns = columns_seen_by(op, step);
+    if (columns.empty() && !step.arrays.empty() && options_.stream.empty()) return std::nullopt;
+    jit::KernelPlan plan = stager::plan_for_packed(op, columns, step.info, launch_.taps.strategy);
     if (const Misfit misfit = try_operator(op, plan.layout).misfit; !misfit.empty()) {
       if (misfit_.empty()) misfit_ = misfit;
       return std::nullopt;
@@ -148,9 +151,25 @@ class Checker {
     return 0;
   }
 
-  void try_step(const files::InputStep& step, const wire::Table& table,
+  static void note_arrays(const grid::ArrayWrites& loaded, Trial& trial) {
+    for (const auto& [name, written] : loaded.arrays) {
+      const grid::Array& array = written.array;
+      trial.shapes[name] = array.shape;
+      grid::Array constant = array;
+      const bool is_constant = written.cells.empty();
+      trial.arrays.add(
+          {{{name, array.type}},
+           is_constant ? 1 : static_cast<uint64_t>(array.cells()),
+           {is_constant ? reinterpret_cast<char*>(&constant.fill) : written.cells[0].first}},
+          {name});
+    }
+  }
+
+  void try_step(const files::InputStep& step, const files::StepData& data,
                 const std::optional<jit::KernelPlan>& plan) {
+    const wire::Table table = data.records();
     Trial& trial = trials_[step.stream];
+    if (data.arrays) note_arrays(*data.arrays, trial);
     ++trial.steps;
     trial.records += table.rows;
     trial.left_out += step.rows_left_out;
@@ -161,14 +180,12 @@ class Checker {
         warn(fmt::format("step {} of '{}' {}", step.index, step.stream, absent));
     }
     if (version.op.is_empty()) return;
-    const wire::Block block{{.stream = step.stream,
-                             .step = trial.steps - 1,
-                             .info = step.info,
-                             .sections = {{.schema = table.schema, .rows = table.rows}}},
-                            {table}};
+    const wire::Block block = stager::raw_block(
+        {.stream = step.stream, .step = trial.steps - 1, .info = step.info}, data);
     const stager::CookedStep cooked = cook_step({block}, version, trial.known, launch_, kernels_);
     trial.known = cooked.next;
-    if (!plan) return;
+    trial.features = cooked.step_features.features;
+    if (!plan || table.schema.empty()) return;
     if (!cooked.metadata.summary.mismatch.empty()) {
       misfit_ = cooked.metadata.summary.mismatch;
       return;
@@ -196,7 +213,6 @@ class Checker {
     trial.new_columns.add(cooked.data.records(compilation.output), compilation.new_columns);
     trial.output = column_names(compilation.output);
     trial.parameters = summary.parameters;
-    trial.features = cooked.step_features.features;
     if (const wire::Faults& faults = cooked.step_features.steer_faults;
         faults.count > 0 && warned_.insert("STEER").second) {
       warn(fmt::format("STEER faults at line {}: {}", faults.line, describe(faults.kind)));
@@ -216,6 +232,11 @@ class Checker {
                     {"records_in", trial.records},
                     {"records_already_left_out", trial.left_out},
                     {"columns", trial.columns.as_json()}};
+      if (!trial.shapes.empty()) {
+        entry.update({{"arrays", trial.arrays.as_json()},
+                      {"shapes", trial.shapes},
+                      {"features", with_infinities_as_text(trial.features)}});
+      }
       if (trial.fitted_steps > 0) {
         entry.update(
             {{"records_out", trial.progress.kept + trial.records - trial.progress.records_in},
@@ -235,9 +256,18 @@ class Checker {
   std::string as_text() const {
     std::string text;
     for (const auto& [stream, trial] : trials_) {
-      text += fmt::format("{}{}: {} steps, {} records\n\n{}", text.empty() ? "" : "\n", stream,
-                          trial.steps, trial.records, trial.columns.as_table("column"));
-      if (trial.fitted_steps == 0) continue;
+      const bool has_records = !trial.columns.empty() || trial.arrays.empty();
+      text += fmt::format("{}{}: {} steps, {}\n", text.empty() ? "" : "\n", stream, trial.steps,
+                          has_records ? fmt::format("{} records", trial.records) : "only arrays");
+      if (has_records) text += "\n" + trial.columns.as_table("column");
+      if (!trial.arrays.empty()) text += "\n" + trial.arrays.as_table("array");
+      std::string features;
+      for (const auto& [label, value] : trial.features)
+        features += fmt::format("In the last step, {} is {}.\n", printable(label), value);
+      if (trial.fitted_steps == 0) {
+        text += features;
+        continue;
+      }
       const jit::Progress& progress = trial.progress;
       text += fmt::format("\nThe operator keeps {} of {} records ({}), at {:.3g} ns per record.\n",
                           progress.kept, progress.records_in,
@@ -255,8 +285,7 @@ class Checker {
                             progress.faults.count, progress.faults.line,
                             describe(progress.faults.kind));
       }
-      for (const auto& [label, value] : trial.features)
-        text += fmt::format("In the last step, {} is {}.\n", printable(label), value);
+      text += features;
       if (!trial.new_columns.empty()) text += "\n" + trial.new_columns.as_table("new column");
     }
     return text;

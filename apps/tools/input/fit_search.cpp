@@ -4,7 +4,8 @@
 
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
-#include "stager/cook/cook.hpp"
+#include "jit/cell_records.hpp"
+#include "stager/cook/cook_cells.hpp"
 #include "stager/run/proposal.hpp"
 
 namespace jitstager::apps {
@@ -19,13 +20,15 @@ class FitSearch {
       : launch_(launch), kernels_(kernels) {
     for (const auto& [stream, op] : launch.operators) {
       if (!op.is_empty() || !op.transforms.empty()) misfits_[stream] = "";
+      awaits_arrays_ |= !op.arrays.empty();
     }
   }
 
   void run(const InputOptions& options, bool expects_mismatches, const files::InputStep& first) {
     try_step(first);
     bool saw_all = false;
-    if (!misfits_.empty() && can_reread(options)) saw_all = search(options) && !options.follow;
+    if ((!misfits_.empty() || awaits_arrays_) && can_reread(options))
+      saw_all = search(options) && !options.follow;
     if (misfits_.empty() || (!saw_all && (expects_mismatches || launch_.skip_on_mismatch))) return;
     const auto& [stream, why] = *misfits_.begin();
     if (!why.empty()) throw UsageError(why);
@@ -38,10 +41,13 @@ class FitSearch {
  private:
   void try_step(const files::InputStep& step) {
     streams_.insert(step.stream);
+    if (!step.arrays.empty() && with_arrays_.insert(step.stream).second)
+      stager::prove_for_cells(launch_.operator_for(step.stream), step.arrays, step.info, kernels_);
     const auto misfit = misfits_.find(launch_.operators.contains(step.stream) ? step.stream : "");
     if (misfit == misfits_.end()) return;
-    const jit::KernelPlan plan = stager::plan_for_packed(
-        launch_.operator_for(step.stream), step.schema, step.info, launch_.taps.strategy);
+    const wire::Operator& op = launch_.operator_for(step.stream);
+    const jit::KernelPlan plan =
+        stager::plan_for_packed(op, columns_seen_by(op, step), step.info, launch_.taps.strategy);
     const stager::Fit fit = stager::try_operator(plan.op, plan.layout, plan.strategy, kernels_);
     if (fit.misfit.empty()) {
       if (!fit.compilation->diagnostics.empty()) warn(fit.compilation->diagnostics);
@@ -54,7 +60,7 @@ class FitSearch {
   /// Returns whether it came to the end of what can be read.
   bool search(const InputOptions& options) {
     Input input(options, 1, true);
-    for (uint64_t values = 0; values < values_to_search && !misfits_.empty();) {
+    for (uint64_t values = 0; values < values_to_search && (!misfits_.empty() || awaits_arrays_);) {
       std::optional<files::InputStep> step;
       try {
         step = input.next();
@@ -62,6 +68,7 @@ class FitSearch {
       }
       if (!step) return true;
       try_step(*step);
+      awaits_arrays_ &= step->arrays.empty() && step->index == 0;
       values += step->rows * step->schema.size() + 3000;
     }
     return false;
@@ -72,9 +79,18 @@ class FitSearch {
   /// The operators that have fitted no step yet, by stream, each with its first misfit.
   std::map<std::string, Misfit> misfits_;
   std::set<std::string> streams_;
+  std::set<std::string> with_arrays_;
+  bool awaits_arrays_ =
+      false;  ///< Options for arrays are given, and the first steps may still have some.
 };
 
 }  // namespace
+
+wire::Schema columns_seen_by(const wire::Operator& op, const files::InputStep& step) {
+  const auto cells =
+      step.schema.empty() ? jit::cells_named_in(op.source, step.arrays) : std::nullopt;
+  return cells ? cells->schema() : step.schema;
+}
 
 void refuse_misfits(const InputOptions& input, bool expects_mismatches,
                     const stager::Launch& launch, const files::InputStep& first,

@@ -19,6 +19,7 @@ class Input {
 
  private:
   Selection selection_;
+  std::vector<std::string> only_;
   std::set<std::string> warned_;
   std::unique_ptr<files::StepSource> source_;
 };

@@ -15,7 +15,6 @@
 namespace jitstager::apps {
 namespace {
 
-constexpr double program_patience = 120;
 /// The ranks of one job start within this many seconds of each other.
 constexpr double job_start = 300;
 
@@ -25,23 +24,6 @@ std::string first_match(const std::string& text, const char* pattern) {
 }
 
 }  // namespace
-
-ProgramOutput run_alone(const std::vector<std::string>& program,
-                        const posix::Environment& variables) {
-  const ScratchDirectory scratch;
-  posix::Command command = local_mpi_job(1, program, scratch);
-  for (const auto& [name, value] : variables) command.environment[name] = value;
-  command.environment.erase("JITSTAGER_OUT");
-  const posix::File nothing("/dev/null", O_RDONLY);
-  const posix::File output(scratch.path() / "output", O_WRONLY | O_CREAT);
-  command.descriptors = {{STDIN_FILENO, nothing.descriptor()},
-                         {STDOUT_FILENO, output.descriptor()},
-                         {STDERR_FILENO, output.descriptor()}};
-  command.directory = scratch.path();
-  const std::optional<int> status = posix::Child(command).wait_for(program_patience);
-  if (!status) throw Error(fmt::format("{} did not end in {} s", program[0], program_patience));
-  return {*status, posix::read_file(scratch.path() / "output")};
-}
 
 Path lammps_cache() {
   const Path objects = jit::ObjectCache::default_directory();

@@ -5,15 +5,6 @@
 
 namespace jitstager::apps {
 
-struct ProgramOutput {
-  int status = 0;
-  std::string text;  ///< Its standard output and errors.
-};
-
-/// Runs a program as a job of one rank that no run of ours can see. Throws Error after two minutes.
-ProgramOutput run_alone(const std::vector<std::string>& program,
-                        const posix::Environment& variables = {});
-
 /// Returns what `make` returns, and keeps that in the cache under `name`. The ranks of one job take
 /// turns, so that only the first calls `make`. What is older than `max_age` seconds is made again.
 std::string once_per_job(const std::string& name, double max_age,

@@ -11,8 +11,8 @@
 #include <mutex>
 #include <set>
 
+#include "apps/feeder/feeder.hpp"
 #include "apps/tools/lammps/rank.hpp"
-#include "apps/tools/launch/feeder.hpp"
 #include "formats/files/dump/dump_reader.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/socket.hpp"

@@ -16,6 +16,8 @@
 #include "apps/tools/stored/stored_run.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/files/file_series.hpp"
+#include "formats/files/openpmd/series_reader.hpp"
+#include "formats/files/own_steps.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/wire/run/catalogue.hpp"
@@ -40,6 +42,12 @@ Json describe_inputs(const InputOptions& options) {
       paths.insert(paths.end(), ranks.begin(), ranks.end());
       continue;
     }
+    if (!files::is_run(ranks[0])) {
+      // A BP file is a directory too.
+      for (const Path& file : files::is_bp(ranks[0]) ? ranks : files::find_series(ranks[0]))
+        paths.push_back(files::is_bp(file) ? file / "md.idx" : file);
+      continue;
+    }
     for (const auto& [stream, steps] : wire::Catalogue(wire::RunDirectory(ranks[0])).steps()) {
       for (const auto& [step, location] : steps) paths.push_back(location.path);
     }
@@ -54,7 +62,9 @@ Json describe_inputs(const InputOptions& options) {
 
 std::map<std::string, std::string> fingerprints_of(const Options& options, stager::Launch launch) {
   for (auto& [stream, op] : launch.operators) op.file.clear();
-  return {{"the input", digest(describe_inputs(options.input))},
+  Json inputs = describe_inputs(options.input);
+  for (const std::string& stream : options.input.only) inputs.push_back(stream);
+  return {{"the input", digest(inputs)},
           {"the operator", digest(launch.operators)},
           {"the options",
            digest(Json::array({options.input.steps, options.input.timesteps, options.input.columns,
@@ -131,7 +141,8 @@ int run_job(const Options& options, const std::optional<Operators>& post) {
                 options.input.timesteps,
                 posix::round_up(options.apply.piece_rows, files::addressable_rows),
                 is_post,
-                fingerprints_of(options, launch)};
+                fingerprints_of(options, launch),
+                options.input.only};
   launch.application = job;
   using enum stager::Launch::Existing;
   if (!options.overwrite) launch.existing = resumes(launch, job) ? append : refuse;
@@ -167,10 +178,12 @@ int run_job(const Options& options, const std::optional<Operators>& post) {
 int apply(const Options& options) { return run_job(options, std::nullopt); }
 
 int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
-  if (options.command == "stage" || options.lammps.attach || options.storage.no_store ||
-      !options.exporting.to.empty() || !options.replay.history_from.empty()) {
+  if (options.command == "stage" || options.lammps.attach || options.warpx.attach ||
+      options.storage.no_store || !options.exporting.to.empty() ||
+      !options.replay.history_from.empty()) {
     throw UsageError(
-        "--placement post is for run, lammps and replay, when they store a run; otherwise store "
+        "--placement post is for run, lammps, warpx and replay, when they store a run; otherwise "
+        "store "
         "raw steps, and give those to `jitstager apply`");
   }
   Options later = options;
@@ -179,12 +192,6 @@ int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
   stager::Launch launch = launch_for(later);
   if (launch.layout == stager::Launch::Layout::per_stager || launch.keep_last > 0)
     throw UsageError("--placement post goes with neither --layout per-stager nor --keep-last");
-  for (const auto& [stream, op] : launch.operators) {
-    if (!op.arrays.empty())
-      throw UsageError(
-          "--placement post leaves arrays in OUT/raw as they came, so it takes no options for "
-          "them");
-  }
   if (options.launch.append) {
     Operators earlier = prepare_to_append(launch.out);
     if (!launch.has_operator()) launch.operators = std::move(earlier);
@@ -214,6 +221,7 @@ int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
   later.input.paths = {raw.out};
   later.input.steps = later.input.timesteps = "";
   later.input.columns.clear();
+  later.input.only.clear();
   later.overwrite = options.overwrite || options.launch.append;
   later.launch.append = later.launch.rewind = false;
   if (!later.apply.workers) later.apply.workers = options.launch.stagers;

@@ -138,8 +138,7 @@ stager::Launch launch_for(const Options& options) {
 
 void prove_operators(const stager::Launch& launch, stager::KernelCache& kernels) {
   for (const auto& [stream, op] : launch.operators) {
-    for (const wire::Operator& cells : op.arrays)
-      stager::prove_for_cells(cells, nullptr, {}, kernels);
+    stager::prove_for_cells(op, {}, {}, kernels);
     if (op.source.empty()) continue;
     const auto compilation = stager::prove(op, std::nullopt, launch.taps.strategy, kernels);
     if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);

@@ -1,5 +1,7 @@
 #include "apps/tools/launch/mpi_job.hpp"
 
+#include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -110,6 +112,23 @@ posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& pro
   }
   command.arguments.insert(command.arguments.end(), program.begin(), program.end());
   return command;
+}
+
+ProgramOutput run_alone(const std::vector<std::string>& program,
+                        const posix::Environment& variables) {
+  const ScratchDirectory scratch;
+  posix::Command command = local_mpi_job(1, program, scratch);
+  for (const auto& [name, value] : variables) command.environment[name] = value;
+  command.environment.erase("JITSTAGER_OUT");
+  const posix::File nothing("/dev/null", O_RDONLY);
+  const posix::File output(scratch.path() / "output", O_WRONLY | O_CREAT);
+  command.descriptors = {{STDIN_FILENO, nothing.descriptor()},
+                         {STDOUT_FILENO, output.descriptor()},
+                         {STDERR_FILENO, output.descriptor()}};
+  command.directory = scratch.path();
+  const std::optional<int> status = posix::Child(command).wait_for(program_patience);
+  if (!status) throw Error(fmt::format("{} did not end in {} s", program[0], program_patience));
+  return {*status, posix::read_file(scratch.path() / "output")};
 }
 
 void kill_job(posix::Child& job) {

@@ -43,6 +43,18 @@ posix::Command local_mpi_job(uint32_t ranks, const std::vector<std::string>& pro
                              const ScratchDirectory& scratch,
                              const MpiLauncher& launcher = MpiLauncher::named());
 
+/// The seconds that run_alone() waits.
+constexpr double program_patience = 120;
+
+struct ProgramOutput {
+  int status = 0;
+  std::string text;  ///< Its standard output and errors.
+};
+
+/// Runs a program as a job of one rank that no run of ours can see. Throws Error after two minutes.
+ProgramOutput run_alone(const std::vector<std::string>& program,
+                        const posix::Environment& variables = {});
+
 /// Ends such a job, frozen or not. mpirun first gets a few seconds to end its ranks.
 void kill_job(posix::Child& job);
 

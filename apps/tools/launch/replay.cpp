@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "apps/cli/printing.hpp"
+#include "apps/feeder/feeder.hpp"
 #include "apps/tools/input/fit_search.hpp"
 #include "apps/tools/input/input.hpp"
-#include "apps/tools/launch/feeder.hpp"
 #include "apps/tools/launch/live_run.hpp"
 #include "apps/tools/stored/export.hpp"
 #include "apps/tools/stored/stored_run.hpp"
@@ -74,7 +74,7 @@ class Replay {
     if (run.has_stagers()) transport::fabric_library();  // It loads while the stagers start.
     if (const int status = run.wait_until_ready(); status != 0) return status;
     int status = exit_status_of([&] {
-      feed(*step, std::exchange(data, std::nullopt)->records());
+      feed(*step, *std::exchange(data, std::nullopt));
       feed_all(input);
       for (uint32_t pass = 1; pass < options_.replay.loop && !interrupted(); ++pass) {
         Input again(options_.input, options_.launch.taps, true);
@@ -98,11 +98,11 @@ class Replay {
       const std::optional<files::InputStep> step = input.next();
       if (!step) break;
       const std::optional<files::StepData> data = step->load();
-      if (data && !interrupted()) feed(*step, data->records());
+      if (data && !interrupted()) feed(*step, *data);
     }
   }
 
-  void feed(const files::InputStep& step, const wire::Table& table) {
+  void feed(const files::InputStep& step, const files::StepData& data) {
     const uint64_t index = steps_[step.stream]++;
     if (index == 0 && start_ == 0) start_ = posix::steady_time();
     while (posix::steady_time() < start_ + options_.replay.interval * static_cast<double>(index) &&
@@ -116,8 +116,8 @@ class Replay {
                       index, step.info.timestep, then->second, options_.replay.history_from));
       timesteps_.clear();
     }
-    feeder_.feed(step.stream, step.info, table);
-    records_ += table.rows;
+    feeder_.feed(step.stream, step.info, data);
+    records_ += step.rows;
     progress_.update([&] {
       return fmt::format("step {}, timestep {}: {} records read", index, step.info.timestep,
                          records_);

@@ -48,6 +48,17 @@ class Exporter {
     leave_out_bonds();
     std::set<std::string> streams;
     for (const files::StepSummary& step : run_.steps) streams.insert(step.stream);
+    if (streams.size() > 1 && streams.contains(wire::fields_stream) &&
+        options.exporting.to != "openpmd") {
+      // That stream is meant if --array is given, and otherwise the only one beside it.
+      const auto is_other = [wants_fields =
+                                 !options.exporting.array.empty()](const std::string& stream) {
+        return (stream == wire::fields_stream) != wants_fields;
+      };
+      std::erase_if(streams, is_other);
+      std::erase_if(run_.steps,
+                    [&](const files::StepSummary& step) { return is_other(step.stream); });
+    }
     if (streams.size() > 1 && options.exporting.to != "openpmd") {
       throw UsageError(fmt::format("there are several streams; choose one with --stream: {}",
                                    fmt::join(streams, ", ")));

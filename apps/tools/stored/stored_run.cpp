@@ -132,7 +132,9 @@ StoredRun::StoredRun(const InputOptions& options, const std::string& only_stream
 
 std::string summarise(const StoredRun& run) {
   std::map<std::string, std::array<uint64_t, 3>> totals;
+  std::map<std::string, size_t> arrays;
   for (const files::StepSummary& step : run.steps) {
+    arrays[step.stream] = std::max(arrays[step.stream], step.arrays.size());
     auto& [steps, in, out] = totals[step.stream];
     ++steps;
     in += step.records_in;
@@ -141,8 +143,11 @@ std::string summarise(const StoredRun& run) {
   std::string text;
   for (const auto& [stream, total] : totals) {
     const auto [steps, in, out] = total;
-    text += fmt::format("{}: {} step{}, kept {} of {} records ({})\n", stream, steps,
-                        steps == 1 ? "" : "s", out, in, format_share(out, in));
+    text += fmt::format("{}: {}", stream, counted(steps, "step"));
+    if (in > 0 || arrays[stream] == 0)
+      text += fmt::format(", kept {} of {} records ({})", out, in, format_share(out, in));
+    text +=
+        arrays[stream] > 0 ? fmt::format(", with {}\n", counted(arrays[stream], "array")) : "\n";
   }
   return text;
 }

@@ -7,6 +7,7 @@
 #include "formats/files/export/exporters.hpp"
 #include "formats/files/step_source.hpp"
 #include "formats/posix/console.hpp"
+#include "formats/posix/error.hpp"
 #include "stager/live/subscription.hpp"
 
 namespace jitstager::apps {
@@ -14,9 +15,11 @@ namespace {
 
 class Printer {
  public:
-  explicit Printer(const Options& options) : is_csv_(options.exporting.to != "lammps") {}
+  explicit Printer(const Options& options)
+      : is_csv_(options.exporting.to != "lammps"), array_(options.exporting.array) {}
 
   void print(const stager::Delivery& step) {
+    if (!array_.empty()) return print_cells(step);
     const wire::Table records = step.data.records();
     const wire::Table table = records.select(files::given_columns(records.schema));
     if (step.faults.count > 0 && !std::exchange(has_faulted_, true)) {
@@ -26,7 +29,32 @@ class Printer {
           describe(step.faults.kind)));
     }
     if (!is_csv_) return files::write_dump_frame(step.header.info, table, units_, output_);
-    if (table.schema.empty()) return;
+    if (!table.schema.empty()) print_csv(step, table);
+    if (table.schema.empty() && !step.header.summary.arrays.empty() &&
+        !std::exchange(has_hinted_, true))
+      warn("the stream has only arrays; --array NAME prints one");
+  }
+
+ private:
+  void print_cells(const stager::Delivery& step) {
+    if (!step.data.arrays) {
+      std::vector<std::string> names;
+      for (const grid::Array& array : step.header.summary.arrays) names.push_back(array.name);
+      if (!std::exchange(has_hinted_, true))
+        warn(fmt::format("step {} has no array '{}'. {}", step.header.summary.step, array_,
+                         wire::suggest(array_, names)));
+      return;
+    }
+    const auto& [array, cells] = step.data.arrays->arrays.at(array_);
+    const wire::Table all{
+        {{array_, array.type}}, static_cast<uint64_t>(array.cells()), {cells.at(0).first}};
+    constexpr uint64_t at_once = 1 << 16;
+    for (uint64_t first = 0; first < all.rows; first += at_once)
+      print_csv(step, files::with_indices(array, first,
+                                          all.slice(first, std::min(at_once, all.rows - first))));
+  }
+
+  void print_csv(const stager::Delivery& step, const wire::Table& table) {
     if (column_names(table.schema) != column_names(columns_)) {
       if (!columns_.empty())
         warn(fmt::format("step {} has other columns, so a new heading follows",
@@ -36,10 +64,11 @@ class Printer {
     files::write_csv_rows(columns_, step.header, table, output_);
   }
 
- private:
   posix::File output_{::dup(STDOUT_FILENO), "standard output"};
   bool is_csv_;
+  std::string array_;
   bool has_faulted_ = false;
+  bool has_hinted_ = false;
   wire::Schema columns_;
   std::string units_;
 };
@@ -53,13 +82,19 @@ void warn_of_missed(uint64_t steps) {
 
 int subscribe(const Options& options) {
   const Selection selection(options.input);
+  const std::string& array = options.exporting.array;
+  if (!array.empty() &&
+      (options.exporting.to == "lammps" || options.op.is_given() || options.exporting.piece))
+    throw UsageError(
+        "--array prints CSV of all its cells, and so goes with no filter, --fields or --piece");
   stager::Subscription subscription(
       {.out = options.out,
        .stream = options.stream,
        .op = load_operator(options.op),
        .latest = options.exporting.latest,
        .piece = options.exporting.piece,
-       .timeout = options.launch.connect_timeout.value_or(stager::SubscribeOptions().timeout)});
+       .timeout = options.launch.connect_timeout.value_or(stager::SubscribeOptions().timeout),
+       .arrays = array.empty() ? std::nullopt : std::optional(std::vector{array})});
   if (selection.first_step() > 0) subscription.seek(selection.first_step());
   Printer printer(options);
   catch_interrupts();

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "formats/files/dump/text_rows.hpp"
-#include "formats/files/hdf5/record_names.hpp"
+#include "formats/openpmd/record_names.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/wire/data/text.hpp"
 
@@ -85,7 +85,7 @@ void add_attribute(wire::StepInfo& info, std::string_view name, const std::strin
                     "and {} in a value",
                     excerpt(name), wire::max_columns, wire::max_name_size, max_text_size));
   }
-  const std::string legal = to_record_name(name);
+  const std::string legal = openpmd::to_record_name(name);
   if (info.find_attribute(legal) != nullptr) return;
   const std::optional<double> number = parse_real(value);
   const bool would_round = number && std::abs(*number) >= 0x1p53 &&

@@ -45,6 +45,21 @@ void write_csv_rows(const wire::Schema& columns, const StepHeader& header, const
   text.flush();
 }
 
+wire::Table with_indices(const grid::Array& array, uint64_t first, wire::Table cells) {
+  const std::vector<int64_t>& shape = array.shape;
+  wire::Schema axes;
+  for (size_t d = 0; d < shape.size(); ++d)
+    axes.push_back({std::string(1, static_cast<char>('i' + d)), wire::Type::i64});
+  const wire::Table indices = wire::Table::allocate(axes, cells.rows);
+  for (uint64_t row = 0; row < cells.rows; ++row) {
+    auto rest = static_cast<int64_t>(first + row);
+    for (size_t d = shape.size(); d-- > 0; rest /= shape[d])
+      indices.values<int64_t>(d)[row] = rest % shape[d];
+  }
+  if (find_column(axes, array.name)) cells.schema[0].name = "value";
+  return indices.beside(cells);
+}
+
 void export_cells(const ExportSteps& steps, const std::string& array, const posix::File& output) {
   wire::Schema columns;
   for (const ExportStep& step : steps) {
@@ -52,23 +67,14 @@ void export_cells(const ExportSteps& steps, const std::string& array, const posi
     for (size_t d = columns.size(); found != nullptr && d < found->shape.size(); ++d)
       columns.push_back({std::string(1, static_cast<char>('i' + d)), wire::Type::i64});
   }
-  const wire::Schema axes = columns;
-  columns.push_back({find_column(axes, array) ? "value" : array});
+  columns.push_back({find_column(columns, array) ? "value" : array});
   write_csv_heading(columns, output);
   for (const ExportStep& step : steps) {
     const grid::Array* found = find_array(step.header.summary.arrays, array);
     if (found == nullptr) continue;
-    const std::vector<int64_t>& shape = found->shape;
     step.read_array(*found, [&](uint64_t first, wire::Table cells) {
-      const wire::Table indices =
-          wire::Table::allocate({axes.begin(), axes.begin() + std::ssize(shape)}, cells.rows);
-      for (uint64_t row = 0; row < cells.rows; ++row) {
-        auto rest = static_cast<int64_t>(first + row);
-        for (size_t d = shape.size(); d-- > 0; rest /= shape[d])
-          indices.values<int64_t>(d)[row] = rest % shape[d];
-      }
       cells.schema[0].name = columns.back().name;
-      write_csv_rows(columns, step.header, indices.beside(cells), output);
+      write_csv_rows(columns, step.header, with_indices(*found, first, cells), output);
     });
   }
 }

@@ -39,6 +39,9 @@ void export_csv(const ExportSteps& steps, const posix::File& output);
 /// Writes an array as CSV, with a row for each cell that gives its indices and value.
 void export_cells(const ExportSteps& steps, const std::string& array, const posix::File& output);
 
+/// An array's cells from `first` on in C order, after a column of indices for each axis.
+wire::Table with_indices(const grid::Array& array, uint64_t first, wire::Table cells);
+
 /// These two write the same CSV as export_csv(), for steps that arrive one by one.
 void write_csv_heading(const wire::Schema& columns, const posix::File& output);
 void write_csv_rows(const wire::Schema& columns, const StepHeader& header, const wire::Table& table,

@@ -8,8 +8,8 @@
 
 #include "formats/files/export/particle_rows.hpp"
 #include "formats/files/hdf5/node.hpp"
-#include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/units.hpp"
+#include "formats/openpmd/record_names.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::files {
@@ -70,7 +70,7 @@ class H5mdWriter {
     }
     std::vector<Node> scalar_values;
     for (const wire::Column& column : scalars) {
-      std::string name = column.name == "type" ? "species" : to_record_name(column.name);
+      std::string name = column.name == "type" ? "species" : openpmd::to_record_name(column.name);
       while (group_.has(name) || name == "position" || name == "velocity" || name == "force")
         name += '_';
       scalar_values.push_back(add_element(name, column.type, {ids_.size()}));

@@ -8,8 +8,8 @@
 #include <numbers>
 
 #include "formats/files/export/particle_rows.hpp"
-#include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/units.hpp"
+#include "formats/openpmd/record_names.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::files {
@@ -134,7 +134,7 @@ class AmberWriter {
         std::in_range<int32_t>(rows_.ids().front()) && std::in_range<int32_t>(rows_.ids().back());
     for (const wire::Column& column : columns) {
       if (column.type == wire::Type::text) continue;
-      std::string name = to_record_name(column.name);
+      std::string name = openpmd::to_record_name(column.name);
       while (variables_.contains(name)) name += '_';
       const bool is_int = column.name == "id"
                               ? has_small_ids

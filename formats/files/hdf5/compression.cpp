@@ -1,7 +1,6 @@
 #include "formats/files/hdf5/compression.hpp"
 
 #include <hdf5.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include <algorithm>
@@ -18,7 +17,7 @@ size_t run_zstd(unsigned flags, size_t /*count*/, const unsigned* /*values*/, si
   void* result = room <= UINT32_MAX ? H5allocate_memory(room, false) : nullptr;
   if (result == nullptr) return 0;
   const size_t written = reading ? ZSTD_decompress(result, room, *buffer, size)
-                                 : ZSTD_compress(result, room, *buffer, size, zstd_level);
+                                 : ZSTD_compress(result, room, *buffer, size, grid::zstd_level);
   if (ZSTD_isError(written) != 0) {
     H5free_memory(result);
     return 0;
@@ -27,32 +26,6 @@ size_t run_zstd(unsigned flags, size_t /*count*/, const unsigned* /*values*/, si
   *buffer = result;
   *capacity = room;
   return written;
-}
-
-/// As HDF5's shuffle filter: all the values' first bytes, then all the second ones, and so on.
-std::string shuffle(std::string_view values, size_t width) {
-  std::string shuffled(values.size(), '\0');
-  const size_t count = values.size() / width;
-  for (size_t byte = 0; byte < width; ++byte) {
-    for (size_t i = 0; i < count; ++i) shuffled[byte * count + i] = values[i * width + byte];
-  }
-  return shuffled;
-}
-
-std::string compress_chunk(const std::string& plain, Compression compression) {
-  std::string packed(std::max(ZSTD_compressBound(plain.size()), compressBound(plain.size())), '\0');
-  uLongf size = packed.size();
-  bool failed = false;
-  if (compression == Compression::zstd) {
-    size = ZSTD_compress(packed.data(), size, plain.data(), plain.size(), zstd_level);
-    failed = ZSTD_isError(size) != 0;
-  } else {
-    failed = compress2(reinterpret_cast<Bytef*>(packed.data()), &size,
-                       reinterpret_cast<const Bytef*>(plain.data()), plain.size(),
-                       deflate_level) != Z_OK;
-  }
-  if (failed) throw Error("cannot compress a column: out of memory");
-  return packed.substr(0, size);
 }
 
 }  // namespace
@@ -75,9 +48,9 @@ std::vector<Piece> compress_rows(const wire::Table& table, uint64_t first_row, u
       const uint64_t row = first_row + done;
       const uint64_t count = std::min(chunk - row % chunk, table.rows - done);
       const std::string_view values = table.bytes(c).substr(done * size, count * size);
-      pieces.push_back({c, row, count == chunk,
-                        count == chunk ? compress_chunk(shuffle(values, size), compression)
-                                       : std::string(values)});
+      pieces.push_back(
+          {c, row, count == chunk,
+           count == chunk ? grid::compress_chunk(values, size, compression) : std::string(values)});
       done += count;
     }
   }

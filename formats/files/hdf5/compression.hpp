@@ -10,8 +10,6 @@ namespace jitstager::files {
 
 /// The filter id that The HDF Group has registered for Zstandard.
 constexpr int zstd_filter = 32015;
-constexpr int deflate_level = 4;
-constexpr int zstd_level = 3;
 
 /// Lets this process's HDF5 read and write Zstandard without a plugin.
 void register_zstd_filter();
@@ -21,8 +19,8 @@ uint64_t rows_per_chunk(uint64_t rows);
 /// Some rows of one column. It is either a whole chunk, shuffled and compressed, or the plain
 /// values of part of a chunk whose other rows belong to another stager.
 struct Piece {
-  uint32_t column = 0;
-  uint64_t first_row = 0;
+  uint32_t column = 0;     ///< The step's arrays are numbered on after its columns.
+  uint64_t first_row = 0;  ///< For an array, the index of the chunk.
   bool is_chunk = false;
   std::string bytes;
 };

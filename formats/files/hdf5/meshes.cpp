@@ -29,34 +29,91 @@ void move_cells(const grid::Array& array, int64_t first, const wire::Table& cell
   }
 }
 
+h5::Shape start_of_chunk(const grid::Array& array, int64_t chunk) {
+  h5::Shape start;
+  for (const grid::Axis& axis : slab_of_tile(array, grid::Tiling::of_chunks(array), chunk))
+    start.push_back(axis.offset);
+  return start;
+}
+
+/// Sets the attributes that all components of a record share.
+void describe_grid(const h5::Node& record, const grid::Array& array, const UnitStyle& style) {
+  const grid::Mesh& mesh = array.mesh;
+  const size_t dimensions = array.shape.size();
+  const auto labelled = [&](std::vector<double> values, double otherwise) {
+    values.resize(dimensions, otherwise);
+    values.erase(values.begin(),
+                 values.begin() + static_cast<ptrdiff_t>(array.first_labelled_axis()));
+    return values;
+  };
+  record.set("geometry", mesh.geometry.empty() ? "cartesian" : mesh.geometry);
+  if (!mesh.geometry_parameters.empty()) record.set("geometryParameters", mesh.geometry_parameters);
+  record.set("dataOrder", "C");
+  if (mesh.axis_labels.empty()) {
+    record.set("axisLabels", h5::string_type(1), {dimensions},
+               dimensions <= 3 ? "xyz" : "ijklmnop");
+  } else {
+    record.set("axisLabels", mesh.axis_labels);
+  }
+  record.set("gridSpacing", labelled(array.spacing, 1));
+  record.set("gridGlobalOffset", labelled(array.origin, 0));
+  record.set("gridUnitSI", array.spacing.empty() ? 1 : style.length);
+  record.set("unitDimension", mesh.dimension);
+  record.set("timeOffset", mesh.time_offset);
+}
+
 }  // namespace
 
 h5::Node create_mesh(const h5::Node& file, const StepHeader& header, const grid::Array& array) {
   if (!file.has_attribute("meshesPath")) file.set("meshesPath", "meshes/");
   const h5::Node meshes = file.open(fmt::format("data/{}", header.summary.step)).group("meshes");
-  if (meshes.has(array.name))
+  const std::string& path = array.path();
+  const std::string record = path.substr(0, path.find('/'));
+  const bool is_first = !meshes.has(record);
+  if (!is_first && (meshes.open(record).is_dataset() || meshes.has(path)))
     throw UsageError("two streams have an array '" + array.name + "'; choose one with --stream");
+  if (record != path) meshes.group(record);
+  h5::Shape chunk;
+  for (const grid::Axis& axis : slab_of_tile(array, grid::Tiling::of_chunks(array), 0))
+    chunk.push_back(axis.count);
   const h5::Id type = h5::native_type(array.type);
-  const h5::Id properties = h5::dataset_properties();
-  H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER);
-  H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY);
-  h5::Node mesh =
-      meshes.dataset(array.name, type, {array.shape.begin(), array.shape.end()}, properties);
-
-  const size_t dimensions = array.shape.size();
-  const std::vector<double> zeros(dimensions);
-  mesh.set("geometry", "cartesian");
-  mesh.set("dataOrder", "C");
-  mesh.set("axisLabels", h5::string_type(1), {dimensions}, dimensions <= 3 ? "xyz" : "ijklmnop");
-  mesh.set("gridSpacing", array.spacing.empty() ? std::vector(dimensions, 1.0) : array.spacing);
-  mesh.set("gridGlobalOffset", array.origin.empty() ? zeros : array.origin);
-  mesh.set("gridUnitSI", array.spacing.empty() ? 1 : UnitStyle::named(header.info.units).length);
-  mesh.set("position", zeros);
-  mesh.set("unitSI", 1.0);
-  mesh.set("unitDimension", Unit().dimension);
-  mesh.set("timeOffset", 0.0);
+  h5::Node mesh = meshes.dataset(path, type, {array.shape.begin(), array.shape.end()},
+                                 h5::storage_properties(chunk, header.storage.compression));
+  if (is_first) describe_grid(meshes.open(record), array, UnitStyle::named(header.info.units));
+  std::vector<double> position = array.mesh.position;
+  position.resize(array.shape.size() - array.first_labelled_axis());
+  mesh.set("position", position);
+  mesh.set("unitSI", array.mesh.unit_si);
   mesh.set("fillValue", type, {}, &array.fill);
+  if (const auto error = precision_of(array, header.storage.precision))
+    mesh.set("precision", *error);
   return mesh;
+}
+
+h5::Node open_mesh(const h5::Node& file, uint64_t step, const grid::Array& array) {
+  return file.open(fmt::format("data/{}/meshes/{}", step, array.path()));
+}
+
+void write_mesh_chunk(const h5::Node& mesh, const grid::Array& array, int64_t chunk,
+                      std::string_view bytes) {
+  h5::check(H5Dwrite_chunk(mesh.id(), H5P_DEFAULT, 0, start_of_chunk(array, chunk).data(),
+                           bytes.size(), bytes.data()),
+            "write " + mesh.path());
+}
+
+std::vector<std::pair<uint64_t, uint64_t>> find_mesh_chunks(const h5::Node& mesh,
+                                                            const grid::Array& array) {
+  std::vector<std::pair<uint64_t, uint64_t>> places;
+  for (int64_t chunk = 0; chunk < grid::Tiling::of_chunks(array).count(); ++chunk) {
+    unsigned skipped_filters = 0;
+    haddr_t offset = 0;
+    hsize_t size = 0;
+    h5::check(H5Dget_chunk_info_by_coord(mesh.id(), start_of_chunk(array, chunk).data(),
+                                         &skipped_filters, &offset, &size),
+              "inspect " + mesh.path());
+    places.emplace_back(offset, size);
+  }
+  return places;
 }
 
 void write_mesh(const h5::Node& mesh, const grid::Array& array, uint64_t first,
@@ -71,7 +128,7 @@ void write_mesh(const h5::Node& mesh, const grid::Array& array, uint64_t first,
 
 void read_mesh(const h5::Node& file, uint64_t step, const grid::Array& array,
                const CellSink& take) {
-  const h5::Node mesh = file.open(fmt::format("data/{}/meshes/{}", step, array.name));
+  const h5::Node mesh = open_mesh(file, step, array);
   const wire::Table room =
       wire::Table::allocate({{array.name, array.type}}, std::min(cells_at_once, array.cells()));
   Checksum checksum;

@@ -6,10 +6,18 @@
 
 namespace jitstager::files {
 
-/// Creates a contiguous dataset with room for the cells. The step's iteration must already exist.
+/// Creates the array's dataset. Unless the step is compressed, it is contiguous and has room for
+/// the cells. The step's iteration must already exist.
 h5::Node create_mesh(const h5::Node& file, const StepHeader& header, const grid::Array& array);
 void write_mesh(const h5::Node& mesh, const grid::Array& array, uint64_t first,
                 const wire::Table& cells);
+h5::Node open_mesh(const h5::Node& file, uint64_t step, const grid::Array& array);
+/// Stores the compressed bytes of a chunk of Tiling::of_chunks().
+void write_mesh_chunk(const h5::Node& mesh, const grid::Array& array, int64_t chunk,
+                      std::string_view bytes);
+/// The offset and size in the file of each of those chunks.
+std::vector<std::pair<uint64_t, uint64_t>> find_mesh_chunks(const h5::Node& mesh,
+                                                            const grid::Array& array);
 /// Calls `take` with all cells in C order. Throws Error at the end if their checksum is wrong.
 void read_mesh(const h5::Node& file, uint64_t step, const grid::Array& array, const CellSink& take);
 

@@ -80,6 +80,23 @@ Id dataset_properties() {
   return properties;
 }
 
+Id storage_properties(const Shape& chunk, grid::Compression compression) {
+  Id properties = dataset_properties();
+  if (compression == grid::Compression::none) {
+    H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER);
+    H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY);
+    return properties;
+  }
+  const unsigned level = grid::zstd_level;
+  H5Pset_chunk(properties, static_cast<int>(chunk.size()), chunk.data());
+  H5Pset_shuffle(properties);
+  check(compression == grid::Compression::zstd
+            ? H5Pset_filter(properties, zstd_filter, H5Z_FLAG_MANDATORY, 1, &level)
+            : H5Pset_deflate(properties, grid::deflate_level),
+        "set up compression");
+  return properties;
+}
+
 Node Node::create_file(const Path& path, bool aligns) {
   const Id access = file_access(true);
   if (aligns) H5Pset_alignment(access, 65536, 4096);
@@ -194,6 +211,14 @@ void Node::set(const std::string& name, const std::string& text) const {
   set(name, string_type(text.size()), {}, text.c_str());
 }
 
+void Node::set(const std::string& name, const std::vector<std::string>& texts) const {
+  size_t size = 1;
+  for (const std::string& text : texts) size = std::max(size, text.size());
+  std::string padded;
+  for (const std::string& text : texts) padded.append(text).append(size - text.size(), '\0');
+  set(name, string_type(size), {texts.size()}, padded.data());
+}
+
 std::vector<std::string> Node::attribute_names() const {
   std::vector<std::string> names;
   check(H5Aiterate2(id_, H5_INDEX_NAME, H5_ITER_INC, nullptr, collect_name<H5A_info_t>, &names),
@@ -210,12 +235,34 @@ Id Node::attribute_type(const std::string& name) const {
 }
 
 void Node::get(const std::string& name, hid_t type, void* into, size_t count) const {
-  const Id opened = attribute(name);
-  const Id space(H5Aget_space(opened), "inspect " + path_);
-  if (std::cmp_not_equal(H5Sget_simple_extent_npoints(space), count)) {
+  if (attribute_size(name) != count) {
     throw Error(path_ + "@" + name + " should have " + std::to_string(count) + " values");
   }
-  check(H5Aread(opened, type, into), "read " + path_ + "@" + name);
+  check(H5Aread(attribute(name), type, into), "read " + path_ + "@" + name);
+}
+
+size_t Node::attribute_size(const std::string& name) const {
+  return H5Sget_simple_extent_npoints(Id(H5Aget_space(attribute(name)), "inspect " + path_));
+}
+
+std::vector<std::string> Node::texts(const std::string& name) const {
+  const Id type = attribute_type(name);
+  std::vector<std::string> all(attribute_size(name));
+  if (H5Tis_variable_str(type) > 0) {
+    std::vector<char*> pointers(all.size());
+    get(name, type, static_cast<void*>(pointers.data()), all.size());
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (pointers[i] != nullptr) all[i] = pointers[i];
+      H5free_memory(pointers[i]);
+    }
+    return all;
+  }
+  const size_t size = H5Tget_size(type);
+  std::string padded(all.size() * size, '\0');
+  get(name, type, padded.data(), all.size());
+  for (size_t i = 0; i < all.size(); ++i)
+    all[i].assign(&padded[i * size], strnlen(&padded[i * size], size));
+  return all;
 }
 
 double Node::number_or(const std::string& name, double otherwise) const {
@@ -225,18 +272,9 @@ double Node::number_or(const std::string& name, double otherwise) const {
 
 std::optional<std::string> Node::text(const std::string& name) const {
   if (!has_attribute(name)) return std::nullopt;
-  const Id type = attribute_type(name);
-  if (H5Tget_class(type) != H5T_STRING) return std::nullopt;
-  if (H5Tis_variable_str(type) > 0) {
-    char* characters = nullptr;
-    get(name, type, static_cast<void*>(&characters));
-    std::string text = characters != nullptr ? characters : "";
-    H5free_memory(characters);
-    return text;
-  }
-  std::string text(H5Tget_size(type), '\0');
-  get(name, type, text.data());
-  return text.substr(0, text.find('\0'));
+  if (H5Tget_class(attribute_type(name)) != H5T_STRING || attribute_size(name) != 1)
+    return std::nullopt;
+  return texts(name).front();
 }
 
 }  // namespace jitstager::files::h5

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "formats/grid/chunks.hpp"
 #include "formats/posix/file.hpp"
 #include "formats/wire/data/schema.hpp"
 
@@ -51,6 +52,9 @@ Id string_type(size_t size);
 /// An empty shape is a scalar's.
 Id dataspace(const Shape& shape);
 Id dataset_properties();
+/// For a dataset of values. If it is not compressed it is contiguous, has its room from the start,
+/// and is not filled.
+Id storage_properties(const Shape& chunk, grid::Compression compression);
 
 /// A file, group or dataset.
 class Node {
@@ -92,11 +96,15 @@ class Node {
   void set(const std::string& name, std::span<const double> numbers) const {
     set(name, H5T_NATIVE_DOUBLE, {numbers.size()}, numbers.data());
   }
+  void set(const std::string& name, const std::vector<std::string>& texts) const;
   std::vector<std::string> attribute_names() const;
   bool has_attribute(const std::string& name) const { return H5Aexists(id_, name.c_str()) > 0; }
   Id attribute_type(const std::string& name) const;
   /// Throws unless the attribute has exactly `count` values.
   void get(const std::string& name, hid_t type, void* into, size_t count = 1) const;
+  size_t attribute_size(const std::string& name) const;
+  /// The values of an attribute that holds text.
+  std::vector<std::string> texts(const std::string& name) const;
   double number_or(const std::string& name, double otherwise) const;
   /// Nothing if there is no such attribute, or it is not a text.
   std::optional<std::string> text(const std::string& name) const;

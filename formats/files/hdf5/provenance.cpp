@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-#include "formats/files/hdf5/record_names.hpp"
+#include "formats/openpmd/record_names.hpp"
 #include "formats/posix/error.hpp"
 
 namespace jitstager::files {
@@ -136,7 +136,7 @@ StepHeader read_provenance(const Node& file, const std::string& stream, uint64_t
   } catch (const Json::exception& error) {
     throw Error(stored.path() + " is damaged: " + error.what());
   }
-  for (const RecordName& name : name_records(header.schema)) {
+  for (const openpmd::RecordName& name : openpmd::name_records(header.schema)) {
     species.open(name.path()).get("checksum", H5T_NATIVE_UINT64, &header.checksums.emplace_back());
   }
   return header;

@@ -13,9 +13,9 @@
 
 #include "formats/files/hdf5/meshes.hpp"
 #include "formats/files/hdf5/provenance.hpp"
-#include "formats/files/hdf5/record_names.hpp"
 #include "formats/files/units.hpp"
 #include "formats/grid/array_file.hpp"
+#include "formats/openpmd/record_names.hpp"
 
 namespace jitstager::files {
 namespace {
@@ -32,10 +32,14 @@ void write_series_attributes(const Node& file, const std::string& encoding,
   file.set("particlesPath", "particles/");
   file.set("iterationEncoding", encoding);
   file.set("iterationFormat", format);
-  file.set("author", user != nullptr && *user != '\0' ? to_record_name(user) : "unknown");
+  file.set("author", user != nullptr && *user != '\0' ? openpmd::to_record_name(user) : "unknown");
   file.set("software", "JITStager");
   file.set("softwareVersion", JITSTAGER_VERSION);
   file.set("date", fmt::format("{:%Y-%m-%d %H:%M:%S} +0000", fmt::gmtime(std::time(nullptr))));
+}
+
+/// Marks a file that holds whole steps, with their provenance.
+void write_format_version(const Node& file) {
   file.set(format_version_attribute, H5T_NATIVE_UINT32, {}, &step_format_version);
 }
 
@@ -122,22 +126,7 @@ void complete_positions(const Node& species, const StepHeader& header, const Uni
 }
 
 h5::Id column_properties(uint64_t rows, Compression compression) {
-  h5::Id properties = h5::dataset_properties();
-  H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER);
-  if (compression == Compression::none || rows == 0) {
-    H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY);
-    return properties;
-  }
-  const hsize_t chunk = rows_per_chunk(rows);
-  const unsigned level = zstd_level;
-  H5Pset_fill_time(properties, H5D_FILL_TIME_IFSET);
-  H5Pset_chunk(properties, 1, &chunk);
-  H5Pset_shuffle(properties);
-  h5::check(compression == Compression::zstd
-                ? H5Pset_filter(properties, zstd_filter, H5Z_FLAG_MANDATORY, 1, &level)
-                : H5Pset_deflate(properties, deflate_level),
-            "set up compression");
-  return properties;
+  return h5::storage_properties({rows_per_chunk(rows)}, rows > 0 ? compression : Compression::none);
 }
 
 /// The properties of a virtual dataset that joins this record's rows from all the part files.
@@ -160,22 +149,26 @@ h5::Id virtual_properties(const StepSummary& summary, const std::string& record)
   return properties;
 }
 
+Node iteration_for(const Node& file, uint64_t number, const wire::StepInfo& info) {
+  Node iteration = file.group("data").group(std::to_string(number));
+  if (iteration.has_attribute("time")) return iteration;
+  // openPMD demands these, and has no way to give a time without its unit.
+  const wire::Attribute* dt = info.find_attribute("dt");
+  iteration.set("time", info.time.value_or(NAN));
+  iteration.set("dt", dt != nullptr && !dt->text ? dt->number : NAN);
+  iteration.set("timeUnitSI", UnitStyle::named(info.units).time);
+  iteration.set("timestep", H5T_NATIVE_INT64, {}, &info.timestep);
+  return iteration;
+}
+
 /// Creates the step's groups and attributes. Returns the columns' datasets, still unwritten.
 std::vector<Node> lay_out(const Node& file, const StepHeader& header) {
   const UnitStyle style = UnitStyle::named(header.info.units);
-  const Node iteration = file.group("data").group(std::to_string(header.summary.step));
-  if (!iteration.has_attribute("time")) {
-    // openPMD demands these, and has no way to give a time without its unit.
-    const wire::Attribute* dt = header.info.find_attribute("dt");
-    iteration.set("time", header.info.time.value_or(NAN));
-    iteration.set("dt", dt != nullptr && !dt->text ? dt->number : NAN);
-    iteration.set("timeUnitSI", style.time);
-    iteration.set("timestep", H5T_NATIVE_INT64, {}, &header.info.timestep);
-  }
+  const Node iteration = iteration_for(file, header.summary.step, header.info);
   const Node species = iteration.group("particles").group(header.summary.stream);
 
   const uint64_t rows = header.summary.records_out;
-  const std::vector<RecordName> names = name_records(header.schema);
+  const std::vector<openpmd::RecordName> names = openpmd::name_records(header.schema);
   std::vector<Node> datasets;
   for (size_t c = 0; c < names.size(); ++c) {
     const wire::Column& column = header.schema[c];
@@ -205,7 +198,7 @@ Node species_of(const Node& file, const StepHeader& header) {
 /// Adds the checksums and the provenance, which are known only once all values have been seen.
 void describe(const Node& file, const StepHeader& header) {
   const Node species = species_of(file, header);
-  const std::vector<RecordName> names = name_records(header.schema);
+  const std::vector<openpmd::RecordName> names = openpmd::name_records(header.schema);
   for (size_t c = 0; c < names.size(); ++c)
     species.open(names[c].path()).set("checksum", H5T_NATIVE_UINT64, {}, &header.checksums.at(c));
   write_provenance(file, species, header);
@@ -213,9 +206,15 @@ void describe(const Node& file, const StepHeader& header) {
 
 void write_pieces(const Node& file, const StepHeader& header, const std::vector<Piece>& pieces) {
   std::vector<Node> datasets;
-  for (const RecordName& name : name_records(header.schema))
+  for (const openpmd::RecordName& name : openpmd::name_records(header.schema))
     datasets.push_back(species_of(file, header).open(name.path()));
   for (const Piece& piece : pieces) {
+    if (piece.column >= datasets.size()) {
+      const grid::Array& array = header.summary.arrays.at(piece.column - datasets.size());
+      write_mesh_chunk(open_mesh(file, header.summary.step, array), array,
+                       static_cast<int64_t>(piece.first_row), piece.bytes);
+      continue;
+    }
     const Node& dataset = datasets.at(piece.column);
     const wire::Type type = header.schema[piece.column].type;
     const hsize_t first = piece.first_row;
@@ -239,14 +238,18 @@ JITSTAGER_DEFINE_JSON(Offsets, columns, arrays)
 Offsets create_step_file(const Path& path, const StepHeader& header, bool is_final) {
   Node file = Node::create_file(path, !header.summary.arrays.empty());
   write_series_attributes(file, "fileBased", header.summary.stream + "_%06T.h5");
+  write_format_version(file);
   Offsets offsets;
   for (const Node& dataset : lay_out(file, header)) {
     if (header.summary.records_out > 0 && header.summary.parts.empty() &&
         header.storage.compression == Compression::none)
       offsets.columns.push_back(H5Dget_offset(dataset.id()));
   }
-  for (const grid::Array& array : header.summary.arrays)
-    offsets.arrays.push_back(H5Dget_offset(create_mesh(file, header, array).id()));
+  for (const grid::Array& array : header.summary.arrays) {
+    const Node mesh = create_mesh(file, header, array);
+    if (header.storage.compression == Compression::none)
+      offsets.arrays.push_back(H5Dget_offset(mesh.id()));
+  }
   if (is_final) describe(file, header);
   file.close_file();
   return offsets;
@@ -268,11 +271,40 @@ void finish_step_file(const Path& path, const StepHeader& header, const Offsets&
   Node file = Node::open_file(path, true);
   write_pieces(file, header, pieces);
   describe(file, header);
+  grid::ArrayPlaces places{offsets.arrays, header.storage.compression};
+  for (const grid::Array& array : header.summary.arrays) {
+    if (places.compression != Compression::none)
+      places.chunks.push_back(find_mesh_chunks(open_mesh(file, header.summary.step, array), array));
+  }
   file.close_file();
   const posix::File plain(path, O_WRONLY | O_APPEND);
-  if (!offsets.arrays.empty())
-    plain.write(grid::make_trailer(header.summary.arrays, offsets.arrays));
+  if (!header.summary.arrays.empty())
+    plain.write(grid::make_trailer(header.summary.arrays, places));
   plain.sync();
+}
+
+void write_linked_iteration(const Path& path, const std::vector<LinkedStep>& steps) {
+  Node file = Node::create_file(path);
+  write_series_attributes(file, "fileBased", "openpmd_%06T");
+  for (const auto& [header, target] : steps) {
+    const StepSummary& summary = header.summary;
+    const Node iteration = iteration_for(file, summary.timestep, header.info);
+    const auto link = [&](const char* group, const std::string& name) {
+      const Node parent = iteration.group(group);
+      const std::string place = fmt::format("/data/{}/{}/{}", summary.step, group, name);
+      if (parent.has(name)) return;
+      h5::check(H5Lcreate_external(target.c_str(), place.c_str(), parent.id(), name.c_str(),
+                                   H5P_DEFAULT, H5P_DEFAULT),
+                "link to " + target.string());
+    };
+    iteration.group("particles");
+    if (!header.schema.empty()) link("particles", summary.stream);
+    for (const grid::Array& array : summary.arrays) {
+      if (!file.has_attribute("meshesPath")) file.set("meshesPath", "meshes/");
+      link("meshes", array.path().substr(0, array.path().find('/')));
+    }
+  }
+  file.close_file();
 }
 
 struct SeriesWriter::State {
@@ -281,6 +313,7 @@ struct SeriesWriter::State {
 
 SeriesWriter::SeriesWriter(const Path& path) : state_(new State{Node::create_file(path)}) {
   write_series_attributes(state_->file, "groupBased", "/data/%T/");
+  write_format_version(state_->file);
   state_->file.group("data");
 }
 

@@ -15,7 +15,7 @@
 namespace jitstager::files {
 
 /// The file offsets at which values start. `columns` is empty if the step has no rows, is
-/// compressed, or is stored in part files.
+/// compressed, or is stored in part files. `arrays` is empty if the step is compressed.
 struct Offsets {
   std::vector<uint64_t> columns;
   std::vector<uint64_t> arrays;
@@ -36,6 +36,15 @@ void fill_step_file(const posix::File& file, const Offsets& offsets, uint64_t fi
 /// Adds the compressed values, the checksums and the provenance, and syncs.
 void finish_step_file(const Path& path, const StepHeader& header, const Offsets& offsets,
                       const std::vector<Piece>& pieces);
+
+struct LinkedStep {
+  StepHeader header;
+  Path file;  ///< Relative to the directory of the file that links to it.
+};
+
+/// Writes a file of a file-based series whose iteration is the steps' timestep. It holds no values,
+/// but only links to their species and meshes. Of two meshes with one name, the first is taken.
+void write_linked_iteration(const Path& path, const std::vector<LinkedStep>& steps);
 
 /// A group-based series: all steps and streams in one file, for export.
 class SeriesWriter {

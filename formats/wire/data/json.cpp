@@ -27,7 +27,7 @@ void from_json(const Json& encoded, Type& value) {
 }
 
 JITSTAGER_DEFINE_JSON(Column, name, type, openpmd_name, unit_si, dimension, implied)
-JITSTAGER_DEFINE_JSON(Access, array, offset, stride)
+JITSTAGER_DEFINE_JSON(Access, array, offset, stride, scale)
 JITSTAGER_DEFINE_JSON(Layout, columns, access, attributes)
 JITSTAGER_DEFINE_JSON(Box, shape, lo, hi, cell, boundary)
 JITSTAGER_DEFINE_JSON(Attribute, name, number, text)

@@ -6,9 +6,14 @@
 
 namespace jitstager::wire {
 
-const Operator* Operator::for_array(std::string_view name) const {
+Operator Operator::for_array(const std::string& name, bool is_scalar) const {
   const auto found = std::ranges::find(arrays, name, &Operator::array);
-  return found == arrays.end() ? nullptr : &*found;
+  Operator own = found == arrays.end() ? Operator{.array = name} : *found;
+  const auto shared = std::ranges::find(arrays, all_arrays, &Operator::array);
+  if (is_scalar || shared == arrays.end()) return own;
+  if (own.region.empty()) own.region = shared->region;
+  if (own.transforms.empty()) own.transforms = shared->transforms;
+  return own;
 }
 
 const Operator& Version::for_rank(uint32_t rank) const {

@@ -10,6 +10,7 @@
 namespace jitstager::wire {
 
 constexpr size_t max_snippet_size = 256 * 1024;
+constexpr const char* all_arrays = "*";
 
 /// A snippet with its parameters and stored columns. The empty one keeps everything.
 struct Operator {
@@ -24,7 +25,7 @@ struct Operator {
   std::map<std::string, std::vector<std::string>> transforms;
 
   /// The operators for arrays. In each of them, `array` and `region` give the array's name and the
-  /// part of it to store.
+  /// part of it to store, and the transform "coarsen" may be set. One may be for `all_arrays`.
   std::vector<Operator> arrays;
   std::string array;
   std::string region;
@@ -32,8 +33,9 @@ struct Operator {
   /// Whether taps keep the records as they are.
   bool is_empty() const { return source.empty() && fields.empty() && tags.empty(); }
   bool is_given() const { return !is_empty() || !transforms.empty() || !arrays.empty(); }
-  /// Returns the operator for that array, or null if it has none.
-  const Operator* for_array(std::string_view name) const;
+  /// Returns the operator for that array, which may be empty. Unless the array `is_scalar`, the
+  /// region and transforms of `all_arrays` stand in for those that its own operator lacks.
+  Operator for_array(const std::string& name, bool is_scalar) const;
   bool operator==(const Operator&) const = default;
 };
 

@@ -121,6 +121,12 @@ void check_stream_name(std::string_view name) {
   }
 }
 
+std::optional<std::string> default_stream(std::vector<std::string> streams) {
+  if (std::ranges::count(streams, "atoms") > 0) return "atoms";
+  if (streams.size() > 1) std::erase(streams, fields_stream);
+  return streams.size() == 1 ? std::optional(streams[0]) : std::nullopt;
+}
+
 std::optional<Type> lammps_type(std::string_view name) {
   if (is_among(name, {"id", "mol", "index"})) return Type::i64;
   if (is_among(name, {"type", "proc", "procp1", "ix", "iy", "iz"}) || name.starts_with("i_") ||

@@ -74,6 +74,12 @@ std::vector<std::string> column_names(const Schema& schema);
 void check_column_name(std::string_view name);
 void check_stream_name(std::string_view name);
 
+/// The stream that holds the meshes of openPMD input.
+constexpr const char* fields_stream = "fields";
+/// The stream that is meant if the user names none: the only one, "atoms", or the only one beside
+/// `fields_stream`.
+std::optional<std::string> default_stream(std::vector<std::string> streams);
+
 /// The type that LAMMPS gives the per-atom attribute `name`; nothing for a name it does not have.
 std::optional<Type> lammps_type(std::string_view name);
 
@@ -83,6 +89,7 @@ struct Access {
   uint32_t array = 0;
   int64_t offset = 0;
   int64_t stride = 0;
+  double scale = 1;  ///< What each value of an f64 column is multiplied by as it is read.
 
   bool operator==(const Access&) const = default;
 };

@@ -14,6 +14,23 @@ inline std::string trimmed(std::string_view text) {
   return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
 }
 
+/// Whether `word` stands in the text with no letter, digit or _ beside it.
+inline bool mentions(std::string_view text, std::string_view word) {
+  const auto is_in_word = [text](size_t at) {
+    return at < text.size() &&
+           (std::isalnum(static_cast<unsigned char>(text[at])) != 0 || text[at] == '_');
+  };
+  for (size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1)) {
+    if (!is_in_word(at - 1) && !is_in_word(at + word.size())) return true;
+  }
+  return false;
+}
+
+/// "1 step" or "2 steps".
+inline std::string counted(uint64_t count, const std::string& noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
 /// For collecting the first of several reasons: sets `text` only if it is still empty.
 inline void keep_first(std::string& text, const std::string& later) {
   if (text.empty()) text = later;

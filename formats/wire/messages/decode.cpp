@@ -58,7 +58,9 @@ struct Decoder {
     return {get(c->name()), up_to(Type::text, c->type()), get(c->openpmd_name()),
             c->unit_si(),   fixed<7>(c->dimension()),     c->implied()};
   }
-  static Access get(const fb::Access* a) { return {a->array(), a->offset(), a->stride()}; }
+  static Access get(const fb::Access* a) {
+    return {a->array(), a->offset(), a->stride(), a->scale()};
+  }
   static Layout get(const fb::Layout* l) {
     Layout layout{list(l->columns()), list(l->access()), list(l->attributes())};
     require(layout.columns.size() == layout.access.size(), "a layout lacks a column's place");

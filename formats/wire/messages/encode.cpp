@@ -47,7 +47,7 @@ class Encoder {
     return fb::CreateColumn(b_, put(c.name), code(c.type), put(c.openpmd_name), c.unit_si,
                             numbers(c.dimension), c.implied);
   }
-  auto put(const Access& a) { return fb::CreateAccess(b_, a.array, a.offset, a.stride); }
+  auto put(const Access& a) { return fb::CreateAccess(b_, a.array, a.offset, a.stride, a.scale); }
   auto put(const Layout& l) {
     return fb::CreateLayout(b_, list(l.columns), list(l.access), list(l.attributes));
   }

@@ -6,7 +6,7 @@
 
 #include "formats/wire/data/schema.hpp"
 
-namespace jitstager::files {
+namespace jitstager::openpmd {
 
 struct RecordName {
   std::string record;
@@ -21,4 +21,4 @@ std::string to_record_name(std::string_view name);
 /// Distinct, legal names for the columns, in their order.
 std::vector<RecordName> name_records(const wire::Schema& schema);
 
-}  // namespace jitstager::files
+}  // namespace jitstager::openpmd

@@ -1,9 +1,9 @@
-#include "formats/files/hdf5/record_names.hpp"
+#include "formats/openpmd/record_names.hpp"
 
 #include <map>
 #include <set>
 
-namespace jitstager::files {
+namespace jitstager::openpmd {
 namespace {
 
 RecordName preferred_name(const wire::Column& column) {
@@ -56,4 +56,4 @@ std::vector<RecordName> name_records(const wire::Schema& schema) {
   return names;
 }
 
-}  // namespace jitstager::files
+}  // namespace jitstager::openpmd

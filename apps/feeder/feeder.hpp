@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
+#include "formats/files/step_data.hpp"
 #include "formats/wire/data/step.hpp"
-#include "formats/wire/data/table.hpp"
 
 namespace jitstager::apps {
 
@@ -19,15 +19,16 @@ struct Origin {
 };
 
 /// Gives one whole step to one tap. Throws Error if the tap fails.
-void feed_block(smarttap* tap, const wire::StepInfo& info, const wire::Table& table,
+void feed_block(smarttap* tap, const wire::StepInfo& info, const files::StepData& data,
                 const std::optional<Origin>& origin = std::nullopt);
 
 class Feeder {
  public:
   explicit Feeder(uint32_t ranks) : ranks_(ranks) {}
 
-  /// Each rank gets a contiguous range of the rows. Throws Error if a tap fails.
-  void feed(const std::string& stream, const wire::StepInfo& info, const wire::Table& table);
+  /// Each rank gets a contiguous range of the rows, and a slab of each array. Throws Error if a tap
+  /// fails.
+  void feed(const std::string& stream, const wire::StepInfo& info, const files::StepData& data);
   /// Returns once every step is stored or spilled.
   void close();
 
