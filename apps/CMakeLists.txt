@@ -37,7 +37,7 @@ foreach(file ${CHART_JS} ${CMAKE_CURRENT_SOURCE_DIR}/report/page.html
 endforeach()
 add_executable(jitstager-tools
   tools/launch/apply.cpp tools/input/check.cpp tools/input/column_ranges.cpp tools/launch/doctor.cpp
-  tools/stored/export.cpp
+  tools/stored/export.cpp tools/stored/export_measures.cpp
   tools/launch/launchers.cpp tools/stored/list.cpp tools/main.cpp tools/stored/recover.cpp
   tools/stored/remove.cpp
   tools/launch/replay.cpp tools/stored/stored_run.cpp tools/stored/subscribe.cpp

@@ -19,18 +19,35 @@ struct Summarised {
 };
 
 struct Feature {
-  enum class Kind : uint8_t { count, kept, min, max, sum, mean, stddev, quantile };
+  enum class Kind : uint8_t { count, kept, min, max, sum, mean, stddev, quantile, cov };
   /// What follows `global_` in a snippet.
-  static constexpr std::array<std::string_view, 8> words = {"count", "kept", "min",    "max",
-                                                            "sum",   "mean", "stddev", "quantile"};
+  static constexpr std::array<std::string_view, 9> words = {
+      "count", "kept", "min", "max", "sum", "mean", "stddev", "quantile", "cov"};
 
   Kind kind = Kind::count;
   /// The index in `FeatureUses::subjects`, if has_subject().
   uint32_t subject = 0;
-  bool only_steers = false;  ///< STEER alone reads it, so a step can be cooked without it.
+  uint32_t second_subject = 0;  ///< Only for a covariance.
+  /// What reads it, apart from a SERIES. The first stands for filters, fields and histograms.
+  bool is_for_records = false;
+  bool is_for_profile = false;
+  bool is_for_steer = false;
 
   std::string_view word() const { return words.at(static_cast<size_t>(kind)); }
   bool has_subject() const { return kind >= Kind::min; }
+  bool is_for_cooking() const { return is_for_records || is_for_profile; }
+  bool is_only_for_series() const { return !is_for_cooking() && !is_for_steer; }
+  /// Whether records see the step's own value of it, whatever --features says.
+  bool is_always_own() const { return kind == Kind::cov; }
+};
+
+struct ProfileUse {
+  std::string name;
+  uint32_t subject = 0;  ///< The index of its F in `FeatureUses::subjects`.
+  uint32_t axes = 1;
+
+  /// Why it cannot have these numbers of bins on its axes; empty if it can.
+  std::string objection_to(const std::vector<double>& bins) const;
 };
 
 struct FeatureUses {
@@ -42,17 +59,27 @@ struct FeatureUses {
   std::vector<std::string> histograms;
   std::string id_column;  ///< The column given to kept_before().
   bool has_steer = false;
+  bool steers_parameters = false;  ///< There is a STEER, and a PARAM that it could assign.
+  std::vector<ProfileUse> profiles;
+  std::vector<std::string> series;
+  /// The texts of alert(). STEER reports each as the bit of its index, and stop() as `stop_bit`.
+  std::vector<std::string> alerts;
+  static constexpr size_t stop_bit = 63;
 
-  bool is_empty() const { return !has_steer && features.empty() && side_columns().empty(); }
+  bool is_empty() const {
+    return !has_steer && series.empty() && features.empty() && side_columns().empty();
+  }
   /// Whether a block can be cooked only after the stagers have sent its step's feature set.
   bool needs_feature_set() const {
-    return has_steer || !features.empty() || !sites.empty() || !id_column.empty();
+    return steers_parameters || std::ranges::any_of(features, &Feature::is_for_cooking) ||
+           !sites.empty() || !id_column.empty();
   }
 
   /// The side columns, which a kernel writes beside its output so that the block can be summarised.
   /// In order, they hold each subject's value, the weight, each histogram's slot (-1 for a kept
-  /// record), and whether the record is a site of each near(). These have a row for every input
-  /// record. If kept_before() is used, a last column has the ids of the kept records only.
+  /// record), each profile's bin (-1 for none), and whether the record is a site of each near().
+  /// These have a row for every input record. If kept_before() is used, a last column has the ids
+  /// of the kept records only.
   wire::Schema side_columns() const {
     wire::Schema columns(first_histogram(), {"subject", wire::Type::f64});
     columns.resize(first_sites(), {"slot", wire::Type::i32});
@@ -60,13 +87,23 @@ struct FeatureUses {
     if (!id_column.empty()) columns.push_back({"id", wire::Type::u64});
     return columns;
   }
-  /// These four give positions among the side columns.
+  /// These five give positions among the side columns.
   std::optional<uint32_t> weights() const {
     return weight ? std::optional<uint32_t>(subjects.size()) : std::nullopt;
   }
   size_t first_histogram() const { return subjects.size() + (weight ? 1 : 0); }
-  size_t first_sites() const { return first_histogram() + histograms.size(); }
+  size_t first_profile() const { return first_histogram() + histograms.size(); }
+  size_t first_sites() const { return first_profile() + profiles.size(); }
   size_t ids() const { return first_sites() + sites.size(); }
+
+  /// A kernel's arguments are the PARAMs, the features, and then lo, hi and bins for each histogram
+  /// and for each axis of each profile. These give where those start, counted from the features.
+  size_t histogram_bounds(size_t histogram) const { return features.size() + 3 * histogram; }
+  size_t profile_bounds(size_t profile) const {
+    size_t at = histogram_bounds(histograms.size());
+    for (size_t p = 0; p < profile; ++p) at += size_t{3} * profiles[p].axes;
+    return at;
+  }
 };
 
 }  // namespace jitstager::jit

@@ -75,6 +75,11 @@ wire::Faults faults_of(uint64_t count, int first) {
   return {count, static_cast<uint32_t>(first >> 8), static_cast<wire::FaultKind>(first & 0xff)};
 }
 
+/// For a call that took no records.
+wire::Faults faults_of(const KernelCall& call) {
+  return faults_of(call.first_fault != 0 ? 1 : 0, call.first_fault);
+}
+
 }  // namespace
 
 Kernel::Kernel(Compilation compilation, const KernelPlan& plan)
@@ -158,8 +163,8 @@ wire::Table Kernel::cook(const KernelContext& context, const wire::Table& raw, P
   return cooked;
 }
 
-wire::Faults Kernel::run_without_records(int task, const KernelContext& context, void* results,
-                                         const KernelRequest* request) const {
+KernelCall Kernel::run_without_records(int task, const KernelContext& context, void* results,
+                                       const KernelRequest* request) const {
   const DefaultArithmetic arithmetic;
   std::vector<double> attributes;
   KernelCall call = call_for(context, gather_attributes(context.info, attributes), INFINITY);
@@ -167,7 +172,7 @@ wire::Faults Kernel::run_without_records(int task, const KernelContext& context,
   call.results = results;
   call.request = request;
   code_->call(call);
-  return faults_of(call.first_fault != 0 ? 1 : 0, call.first_fault);
+  return call;
 }
 
 std::vector<double> Kernel::evaluate(const KernelContext& context) const {
@@ -176,10 +181,22 @@ std::vector<double> Kernel::evaluate(const KernelContext& context) const {
   return results;
 }
 
-Arguments Kernel::steer(const KernelContext& context, wire::Faults& faults) const {
-  Arguments steered = context.arguments;
-  faults = run_without_records(task_steer, context, steered.data());
-  return faults.count == 0 ? steered : context.arguments;
+Steered Kernel::steer(const KernelContext& context) const {
+  Steered steered{context.arguments};
+  const KernelCall call = run_without_records(task_steer, context, steered.arguments.data());
+  steered.faults = faults_of(call);
+  if (steered.faults.count > 0) steered.arguments = context.arguments;
+  for (size_t a = 0; a < compilation_.needs.alerts.size(); ++a) {
+    if ((call.alerts >> a & 1) != 0) steered.alerts.push_back(compilation_.needs.alerts[a]);
+  }
+  steered.asks_to_stop = (call.alerts >> FeatureUses::stop_bit & 1) != 0;
+  return steered;
+}
+
+std::vector<double> Kernel::series(const KernelContext& context, wire::Faults& faults) const {
+  std::vector<double> values(compilation_.needs.series.size());
+  if (!values.empty()) faults = faults_of(run_without_records(task_series, context, values.data()));
+  return values;
 }
 
 bool Kernel::schedule(const Arguments& arguments, const KernelRequest& request,
@@ -190,8 +207,8 @@ bool Kernel::schedule(const Arguments& arguments, const KernelRequest& request,
     info.attributes.push_back({name, found != attributes.end() ? found->number : NAN});
   }
   double answer = 0;
-  faults = run_without_records(
-      task_schedule, {static_cast<uint64_t>(request.step), info, arguments}, &answer, &request);
+  faults = faults_of(run_without_records(
+      task_schedule, {static_cast<uint64_t>(request.step), info, arguments}, &answer, &request));
   return answer != 0;
 }
 

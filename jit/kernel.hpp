@@ -13,6 +13,7 @@
 #include "jit/parameters.hpp"
 #include "jit/provider.hpp"
 
+struct KernelCall;
 struct KernelRequest;
 
 namespace jitstager::jit {
@@ -53,6 +54,14 @@ struct Scratch {
   std::vector<char*> outputs;
 };
 
+/// What a run of STEER has done.
+struct Steered {
+  Arguments arguments;
+  std::vector<std::string> alerts;
+  bool asks_to_stop = false;
+  wire::Faults faults;
+};
+
 class Kernel {
  public:
   /// Links the code of a successful compilation. Throws Error if that was made for another plan.
@@ -76,12 +85,13 @@ class Kernel {
   /// The rows that buffer column `column` has after `progress`.
   uint64_t rows_in(size_t column, const Progress& progress) const;
 
-  /// Evaluates the snippet's expressions for each feature's quantile level, and then for each
-  /// histogram's lo, hi and bins. An expression that faults gives NaN.
+  /// Evaluates the snippet's expressions for each feature's quantile level, and then for the
+  /// lo, hi and bins of histograms and profiles. An expression that faults gives NaN.
   std::vector<double> evaluate(const KernelContext& context) const;
-  /// Runs STEER and returns the new arguments. If it faults, `faults` says how, and the arguments
-  /// are returned unchanged.
-  Arguments steer(const KernelContext& context, wire::Faults& faults) const;
+  /// Runs STEER. If it faults, the arguments stay as they were, but its alerts until then count.
+  Steered steer(const KernelContext& context) const;
+  /// Evaluates each SERIES. One that faults gives NaN, and `faults` tells of the first.
+  std::vector<double> series(const KernelContext& context, wire::Faults& faults) const;
   /// Runs SCHEDULE and returns its answer, which counts only if `faults` shows none. An attribute
   /// that the step lacks is NaN.
   bool schedule(const Arguments& arguments, const KernelRequest& request,
@@ -94,8 +104,8 @@ class Kernel {
                                          wire::Faults& faults) const;
 
  private:
-  wire::Faults run_without_records(int task, const KernelContext& context, void* results,
-                                   const KernelRequest* request = nullptr) const;
+  KernelCall run_without_records(int task, const KernelContext& context, void* results,
+                                 const KernelRequest* request = nullptr) const;
 
   Compilation compilation_;
   bool needs_marks_;

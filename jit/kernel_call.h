@@ -3,15 +3,16 @@
 /* After this many runaway loops, the rest of a block is kept as faulted. */
 enum { runaways_to_give_up = 100 };
 
-/* What a call is for. task_evaluate, task_steer and task_schedule take no records, and write
+/* What a call is for. Those from task_evaluate to task_schedule take no records, and write
    eight bytes to `results` for each result. */
 enum {
   task_cook,
   task_summarise, /* Only the summarised functions are run, as the features are not known yet. */
-  task_evaluate, /* Gives each feature's quantile level, and then each histogram's three numbers. */
-  task_steer,    /* Gives every PARAM. */
-  task_schedule, /* Gives SCHEDULE's answer. */
-  task_pairs     /* Marks each of `count` pairs that PAIR accepts or faults on. */
+  task_evaluate,  /* Gives each feature's quantile level, and then the bounds of all bins. */
+  task_steer,     /* Gives every PARAM. */
+  task_series,    /* Gives each SERIES. */
+  task_schedule,  /* Gives SCHEDULE's answer. */
+  task_pairs      /* Marks each of `count` pairs that PAIR accepts or faults on. */
 };
 
 /* What a SCHEDULE function is told of a block that waits to be pulled. */
@@ -38,7 +39,7 @@ struct KernelCall {
   double time, lo[3], hi[3], cell[3][3], inverse_cell[3][3];
   int periodic[3];
   const double* attributes;
-  const void* arguments; /* Eight bytes for each PARAM, feature and histogram bound. */
+  const void* arguments; /* Eight bytes for each PARAM, feature and bound of bins. */
 
   /* Callbacks for near() and kept_before(). is_near returns -1 if there are too many sites. */
   void* host;
@@ -51,6 +52,8 @@ struct KernelCall {
   int (*expired)(struct KernelCall* call);
   double deadline;
   int abandoned;
+
+  unsigned long long alerts; /* A bit for each alert() and stop() that STEER has called. */
 
   /* Results. The last three continue from what they hold, as a block may take several calls. */
   long long kept, mixed_tiles, faults;

@@ -12,9 +12,11 @@ namespace jitstager::jit {
 JITSTAGER_DEFINE_JSON(KernelPlan, op, layout, strategy, cpu, listing, checked, guess_columns,
                       folded)
 JITSTAGER_DEFINE_JSON(Summarised, name, fingerprint, parameters)
-JITSTAGER_DEFINE_JSON(Feature, kind, subject, only_steers)
+JITSTAGER_DEFINE_JSON(Feature, kind, subject, second_subject, is_for_records, is_for_profile,
+                      is_for_steer)
+JITSTAGER_DEFINE_JSON(ProfileUse, name, subject, axes)
 JITSTAGER_DEFINE_JSON(FeatureUses, subjects, weight, sites, features, histograms, id_column,
-                      has_steer)
+                      has_steer, steers_parameters, profiles, series, alerts)
 JITSTAGER_DEFINE_JSON(Parameter, name, type, is_bool, initial)
 JITSTAGER_DEFINE_JSON(Condition, column, lo, hi, terms, needs_all)
 JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns,
@@ -33,6 +35,7 @@ std::string identity(const KernelPlan& plan) {
   // and the values choose their types.
   if (!plan.op.is_expression) relevant.op.parameters.clear();
   for (auto& [name, value] : relevant.op.parameters) value = type_in_expression(value);
+  relevant.op.fields = plan.op.fields_for_kernel();
   relevant.op.transforms.clear();
   relevant.op.arrays.clear();
   relevant.op.region.clear();

@@ -76,7 +76,7 @@ struct Compilation {
       pair_columns;  ///< Those that PAIR reads, if there is one.
   Condition condition;
   FeatureUses needs;
-  /// The names of the kernel's arguments: the PARAMs, the features, and three for each histogram.
+  /// The names of the kernel's arguments: the PARAMs, the features, and the bounds of bins.
   std::vector<std::string> arguments;
   std::vector<std::string> attributes;  ///< The layout's step attributes, which may be guessed.
   wire::Schema buffers;  ///< What the kernel writes: `output`, then the side columns of `needs`.

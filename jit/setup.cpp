@@ -15,6 +15,16 @@ std::string key_of(const Summarised& summarised, const Arguments& arguments) {
   return key;
 }
 
+/// Sets three arguments from the lo, hi and bins that the snippet has given.
+void set_bounds(const double* given, double max_bins, uint64_t* arguments) {
+  // Equal bounds are widened as numpy widens them.
+  const double margin = given[0] == given[1] ? 0.5 : 0;
+  std::array<double, 3> bounds{given[0] - margin, given[1] + margin,
+                               std::fmin(std::fmax(std::floor(given[2]), 1), max_bins)};
+  if (!(bounds[0] < bounds[1]) || std::isinf(bounds[1] - bounds[0])) bounds[0] = bounds[1] = NAN;
+  std::memcpy(arguments, bounds.data(), sizeof bounds);
+}
+
 }  // namespace
 
 RequiredFeatures::RequiredFeatures(const Kernel& kernel, const KernelContext& context) {
@@ -29,16 +39,28 @@ RequiredFeatures::RequiredFeatures(const Kernel& kernel, const KernelContext& co
     Item item{feature, levels[f], std::string(feature.word()),
               compilation.arguments[compilation.parameters.size() + f]};
     if (feature.has_subject()) item.key += " " + key_of(needs.subjects[feature.subject], arguments);
+    if (feature.kind == Feature::Kind::cov)
+      item.key += " " + key_of(needs.subjects[feature.second_subject], arguments);
     if (feature.kind == Feature::Kind::quantile) {
       const std::string level = std::isnan(item.level) ? "nan" : fmt::to_string(item.level);
       item.key += " " + level;
-      item.label = fmt::format("{}, {})", item.label.substr(0, item.label.find(',')), level);
+      // The subject may be an expression, with commas of its own.
+      const size_t comma =
+          item.label.find(',', item.label.find('(') + needs.subjects[feature.subject].name.size());
+      item.label = fmt::format("{}, {})", item.label.substr(0, comma), level);
     }
     item.key += weight;
     items.push_back(std::move(item));
   }
   for (const Summarised& sites : needs.sites)
     site_keys.push_back(key_of(sites, arguments) + weight);
+  if (std::ranges::any_of(needs.features, &Feature::is_for_profile)) return;
+  for (size_t p = 0; p < needs.profiles.size() && too_many_bins_.empty(); ++p) {
+    std::vector<double> bins;
+    for (size_t at = needs.profile_bounds(p); at < needs.profile_bounds(p + 1); at += 3)
+      bins.push_back(std::isfinite(levels[at + 2]) ? std::max(levels[at + 2], 1.0) : 1);
+    too_many_bins_ = needs.profiles[p].objection_to(bins);
+  }
 }
 
 Misfit RequiredFeatures::misfit() const {
@@ -47,7 +69,7 @@ Misfit RequiredFeatures::misfit() const {
     return "the PARAMs ask for " + item.label +
            ", but a quantile's level is from 0 to 1, so 99% is 0.99";
   }
-  return {};
+  return too_many_bins_;
 }
 
 Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, uint64_t step,
@@ -55,8 +77,8 @@ Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, 
     : prepared(std::move(known)) {
   const DefaultArithmetic arithmetic;
   const Compilation& compilation = kernel.compilation();
-  const auto values = compilation.needs.has_steer ? prepared->parameters_for(version, rank)
-                                                  : version.for_rank(rank).parameters;
+  const auto values = compilation.needs.steers_parameters ? prepared->parameters_for(version, rank)
+                                                          : version.for_rank(rank).parameters;
   misfit = parameters_misfit(compilation.parameters, values);
   if (!misfit.empty()) return;
   arguments = jit::bind(compilation.parameters, values);
@@ -66,42 +88,81 @@ Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, 
   if (!misfit.empty()) return;
   arguments.resize(compilation.arguments.size());
   if (compilation.needs.needs_feature_set()) take_features(compilation, info.box, same_step);
-  take_bounds(kernel, context(step, info));
+  take_histogram_bounds(kernel, context(step, info));
+  if (!lacks_features) take_profile_bounds(kernel, context(step, info));
+}
+
+/// Whether the feature set has all that --features lets come from the step before.
+bool Setup::has_all_usual(const features::FeatureSet& feature_set) const {
+  return std::ranges::all_of(required.items,
+                             [&](const RequiredFeatures::Item& item) {
+                               return !item.feature.is_for_records ||
+                                      item.feature.is_always_own() ||
+                                      feature_set.values.contains(item.key);
+                             }) &&
+         std::ranges::all_of(required.site_keys, [&](const std::string& key) {
+           return feature_set.sites.contains(key);
+         });
 }
 
 void Setup::take_features(const Compilation& compilation, const wire::Box& box, bool same_step) {
   const features::FeatureSet& feature_set = prepared->feature_set;
-  const bool is_acceptable = feature_set.is_own || !same_step;
+  const features::PreparedFeatures* own = feature_set.is_own ? prepared.get() : nullptr;
+  const features::PreparedFeatures* usual = own != nullptr ? own->before.get() : prepared.get();
+  if (same_step || usual == nullptr || !has_all_usual(usual->feature_set)) usual = own;
+  const auto note_use = [&](const features::PreparedFeatures* from) {
+    if (from != own) used_step = feature_set.step - 1;
+    if (!used_step) used_step = feature_set.step;
+  };
   for (size_t f = 0; f < required.items.size(); ++f) {
-    const RequiredFeatures::Item& item = required.items[f];
-    if (item.feature.only_steers) continue;
-    lacks_features |= !is_acceptable || !feature_set.values.contains(item.key);
+    const auto& [feature, level, key, label] = required.items[f];
+    if (!feature.is_for_cooking()) continue;
+    const auto* from = feature.is_for_records && !feature.is_always_own() ? usual : own;
+    lacks_features = from == nullptr || !from->feature_set.values.contains(key) ||
+                     (feature.is_for_profile && own == nullptr);
     if (lacks_features) return;
-    used[item.label] = feature_set.values.at(item.key);
-    arguments[compilation.parameters.size() + f] = std::bit_cast<uint64_t>(used[item.label]);
+    note_use(from);
+    used[label] = from->feature_set.values.at(key);
+    arguments[compilation.parameters.size() + f] = std::bit_cast<uint64_t>(used[label]);
   }
   for (const std::string& key : required.site_keys) {
-    lacks_features |= !is_acceptable || !feature_set.sites.contains(key);
+    lacks_features = usual == nullptr || !usual->feature_set.sites.contains(key);
     if (lacks_features) return;
+    note_use(usual);
     auto& search = lookups.sites.emplace_back();
-    if (!feature_set.sites.at(key).are_too_many())
-      search.emplace(prepared->point_sets.at(key), box);
+    if (!usual->feature_set.sites.at(key).are_too_many())
+      search.emplace(usual->point_sets.at(key), box);
   }
   if (feature_set.id_column == compilation.needs.id_column) lookups.ids = feature_set.ids;
 }
 
-void Setup::take_bounds(const Kernel& kernel, const KernelContext& context) {
+void Setup::take_histogram_bounds(const Kernel& kernel, const KernelContext& context) {
+  const FeatureUses& needs = kernel.compilation().needs;
+  if (needs.histograms.empty()) return;
   const size_t parameters = kernel.compilation().parameters.size();
-  if (kernel.compilation().needs.histograms.empty()) return;
   const std::vector<double> values = kernel.evaluate(context);
-  for (size_t at = required.items.size(); at < values.size(); at += 3) {
-    // Equal bounds are widened as numpy widens them.
-    const double margin = values[at] == values[at + 1] ? 0.5 : 0;
-    std::array<double, 3> bounds{
-        values[at] - margin, values[at + 1] + margin,
-        std::fmin(std::fmax(std::floor(values[at + 2]), 1), features::Histogram::max_bins)};
-    if (!(bounds[0] < bounds[1]) || std::isinf(bounds[1] - bounds[0])) bounds[0] = bounds[1] = NAN;
-    std::memcpy(&arguments[parameters + at], bounds.data(), sizeof bounds);
+  for (size_t at = needs.histogram_bounds(0); at < needs.profile_bounds(0); at += 3)
+    set_bounds(&values[at], features::Histogram::max_bins, &arguments[parameters + at]);
+}
+
+void Setup::take_profile_bounds(const Kernel& kernel, const KernelContext& context) {
+  const FeatureUses& needs = kernel.compilation().needs;
+  if (needs.profiles.empty()) return;
+  const size_t parameters = kernel.compilation().parameters.size();
+  // A profile sees the step's own features, even where a filter sees those of the step before.
+  Arguments own = arguments;
+  for (size_t f = 0; f < required.items.size(); ++f) {
+    if (const RequiredFeatures::Item& item = required.items[f]; item.feature.is_for_profile)
+      own[parameters + f] = std::bit_cast<uint64_t>(prepared->feature_set.values.at(item.key));
+  }
+  const std::vector<double> values = kernel.evaluate({context.step, context.info, own});
+  for (size_t p = 0; p < needs.profiles.size() && misfit.empty(); ++p) {
+    std::vector<double> bins;
+    for (size_t at = needs.profile_bounds(p); at < needs.profile_bounds(p + 1); at += 3) {
+      set_bounds(&values[at], features::Profile::max_bins, &arguments[parameters + at]);
+      bins.push_back(values[at + 2]);
+    }
+    misfit = needs.profiles[p].objection_to(bins);
   }
 }
 

@@ -21,10 +21,14 @@ struct RequiredFeatures {
   RequiredFeatures(const Kernel& kernel, const KernelContext& context);
 
   /// Finds a quantile whose level is not from 0 to 1. Its NaN would reject every record.
+  /// Also finds a profile to which the PARAMs alone give too many bins.
   Misfit misfit() const;
 
   std::vector<Item> items;
   std::vector<std::string> site_keys;
+
+ private:
+  Misfit too_many_bins_;
 };
 
 /// Everything that a kernel needs, apart from the records, to run on one rank's block of one step.
@@ -38,7 +42,7 @@ struct Setup {
     return {step, info, arguments, &lookups, lacks_features};
   }
 
-  Misfit misfit;  ///< It tells of a PARAM's bad value.
+  Misfit misfit;  ///< It tells of a PARAM's bad value, or of a profile's.
   features::FeaturesPointer prepared;
   Arguments arguments;
   RequiredFeatures required;
@@ -47,10 +51,13 @@ struct Setup {
   /// pass, and is cooked once the step's own features have been computed from that.
   bool lacks_features = false;
   std::map<std::string, double> used;  ///< The features given to the kernel, by label.
+  std::optional<uint64_t> used_step;   ///< The step that those, and the sites of near(), describe.
 
  private:
+  bool has_all_usual(const features::FeatureSet& feature_set) const;
   void take_features(const Compilation& compilation, const wire::Box& box, bool same_step);
-  void take_bounds(const Kernel& kernel, const KernelContext& context);
+  void take_histogram_bounds(const Kernel& kernel, const KernelContext& context);
+  void take_profile_bounds(const Kernel& kernel, const KernelContext& context);
 };
 
 wire::NamedArguments name_arguments(const Compilation& compilation, const Arguments& arguments);

@@ -14,11 +14,17 @@ constexpr uint32_t most_listed_in_summary = 65536;
 Moments::Order order_for(const FeatureUses& needs, uint32_t subject) {
   auto order = Moments::Order::none;
   for (const Feature& feature : needs.features) {
-    if (feature.subject != subject) continue;
+    if (feature.subject != subject || feature.kind == Kind::cov) continue;
     if (feature.kind == Kind::stddev) return Moments::Order::squares;
     if (feature.kind == Kind::sum || feature.kind == Kind::mean) order = Moments::Order::sums;
   }
   return order;
+}
+
+bool needs_moments(const FeatureUses& needs, uint32_t subject) {
+  return std::ranges::any_of(needs.features, [subject](const Feature& feature) {
+    return feature.has_subject() && feature.subject == subject && feature.kind != Kind::cov;
+  });
 }
 
 features::Histogram count_slots(const std::string& name, const uint64_t* bounds,
@@ -41,6 +47,18 @@ std::span<const Value> values_of(const wire::Table& table, size_t column, uint64
   return {reinterpret_cast<const Value*>(table.columns.at(column)), rows};
 }
 
+features::Profile fill_profile(const FeatureUses& needs, size_t p, const uint64_t* bounds,
+                               const wire::Table& sides) {
+  features::Profile profile{needs.profiles[p].name};
+  for (uint32_t axis = 0; axis < needs.profiles[p].axes; ++axis, bounds += 3) {
+    profile.axes.push_back({std::bit_cast<double>(bounds[0]), std::bit_cast<double>(bounds[1]),
+                            static_cast<uint32_t>(std::bit_cast<double>(bounds[2]))});
+  }
+  profile.add(features::sample_of(sides, needs.profiles[p].subject, needs.weights()),
+              values_of<int32_t>(sides, needs.first_profile() + p, sides.rows));
+  return profile;
+}
+
 }  // namespace
 
 features::Summary summarise(const Compilation& compilation, const Setup& setup,
@@ -51,34 +69,40 @@ features::Summary summarise(const Compilation& compilation, const Setup& setup,
                                     : std::span<const double>();
   features::Summary summary{.count = sides.rows - std::ranges::count(weights, 0.0),
                             .sites = std::move(sites),
-                            .used = setup.used};
+                            .used = setup.used,
+                            .used_step = setup.used_step};
   for (uint32_t s = 0; s < needs.subjects.size(); ++s) {
     summary.subjects.push_back(
-        Moments::of(features::sample_of(sides, s, needs.weights()), order_for(needs, s)));
+        needs_moments(needs, s)
+            ? Moments::of(features::sample_of(sides, s, needs.weights()), order_for(needs, s))
+            : Moments());
   }
   for (const RequiredFeatures::Item& item : setup.required.items) {
-    const auto& windows = setup.prepared->feature_set.windows;
-    if (!windows.contains(item.key)) continue;
-    const auto [lo, hi] = windows.at(item.key);
+    if (item.feature.kind == Kind::cov) {
+      summary.covariances.push_back(features::JointMoments::of(
+          features::sample_of(sides, item.feature.subject, needs.weights()),
+          values_of<double>(sides, item.feature.second_subject, sides.rows)));
+    }
+    if (!setup.prepared || !setup.prepared->feature_set.windows.contains(item.key)) continue;
+    const auto [lo, hi] = setup.prepared->feature_set.windows.at(item.key);
     summary.answers.push_back(features::RangeCounts::of(
         {item.feature.subject, needs.weights(), lo, hi, most_listed_in_summary}, sides));
   }
   if (setup.lacks_features) return summary;
 
+  const uint64_t* after_parameters = setup.arguments.data() + compilation.parameters.size();
+  for (size_t p = 0; p < needs.profiles.size(); ++p)
+    summary.profiles.push_back(
+        fill_profile(needs, p, after_parameters + needs.profile_bounds(p), sides));
   for (size_t h = 0; h < needs.histograms.size(); ++h) {
     summary.histograms.push_back(
-        count_slots(needs.histograms[h],
-                    &setup.arguments[compilation.parameters.size() + needs.features.size() + 3 * h],
+        count_slots(needs.histograms[h], after_parameters + needs.histogram_bounds(h),
                     values_of<int32_t>(sides, needs.first_histogram() + h, sides.rows), weights,
                     needs.weight.has_value()));
   }
   if (!needs.id_column.empty()) {
     summary.kept_ids.push_back(
         features::IdSet(values_of<uint64_t>(sides, needs.ids(), kept)).without(setup.lookups.ids));
-  }
-  if (!setup.used.empty() || !needs.sites.empty()) {
-    const features::FeatureSet& feature_set = setup.prepared->feature_set;
-    summary.used_step = feature_set.is_own ? feature_set.step : feature_set.step - 1;
   }
   return summary;
 }

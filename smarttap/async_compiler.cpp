@@ -244,7 +244,7 @@ void AsyncCompiler::configure(const wire::TapSettings& settings, bool has_stager
 void AsyncCompiler::learn(features::FeatureSet feature_set) {
   // Only this thread changes prepared_, and the slow part is done without the lock.
   features::FeaturesPointer known =
-      std::make_shared<features::PreparedFeatures>(std::move(feature_set), prepared_.get());
+      std::make_shared<features::PreparedFeatures>(std::move(feature_set), prepared_);
   const std::scoped_lock lock(mutex_);
   prepared_.swap(known);
   expecting_answers_ = true;

@@ -321,6 +321,8 @@ void ProgressThread::hear(wire::Message& message) {
     kernels_.learn(from_binary(update->feature_set));
   } else if (const auto* tuning = std::get_if<wire::Tuning>(&message)) {
     kernels_.tune(*tuning);
+  } else if (std::holds_alternative<wire::StopRequest>(message)) {
+    is_asked_to_stop_ = true;
   } else if (const auto* question = std::get_if<wire::Question>(&message)) {
     const wire::Table subjects = backlog_.block(question->step - *backlog_.first_step).tables.at(1);
     link_->send(wire::Reply{question->step,

@@ -42,6 +42,7 @@ class ProgressThread {
   /// Throws Error, once, if a block has been lost.
   void report_loss();
   std::optional<std::string> take_warning();
+  bool is_asked_to_stop() const { return is_asked_to_stop_; }
 
  private:
   /// Marks the simulation as waiting for us, which starts the clock on the stagers.
@@ -93,6 +94,7 @@ class ProgressThread {
   std::atomic<double> last_progress_ = 0;
   std::atomic<double> waiting_since_ = 0;
   std::atomic<wire::WhenFull> when_full_ = wire::WhenFull::wait;  ///< What applies just now.
+  std::atomic<bool> is_asked_to_stop_ = false;
   std::atomic<bool> overflowing_ = false;  ///< A pending block beyond the budget is in memory.
   bool has_dropped_ = false;               ///< The simulation's thread's own.
 

@@ -206,6 +206,11 @@ SMARTTAP_API const char* smarttap_error(const smarttap* tap);
  * are being spilled. Each is returned once; NULL when there is none. Valid until the next call. */
 SMARTTAP_API const char* smarttap_warning(smarttap* tap);
 
+/* Non-zero once `jitstager stop`, or a snippet's stop(), has asked the simulation to end its run in
+ * good order. Ranks hear of it at different moments, so let them agree before they act, as by a
+ * broadcast from rank 0. It never waits. */
+SMARTTAP_API int smarttap_stop_requested(smarttap* tap);
+
 #ifdef __cplusplus
 }
 #endif

@@ -60,7 +60,9 @@ void StagerLink::offer(wire::Block block, bool mapped) {
   if (!kernels_sent_.insert(frame.kernel).second) frame.kernel_source.clear();
   for (size_t s = 0; s < frame.sections.size() && !mapped; ++s) {
     wire::Section& section = frame.sections[s];
-    if (section.rows == 0 || section.kind == wire::Section::Kind::subjects) continue;
+    if (section.rows == 0 || section.schema.empty() ||
+        section.kind == wire::Section::Kind::subjects)
+      continue;
     Exposed& exposed = exposed_[frame.step].emplace_back();
     const char* first = block.tables[s].columns[0] - section.offsets[0];
     const bool is_sparse = block.tables[s].size_in_bytes() < section.region.size / 2;

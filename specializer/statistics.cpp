@@ -72,6 +72,14 @@ double variance(const Moments& moments) {
   return exact ? nearest(*exact) : NAN;
 }
 
+double covariance(const features::JointMoments& joint) {
+  if (joint.first.count == 0 || infinities(joint.first) != 0 || infinities(joint.second) != 0)
+    return NAN;
+  const mpq_class weight = exactly(joint.first.weight);
+  return nearest(exactly(joint.products) / weight -
+                 exactly(joint.first.sum) * exactly(joint.second.sum) / (weight * weight));
+}
+
 double stddev(const Moments& moments) {
   const auto exact = exact_variance(moments);
   if (!exact) return NAN;

@@ -18,5 +18,7 @@ double mean(const features::Moments& moments);
 /// These two are of the population: they divide by the count, or by the total weight.
 double variance(const features::Moments& moments);
 double stddev(const features::Moments& moments);
+/// It too is of the population. It is NaN if there are no values, or one is infinite.
+double covariance(const features::JointMoments& joint);
 
 }  // namespace jitstager::specializer

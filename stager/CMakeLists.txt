@@ -8,16 +8,17 @@ target_link_libraries(jitstager_control PUBLIC jitstager_grid jitstager_transpor
 add_library(jitstager_pipeline STATIC
   control/launch.cpp
   scheduler/scheduler.cpp scheduler/stack.cpp
-  transform/binning.cpp transform/bonds.cpp transform/chain.cpp transform/communicator.cpp
+  transform/binning.cpp transform/bonds.cpp transform/chain.cpp transform/clusters.cpp
+  transform/communicator.cpp
   transform/context.cpp transform/index.cpp transform/neighbours.cpp transform/partition.cpp
-  transform/sort.cpp transform/space.cpp
+  transform/rdf.cpp transform/sort.cpp transform/space.cpp
   compactor/flush.cpp compactor/queue.cpp compactor/reduce.cpp
   cook/cook.cpp cook/cook_cells.cpp cook/kernel_cache.cpp cook/reader_filter.cpp
   cook/step_metadata.cpp
   features/auxiliary_datasets.cpp features/feature_reduction.cpp features/whole_step.cpp
   store/pack_space.cpp store/pair_kernel.cpp store/part_files.cpp store/step_sink.cpp
   store/storer.cpp store/weights.cpp
-  run/maintenance.cpp run/openpmd_series.cpp run/operator_history.cpp run/proposal.cpp
+  run/alert_log.cpp run/maintenance.cpp run/openpmd_series.cpp run/operator_history.cpp run/proposal.cpp
   run/recover.cpp run/run_lock.cpp run/run_state.cpp run/spilled_steps.cpp run/step_index.cpp
   run/step_validator.cpp
   live/subscriber_cache.cpp live/subscription.cpp)

@@ -1,8 +1,10 @@
 #include "apps/adios2/streams.hpp"
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <utility>
 
 namespace jitstager::adios {
 namespace {
@@ -43,6 +45,12 @@ void Stream::warn_once(const std::string& text) {
 
 void Stream::pass_warning_on() {
   if (const char* warning = smarttap_warning(tap_)) warn_once(warning);
+  if (smarttap_stop_requested(tap_) == 0) return;
+  if (const char* number = std::getenv("JITSTAGER_STOP_SIGNAL")) {
+    if (!std::exchange(has_signalled_, true)) std::raise(std::atoi(number));
+  } else {
+    warn_once("the program is asked to stop, but goes on, as JITSTAGER_STOP_SIGNAL is not set");
+  }
 }
 
 }  // namespace jitstager::adios

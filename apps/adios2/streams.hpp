@@ -17,13 +17,15 @@ class Stream {
   smarttap* tap() const { return tap_; }
   /// Prints a warning, unless the same has been printed for this stream before.
   void warn_once(const std::string& text);
-  /// Prints what the tap has to say, such as that it has begun to spill.
+  /// Prints what the tap has to say, such as that it has begun to spill. If the simulation is asked
+  /// to stop, it raises the signal whose number is in JITSTAGER_STOP_SIGNAL.
   void pass_warning_on();
 
  private:
   std::string name_;
   smarttap* tap_ = nullptr;
   std::set<std::string> warned_;
+  bool has_signalled_ = false;
 };
 
 }  // namespace jitstager::adios

@@ -36,6 +36,11 @@ class WorkQueue {
     for (const auto& [stream, steps] : run_state_->stored_steps()) {
       for (const auto& [step, location] : steps) done_.emplace(stream, step);
     }
+    for (const auto& [stream, steps] : journal.steps) {
+      for (const auto& [step, summary] : steps) {
+        if (summary.only_journalled) done_.emplace(stream, step);
+      }
+    }
     for (const auto& [stream, gaps] : journal.gaps) {
       for (const auto& [step, gap] : gaps) done_.emplace(stream, step);
     }
@@ -78,7 +83,7 @@ class WorkQueue {
                                  ? std::make_shared<jit::Compilation>()
                                  : kernels_.compile({.op = task.version.op, .guess_columns = true});
     const jit::FeatureUses& needs = compilation->needs;
-    task.needs_feature_set = needs.has_steer || !needs.id_column.empty() ||
+    task.needs_feature_set = needs.steers_parameters || !needs.id_column.empty() ||
                              (needs.needs_feature_set() && !launch_.taps.same_step);
     if (task.input.address && !needs.needs_feature_set() && !compilation->has_batch)
       task.pieces =
@@ -166,7 +171,7 @@ class Master {
   void handle(uint32_t worker, const request::ShareFeatures& request) {
     answer_with(worker, [&](stager::RunState& /*run*/) {
       features::FeaturesPointer& known = known_[running_.at(worker).input.stream];
-      known = std::make_shared<features::PreparedFeatures>(request.for_next_step, known.get());
+      known = std::make_shared<features::PreparedFeatures>(request.for_next_step, known);
       return Json();
     });
   }

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "apps/bench/melt.hpp"
 #include "apps/bench/results.hpp"
 #include "apps/bench/tapped_run.hpp"
 #include "formats/posix/clock.hpp"
@@ -29,6 +30,42 @@ double feature_delay(const files::StepSummary& step) {
   return 1000 * (step.timing->pulled + step.timing->processed + step.timing->deliberated);
 }
 
+struct Targets {
+  std::optional<double> blocked;     ///< In copies of all records.
+  std::optional<double> own_thread;  ///< The same.
+  std::optional<double> moved;       ///< In percent of all records.
+};
+
+/// Takes turns between a copy of the atoms and a step. `change` comes before each pair.
+void compare_with_copy(
+    const std::string& name, TappedRun& run, Atoms& atoms, int rounds, const Targets& targets,
+    Rows& rows, const std::function<void()>& change = [] {}) {
+  for (int warming = 0; warming < 2; ++warming) change(), run.blocked(atoms);
+  const posix::Mapping copy(atom_count * Atoms::bytes_each);
+  std::vector<double> thread_times;
+  const auto times = median_times({[&] {
+                                     change();
+                                     return time_of([&] { atoms.copy_to(copy.data()); });
+                                   },
+                                   [&] {
+                                     const double seconds = run.step(atoms);
+                                     const double cpu = posix::cpu_time();
+                                     run.flush();
+                                     thread_times.push_back(posix::cpu_time() - cpu);
+                                     return seconds;
+                                   }},
+                                  rounds);
+  const std::vector<files::StepSummary> steps = run.stored_steps();
+  const double moved = median_of(std::span(steps).last(rounds), [](const files::StepSummary& step) {
+    return 100.0 * static_cast<double>(step.bytes_moved) / (atom_count * Atoms::bytes_each);
+  });
+  rows.insert(rows.end(), {{name + ": blocked", times[1] / times[0], "x memcpy", 1000 * times[0],
+                            targets.blocked},
+                           {name + ": CPU of the tap's own thread", median(thread_times) / times[0],
+                            "x memcpy", 1000 * times[0], targets.own_thread},
+                           {name + ": bytes moved", moved, "%", {}, targets.moved}});
+}
+
 void measure_quantile(stager::KernelCache& kernels, int rounds, Rows& rows) {
   Atoms atoms(atom_count);
   std::mt19937_64 random(3);
@@ -42,46 +79,42 @@ void measure_quantile(stager::KernelCache& kernels, int rounds, Rows& rows) {
                    [shift](double energy) { return energy + shift; });
   };
   TappedRun run(expression("c_pe > global_quantile(c_pe, 0.99)"), waiting_tap, kernels);
-  double own_thread = 0;
-  const auto step = [&] {
-    const double seconds = run.step(atoms);
-    const double cpu = posix::cpu_time();
-    run.flush();
-    own_thread = posix::cpu_time() - cpu;
-    return seconds;
-  };
-  for (int warming = 0; warming < 2; ++warming) next_step(0), step();
-  const posix::Mapping copy(atom_count * Atoms::bytes_each);
-  std::vector<double> thread_times;
-  const auto times = median_times({[&] {
-                                     next_step(0);
-                                     return time_of([&] { atoms.copy_to(copy.data()); });
-                                   },
-                                   [&] {
-                                     const double seconds = step();
-                                     thread_times.push_back(own_thread);
-                                     return seconds;
-                                   }},
-                                  rounds);
+  compare_with_copy("above a quantile, 1%", run, atoms, rounds, {0.5, {}, 2}, rows,
+                    [&] { next_step(0); });
   // The distribution now jumps down at every step, out of the window around the last quantile.
-  for (int jump = 1; jump <= rounds; ++jump) next_step(-0.5 * jump), step();
+  for (int jump = 1; jump <= rounds; ++jump) next_step(-0.5 * jump), run.blocked(atoms);
 
   const std::vector<files::StepSummary> steps = run.stored_steps();
   const auto steady = std::span(steps).subspan(3, rounds);
-  const auto moved = [](const files::StepSummary& one) {
-    return 100.0 * static_cast<double>(one.bytes_moved) / (atom_count * Atoms::bytes_each);
-  };
   rows.insert(rows.end(),
-              {{"top 1%: blocked", times[1] / times[0], "x memcpy", 1000 * times[0], 0.5},
-               {"top 1%: CPU of the tap's own thread", median(thread_times) / times[0], "x memcpy",
-                1000 * times[0]},
-               {"top 1%: bytes moved", median_of(steady, moved), "%", {}, 2},
-               {"features back at the tap", median_of(steady, feature_delay), "ms", {}, 20},
+              {{"features back at the tap", median_of(steady, feature_delay), "ms", {}, 20},
                {"features back at the tap, refined",
                 median_of(std::span(steps).last(rounds), feature_delay),
                 "ms",
                 {},
                 100}});
+}
+
+/// Five series and a profile of 100 bins, with no record stored.
+void measure_series(stager::KernelCache& kernels, int rounds, Rows& rows) {
+  Atoms atoms(atom_count);
+  atoms.place(0.01, false);
+  std::mt19937_64 random(5);
+  std::normal_distribution<double> normal;
+  for (double& value : atoms.v) value = normal(random);
+  for (double& energy : atoms.pe) energy = 0.2 * normal(random) - 3;
+  const wire::Operator op{.source = R"(
+    double heat(record r) { return (r.vx * r.vx + r.vy * r.vy + r.vz * r.vz) / 3; }
+    SERIES double temperature(void) { return global_mean(heat); }
+    SERIES double hottest(void) { return global_max(heat); }
+    SERIES double energy(void) { return global_mean(c_pe); }
+    SERIES double spread(void) { return global_stddev(c_pe); }
+    SERIES double drift(void) { return global_mean(vx); }
+    PROFILE(temperature, heat, x, 0, 2, 100);)",
+                          .file = "series.c",
+                          .fields = {wire::no_fields}};
+  TappedRun run(op, waiting_tap, kernels);
+  compare_with_copy("five series and a profile", run, atoms, rounds, {0.5, 1, 0.1}, rows);
 }
 
 /// The three runs take turns, so each one's compute interval is the other two's steps.
@@ -131,6 +164,50 @@ void measure_placement(const std::string& name, const wire::Operator& op, size_t
                             1000 * to_data[best], 1.1}});
 }
 
+/// No fix moves the atoms, so LAMMPS's own timer for fixes has only the measuring in it.
+void measure_beside_ave_chunk(int rounds, Rows& rows) {
+  if (!Melt::is_available()) return;
+  constexpr int outputs = 3;
+  Melt melt(40);
+  const std::string snippet = melt.path("series.c");
+  posix::publish_file(snippet, {R"(
+    double heat(record r) { return (r.vx * r.vx + r.vy * r.vy + r.vz * r.vz) / 3; }
+    SERIES double temperature(void) { return global_mean(heat); }
+    SERIES double hottest(void) { return global_max(heat); }
+    SERIES double drift_x(void) { return global_mean(vx); }
+    SERIES double drift_y(void) { return global_mean(vy); }
+    SERIES double drift_z(void) { return global_mean(vz); }
+    PROFILE(temperature, heat, x, step.lo[0], step.hi[0], 100);)"},
+                      posix::Durability::visible);
+  std::string script = R"(variable heat atom (vx*vx+vy*vy+vz*vz)/3
+compute means all reduce ave v_heat vx vy vz
+compute hottest all reduce max v_heat
+)";
+  for (int round = 0; round <= rounds; ++round) {
+    script += fmt::format(R"(fix atoms all smarttap 1 x y z vx vy vz
+run {0}
+unfix atoms
+compute slab all chunk/atom bin/1d x lower 0.01 units reduced
+fix profile all ave/chunk 1 1 1 slab temp file "{1}"
+fix series all ave/time 1 1 1 c_means[*] c_hottest file "{2}"
+run {0}
+unfix series
+unfix profile
+uncompute slab
+)",
+                          outputs, melt.path("profile").string(), melt.path("series").string());
+  }
+  melt.run(script,
+           {"-f", snippet, "--fields", "none", "--placement", "tap", "--when-late", "wait"});
+  const Times in_fixes = melt.section("Modify");
+  std::array<Times, 2> times;
+  for (size_t run = 2; run < in_fixes.size(); ++run)
+    times.at(run % 2).push_back(in_fixes[run] / outputs);
+  rows.push_back({fmt::format("the same in LAMMPS, {} atoms: blocked", melt.atoms()),
+                  median(times[0]) / median(times[1]), "x fix ave/chunk and ave/time",
+                  1000 * median(times[1])});
+}
+
 /// Each strategy on the data that the specializer would choose it for.
 void measure_strategies(stager::KernelCache& kernels, int rounds, Rows& rows) {
   Atoms atoms(atom_count);
@@ -171,7 +248,15 @@ Rows bench_feedback(const Options& options) {
   const int rounds = options.quick ? 7 : 21;
   stager::KernelCache kernels;
   Rows rows;
-  measure_quantile(kernels, rounds, rows);
+  const auto wants = [&only = options.bench.only](const char* part) {
+    return only.empty() || std::ranges::count(only, part) > 0;
+  };
+  if (wants("quantile")) measure_quantile(kernels, rounds, rows);
+  if (wants("series")) {
+    measure_series(kernels, rounds, rows);
+    measure_beside_ave_chunk(rounds, rows);
+  }
+  if (!wants("specializer")) return rows;
   measure_placement("cheap", Atoms::box_filter(), atom_count, kernels, rounds, rows);
   const wire::Operator costly{
       "FIELD double f(record r) {\n  double s = r.x;\n  for (int i = 0; i < 8; i++) s = sin(s + "

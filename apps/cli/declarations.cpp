@@ -33,7 +33,7 @@ class Declarations {
            "Which")
         ->required();
     c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");
-    list("--only", o_.bench.only, "Of peers and ttd, only these parts");
+    list("--only", o_.bench.only, "Of feedback, peers and ttd, only these parts");
     c_->add_option("--save", o_.out, "Also write the JSON to this file")->type_name("FILE");
     json();
 
@@ -182,7 +182,17 @@ class Declarations {
     command("export", "Write stored steps in another format",
             "export out --to lammps -o defects.dump");
     stored_run();
-    format("The format")->required();
+    format("The format of the records");
+    CLI::Option* series = c_->add_flag("--series", o_.exporting.series,
+                                       "In place of the records: CSV of each step's SERIES");
+    CLI::Option* profile =
+        c_->add_option("--profile", o_.exporting.profile,
+                       "In place of the records: CSV of this PROFILE, or of rdf or clusters")
+            ->type_name("NAME")
+            ->excludes(series);
+    c_->add_flag("--alerts", o_.exporting.alerts, "In place of the records: CSV of the alerts")
+        ->excludes(series)
+        ->excludes(profile);
     c_->add_option("-o,--output", o_.out, "The file; text goes to standard output without one");
     list("--fields", o_.op.fields, "The columns to export");
     c_->add_option("--where", o_.exporting.where, "Only the records that meet this expression");
@@ -206,6 +216,7 @@ class Declarations {
     piece();
     choice("--to", o_.exporting.to, {"csv", "lammps"}, "The format (default: csv)");
     c_->add_option("--array", o_.exporting.array, "This array's cells, in place of the records");
+    c_->add_flag("--series", o_.exporting.series, "Each step's SERIES, in place of the records");
     c_->add_flag("--latest", o_.exporting.latest,
                  "Skip to the newest step each time, and not take every one");
     seconds("--connect-timeout", o_.launch.connect_timeout,
@@ -246,6 +257,10 @@ class Declarations {
     c_->add_option("values", o_.op.set, "NAME=VALUE")->required();
     stream();
     at_step();
+    json();
+
+    command("stop", "Ask a live run's simulation to end its run in good order", "stop out");
+    run_directory();
     json();
 
     command("status", "Show a live run's state", "status out");
@@ -375,12 +390,15 @@ class Declarations {
   void transforms() {
     auto& given = o_.op.transforms;
     repeated("--bonds", given["bonds"], "R1,R2: store each pair of atoms between these distances");
+    repeated("--rdf", given["rdf"], "R:BINS: store g(r) up to this distance, as the profile rdf");
+    repeated("--clusters", given["clusters"],
+             "R: add the column cluster, and the profile clusters, for atoms this near each other");
     repeated("--histogram", given["histogram"], "One or two axes, as in x=0:10:50,y=20");
     repeated("--binned-mean", given["binned-mean"],
              "A column and one or two axes, as in c_pe,x=50");
     repeated("--sort-by", given["sort-by"], "Columns, -COLUMN to descend, hilbert or morton");
     repeated("--partition", given["partition"],
-             "Slabs as in x=4, a grid as in x=4,y=2, or an integer column");
+             "Slabs as in x=4, a grid as in x=4,y=2, or a column of whole numbers");
     repeated("--overlap", given["overlap"], "The distance by which slabs or grid cells overlap");
     repeated("--index", given["index"], "Columns to index for `export --where`");
   }
@@ -404,7 +422,7 @@ class Declarations {
     c_->add_option("-f,--snippet", o_.op.snippet,
                    "A snippet's C file, or builtin:box, slab, sample or tails");
     repeated("--set", o_.op.set, "NAME=VALUE for a PARAM");
-    list("--fields", o_.op.fields, "The columns to keep");
+    list("--fields", o_.op.fields, "The columns to keep, or none");
     c_->add_option("--stream", o_.stream, "The stream that the operator is for");
   }
 
@@ -417,6 +435,9 @@ class Declarations {
     features();
     choice("--on-mismatch", o_.launch.on_mismatch, {"store", "skip"},
            "What becomes of a step that lacks a needed column");
+    c_->add_option("--on-alert", o_.launch.on_alert,
+                   "A shell command to start for each new alert, which is in $JITSTAGER_ALERT")
+        ->type_name("COMMAND");
     strategy();
     compress();
     list("--precision", o_.storage.precision,

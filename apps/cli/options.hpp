@@ -58,6 +58,7 @@ struct LaunchOptions {
   std::optional<double> connect_timeout;
   std::string on_tap_loss = "end";
   std::string on_mismatch;
+  std::string on_alert;
   std::string features;
   std::string strategy = "auto";
   std::string from;
@@ -112,6 +113,11 @@ struct ExportOptions {
   std::string array;
   std::string topology;
   bool latest = false;
+  bool series = false;
+  std::string profile;
+  bool alerts = false;
+
+  bool wants_measures() const { return series || !profile.empty() || alerts; }
 };
 
 struct ApplyOptions {

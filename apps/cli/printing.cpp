@@ -49,12 +49,6 @@ void print(std::string_view text) {
   }
 }
 
-std::string printable(std::string_view text) {
-  std::string safe(text);
-  std::ranges::replace_if(safe, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  return safe;
-}
-
 std::string format_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(rows.front().size());
   std::vector<bool> to_right(widths.size());

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/posix/console.hpp"
 #include "formats/wire/data/operator.hpp"
 
 namespace jitstager::apps {
@@ -21,8 +22,5 @@ std::string format_share(uint64_t part, uint64_t whole);
 
 /// One line: the expression or file, and what is set.
 std::string describe(const wire::Version& version);
-
-/// Users' text with its control characters, which a terminal would act on, made harmless.
-std::string printable(std::string_view text);
 
 }  // namespace jitstager::apps

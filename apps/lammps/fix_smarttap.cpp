@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "atom.h"
@@ -15,6 +16,7 @@
 #include "memory.h"
 #include "modify.h"
 #include "output.h"
+#include "timer.h"
 #include "universe.h"
 #include "update.h"
 #include "variable.h"
@@ -29,6 +31,9 @@ using jitstager::lammps::script_error;
 /// Afterwards it takes those of `datamask_modify` for changed, and copies them back.
 constexpr unsigned no_arrays = 0;
 constexpr unsigned all_arrays = ~0U;
+
+/// The ranks ask whether to stop at each output, and otherwise after this many timesteps.
+constexpr int stop_check_period = 100;
 
 struct Stream {
   smarttap* tap = nullptr;
@@ -125,7 +130,8 @@ void FixSmarttap::set_interval(const std::string& text) {
   every_ = is_variable ? 0 : utils::inumeric(FLERR, text.c_str(), false, lmp);
   if (!is_variable && every_ <= 0)
     script_error(lmp, "Illegal fix smarttap command; N must be above zero");
-  nevery = std::max(every_, 1);
+  // LAMMPS calls end_of_step() on the multiples of this.
+  nevery = every_ > 0 ? std::gcd(every_, stop_check_period) : 1;
 }
 
 int FixSmarttap::modify_param(int count, char** words) {
@@ -232,7 +238,8 @@ void FixSmarttap::min_setup(int /*virial_flag*/) {
   auto& callback = dynamic_cast<MinimizerCallback&>(*find_compute(lmp, name));
   callback.fix = this;
   mark_as_initialised(callback, 0);
-  CommandWords dump({name, "all", "local", std::to_string(nevery), "/dev/null", "c_" + name});
+  CommandWords dump(
+      {name, "all", "local", std::to_string(std::max(every_, 1)), "/dev/null", "c_" + name});
   output->add_dump(dump.count(), dump.data());
   CommandWords first({name, "first", wants_first_ && last_output < 0 ? "yes" : "no"});
   output->modify_dump(first.count(), first.data());
@@ -251,6 +258,7 @@ void FixSmarttap::remove_minimizer_dump() {
 void FixSmarttap::output_in_minimizer() {
   const bigint now = update->ntimestep;
   if (every_ > 0 || now == next_output_ || (wants_first_ && last_output < 0)) write_step();
+  stop_if_asked();
   if (now >= next_output_) schedule_next();
   // With a variable the dump is written at each iteration, and any may be the last.
   modify->addstep_compute_all(every_ > 0 ? next_output_ : now + 1);
@@ -273,7 +281,21 @@ void FixSmarttap::end_computing() {
   if (update->ntimestep == next_output_ && is_enabled) datamask_read = all_arrays;
 }
 
+/// As with `fix halt ... error soft`, this run ends, later ones are skipped, and the script's other
+/// commands are carried out. Replicas would wait for each other, so they are not stopped.
+void FixSmarttap::stop_if_asked() {
+  char is_asked = smarttap_stop_requested(tap_) != 0 ? 1 : 0;
+  if (universe->nworlds > 1 && update->multireplica != 0) return;
+  if (comm->nprocs > 1) MPI_Bcast(&is_asked, 1, MPI_BYTE, 0, world);
+  if (is_asked == 0 || timer->is_timeout()) return;
+  if (comm->me == 0)
+    warn("stopping the run at timestep " + std::to_string(update->ntimestep) + ", as asked");
+  timer->force_timeout();
+}
+
 void FixSmarttap::end_of_step() {
+  if (update->ntimestep == next_output_ || update->ntimestep % stop_check_period == 0)
+    stop_if_asked();
   if (update->ntimestep != next_output_ || !is_enabled) return;
   datamask_read = no_arrays;
   modify->clearstep_compute();

@@ -75,6 +75,8 @@ class FixSmarttap : public Fix {
   /// Returns false if this timestep is left out, in which case it has used no compute.
   bool write_step();
   void schedule_next();
+  /// Collective.
+  void stop_if_asked();
   void describe_step();
   Values gather(const Values& all, const std::vector<int>& atoms, std::vector<char>& into) const;
   void warn(const std::string& message) const;

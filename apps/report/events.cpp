@@ -37,6 +37,8 @@ std::vector<Event> events_of(const ReportedRun& run, const std::string& stream) 
     if (!step->mismatch.empty()) note("fault", step->step, "stored unfiltered: " + step->mismatch);
     if (!step->untransformed.empty())
       note("fault", step->step, "untransformed: " + step->untransformed);
+    for (const std::string& alert : step->alerts) note("alert", step->step, printable(alert));
+    if (step->asks_to_stop) note("alert", step->step, "the snippet asks the simulation to stop");
     before = step;
   }
   for (const files::Gap& gap : run.stored.gaps) {

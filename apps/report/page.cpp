@@ -17,7 +17,8 @@ constexpr std::string_view chart_library =
 
 /// A list for each measure, with an entry for each step.
 Json series_of(const std::vector<const files::StepSummary*>& steps) {
-  Json series = {{"step", Json::array()}, {"features", Json::object()}};
+  Json series = {
+      {"step", Json::array()}, {"features", Json::object()}, {"measured", Json::object()}};
   for (size_t s = 0; s < steps.size(); ++s) {
     const files::StepSummary& step = *steps[s];
     Json measures = step.timing ? Json(*step.timing) : Json::object();
@@ -29,6 +30,7 @@ Json series_of(const std::vector<const files::StepSummary*>& steps) {
                      {"bytes_moved", step.bytes_moved},
                      {"bytes_stored", step.bytes_stored}});
     for (const auto& [name, value] : measures.items()) series[name][s] = value;
+    for (const auto& [name, value] : step.series) series["measured"][name][s] = value;
     for (const auto& [label, value] : step.features.items())
       series["features"][label][s] = value.is_number() ? value : Json();
   }

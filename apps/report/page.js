@@ -6,7 +6,7 @@ const MAX_LISTED = 500;
 const MAX_FEATURES = 12;
 const COLOURS = ["#d55e00", "#e69f00", "#56b4e9", "#009e73", "#0072b2"];
 const INK = "#1d2430";
-const EVENTS = { swap: "#7b3fbf", placement: "#56b4e9", fault: "#e69f00", gap: "#d11a2a" };
+const EVENTS = { swap: "#7b3fbf", placement: "#56b4e9", fault: "#e69f00", alert: "#c2188b", gap: "#d11a2a" };
 
 Chart.defaults.animation = false;
 Chart.defaults.maintainAspectRatio = false;
@@ -162,9 +162,10 @@ function kept(stream) {
   return alongSteps(stream, [line("kept", shares, COLOURS[3])], percent);
 }
 
-function feature(label) {
-  return (stream) => stream.series.features[label] && alongSteps(
-    stream, [line(label, points(stream, stream.series.features[label]), COLOURS[4])], plain,
+/** `kind` is "features", or "measured" for a SERIES. */
+function curve(kind, label) {
+  return (stream) => Object.hasOwn(stream.series[kind], label) && alongSteps(
+    stream, [line(label, points(stream, stream.series[kind][label]), COLOURS[4])], plain,
     { beginAtZero: false });
 }
 
@@ -326,15 +327,16 @@ function section(streams, compares) {
   const panels = [
     ["Kept particles", "", picture],
     ["Operators", "", operators],
+    ...namesIn(streams.map(({ series }) => series.measured)).map((name) => [name, "", curve("measured", name)]),
     ["Time to data", "Each part is the longest that any rank's block took.", ifSteps(timeToData)],
     ["Records kept", "", ifSteps(kept)],
     ["Blocked in the simulation", "", ifSteps(blocked)],
     ["Overhead", "The share of the simulation's time that its slowest rank was blocked.", ifSteps(overhead)],
     ["Bytes in, moved and stored", "", ifSteps(traffic)],
     ["Stagers' CPU time", "", ifSteps(stagerCpu)],
-    ["Swaps, placement, faults and gaps", "Every chart marks the swaps and gaps.", events],
+    ["Swaps, placement, faults, alerts and gaps", "Every chart marks the swaps and gaps.", events],
     ["What happened", "", eventList],
-    ...features.slice(0, MAX_FEATURES).map((label) => [label, "", feature(label)]),
+    ...features.slice(0, MAX_FEATURES).map((label) => [label, "", curve("features", label)]),
     ...histograms.map((name) => [name, "Darker bins hold more, on a log scale.", histogram(name)]),
   ];
   const grid = make("div", streams.length > 1 ? "grid" : "grid single");

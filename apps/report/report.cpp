@@ -62,6 +62,12 @@ Json sum_up(const std::vector<const StepSummary*>& steps, const StoredRun& run,
     versions.insert(step->version);
     for (const auto& [name, count] : step->compaction) compaction[name] += count;
   }
+  files::AlertTally alerts;
+  std::vector<files::SeriesValue> series;
+  for (const StepSummary* step : steps) {
+    alerts.add(*step);
+    series = step->series;
+  }
   Json timing;
   for (const Part& part : parts) timing[part.key] = spread_of(steps, part.member);
   return {
@@ -81,6 +87,8 @@ Json sum_up(const std::vector<const StepSummary*>& steps, const StoredRun& run,
       {"placements", placements},
       {"transports", transports},
       {"compaction", compaction},
+      {"last_series", as_object(series)},
+      {"alerts", alerts.alerts()},
       {"timing", timing}};
 }
 
@@ -119,6 +127,12 @@ std::string render(const Json& stream) {
       stream["operators"].size(), count_by_kind(stream["placements"]),
       count_by_kind(stream["transports"]), number("faults"), number("unfiltered_steps"),
       number("gaps"));
+  for (const auto& [name, value] : stream["last_series"].items())
+    text += fmt::format("  {} = {} in the last step\n", name,
+                        value.is_string() ? value.get<std::string>() : to_text(value));
+  for (const files::CountedAlert alert : stream["alerts"])
+    text += fmt::format("  {}\n", alert.describe());
+  if (!stream["last_series"].empty() || !stream["alerts"].empty()) text += "\n";
   text += render_compaction(stream["compaction"]);
   std::vector<std::vector<std::string>> rows = {{"per step", "median", "longest", "total"}};
   for (const Part& part : parts) {

@@ -21,7 +21,7 @@ struct ReportedRun {
 
 /// Something that happened at a step, or alike at each of a run of steps.
 struct Event {
-  std::string kind;  ///< "swap", "placement", "fault" or "gap"
+  std::string kind;  ///< "swap", "placement", "fault", "alert" or "gap"
   uint64_t first = 0;
   uint64_t last = 0;
   std::string text;

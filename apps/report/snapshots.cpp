@@ -98,7 +98,7 @@ Json histograms_of(const files::StepHeader& header) {
 
 Json snapshots_of(const ReportedRun& run, const std::string& stream) {
   std::vector<const files::StepSummary*> steps = run.steps_of(stream);
-  std::erase_if(steps, [](const files::StepSummary* step) { return step->only_streamed; });
+  std::erase_if(steps, [](const files::StepSummary* step) { return !step->has_file(); });
   const size_t count = std::min(steps.size(), max_snapshots);
   Json snapshots = Json::array();
   for (size_t s = 0; s < count; ++s) {

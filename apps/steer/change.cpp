@@ -1,4 +1,4 @@
-// `swap` and `set`.
+// `swap`, `set` and `stop`.
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -117,6 +117,14 @@ int swap(const Options& options) {
   if (changes_operator) submit(options, change_for(options));
   if (adjusts) adjust(options);
   if (options.json && !changes_operator) print(to_text(stager::ChangeResult{}) + "\n");
+  return 0;
+}
+
+int stop(const Options& options) {
+  const std::vector<std::string> streams =
+      stager::send_command(options.out, stager::StopSimulation());
+  print(options.json ? to_text({{"streams", streams}}) + "\n"
+                     : "the simulation is asked to stop; the run ends when it has\n");
   return 0;
 }
 

@@ -11,8 +11,11 @@
 int main(int count, char** arguments) {
   using namespace jitstager;
   return exit_status_of([&] {
-    const std::map<std::string, int (*)(const apps::Options&)> steering = {
-        {"swap", apps::swap}, {"set", apps::set}, {"status", apps::status}, {"top", apps::top}};
+    const std::map<std::string, int (*)(const apps::Options&)> steering = {{"swap", apps::swap},
+                                                                           {"set", apps::set},
+                                                                           {"stop", apps::stop},
+                                                                           {"status", apps::status},
+                                                                           {"top", apps::top}};
     std::vector<std::string> words(arguments, arguments + count);
     if (count > 1 && words[1] == "complete") {
       for (const std::string& choice : apps::complete({words.begin() + 2, words.end()}))

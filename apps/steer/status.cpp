@@ -41,12 +41,17 @@ std::string render(const Json& status) {
           "{}: {}{}\n", name, cell("phase"),
           stream["waiting_for"].is_string() ? "; waiting for " + cell("waiting_for") : "");
     }
+    for (const auto& [series, value] : stream["series"].items())
+      operators += fmt::format("{}: {} = {}\n", name, series,
+                               value.is_string() ? value.get<std::string>() : to_text(value));
+    if (stream["asked_to_stop"]) operators += name + ": the simulation has been asked to stop\n";
     if (stream["mismatch"].is_string())
       operators += name + ": the operator did not fit the last step\n";
     if (stream["untransformed"].is_string())
       operators += fmt::format("{}: the transforms refused the last step: {}\n", name,
                                printable(cell("untransformed")));
   }
+  for (const Json& alert : status["alerts"]) operators += alert["line"].get<std::string>() + "\n";
   const std::string silence =
       status["silence"].is_string() ? status["silence"].get<std::string>() + "\n" : "";
   return silence + fmt::format("stagers: {}, over {}, pulling by {}; stager 0 holds {}\n\n{}",

@@ -7,8 +7,10 @@ namespace jitstager::features {
 JITSTAGER_DEFINE_JSON(FeatureSet, step, is_own, values, sites, windows, steered, assigned,
                       id_column, ids_since, ids, adds_ids)
 
-PreparedFeatures::PreparedFeatures(FeatureSet received, const PreparedFeatures* earlier)
+PreparedFeatures::PreparedFeatures(FeatureSet received, const FeaturesPointer& earlier)
     : feature_set(std::move(received)) {
+  if (feature_set.is_own && earlier && earlier->feature_set.step == feature_set.step)
+    before = earlier;
   if (std::exchange(feature_set.adds_ids, false) && earlier != nullptr) {
     feature_set.ids = IdSet::union_of(std::array{earlier->feature_set.ids, feature_set.ids});
   }

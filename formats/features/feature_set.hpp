@@ -40,8 +40,10 @@ JITSTAGER_DECLARE_JSON(FeatureSet);
 /// A feature set with its ids completed and its sites in search trees, ready for kernels to use. It
 /// is immutable, so threads may share it.
 struct PreparedFeatures {
-  /// `earlier` is needed only if the feature set adds ids.
-  explicit PreparedFeatures(FeatureSet received, const PreparedFeatures* earlier = nullptr);
+  /// `earlier` is the stream's last feature set. It is needed if this one adds ids, or is a step's
+  /// own.
+  explicit PreparedFeatures(FeatureSet received,
+                            const std::shared_ptr<const PreparedFeatures>& earlier = nullptr);
 
   /// The values of the version's PARAMs: those that the user set, overridden by those that STEER
   /// has assigned since.
@@ -50,6 +52,8 @@ struct PreparedFeatures {
 
   FeatureSet feature_set;  ///< Its `ids` are complete, so `adds_ids` is false.
   std::map<std::string, PointSet> point_sets;
+  /// If these are a step's own features, those of the step before it. A snippet may need both.
+  std::shared_ptr<const PreparedFeatures> before;
 };
 
 using FeaturesPointer = std::shared_ptr<const PreparedFeatures>;

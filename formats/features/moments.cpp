@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "formats/features/product_sum.hpp"
+
 namespace jitstager::features {
 namespace {
 
-/// Values are summed in batches of this size, because each adds up to two terms to a bin.
-constexpr size_t batch_size = BinnedSum::max_terms / 2;
+/// Values are taken in runs of this many, which stay in the cache for all their passes.
+constexpr size_t run_size = 2048;
 
 /// Running results are kept side by side, which lets the loop vectorise under IEEE rules.
 constexpr size_t lanes = 8;
@@ -32,68 +34,71 @@ Moments count_in_lanes(std::span<const double> values) {
              : Moments{count, key_of(std::ranges::min(least)), key_of(std::ranges::max(most))};
 }
 
-void add_plain(std::span<const double> values, Moments::Order order, Moments& moments) {
-  BinnedSum sum(1);
-  BinnedSum squares(order == Moments::Order::squares ? 2 : 0);
-  for (const double value : values) {
-    if (!std::isfinite(value)) continue;
-    const Dyadic x(value);
-    sum.add(x.mantissa, x.exponent);
-    if (order == Moments::Order::squares)
-      squares.add(__int128{x.mantissa} * x.mantissa, 2 * x.exponent);
-  }
-  sum.empty_into(moments.sum);
-  squares.empty_into(moments.squares);
+Sample run_of(const Sample& sample, size_t first) {
+  const size_t count = std::min(run_size, sample.values.size() - first);
+  return {sample.values.subspan(first, count),
+          sample.weights.empty() ? sample.weights : sample.weights.subspan(first, count)};
 }
 
-void add_weighted(const Sample& sample, Moments::Order order, Moments& moments) {
-  BinnedSum weight(1);
-  BinnedSum sum(2);
-  BinnedSum squares(order == Moments::Order::squares ? 3 : 0);
-  for (size_t i = 0; i < sample.values.size(); ++i) {
-    if (std::isnan(sample.values[i])) continue;
-    const Dyadic w(sample.weights[i]);
-    weight.add(w.mantissa, w.exponent);
-    if (order == Moments::Order::none || std::isinf(sample.values[i])) continue;
-    const Dyadic x(sample.values[i]);
-    sum.add(__int128{w.mantissa} * x.mantissa, w.exponent + x.exponent);
-    if (order != Moments::Order::squares) continue;
-    const __int128 square = __int128{x.mantissa} * x.mantissa;
-    const int exponent = w.exponent + 2 * x.exponent;
-    squares.add((square >> 53) * w.mantissa, exponent + 53);
-    squares.add((square & ((int64_t{1} << 53) - 1)) * w.mantissa, exponent);
+void add_run(const Sample& run, Moments::Order order, Moments& moments) {
+  const bool weighted = !run.weights.empty();
+  const size_t in_lanes = weighted ? 0 : run.values.size() / lanes * lanes;
+  Moments own = count_in_lanes(run.values.first(in_lanes));
+  std::array<double, run_size> counted_weights;  // NOLINT(*-member-init)
+  for (size_t i = in_lanes; i < run.values.size(); ++i) {
+    if (std::isnan(run.values[i]) || (weighted && run.weights[i] == 0)) continue;
+    if (weighted) counted_weights[own.count] = run.weights[i];
+    ++own.count;
+    own.least = std::min(own.least, key_of(run.values[i]));
+    own.most = std::max(own.most, key_of(run.values[i]));
   }
-  weight.empty_into(moments.weight);
-  sum.empty_into(moments.sum);
-  squares.empty_into(moments.squares);
+  moments.merge(own);
+  if (weighted) {
+    add_products(moments.weight, {std::span(counted_weights).first(own.count)});
+  } else {
+    moments.weight.add(own.count, 0);
+  }
+  if (order != Moments::Order::none) add_products(moments.sum, {run.values, run.weights});
+  if (order == Moments::Order::squares)
+    add_products(moments.squares, {run.values, run.values, run.weights});
 }
 
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(Moments, count, least, most, weight, sum, squares)
+JITSTAGER_DEFINE_JSON(JointMoments, first, second, products)
 
 Moments Moments::of(const Sample& sample, Order order) {
-  const bool weighted = !sample.weights.empty();
   Moments moments;
-  const size_t in_lanes = weighted ? 0 : sample.values.size() / lanes * lanes;
-  if (in_lanes > 0) moments = count_in_lanes(sample.values.first(in_lanes));
-  for (size_t i = in_lanes; i < sample.values.size(); ++i) {
-    if (std::isnan(sample.values[i]) || (weighted && sample.weights[i] == 0)) continue;
-    ++moments.count;
-    moments.least = std::min(moments.least, key_of(sample.values[i]));
-    moments.most = std::max(moments.most, key_of(sample.values[i]));
-  }
-  if (!weighted) moments.weight.add(moments.count, 0);
-  for (size_t first = 0; first < sample.values.size(); first += batch_size) {
-    const auto values =
-        sample.values.subspan(first, std::min(batch_size, sample.values.size() - first));
-    if (weighted) {
-      add_weighted({values, sample.weights.subspan(first)}, order, moments);
-    } else if (order != Order::none) {
-      add_plain(values, order, moments);
-    }
-  }
+  for (size_t first = 0; first < sample.values.size(); first += run_size)
+    add_run(run_of(sample, first), order, moments);
   return moments;
+}
+
+JointMoments JointMoments::of(const Sample& sample, std::span<const double> others) {
+  JointMoments joint;
+  std::vector<double> firsts(run_size);
+  std::vector<double> seconds(run_size);
+  for (size_t first = 0; first < sample.values.size(); first += run_size) {
+    const Sample run = run_of(sample, first);
+    firsts.resize(run.values.size());
+    seconds.resize(run.values.size());
+    for (size_t i = 0; i < run.values.size(); ++i) {
+      const bool counts = !std::isunordered(run.values[i], others[first + i]);
+      firsts[i] = counts ? run.values[i] : NAN;
+      seconds[i] = counts ? others[first + i] : NAN;
+    }
+    add_run({firsts, run.weights}, Moments::Order::sums, joint.first);
+    add_run({seconds, run.weights}, Moments::Order::sums, joint.second);
+    add_products(joint.products, {firsts, seconds, run.weights});
+  }
+  return joint;
+}
+
+void JointMoments::merge(const JointMoments& other) {
+  first.merge(other.first);
+  second.merge(other.second);
+  products.add(other.products);
 }
 
 void Moments::merge(const Moments& other) {

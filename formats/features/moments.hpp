@@ -42,6 +42,18 @@ struct Moments {
   void merge(const Moments& other);
 };
 
+/// What the covariance of two values needs. A record counts only if neither of them is NaN.
+struct JointMoments {
+  Moments first;
+  Moments second;
+  ExactSum products;
+
+  /// `others` has the second value of each record of the sample.
+  static JointMoments of(const Sample& sample, std::span<const double> others);
+  void merge(const JointMoments& other);
+};
+
 JITSTAGER_DECLARE_JSON(Moments);
+JITSTAGER_DECLARE_JSON(JointMoments);
 
 }  // namespace jitstager::features

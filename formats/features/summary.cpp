@@ -6,7 +6,7 @@ namespace jitstager::features {
 
 JITSTAGER_DEFINE_JSON(Histogram, name, lo, hi, counts, weights)
 JITSTAGER_DEFINE_JSON(Summary, count, subjects, answers, sites, histograms, kept_ids, tags, used,
-                      used_step)
+                      used_step, covariances, profiles)
 
 void Summary::append(const Summary& later) {
   count += later.count;
@@ -21,7 +21,10 @@ void Summary::append(const Summary& later) {
   } else {
     answers.clear();
   }
-  // Blocks that have had only the summary pass have no histograms.
+  for (size_t c = 0; c < covariances.size(); ++c) covariances[c].merge(later.covariances.at(c));
+  // Blocks that have had only the summary pass have no profiles or histograms.
+  for (size_t p = 0; p < std::min(profiles.size(), later.profiles.size()); ++p)
+    profiles[p].merge(later.profiles[p]);
   for (size_t h = 0; h < std::min(histograms.size(), later.histograms.size()); ++h) {
     Histogram& own = histograms[h];
     const Histogram& more = later.histograms.at(h);
@@ -42,6 +45,7 @@ uint64_t Summary::payload_bytes() const {
   uint64_t bytes = features::payload_bytes(answers);
   for (const Sites& some : sites) bytes += sizeof(wire::Vector3) * some.points.size();
   for (const Histogram& one : histograms) bytes += 8 * (one.counts.size() + 3 * one.weights.size());
+  for (const Profile& profile : profiles) bytes += 64 * profile.filled.size();
   for (const IdSet& ids : kept_ids) bytes += ids.encoded_size();
   for (const Tag& tag : tags) {
     for (const IdSet& rows : tag.members) bytes += rows.encoded_size();

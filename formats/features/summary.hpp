@@ -6,6 +6,7 @@
 #include <map>
 
 #include "formats/features/point_set.hpp"
+#include "formats/features/profile.hpp"
 #include "formats/features/range_query.hpp"
 #include "formats/features/tag.hpp"
 
@@ -36,6 +37,8 @@ struct Summary {
   std::vector<Histogram> histograms;
   std::vector<IdSet> kept_ids;  ///< For each block, its kept ids that no earlier step has kept.
   std::vector<Tag> tags;
+  std::vector<JointMoments> covariances;
+  std::vector<Profile> profiles;
 
   std::map<std::string, double> used;  ///< The features that the kernel was given.
   std::optional<uint64_t> used_step;   ///< The step that the features in `used` describe.

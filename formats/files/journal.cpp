@@ -36,9 +36,26 @@ void take_entry(const std::string& kind, const Json& entry, JournalContents& con
   }
   if (kind == "operator") contents.histories[entry.at("stream")].push_back(entry.at("version"));
   if (kind == "step") contents.steps[entry.at("stream")][entry.at("step")] = entry;
-  for (const Json& step : kind == "removal" ? entry : Json::array())
+  for (const Json& step : kind == "removal" ? entry : Json::array()) {
     contents.removed[step.at("stream")][step.at("step")] = step.at("timestep");
+    if (step.contains("trimmed"))
+      contents.trimmed[step.at("stream")].insert(step.at("step").get<uint64_t>());
+  }
   if (kind == "gap") contents.gaps[entry.at("stream")][entry.at("step")] = entry;
+}
+
+/// A long run may be nothing but such steps. So their lines leave out the keys that have their
+/// default values, and give times to the microsecond.
+Json short_entry(const StepSummary& step) {
+  static const Json defaults = StepSummary();
+  Json entry = step;
+  for (const auto& [key, value] : defaults.items()) {
+    if (key != "step" && entry.at(key) == value) entry.erase(key);
+  }
+  for (Json& seconds : entry["timing"]) {
+    if (seconds.is_number()) seconds = std::round(seconds.get<double>() * 1e6) / 1e6;
+  }
+  return entry;
 }
 
 bool ends_inside_a_line(const posix::File& file) {
@@ -107,10 +124,12 @@ void Journal::add_rewind(const std::string& stream, int64_t timestep,
          posix::Durability::synced);
 }
 
-void Journal::add_removal(const std::vector<StepSummary>& steps) {
+void Journal::add_removal(const std::vector<StepSummary>& steps, bool is_trim) {
   Json entry = Json::array();
-  for (const StepSummary& step : steps)
+  for (const StepSummary& step : steps) {
     entry.push_back({{"stream", step.stream}, {"step", step.step}, {"timestep", step.timestep}});
+    if (is_trim) entry.back()["trimmed"] = true;
+  }
   append("removal", entry, posix::Durability::synced);
 }
 
@@ -125,7 +144,9 @@ void Journal::add_simulation(const std::string& id, const std::string& stream,
   for (const uint64_t tap : taps) ids.push_back(fmt::format("{:016x}", tap));
   append("simulation", {{"id", id}, {"stream", stream}, {"taps", ids}}, posix::Durability::synced);
 }
+
 void Journal::add_step(const StepSummary& step) {
+  if (step.only_journalled) return append("step", short_entry(step), posix::Durability::synced);
   append("step", step, posix::Durability::visible);
 }
 

@@ -27,6 +27,8 @@ struct JournalContents {
   std::map<std::string, std::set<uint64_t>> superseded;
   std::set<std::string> rewound;  ///< The streams that the last launch has rewound.
   wire::ByStep<int64_t> removed;  ///< Their timesteps. One whose file is still there has not gone.
+  /// By stream, those of them that --keep-last has removed. Their series and alerts still count.
+  std::map<std::string, std::set<uint64_t>> trimmed;
   std::map<std::string, std::vector<uint64_t>> simulations;  ///< By id, their taps in rank order.
   uint64_t steps_of_last_launch = 0;
   int format_version = 0;
@@ -62,13 +64,13 @@ class Journal {
   void add_simulation(const std::string& id, const std::string& stream,
                       const std::vector<uint64_t>& taps);
   /// Before the steps go.
-  void add_removal(const std::vector<StepSummary>& steps);
+  void add_removal(const std::vector<StepSummary>& steps, bool is_trim = false);
   void add_rewind(const std::string& stream, int64_t timestep,
                   const std::set<uint64_t>& superseded);
   /// Marks what follows as being of this program's format.
   void add_format_version();
   void add_kernel(const std::string& hash, const std::string& source);
-  /// Not synced: the step file is the record that counts.
+  /// It is synced only for a step that is only journalled. For others, the file is what counts.
   void add_step(const StepSummary& step);
   /// Makes all that has been added durable.
   void sync() const { file_.sync(); }

@@ -39,6 +39,12 @@ struct Part {
   uint64_t rows = 0;
 };
 
+/// The value of a SERIES in one step. In JSON it is a pair, with NaN and infinities as text.
+struct SeriesValue {
+  std::string name;
+  double value = 0;
+};
+
 struct StepSummary {
   std::string stream;
   uint64_t step = 0;
@@ -79,7 +85,45 @@ struct StepSummary {
   uint64_t local_step = 0;  ///< How many steps that simulation had made before.
   /// Its producer described it in openPMD's terms, so it belongs to the series OUT/openpmd.
   bool is_openpmd = false;
+
+  std::optional<double> time;       ///< The simulation's. It is absent before format version 4.
+  std::vector<SeriesValue> series;  ///< In the snippet's order.
+  std::map<std::string, uint32_t> profiles;  ///< By name, the number of axes.
+  std::vector<std::string> alerts;
+  bool asks_to_stop = false;
+  /// The step has nothing to store but this summary, so its line in the journal is all of it.
+  bool only_journalled = false;
+  /// For such a step, what the dataset of that name would hold, in hexadecimal.
+  std::string briefing;
+
+  bool has_file() const { return !only_streamed && !only_journalled; }
 };
+
+/// How often a stream has raised one text.
+struct CountedAlert {
+  std::string stream;
+  std::string text;
+  uint64_t count = 0;
+  int64_t first_timestep = 0;
+  int64_t last_timestep = 0;
+
+  /// A line for people, without its newline.
+  std::string describe() const;
+};
+
+class AlertTally {
+ public:
+  /// Returns those of the step's alerts that its stream had not raised before.
+  std::vector<std::string> add(const StepSummary& step);
+  /// In the order in which they first came.
+  const std::vector<CountedAlert>& alerts() const { return alerts_; }
+
+ private:
+  std::vector<CountedAlert> alerts_;
+};
+
+/// An object with a key for each series.
+Json as_object(const std::vector<SeriesValue>& series);
 
 /// The path of a stager's part file. It is absolute, or relative to the run's directory.
 Path part_name(const StepSummary& step, uint32_t stager);
@@ -92,6 +136,8 @@ struct Gap {
   std::string reason;
 };
 
+JITSTAGER_DECLARE_JSON(SeriesValue);
+JITSTAGER_DECLARE_JSON(CountedAlert);
 JITSTAGER_DECLARE_JSON(Part);
 JITSTAGER_DECLARE_JSON(Timing);
 JITSTAGER_DECLARE_JSON(StepSummary);

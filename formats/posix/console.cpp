@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <csignal>
@@ -38,6 +39,12 @@ void on_interrupt(int signal) {
 
 void warn(std::string_view message) { say("jitstager: warning: ", message); }
 void print_error(std::string_view message) { say("jitstager: ", message); }
+
+std::string printable(std::string_view text) {
+  std::string safe(text);
+  std::ranges::replace_if(safe, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  return safe;
+}
 
 int exit_status_of(const std::function<int()>& body) {
   posix::reserve_standard_descriptors();

@@ -8,7 +8,10 @@
 namespace jitstager {
 
 void warn(std::string_view message);
+/// It is also for news that is no warning, such as an alert.
 void print_error(std::string_view message);
+/// Users' text with its control characters, which a terminal would act on, made harmless.
+std::string printable(std::string_view text);
 
 /// Runs a program's body, and turns an exception into a message and an exit status, which is 2 for
 /// a UsageError and otherwise 1.

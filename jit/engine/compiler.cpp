@@ -41,7 +41,12 @@ Compilation rejection(const Report& report) {
 }
 
 void warn_if_without_effect(const KernelPlan& plan, const Roles& roles, Report& report) {
-  if (roles.functions().empty() && !plan.op.source.empty()) {
+  if ((!roles.series.empty() || !roles.features.profiles.empty()) && roles.filters.empty() &&
+      !roles.batch && plan.op.fields.empty() && plan.guess_columns) {
+    report.warning({},
+                   "nothing here rejects a record, so all are stored; `--fields none` stores "
+                   "only the series and profiles");
+  } else if (roles.functions().empty() && !plan.op.source.empty()) {
     report.warning({}, "there is no FILTER, FIELD or BATCH, so every record is kept as it is");
   } else if (!roles.features.bounds.empty() && roles.filters.empty() && !roles.batch) {
     report.warning(
@@ -62,17 +67,42 @@ std::vector<std::string> columns_behind(const std::set<std::string>& members,
 /// The result of running the front end on a snippet.
 struct ParsedSnippet {
   ParsedSnippet(llvm::LLVMContext& context, const std::string& triple, const KernelPlan& plan,
-                const RecordModel& model, const SnippetText& text, bool has_feature_words)
-      : report(text),
+                const RecordModel& model, const SnippetText& text, Vocabulary vocabulary)
+      : vocabulary(vocabulary),
+        report(text),
         snippet(translate_snippet(context, triple,
-                                  {model, plan.guess_columns, has_feature_words, report, roles})) {}
+                                  {model, plan.guess_columns, vocabulary, report, roles})) {}
 
+  Vocabulary vocabulary;
   Report report;
   Roles roles;
   std::unique_ptr<llvm::Module> snippet;
 };
 
+/// Adds to `text` a function for each expression that the snippet summarises.
+std::unique_ptr<ParsedSnippet> parse_snippet(llvm::LLVMContext& context, const std::string& triple,
+                                             const KernelPlan& plan, const RecordModel& model,
+                                             SnippetText& text) {
+  const auto parse = [&](Vocabulary vocabulary) {
+    return std::make_unique<ParsedSnippet>(context, triple, plan, model, text, vocabulary);
+  };
+  std::unique_ptr<ParsedSnippet> parsed;
+  for (const Vocabulary vocabulary : vocabularies_for(text.c())) {
+    // A snippet that fails may define a `near` or a `stop` of its own, so it is tried with less.
+    auto next = parse(vocabulary);
+    if (!parsed || (next->report.error_count() < parsed->report.error_count() &&
+                    (!next->report.failed() || next->report.lacks_input())))
+      parsed = std::move(next);
+    if (!parsed->report.failed()) break;
+  }
+  if (parsed->report.failed() || parsed->roles.wanted_functions.empty()) return parsed;
+  for (const auto& [function, origin] : parsed->roles.wanted_functions)
+    text.append(function, origin);
+  return parse(parsed->vocabulary);
+}
+
 Compilation compile_plan(KernelPlan plan) {
+  plan.op.fields = plan.op.fields_for_kernel();
   if (plan.guess_columns) plan.layout = guess_layout(plan.op);
   std::string errors;
   const auto target = make_target(plan.cpu, errors);
@@ -83,18 +113,9 @@ Compilation compile_plan(KernelPlan plan) {
   context.setDiscardValueNames(plan.listing != Listing::ir);
 
   const RecordModel model(plan.layout);
-  const SnippetText text(plan.op, model);
-  const bool mentions_words = mentions_feature_words(text.c());
-  auto parsed = std::make_unique<ParsedSnippet>(context, triple, plan, model, text, mentions_words);
-  if (mentions_words && parsed->report.failed()) {
-    // The snippet may define a `near` or a `WEIGHT` of its own, so try without the feature words.
-    auto plain = std::make_unique<ParsedSnippet>(context, triple, plan, model, text, false);
-    if (plain->report.error_count() < parsed->report.error_count() &&
-        (!plain->report.failed() || plain->report.lacks_input())) {
-      parsed = std::move(plain);
-    }
-  }
-  auto& [report, roles, snippet] = *parsed;
+  SnippetText text(plan.op, model);
+  const auto parsed = parse_snippet(context, triple, plan, model, text);
+  auto& [vocabulary, report, roles, snippet] = *parsed;
   if (snippet) apply_sandbox(*snippet, roles, report, plan.checked);
   if (report.failed()) return rejection(report);
   warn_if_without_effect(plan, roles, report);

@@ -73,9 +73,10 @@ class UserDiagnostics : public clang::DiagnosticConsumer {
     const bool undeclared = id == diag::err_undeclared_var_use;
     if (undeclared && is_called(offset) &&
         (name.starts_with("global_") || name == "near" || name == "kept_before")) {
-      report.error(offset,
-                   "the forms are global_count(), global_min(F), _max, _sum, _mean, _stddev, "
-                   "global_quantile(F, q), near(r, F, radius) and kept_before(r.id)");
+      report.error(
+          offset,
+          "the forms are global_count(), global_min(F), _max, _sum, _mean, _stddev, "
+          "global_quantile(F, q), global_cov(F, G), near(r, F, radius) and kept_before(r.id)");
     } else if (undeclared && is_called(offset)) {
       report.error(offset, "'" + name + "' is not available: a snippet may call only its own " +
                                "functions and the listed maths functions");

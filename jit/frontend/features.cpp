@@ -1,34 +1,25 @@
-// Finds the global features that a snippet's FILTERs, FIELDs and other roles use, and the column or
-// function that each one summarises.
+// Finds the global features, histograms, profiles and alerts that a snippet's roles use.
 #include <clang/AST/Attr.h>
-#include <clang/AST/GlobalDecl.h>
 #include <clang/CodeGen/ModuleBuilder.h>
 #include <fmt/format.h>
 
 #include "jit/frontend/ast.hpp"
 #include "jit/frontend/inspection.hpp"
-#include "jit/frontend/reach.hpp"
+#include "jit/frontend/sources.hpp"
 
 namespace jitstager::jit {
 namespace {
 
-/// Each summarised value costs a column in every tap.
-constexpr size_t max_sources = 32;
-
 std::string text_argument(const clang::CallExpr& call, unsigned index) {
-  std::string text =
-      llvm::cast<clang::StringLiteral>(call.getArg(index)->IgnoreImpCasts())->getString().str();
-  std::erase(text, ' ');
-  return text;
+  return llvm::cast<clang::StringLiteral>(call.getArg(index)->IgnoreImpCasts())->getString().str();
 }
 
-/// "c_pe" for "c_pe", "r.c_pe" and "p->c_pe".
-std::string without_record(const std::string& text) {
-  const size_t access = std::min(text.find('.'), text.find("->"));
-  if (access == std::string::npos ||
-      to_identifier(text.substr(0, access)) != text.substr(0, access))
-    return text;
-  return text.substr(access + (text[access] == '.' ? 1 : 2));
+/// The text after `key` in one of the annotations that HISTOGRAM and PROFILE make.
+std::optional<std::string> annotation(const clang::FunctionDecl& function, llvm::StringRef key) {
+  for (const auto* note : function.specific_attrs<clang::AnnotateAttr>()) {
+    if (llvm::StringRef text = note->getAnnotation(); text.consume_front(key)) return text.str();
+  }
+  return std::nullopt;
 }
 
 class FeatureCollector {
@@ -38,87 +29,48 @@ class FeatureCollector {
       : ast_(ast),
         context_(context),
         generator_(generator),
+        sources_(ast, context, generator),
         roles_(context.roles),
         found_(roles_.features),
         uses_(found_.needs) {}
 
   void run() {
-    std::vector<const clang::FunctionDecl*> functions;
-    for (const clang::Decl* declaration : ast_.getTranslationUnitDecl()->decls()) {
-      const auto* function = llvm::dyn_cast<clang::FunctionDecl>(declaration);
-      if (function == nullptr || is_from_prelude(*function) ||
-          !function->doesThisDeclarationHaveABody())
-        continue;
-      functions.push_back(function);
-      functions_[function->getNameAsString()] = function;
-    }
-    for (const clang::FunctionDecl* function : functions) {
+    for (const clang::FunctionDecl* function : sources_.functions()) {
       if (has_role(*function, "HISTOGRAM")) add_histogram(*function);
-      for (const char* role :
-           {"FILTER", "FIELD", "BATCH", "HISTOGRAM", "STEER", "SCHEDULE", "PAIR"}) {
+      if (has_role(*function, "PROFILE")) add_profile(*function);
+      for (const char* role : {"FILTER", "FIELD", "BATCH", "HISTOGRAM", "PROFILE", "STEER",
+                               "SERIES", "SCHEDULE", "PAIR"}) {
         if (has_role(*function, role)) follow(*function, role);
       }
     }
     uses_.has_steer = roles_.steer.has_value();
+    uses_.steers_parameters = uses_.has_steer && !roles_.parameters.empty();
+    for (const RoleFunction& series : roles_.series) uses_.series.push_back(series.name);
     if (roles_.weight && (!uses_.features.empty() || !uses_.side_columns().empty())) {
-      std::tie(uses_.weight, found_.weight) =
-          resolve(roles_.weight->name, functions_.at(roles_.weight->name)->getLocation());
+      std::tie(uses_.weight, found_.weight) = sources_.resolve(
+          roles_.weight->name, sources_.find_function(roles_.weight->name)->getLocation());
     }
   }
 
  private:
-  void fail(clang::SourceLocation where, const std::string& why) {
-    refuse(ast_.getDiagnostics(), where, why);
-  }
-
-  size_t offset_of(clang::SourceLocation where) const {
-    const clang::SourceManager& sources = ast_.getSourceManager();
-    return sources.getFileOffset(sources.getFileLoc(where));
-  }
-
-  /// Refuses to summarise a local variable. The argument of global_*() is looked up by its text, so
-  /// Clang's own scoping would not notice the mistake.
-  void refuse_local(const clang::CallExpr& call, const std::string& text) {
-    for (const auto& [name, function] : functions_) {
-      if (!llvm::is_contained(statements_under(function->getBody()), &call)) continue;
-      for (const clang::Decl* declaration : function->decls()) {
-        const auto* local = llvm::dyn_cast<clang::VarDecl>(declaration);
-        if (local == nullptr || local->getName() != text) continue;
-        fail(call.getBeginLoc(),
-             fmt::format("'{0}' is a local variable, which cannot be summarised; give a function "
-                         "of a record, or r.{0} for a column",
-                         text));
-      }
-    }
-  }
-
-  void report_missing(clang::SourceLocation where, const std::string& why) {
-    if (!context_.columns_are_guessed) context_.report.missing(offset_of(where), why);
-  }
-
-  Reach reach_of(const clang::FunctionDecl& function) {
-    Reach reach(function);
-    for (const clang::ValueDecl* callee : reach.declarations) {
-      if (callee != &function && has_role(*callee, "STEER")) {
-        fail(function.getLocation(),
-             "a STEER function runs only between steps, so nothing may call it");
-      }
-    }
-    return reach;
-  }
+  void fail(clang::SourceLocation where, const std::string& why) { sources_.fail(where, why); }
 
   void follow(const clang::FunctionDecl& function, const std::string& role) {
-    for (const clang::CallExpr* call : reach_of(function).words) {
+    for (const clang::CallExpr* call : sources_.reach_of(function).words) {
       const llvm::StringRef name = call->getDirectCallee()->getName();
       const int64_t place = call->getArg(0)->EvaluateKnownConstInt(ast_).getExtValue();
-      if (role == "SCHEDULE") {
+      if (name == "__js_alert" || name == "__js_stop") {
+        if (role != "STEER")
+          fail(call->getBeginLoc(), "only a STEER function can use alert() and stop()");
+        add_alert(*call, place);
+      } else if (role == "SCHEDULE") {
         fail(call->getBeginLoc(), "a SCHEDULE function sees no records, and so no features");
       } else if (role == "PAIR") {
         fail(call->getBeginLoc(),
              "a PAIR function cannot use features; give it a FIELD or a PARAM");
-      } else if (name == "__js_global") {
-        add_feature(*call, place, role == "STEER");
-      } else if (role == "STEER" || role == "HISTOGRAM") {
+      } else if (name == "__js_global" || name == "__js_covariance") {
+        add_feature(*call, place, role);
+      } else if (role != "FILTER" && role != "FIELD" && role != "BATCH") {
         fail(call->getBeginLoc(),
              "near() and kept_before() are about a record, and a " + role + " has none here");
       } else if (name == "__js_is_near") {
@@ -129,73 +81,28 @@ class FeatureCollector {
     }
   }
 
-  const RecordModel::Value* column_named(const std::string& text, clang::SourceLocation where) {
-    const std::string access = without_record(text);
-    const auto& values = context_.model.values();
-    const auto value = std::ranges::find(values, access, &RecordModel::Value::access);
-    if (value != values.end() && value->column.type != wire::Type::text) {
-      roles_.members_read.insert(value->member);
-      return &*value;
-    }
-    if (value != values.end()) {
-      fail(where, "'" + access + "' is text, and only numbers can be summarised");
-    } else if (access.find_first_of("()+-*/<>=!&|?%.") != std::string::npos ||
-               std::isdigit(access[0]) != 0) {
-      fail(where, "'" + text +
-                      "' must be the name of a column or of a function; in a snippet's file, write "
-                      "`double f(record r) { return ...; }` and give f");
-    } else {
-      report_missing(where, "unknown column '" + access + "'. " +
-                                wire::suggest(access, context_.model.spellings()));
-    }
-    return nullptr;
-  }
-
-  std::pair<Summarised, Source> resolve(const std::string& text, clang::SourceLocation where) {
-    if (found_.sources().size() >= max_sources)
-      fail(where, fmt::format("a snippet may summarise at most {} values", max_sources));
-    const auto named = functions_.find(text);
-    if (named == functions_.end()) {
-      const RecordModel::Value* value = column_named(text, where);
-      const std::string access = without_record(text);
-      return {{access, "r." + access}, {std::nullopt, value != nullptr ? access : ""}};
-    }
-    const clang::FunctionDecl& function = *named->second;
-    if (context_.model.find_member(text) != nullptr) {
-      context_.report.warning(offset_of(where), "this summarises the function '" + text +
-                                                    "'; the input's column is r." + text);
-    }
-    const Reach reach = reach_of(function);
-    const Source source{as_record_function(function)};
-    if (!source.function)
-      fail(where, "'" + text + "' must take one record and return a number or a bool");
-    if (!reach.words.empty()) {
-      fail(reach.words[0]->getBeginLoc(),
-           "'" + text + "' is summarised, so it cannot use a feature itself");
-    }
-    Summarised summarised{text, reach.fingerprint()};
-    for (const clang::ValueDecl* declaration : reach.declarations) {
-      const auto parameter =
-          std::ranges::find(roles_.parameters, declaration->getName().str(), &Parameter::name);
-      if (parameter != roles_.parameters.end())
-        summarised.parameters.push_back(parameter - roles_.parameters.begin());
-    }
-    // Clang would leave out a static function that nothing calls.
-    if (!ast_.getDiagnostics().hasErrorOccurred()) generator_.GetAddrOfGlobal(&function, false);
-    return {summarised, source};
-  }
-
-  uint32_t index_in(std::vector<Summarised>& known, std::vector<Source>& sources,
-                    const clang::CallExpr& call) {
-    refuse_local(call, text_argument(call, 1));
-    auto [summarised, source] = resolve(text_argument(call, 1), call.getBeginLoc());
+  static uint32_t index_in(std::vector<Summarised>& known, std::vector<Source>& sources,
+                           std::pair<Summarised, Source> found) {
     const uint32_t index =
-        std::ranges::find(known, summarised.fingerprint, &Summarised::fingerprint) - known.begin();
+        std::ranges::find(known, found.first.fingerprint, &Summarised::fingerprint) - known.begin();
     if (index == known.size()) {
-      known.push_back(std::move(summarised));
-      sources.push_back(std::move(source));
+      known.push_back(std::move(found.first));
+      sources.push_back(std::move(found.second));
     }
     return index;
+  }
+
+  uint32_t add_subject(const std::string& text, clang::SourceLocation where,
+                       const clang::CallExpr* call = nullptr) {
+    return index_in(uses_.subjects, found_.subjects, sources_.resolve(text, where, call));
+  }
+
+  std::string name_of_subject(uint32_t subject) const {
+    const std::string& name = uses_.subjects[subject].name;
+    // A FIELD may be named after the column that it replaces.
+    const bool is_hidden =
+        !found_.subjects[subject].function && sources_.find_function(name) != nullptr;
+    return is_hidden ? "r." + name : name;
   }
 
   /// The stagers need a quantile's level when they have no record, so an expression that is not
@@ -237,22 +144,24 @@ class FeatureCollector {
     return {RoleFunction{name, name}};
   }
 
-  void add_feature(const clang::CallExpr& call, int64_t place, bool steers) {
+  void add_feature(const clang::CallExpr& call, int64_t place, const std::string& role) {
     const std::string word = text_argument(call, 2);
-    if (word == "kept" && !steers)
-      return fail(call.getBeginLoc(), "only a STEER function can use global_kept()");
+    const clang::SourceLocation where = call.getBeginLoc();
+    if (word == "kept" && role != "STEER" && role != "SERIES")
+      return fail(where, "only a STEER function can use global_kept(), or a SERIES");
     if (!found_.feature_at.contains(place)) {
       Feature feature{static_cast<Feature::Kind>(std::ranges::find(Feature::words, word) -
-                                                 Feature::words.begin()),
-                      0, true};
+                                                 Feature::words.begin())};
       std::string of;
       if (feature.has_subject()) {
-        feature.subject = index_in(uses_.subjects, found_.subjects, call);
-        of = uses_.subjects[feature.subject].name;
-        // A FIELD may be named after the column that it replaces.
-        if (!found_.subjects[feature.subject].function && functions_.contains(of)) of = "r." + of;
+        feature.subject = add_subject(text_argument(call, 1), where, &call);
+        of = name_of_subject(feature.subject);
       }
       std::string text;
+      if (feature.kind == Feature::Kind::cov) {
+        feature.second_subject = add_subject(text_argument(call, 3), where, &call);
+        text = name_of_subject(feature.second_subject);
+      }
       const Level level = feature.kind == Feature::Kind::quantile
                               ? level_of(*call.getArg(3), place, text)
                               : Level{};
@@ -267,24 +176,49 @@ class FeatureCollector {
         found_.levels.push_back(level);
       }
     }
-    uses_.features[found_.feature_at[place]].only_steers &= steers;
+    Feature& feature = uses_.features[found_.feature_at[place]];
+    feature.is_for_steer |= role == "STEER";
+    feature.is_for_profile |= role == "PROFILE";
+    feature.is_for_records |= role != "STEER" && role != "PROFILE" && role != "SERIES";
+  }
+
+  void add_alert(const clang::CallExpr& call, int64_t place) {
+    if (call.getNumArgs() == 1) {
+      found_.alert_at[place] = FeatureUses::stop_bit;
+      return;
+    }
+    const auto* literal =
+        llvm::dyn_cast<clang::StringLiteral>(call.getArg(1)->IgnoreParenImpCasts());
+    if (literal == nullptr || !literal->isOrdinary() || literal->getLength() == 0 ||
+        literal->getString().contains('\0'))
+      return fail(call.getBeginLoc(), "alert() takes a text in quotes, as in alert(\"too hot\")");
+    const std::string text = literal->getString().str();
+    found_.alert_at[place] = std::ranges::find(uses_.alerts, text) - uses_.alerts.begin();
+    if (found_.alert_at[place] == uses_.alerts.size()) uses_.alerts.push_back(text);
+    if (uses_.alerts.size() > FeatureUses::stop_bit) {
+      fail(call.getBeginLoc(),
+           fmt::format("a snippet may have at most {} different alerts", FeatureUses::stop_bit));
+    }
+  }
+
+  void read_position() {
+    for (const std::string& axis : context_.model.axes()) roles_.members_read.insert(axis);
   }
 
   void add_sites(const clang::CallExpr& call, int64_t place) {
-    const std::vector<std::string> axes = context_.model.axes();
-    if (axes.empty())
-      report_missing(call.getBeginLoc(),
-                     "near() needs coordinates, and there is no column x, y or z");
-    roles_.members_read.insert(axes.begin(), axes.end());
-    found_.sites_at[place] = index_in(uses_.sites, found_.sites, call);
+    if (context_.model.axes().empty())
+      sources_.report_missing(call.getBeginLoc(),
+                              "near() needs coordinates, and there is no column x, y or z");
+    read_position();
+    found_.sites_at[place] =
+        index_in(uses_.sites, found_.sites,
+                 sources_.resolve(text_argument(call, 1), call.getBeginLoc(), &call));
   }
 
   void add_ids(const clang::CallExpr& call) {
     const clang::SourceLocation where = call.getBeginLoc();
-    const auto& values = context_.model.values();
-    const auto value = std::ranges::find(values, without_record(text_argument(call, 1)),
-                                         &RecordModel::Value::access);
-    if (value == values.end() || is_float(value->column.type)) {
+    const RecordModel::Value* value = sources_.find_column(text_argument(call, 1));
+    if (value == nullptr || is_float(value->column.type)) {
       return fail(where, "kept_before() takes a column of integers, as in kept_before(r.id)");
     }
     if (!uses_.id_column.empty() && uses_.id_column != value->column.name) {
@@ -296,30 +230,65 @@ class FeatureCollector {
     found_.id_access = value->access;
   }
 
+  std::string name_of(const clang::FunctionDecl& bounds, const std::string& role,
+                      const std::vector<std::string>& taken) {
+    std::string name = llvm::StringRef(annotation(bounds, "name=").value()).trim('"').str();
+    std::erase(name, ' ');
+    if (to_identifier(name) != name || llvm::is_contained(taken, name))
+      fail(bounds.getLocation(),
+           "a " + role + " needs a name of its own, of letters, digits and _");
+    return name;
+  }
+
   void add_histogram(const clang::FunctionDecl& bounds) {
-    for (const auto* note : bounds.specific_attrs<clang::AnnotateAttr>()) {
-      std::string text = note->getAnnotation().str();
-      std::erase(text, ' ');
-      if (!text.starts_with('=')) continue;
-      const auto [quoted, of] = llvm::StringRef(text).drop_front().split('=');
-      const std::string name = quoted.trim('"').str();
-      if (to_identifier(name) != name || llvm::is_contained(uses_.histograms, name)) {
-        fail(bounds.getLocation(), "a HISTOGRAM needs a name of its own, of letters, digits and _");
-      }
-      uses_.histograms.push_back(name);
-      found_.histograms.push_back(resolve(of.str(), bounds.getLocation()).second);
-      found_.bounds.push_back(
-          {bounds.getNameAsString(), fmt::format("__js_bounds_{}", found_.bounds.size())});
+    uses_.histograms.push_back(name_of(bounds, "HISTOGRAM", uses_.histograms));
+    found_.histograms.push_back(
+        sources_.resolve(annotation(bounds, "of=").value(), bounds.getLocation()).second);
+    found_.bounds.push_back(
+        {bounds.getNameAsString(), fmt::format("__js_bounds_{}", found_.bounds.size())});
+  }
+
+  void add_profile(const clang::FunctionDecl& bounds) {
+    const clang::SourceLocation where = bounds.getLocation();
+    std::vector<std::string> taken(uses_.profiles.size());
+    std::ranges::transform(uses_.profiles, taken.begin(), &ProfileUse::name);
+    ProfileRole profile{
+        {bounds.getNameAsString(), fmt::format("__js_profile_{}", uses_.profiles.size())}};
+    for (const char* key : {"first=", "second="}) {
+      const std::optional<std::string> text = annotation(bounds, key);
+      if (!text) continue;
+      const Source& axis = profile.axes.emplace_back(sources_.resolve(*text, where).second);
+      if (llvm::is_contained(context_.model.axes(), axis.access)) read_position();
     }
+    uses_.profiles.push_back({name_of(bounds, "PROFILE", taken),
+                              add_subject(annotation(bounds, "of=").value(), where),
+                              static_cast<uint32_t>(profile.axes.size())});
+    found_.profiles.push_back(std::move(profile));
+    check_constant_bins(bounds);
+  }
+
+  /// Bins that are not constant are checked for each step, by jit/setup.cpp.
+  void check_constant_bins(const clang::FunctionDecl& bounds) {
+    const std::vector<clang::Stmt*> all = statements_under(bounds.getBody());
+    const auto& list = *llvm::cast<clang::InitListExpr>(*std::ranges::find_if(
+        all,
+        [](const clang::Stmt* statement) { return llvm::isa<clang::InitListExpr>(statement); }));
+    std::vector<double> bins;
+    for (unsigned at = 2; at < list.getNumInits(); at += 3) {
+      if (llvm::APFloat constant(0.0); list.getInit(at)->EvaluateAsFloat(constant, ast_))
+        bins.push_back(constant.convertToDouble());
+    }
+    if (const std::string why = uses_.profiles.back().objection_to(bins); !why.empty())
+      fail(bounds.getLocation(), why);
   }
 
   clang::ASTContext& ast_;
   const SnippetContext& context_;
   clang::CodeGenerator& generator_;
+  SourceFinder sources_;
   Roles& roles_;
   FeatureRoles& found_;
   FeatureUses& uses_;
-  std::map<std::string, const clang::FunctionDecl*> functions_;
 };
 
 }  // namespace

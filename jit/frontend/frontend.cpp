@@ -135,7 +135,7 @@ std::unique_ptr<llvm::Module> translate_snippet(llvm::LLVMContext& llvm, const s
                                                 const SnippetContext& context) {
   Files files;
   files.add(main_file, context.report.snippet().c());
-  files.add(prelude_file, write_prelude(context.model, context.has_feature_words));
+  files.add(prelude_file, write_prelude(context.model, context.vocabulary));
   for (const char* header : standard_headers) files.add(std::string("/include/") + header, "");
   std::vector<const char*> flags(snippet_flags.begin(), snippet_flags.end());
   flags.insert(flags.end(), checking_flags.begin(), checking_flags.end());

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "jit/frontend/report.hpp"
+#include "jit/source/prelude.hpp"
 #include "jit/source/roles.hpp"
 
 namespace llvm {
@@ -17,7 +18,7 @@ namespace jitstager::jit {
 struct SnippetContext {
   const RecordModel& model;
   bool columns_are_guessed;
-  bool has_feature_words;
+  Vocabulary vocabulary;
   Report& report;
   Roles& roles;  ///< Filled in as the snippet is read.
 };

@@ -71,7 +71,7 @@ class Inspector : public clang::ASTConsumer {
     if (ast.getDiagnostics().hasErrorOccurred()) return;
     if (context_.report.snippet().fields() == std::vector<std::string>{only_weight})
       return keep_only_weight(ast);
-    if (!context_.has_feature_words) return;
+    if (context_.vocabulary == Vocabulary::basic) return;
     collect_features(ast, context_, generator_);
     if (pair_ != nullptr) context_.roles.members_paired = members_reached(*pair_, context_.model);
   }

@@ -38,7 +38,8 @@ void Reach::walk(const clang::Stmt* root) {
     const auto* call = llvm::dyn_cast<clang::CallExpr>(statement);
     if (const clang::FunctionDecl* callee = call != nullptr ? call->getDirectCallee() : nullptr) {
       const llvm::StringRef name = callee->getName();
-      if (name == "__js_global" || name == "__js_is_near" || name == "__js_kept_before")
+      if (name == "__js_global" || name == "__js_covariance" || name == "__js_is_near" ||
+          name == "__js_kept_before" || name == "__js_alert" || name == "__js_stop")
         words.push_back(call);
     }
     const auto* reference = llvm::dyn_cast<clang::DeclRefExpr>(statement);

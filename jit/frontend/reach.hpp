@@ -19,7 +19,7 @@ struct Reach {
 
   /// The user's functions, globals and enumerators.
   llvm::SmallSetVector<const clang::ValueDecl*, 8> declarations;
-  /// The calls that global_*(), near() and kept_before() expand to.
+  /// The calls that global_*(), near(), kept_before(), alert() and stop() expand to.
   std::vector<const clang::CallExpr*> words;
   bool reads_step = false;
 

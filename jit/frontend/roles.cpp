@@ -47,6 +47,14 @@ std::optional<RoleFunction> in_role(const clang::FunctionDecl& function, const s
     if (result->isVoidType() && function.getNumParams() == 0)
       return RoleFunction{name, "__js_steer"};
     form = "void f(void)";
+  } else if (role == "SERIES") {
+    if (name == "time" || name == "timestep")
+      refuse_at(function, "a SERIES cannot be called '" + name + "', as every step has that");
+    if (const auto type = number_type(result, function.getASTContext());
+        type && function.getNumParams() == 0)
+      return RoleFunction{name, "__js_role_" + std::to_string(function.getID()), *type,
+                          result->isBooleanType()};
+    form = "double f(void)";
   } else if (role == "SCHEDULE") {
     if (result->isBooleanType() && takes_one(function, "request"))
       return RoleFunction{name, "__js_schedule"};
@@ -75,6 +83,7 @@ void collect_function(const clang::FunctionDecl& function, const std::string& ro
   if (!found) return;
   if (role == "FILTER") return roles.filters.push_back(*found);
   if (role == "FIELD") return roles.fields.push_back(*found);
+  if (role == "SERIES") return roles.series.push_back(*found);
   std::optional<RoleFunction>& single = role == "BATCH"    ? roles.batch
                                         : role == "WEIGHT" ? roles.weight
                                         : role == "STEER"  ? roles.steer
@@ -129,7 +138,7 @@ void collect_role(const clang::Decl& declaration, Roles& roles) {
     collect_parameter(*variable, roles);
   }
   for (const std::string role :
-       {"FILTER", "FIELD", "BATCH", "WEIGHT", "STEER", "SCHEDULE", "PAIR"}) {
+       {"FILTER", "FIELD", "BATCH", "WEIGHT", "STEER", "SCHEDULE", "PAIR", "SERIES"}) {
     if (!has_role(declaration, role)) continue;
     if (function == nullptr) return refuse_at(declaration, role + " goes before a function");
     if (function->doesThisDeclarationHaveABody()) collect_function(*function, role, roles);

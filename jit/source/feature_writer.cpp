@@ -44,7 +44,20 @@ class FeatureWriter {
                        source.function ? source.function->symbol + "(r)" : "r." + source.access);
   }
 
+  std::string bin_of(const Source& axis, size_t bounds) const {
+    const bool is_coordinate = axis.access == "x" || axis.access == "y" || axis.access == "z";
+    return fmt::format("bin_of({}, {}, {}, {})",
+                       is_coordinate ? fmt::format("SUMMARISED(wrapped({}, {}))",
+                                                   axis.access[0] - 'x', model_.position())
+                                     : value_of(axis),
+                       argument(bounds), argument(bounds + 1), argument(bounds + 2));
+  }
+
   void write_words() {
+    std::string bits;
+    for (const auto& [place, bit] : found_.alert_at)
+      bits += fmt::format("place == {} ? {} : ", place, bit);
+    line("void __js_note_alert(int place) {{ call->alerts |= 1ULL << ({}0); }}", bits);
     std::string values;
     for (const auto& [place, feature] : found_.feature_at)
       values += fmt::format("place == {} ? {} : ", place, argument(feature));
@@ -80,9 +93,18 @@ class FeatureWriter {
     for (size_t s = 0; s < found_.subjects.size(); ++s)
       line("    side{}[k] = {} + 0.0;", s, value_of(found_.subjects[s]));
     for (size_t h = 0; h < found_.histograms.size(); ++h) {
-      const size_t lo = uses_.features.size() + 3 * h;
+      const size_t lo = uses_.histogram_bounds(h);
       line("    side{}[k] = slot_of({}, {}, {}, {});", uses_.first_histogram() + h,
            value_of(found_.histograms[h]), argument(lo), argument(lo + 1), argument(lo + 2));
+    }
+    for (size_t p = 0; p < found_.profiles.size(); ++p) {
+      const std::vector<Source>& axes = found_.profiles[p].axes;
+      const size_t bounds = uses_.profile_bounds(p);
+      std::string bin = bin_of(axes[0], bounds);
+      if (axes.size() > 1)
+        bin = fmt::format("bin_of_two({}, {}, {})", bin, bin_of(axes[1], bounds + 3),
+                          argument(bounds + 5));
+      line("    side{}[k] = {};", uses_.first_profile() + p, bin);
     }
     for (size_t s = 0; s < found_.sites.size(); ++s) {
       line("    side{}[k] = counts & __builtin_islessgreater({}, 0);", uses_.first_sites() + s,
@@ -123,11 +145,16 @@ class FeatureWriter {
       expressions.push_back(level.function ? level.function->symbol + "()"
                                            : fmt::format("{:a}", level.constant));
     }
-    for (const RoleFunction& bounds : found_.bounds) {
+    const auto add_bounds = [&](const RoleFunction& bounds, size_t axes) {
       line("double {}(int which);", bounds.symbol);
-      for (int which = 0; which < 3; ++which)
+      for (size_t which = 0; which < 3 * axes; ++which)
         expressions.push_back(fmt::format("{}({})", bounds.symbol, which));
-    }
+    };
+    for (const RoleFunction& bounds : found_.bounds) add_bounds(bounds, 1);
+    for (const ProfileRole& profile : found_.profiles)
+      add_bounds(profile.bounds, profile.axes.size());
+    for (const RoleFunction& series : roles_.series)
+      line("{} {}(void);", series.is_bool ? "bool" : c_type(series.type), series.symbol);
     if (roles_.steer) line("void {}(void);", roles_.steer->symbol);
     if (roles_.schedule) line("bool {}(struct KernelRequest q);", roles_.schedule->symbol);
 
@@ -137,6 +164,10 @@ class FeatureWriter {
     line("  int fault = 0;");
     for (size_t e = 0; e < expressions.size(); ++e) {
       line("  if (task == task_evaluate) results[{}] = SUMMARISED({});", e, expressions[e]);
+    }
+    for (size_t s = 0; s < roles_.series.size(); ++s) {
+      line("  if (task == task_series) results[{}] = ONE_NAN(SUMMARISED({}()));", s,
+           roles_.series[s].symbol);
     }
     if (roles_.steer) {
       line("  if (task == task_steer) {{");
@@ -150,7 +181,7 @@ class FeatureWriter {
     }
     if (roles_.schedule)
       line("  if (task == task_schedule) *results = {}(*call->request);", roles_.schedule->symbol);
-    line("  call->first_fault = __js_fault;");
+    line("  call->first_fault = fault ? fault : __js_fault;");
     line("  return true;");
     line("}}");
   }

@@ -35,6 +35,13 @@ ChosenOutputs choose_outputs(const RecordModel& model, const Roles& roles,
     replaced->field = &field;
   }
   if (wanted.empty()) return {offered};
+  if (wanted.size() == 1 &&
+      (wanted[0] == wire::no_fields || wanted[0] == wire::fields_for_transforms)) {
+    for (const Output& output : offered) {
+      if (output.column.name == wire::no_fields) return {{output}};
+    }
+    return wanted[0] == wire::no_fields ? ChosenOutputs() : ChosenOutputs{offered};
+  }
 
   offered.insert(offered.end(), on_request.begin(), on_request.end());
   std::vector<std::string> names;

@@ -20,6 +20,10 @@ constexpr std::string_view feature_part =
 #include <prelude_features.c.in.inc>
     ;
 
+constexpr std::string_view measure_part =
+#include <prelude_measures.c.in.inc>
+    ;
+
 /// FNV-1a. Like the mixing function, it must never change.
 uint64_t hash_name(std::string_view name) {
   uint64_t hash = 0xcbf29ce484222325;
@@ -56,15 +60,25 @@ std::string write_index_check(const RecordModel::Member& member) {
 
 std::string index_check_name(const std::string& member) { return "__js_index_" + member; }
 
-bool mentions_feature_words(std::string_view c) {
-  static const std::set<std::string_view> words = {
+Vocabulary vocabulary_of(std::string_view word) {
+  static const std::set<std::string_view> features = {
       "has_column", "near", "kept_before", "HISTOGRAM", "PAIR", "SCHEDULE", "STEER", "WEIGHT"};
-  return std::ranges::any_of(find_words(c), [](const Word& word) {
-    return !word.is_member() && (word.text.starts_with("global_") || words.contains(word.text));
-  });
+  static const std::set<std::string_view> measures = {"alert", "global_cov", "stop", "PROFILE",
+                                                      "SERIES"};
+  if (measures.contains(word)) return Vocabulary::measures;
+  return word.starts_with("global_") || features.contains(word) ? Vocabulary::features
+                                                                : Vocabulary::basic;
 }
 
-std::string write_prelude(const RecordModel& model, bool with_feature_words) {
+std::vector<Vocabulary> vocabularies_for(std::string_view c) {
+  std::set<Vocabulary> found{Vocabulary::basic};
+  for (const Word& word : find_words(c)) {
+    if (!word.is_member()) found.insert(vocabulary_of(word.text));
+  }
+  return {found.rbegin(), found.rend()};
+}
+
+std::string write_prelude(const RecordModel& model, Vocabulary vocabulary) {
   std::string text = "#pragma GCC system_header\n" + model.declarations();
   text += fmt::format("#define __JS_BOUNDS {}\n#define __JS_NO_RETURN {}\n",
                       static_cast<int>(wire::FaultKind::bounds),
@@ -77,12 +91,14 @@ std::string write_prelude(const RecordModel& model, bool with_feature_words) {
   for (const RecordModel::Member& member : model.members()) {
     if (!member.indices.empty()) text += write_index_check(member);
   }
-  if (!with_feature_words) return text;
+  if (vocabulary == Vocabulary::basic) return text;
   text += fmt::format("#define __JS_TOO_MANY_SITES {}\n#define __JS_POSITION(r) {}\n",
                       static_cast<int>(wire::FaultKind::too_many_sites), model.position());
   for (const RecordModel::Member& member : model.members())
     text += fmt::format("#define __JS_HAS_{} 1\n", member.name);
-  return text += feature_part;
+  text += feature_part;
+  if (vocabulary >= Vocabulary::measures) text += measure_part;
+  return text;
 }
 
 }  // namespace jitstager::jit

@@ -31,6 +31,11 @@ struct Level {
   double constant = 0;
 };
 
+struct ProfileRole {
+  RoleFunction bounds;  ///< It gives each axis's lo, hi and bins, for the numbers from 0 on.
+  std::vector<Source> axes;
+};
+
 /// The code behind each entry of FeatureUses, in the same order.
 struct FeatureRoles {
   FeatureUses needs;
@@ -39,18 +44,22 @@ struct FeatureRoles {
   std::vector<Source> sites;
   std::vector<Source> histograms;
   std::vector<RoleFunction> bounds;  ///< Each gives a histogram's lo, hi or bins for 0, 1 or 2.
+  std::vector<ProfileRole> profiles;
   std::vector<Level> levels;
   std::vector<std::string> feature_names;
   std::string id_access;
   /// The prelude numbers each place where a word is used. These say what the place stands for.
   std::map<int64_t, size_t> feature_at;
   std::map<int64_t, size_t> sites_at;
+  std::map<int64_t, size_t> alert_at;
 
   std::vector<Source> sources() const {
     std::vector<Source> all = subjects;
     if (weight) all.push_back(*weight);
     all.insert(all.end(), histograms.begin(), histograms.end());
     all.insert(all.end(), sites.begin(), sites.end());
+    for (const ProfileRole& profile : profiles)
+      all.insert(all.end(), profile.axes.begin(), profile.axes.end());
     return all;
   }
 };
@@ -58,6 +67,7 @@ struct FeatureRoles {
 struct Roles {
   std::vector<RoleFunction> filters;
   std::vector<RoleFunction> fields;
+  std::vector<RoleFunction> series;
   std::optional<RoleFunction> batch;
   std::optional<RoleFunction> weight;
   std::optional<RoleFunction> steer;
@@ -70,11 +80,16 @@ struct Roles {
   std::set<std::string> members_read;
   bool reads_whole_record = false;
   bool has_loops = false;
+  /// The C of a function for each summarised expression that has none yet, with the offset of the
+  /// expression's word in the snippet's C.
+  std::map<std::string, size_t> wanted_functions;
 
   std::vector<RoleFunction> functions() const {
     std::vector<RoleFunction> all = filters;
     all.insert(all.end(), fields.begin(), fields.end());
     all.insert(all.end(), features.bounds.begin(), features.bounds.end());
+    all.insert(all.end(), series.begin(), series.end());
+    for (const ProfileRole& profile : features.profiles) all.push_back(profile.bounds);
     const auto add = [&all](const std::optional<RoleFunction>& function) {
       if (function) all.push_back(*function);
     };
@@ -84,12 +99,18 @@ struct Roles {
     return all;
   }
 
-  /// The names of the kernel's arguments: the PARAMs, the features, and three for each histogram.
+  /// The names of the kernel's arguments: the PARAMs, the features, and the bounds of bins.
   std::vector<std::string> argument_names() const {
     std::vector<std::string> names = features.feature_names;
     for (size_t p = parameters.size(); p-- > 0;) names.insert(names.begin(), parameters[p].name);
     for (const std::string& name : features.needs.histograms) {
       names.insert(names.end(), {name + ".lo", name + ".hi", name + ".bins"});
+    }
+    for (const ProfileUse& profile : features.needs.profiles) {
+      for (uint32_t axis = 0; axis < profile.axes; ++axis) {
+        const std::string name = profile.name + "." + std::to_string(axis);
+        names.insert(names.end(), {name + ".lo", name + ".hi", name + ".bins"});
+      }
     }
     return names;
   }

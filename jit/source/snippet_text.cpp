@@ -6,6 +6,7 @@
 #include <set>
 
 #include "jit/parameters.hpp"
+#include "jit/source/prelude.hpp"
 #include "jit/source/words.hpp"
 
 namespace jitstager::jit {
@@ -27,6 +28,15 @@ bool needs_floating_point(std::string_view source, const Word& word) {
   const size_t start = side.find_first_not_of(" \t\r\n(");
   return side.find_first_of("*/") != std::string_view::npos ||
          (word.previous == '-' && side[start] == '-');
+}
+
+/// The offset of the bracket that closes the first one from `offset` on.
+size_t end_of_arguments(std::string_view source, size_t offset) {
+  for (int depth = 0; offset < source.size(); ++offset) {
+    if (source[offset] == '(') ++depth;
+    if (source[offset] == ')' && --depth == 0) break;
+  }
+  return offset;
 }
 
 }  // namespace
@@ -70,6 +80,12 @@ void SnippetText::insert(std::string_view text) {
   c_ += text;
 }
 
+void SnippetText::append(const std::string& function, size_t origin) {
+  const auto line = std::ranges::count(std::string_view(c_).substr(0, origin), '\n') + 1;
+  origins_[c_.size() + 1] = origin;
+  c_ += fmt::format("\n\n#line {}\n{}\n", line, function);
+}
+
 size_t SnippetText::offset_of(unsigned line, unsigned column) const {
   size_t start = 0;
   for (unsigned at = 1; at < line && start < c_.size(); ++at) {
@@ -82,6 +98,8 @@ std::string SnippetText::render(std::optional<size_t> offset, std::string_view s
                                 std::string_view message) const {
   if (!offset) return fmt::format("{}: {}: {}\n", op_.file, severity, message);
   const std::string_view source = op_.source;
+  if (const auto later = origins_.upper_bound(*offset); later != origins_.begin())
+    offset = std::prev(later)->second;
   size_t at = *offset;
   for (const Insertion& insertion : insertions_) {
     if (insertion.offset < *offset) at -= std::min(insertion.size, *offset - insertion.offset);
@@ -112,8 +130,13 @@ wire::Layout guess_layout(const wire::Operator& op) {
     if (words[i - 2].text == "define" && words[i - 2].previous == '#')
       macros[words[i - 1].text] = words[i];
   }
+  // Columns may be bare up to here: in all of an expression, and in the arguments of our words.
+  size_t bare_until = op.is_expression ? op.source.size() : 0;
   for (size_t i = 0; i < words.size(); ++i) {
     Word word = words[i];
+    if (word.next == '(' && word.text != "has_column" &&
+        vocabulary_of(word.text) != Vocabulary::basic)
+      bare_until = std::max(bare_until, end_of_arguments(op.source, word.offset));
     if (const auto macro = macros.find(word.text); macro != macros.end() && word.is_member()) {
       word.text = macro->second.text;
       if (macro->second.next == '[') word.next = '[';
@@ -124,8 +147,8 @@ wire::Layout guess_layout(const wire::Operator& op) {
       attributes.push_back(name);
       continue;
     }
-    const bool bare_column = op.is_expression && is_bare(word) && !op.parameters.contains(name) &&
-                             name != "r" && !name.ends_with("_t");
+    const bool bare_column = word.offset < bare_until && is_bare(word) &&
+                             !op.parameters.contains(name) && name != "r" && !name.ends_with("_t");
     if (!(word.is_member() || bare_column) || to_identifier(name) != name) continue;
     if (!seen.insert(word.text).second) continue;
     wire::Type type = wire::lammps_type(name).value_or(wire::Type::i64);

@@ -15,6 +15,10 @@ class SnippetText {
   /// An expression becomes a FILTER in which each bare column name has gained "r.".
   SnippetText(const wire::Operator& op, const RecordModel& model);
 
+  /// Adds a function of ours on a line of its own. Its mistakes and faults are reported at
+  /// `origin`, an offset in c().
+  void append(const std::string& function, size_t origin);
+
   const std::string& c() const { return c_; }
   bool is_expression() const { return op_.is_expression; }
   const std::vector<std::string>& fields() const { return op_.fields; }
@@ -37,6 +41,7 @@ class SnippetText {
   wire::Operator op_;
   std::string c_;
   std::vector<Insertion> insertions_;
+  std::map<size_t, size_t> origins_;  ///< Those of the appended functions, by their own offsets.
 };
 
 /// A layout with every column and attribute that the operator appears to use. Names that LAMMPS

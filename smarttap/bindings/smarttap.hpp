@@ -118,6 +118,7 @@ class Tap {
   smarttap* get() const { return tap_.get(); }
   /// False outside a run, and if the tap could not open.
   bool active() const { return smarttap_active(get()) != 0; }
+  bool stop_requested() const { return smarttap_stop_requested(get()) != 0; }
   std::string error() const { return smarttap_error(get()); }
   /// As smarttap_warning; empty if there is none.
   std::string warning() {

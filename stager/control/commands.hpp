@@ -55,6 +55,11 @@ struct Stop {
   using Reply = wire::NoReply;
 };
 
+/// Asks the simulation to end its run in good order.
+struct StopSimulation {
+  using Reply = std::vector<std::string>;  ///< The streams whose taps are told.
+};
+
 struct Status {
   using Reply = Json;  ///< What `status --json` prints.
 };

@@ -62,6 +62,9 @@ struct Launch {
   /// repeat.
   std::map<std::string, std::vector<std::string>> lammps_options;
 
+  /// A command for the shell. It is not journalled, so that no run's directory can start one.
+  std::string on_alert;
+
   const wire::Operator& operator_for(const std::string& stream) const;
   bool has_operator() const;
 };

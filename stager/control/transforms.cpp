@@ -33,6 +33,22 @@ BondRange parse_bonds(const Words& words) {
   return {*least, *cutoff};
 }
 
+std::optional<double> parse_cutoff(const std::string& text) {
+  const std::optional<double> cutoff = finite(text);
+  return cutoff && *cutoff > 0 && std::isnormal(*cutoff * *cutoff) ? cutoff : std::nullopt;
+}
+
+Rdf parse_rdf(const std::string& text) {
+  const Words words = split(text, ':');
+  const std::optional<double> cutoff = words.size() == 2 ? parse_cutoff(words[0]) : std::nullopt;
+  const size_t bins = cutoff ? to_number<size_t>(words[1]).value_or(0) : 0;
+  if (bins == 0 || bins > max_bins) {
+    throw UsageError(
+        fmt::format("--rdf takes a distance and from 1 to {} bins, as in --rdf 2.5:100", max_bins));
+  }
+  return {*cutoff, static_cast<uint32_t>(bins)};
+}
+
 Binning::Axis parse_axis(const std::string& word) {
   const Words sides = split(word, '=');
   const Words numbers = split(sides.back(), ':');
@@ -112,6 +128,15 @@ class Checker {
     need_number(option, "y");
     if (has("z")) need_number(option, "z");
   }
+  /// For the transforms that look for neighbours.
+  void need_atoms(const char* option) {
+    need_positions(option);
+    if (!has(ghost_column)) return;
+    note(fmt::format(
+        "--{} would take the repeats of --overlap for atoms; keep '!ghost', and leave that "
+        "column out with --fields",
+        option));
+  }
   void add(const char* option, const wire::Column& column) {
     if (has(column.name)) {
       note(fmt::format(
@@ -128,6 +153,13 @@ class Checker {
 
 }  // namespace
 
+Misfit not_whole_numbers(const std::string& column) {
+  return fmt::format(
+      "--partition needs an integer or other whole numbers, which '{}' is not; slabs are given as "
+      "in x=4",
+      column);
+}
+
 Transforms::Transforms(const TransformOptions& options) {
   const auto given = [&options](const char* name) {
     return options.contains(name) ? options.at(name) : Words();
@@ -136,6 +168,11 @@ Transforms::Transforms(const TransformOptions& options) {
     return given(name).empty() ? Words() : split(fmt::to_string(fmt::join(given(name), ",")), ',');
   };
   if (options.contains("bonds")) bonds = parse_bonds(listed("bonds"));
+  if (options.contains("rdf")) rdf = parse_rdf(given("rdf").back());
+  if (options.contains("clusters")) {
+    cluster_cutoff = parse_cutoff(given("clusters").back());
+    if (!cluster_cutoff) throw UsageError("--clusters takes a distance, as in --clusters 1.5");
+  }
   for (const std::string& text : given("histogram")) add_binning(text, false, binnings);
   for (const std::string& text : given("binned-mean")) add_binning(text, true, binnings);
   for (const std::string& key : listed("sort-by"))
@@ -156,14 +193,15 @@ Transforms::Transforms(const TransformOptions& options) {
 Misfit Transforms::misfit(wire::Schema schema) const {
   Checker columns(std::move(schema));
   if (bonds) {
-    columns.need_positions("bonds");
+    columns.need_atoms("bonds");
     columns.need("bonds", "id");
-    if (columns.has(ghost_column)) {
-      columns.note(
-          "--bonds would take the repeats of --overlap for atoms; keep '!ghost', and leave that "
-          "column out with --fields");
-    }
     columns.add("bonds", {coordination_column, wire::Type::i32});
+  }
+  if (rdf) columns.need_atoms("rdf");
+  if (cluster_cutoff) {
+    columns.need_atoms("clusters");
+    columns.need_number("clusters", "id");
+    columns.add("clusters", {cluster_column, wire::Type::i64});
   }
   for (const Binning& binning : binnings) {
     for (const Binning::Axis& axis : binning.axes)
@@ -180,10 +218,10 @@ Misfit Transforms::misfit(wire::Schema schema) const {
   }
   if (partition && !partition->key.empty()) {
     columns.need_number("partition", partition->key);
-    if (const auto type = columns.need("partition", partition->key); type && is_float(*type)) {
-      columns.note(
-          fmt::format("--partition needs an integer, which '{}' is not; slabs are given as in x=4",
-                      partition->key));
+    // Any other column of reals may hold whole numbers, which only its values can show.
+    if (partition->key == "x" || partition->key == "y" || partition->key == "z") {
+      if (const auto type = columns.need("partition", partition->key); type && is_float(*type))
+        columns.note(not_whole_numbers(partition->key));
     }
   }
   for (size_t axis = 0; partition && axis < 3; ++axis) {

@@ -11,14 +11,20 @@
 namespace jitstager::stager {
 
 /// The options' names, which are also the keys of wire::Operator::transforms.
-constexpr std::array<const char*, 7> transform_options = {
-    "bonds", "histogram", "binned-mean", "sort-by", "partition", "overlap", "index"};
+constexpr std::array<const char*, 9> transform_options = {"bonds",     "rdf",         "clusters",
+                                                          "histogram", "binned-mean", "sort-by",
+                                                          "partition", "overlap",     "index"};
 
 using TransformOptions = decltype(wire::Operator::transforms);
 
 struct BondRange {
   double least = 0;   ///< A bond may be exactly this long.
   double cutoff = 0;  ///< A bond is shorter than this.
+};
+
+struct Rdf {
+  double cutoff = 0;
+  uint32_t bins = 0;
 };
 
 struct Binning {
@@ -40,7 +46,7 @@ struct SortKey {
 };
 
 struct Partition {
-  std::string key;  ///< An integer column, or else empty for a grid.
+  std::string key;  ///< A column of whole numbers, or else empty for a grid.
   std::array<int64_t, 3> cells{1, 1, 1};
   double overlap = 0;
 };
@@ -53,15 +59,24 @@ struct Transforms {
   Misfit misfit(wire::Schema schema) const;
 
   std::optional<BondRange> bonds;
+  std::optional<Rdf> rdf;
+  std::optional<double> cluster_cutoff;
   std::vector<Binning> binnings;
   std::vector<SortKey> sort;
   std::optional<Partition> partition;
   std::vector<std::string> index;
 };
 
+/// Why --partition refuses a column of reals.
+Misfit not_whole_numbers(const std::string& column);
+
 /// The columns that transforms add.
 constexpr const char* coordination_column = "coordination";
+constexpr const char* cluster_column = "cluster";
 constexpr const char* ghost_column = "ghost";
+/// The profiles that they add, each named after its option.
+constexpr const char* rdf_profile = "rdf";
+constexpr const char* clusters_profile = "clusters";
 
 /// Replaces the options that `changes` has. The value "none" removes one.
 TransformOptions changed(TransformOptions options, const TransformOptions& changes);

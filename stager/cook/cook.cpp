@@ -70,7 +70,8 @@ class Cook {
       const wire::Table& table = block_.tables[s];
       if (section.kind == Kind::subjects) result_.tap_subjects = table;
       if (section.kind == Kind::cells) cells = table;
-      if (section.kind == Kind::subjects || section.kind == Kind::cells || table.schema.empty())
+      if (section.kind == Kind::subjects || section.kind == Kind::cells ||
+          (section.kind == Kind::raw_records && table.schema.empty()))
         continue;
       metadata_.summary.bytes_moved += table.rows * record_width(table.schema);
       if (section.kind == Kind::cooked_records) {

@@ -90,7 +90,7 @@ class CellCook {
     for (const grid::Write& write : manifest_.writes) {
       if (!write.is_cooked) raw_[write.array].push_back(raw_cells(write));
     }
-    if (metadata_.schema.empty()) own_records_ = jit::cells_named_in(op_.source, manifest_.arrays);
+    if (metadata_.input.empty()) own_records_ = jit::cells_named_in(op_.source, manifest_.arrays);
     if (own_records_ || std::ranges::any_of(op_.arrays, [](const wire::Operator& op) {
           return grid::Region(op.region).has_parameters();
         }))
@@ -215,10 +215,11 @@ class CellCook {
 
   /// If the operator does not fit, this returns nothing, and notes why in the metadata.
   std::optional<jit::BoundCellKernel> bind(const wire::Operator& op, const grid::Array& array) {
-    const grid::Region region = region_with(
-        op.region, *outline_,
-        outline_->needs.has_steer ? input_.known->parameters_for(input_.version, frame_.rank)
-                                  : op_.parameters);
+    const grid::Region region =
+        region_with(op.region, *outline_,
+                    outline_->needs.steers_parameters
+                        ? input_.known->parameters_for(input_.version, frame_.rank)
+                        : op_.parameters);
     const jit::CellRecords records(array, manifest_.arrays, op.source);
     if (const Misfit misfit = misfit_of(op, region, records, frame_.info, kernels_);
         !misfit.empty()) {

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "formats/files/stored_profile.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/openpmd/record_names.hpp"
 #include "formats/posix/console.hpp"
@@ -17,6 +18,8 @@ using files::Dataset;
 using Datasets = std::vector<Dataset>;
 
 constexpr const char* feature_set_dataset = "briefing";
+/// The largest feature set that a line of the journal takes, in bytes.
+constexpr size_t max_journalled_feature_set = 4096;
 
 /// JSON has no NaN or infinity, so those are text.
 Json as_json(const std::map<std::string, double>& values) {
@@ -29,10 +32,8 @@ Json as_json(const std::map<std::string, double>& values) {
 void add_histogram(const features::Histogram& histogram, Datasets& datasets) {
   const std::string path = "histograms/" + histogram.name;
   const size_t bins = histogram.bins();
-  std::vector<double> edges(bins + 1, histogram.hi);
-  const double width = (histogram.hi - histogram.lo) / static_cast<double>(bins);
-  for (size_t bin = 0; bin < bins; ++bin)
-    edges[bin] = static_cast<double>(bin) * width + histogram.lo;
+  const std::vector<double> edges =
+      features::BinAxis{histogram.lo, histogram.hi, static_cast<uint32_t>(bins)}.edges();
   const std::span<const uint64_t> counts(histogram.counts);
   datasets.insert(datasets.end(), {Dataset::of<double>(path + "/edges", edges),
                                    Dataset::of(path + "/counts", counts.first(bins)),
@@ -43,6 +44,24 @@ void add_histogram(const features::Histogram& histogram, Datasets& datasets) {
   const std::span<const double> weights(sums);
   datasets.insert(datasets.end(), {Dataset::of(path + "/weights", weights.first(bins)),
                                    Dataset::of(path + "/outside_weights", weights.subspan(bins))});
+}
+
+void add_profile(const features::Profile& profile, Datasets& datasets) {
+  files::StoredProfile stored{{},
+                              std::vector<uint64_t>(profile.bins()),
+                              std::vector<double>(profile.bins()),
+                              std::vector<double>(profile.bins(), NAN),
+                              profile.outside};
+  for (const features::BinAxis& axis : profile.axes)
+    stored.axes.push_back(files::StoredProfile::axis_with_edges(axis.edges()));
+  for (const auto& [number, bin] : profile.filled) {
+    stored.counts.at(number) = bin.count;
+    stored.weights[number] = specializer::rounded(bin.weight);
+    if (!std::isnan(bin.infinities))
+      stored.means[number] =
+          bin.infinities != 0 ? bin.infinities : specializer::share(bin.sum, bin.weight);
+  }
+  stored.add_to(datasets, profile.name);
 }
 
 void add_statistics(const std::string& path, const std::vector<features::Moments>& all,
@@ -58,10 +77,18 @@ void add_statistics(const std::string& path, const std::vector<features::Moments
   }
 }
 
-std::optional<features::FeatureSet> feature_set_after(const wire::Location& location,
+std::optional<features::FeatureSet> feature_set_after(const EarlierSteps::mapped_type& place,
                                                       const std::string& stream, uint64_t step) {
+  if (const auto* journalled = std::get_if<JournalledStep>(&place)) {
+    std::string bytes;
+    for (size_t at = 0; at < journalled->briefing.size(); at += 2)
+      bytes += static_cast<char>(std::stoi(journalled->briefing.substr(at, 2), nullptr, 16));
+    if (bytes.empty()) return std::nullopt;
+    return from_binary(bytes).get<features::FeatureSet>();
+  }
   for (const Dataset& dataset :
-       files::read_step_header(location, stream, step, files::datasets_under(feature_set_dataset))
+       files::read_step_header(std::get<wire::Location>(place), stream, step,
+                               files::datasets_under(feature_set_dataset))
            .auxiliary) {
     if (dataset.path == feature_set_dataset)
       return from_binary(dataset.bytes).get<features::FeatureSet>();
@@ -104,6 +131,11 @@ void attach_auxiliary(const StepMetadata& metadata, const StepFeatures& step_fea
   header.summary.features = as_json(step_features.features);
   header.summary.features_used = as_json(feature_summary.used);
   header.summary.features_step = feature_summary.used_step;
+  header.summary.series = step_features.series;
+  header.summary.alerts = step_features.alerts;
+  header.summary.asks_to_stop = step_features.asks_to_stop;
+  for (const features::Profile& profile : feature_summary.profiles)
+    add_profile(profile, header.auxiliary);
   for (const features::Histogram& histogram : feature_summary.histograms)
     add_histogram(histogram, header.auxiliary);
 
@@ -116,8 +148,19 @@ void attach_auxiliary(const StepMetadata& metadata, const StepFeatures& step_fea
   }
 }
 
-features::FeatureSet recall(const std::map<uint64_t, wire::Location>& earlier,
-                            const std::string& stream, uint64_t step) {
+bool move_datasets_to_summary(files::StepHeader& header) {
+  for (const Dataset& dataset : header.auxiliary) {
+    if (dataset.path != feature_set_dataset || dataset.bytes.size() > max_journalled_feature_set)
+      return false;
+  }
+  for (const Dataset& dataset : std::exchange(header.auxiliary, {})) {
+    for (const unsigned char byte : dataset.bytes)
+      header.summary.briefing += fmt::format("{:02x}", byte);
+  }
+  return true;
+}
+
+features::FeatureSet recall(const EarlierSteps& earlier, const std::string& stream, uint64_t step) {
   std::optional<features::FeatureSet> latest;
   std::vector<features::IdSet> ids;
   for (auto file = earlier.rbegin(); file != earlier.rend(); ++file) {

@@ -16,9 +16,19 @@ void attach_auxiliary(const StepMetadata& metadata, const StepFeatures& step_fea
 void add_tag(const std::string& path, std::span<const features::Tag> blocks,
              std::vector<files::Dataset>& datasets);
 
-/// Rebuilds the feature set for `step` from the files of the steps before it. A file that cannot be
+/// If the header's datasets, if any, fit in a line of the journal, moves them to its summary and
+/// returns true.
+bool move_datasets_to_summary(files::StepHeader& header);
+
+/// What is needed later of a step that is only journalled.
+struct JournalledStep {
+  int64_t timestep = 0;
+  std::string briefing;
+};
+using EarlierSteps = std::map<uint64_t, std::variant<wire::Location, JournalledStep>>;
+
+/// Rebuilds the feature set for `step` from the steps before it. A file that cannot be
 /// read gives a warning and counts as a gap. Call it only on the thread that uses HDF5.
-features::FeatureSet recall(const std::map<uint64_t, wire::Location>& earlier,
-                            const std::string& stream, uint64_t step);
+features::FeatureSet recall(const EarlierSteps& earlier, const std::string& stream, uint64_t step);
 
 }  // namespace jitstager::stager

@@ -10,7 +10,8 @@
 namespace jitstager::stager {
 namespace {
 
-double statistic(const jit::Feature& feature, const StepMetadata& metadata) {
+double statistic(const jit::Feature& feature, const jit::FeatureUses& needs,
+                 const StepMetadata& metadata) {
   const auto moments = [&]() -> const features::Moments& {
     return metadata.feature_summary->subjects.at(feature.subject);
   };
@@ -21,19 +22,32 @@ double statistic(const jit::Feature& feature, const StepMetadata& metadata) {
     case jit::Feature::Kind::sum: return specializer::sum(moments());
     case jit::Feature::Kind::mean: return specializer::mean(moments());
     case jit::Feature::Kind::stddev: return specializer::stddev(moments());
+    case jit::Feature::Kind::cov: {
+      size_t place = 0;
+      for (const jit::Feature& other : needs.features) {
+        if (other.kind != feature.kind) continue;
+        if (other.subject == feature.subject && other.second_subject == feature.second_subject)
+          break;
+        ++place;
+      }
+      return specializer::covariance(metadata.feature_summary->covariances.at(place));
+    }
     default: return static_cast<double>(metadata.feature_summary->count);
   }
 }
 
+bool has_fitted(const StepMetadata& metadata) {
+  return metadata.problem.empty() && metadata.summary.mismatch.empty();
+}
+
 bool was_cooked(const StepMetadata& metadata) {
-  return metadata.problem.empty() && metadata.summary.mismatch.empty() &&
-         (metadata.summary.records_in > 0 || metadata.summarises_cells);
+  return has_fitted(metadata) && (metadata.summary.records_in > 0 || metadata.summarises_cells);
 }
 
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(StepFeatures, feature_set, features, rounds, bytes_moved, steer_faults,
-                      stale_quantile)
+                      stale_quantile, series, series_faults, alerts, asks_to_stop)
 
 FeatureReduction::FeatureReduction(StepMetadata metadata, wire::Version version,
                                    features::FeaturesPointer known, const Launch& launch,
@@ -45,7 +59,7 @@ FeatureReduction::FeatureReduction(StepMetadata metadata, wire::Version version,
       kernels_(kernels),
       // Blocks that were only summarised wait for their features, even if the step will be a gap.
       has_features_(metadata_.feature_summary &&
-                    (metadata_.is_only_summarised || was_cooked(metadata_))) {
+                    (metadata_.is_only_summarised || has_fitted(metadata_))) {
   const features::FeatureSet& earlier = known_->feature_set;
   features::FeatureSet& next = step_features_.feature_set;
   next.is_own = metadata_.is_only_summarised;
@@ -58,6 +72,7 @@ FeatureReduction::FeatureReduction(StepMetadata metadata, wire::Version version,
   next.id_column = earlier.id_column;
   next.ids_since = earlier.ids_since;
   next.adds_ids = true;
+  if (!next.is_own) carried_over_ = next;
 }
 
 features::RangeQueries FeatureReduction::advance(const features::RangeCountsList& answers) {
@@ -70,16 +85,40 @@ features::RangeQueries FeatureReduction::advance(const features::RangeCountsList
     }
   }
   features::RangeQueries queries = pending_queries();
-  if (queries.empty() && !std::exchange(has_steered_, true)) {
-    for (const jit::RequiredFeatures::Item& item : required_.items) {
-      if (item.feature.kind != jit::Feature::Kind::kept)
-        step_features_.features[item.label] = step_features_.feature_set.values.at(item.key);
-    }
-    if (!metadata_.is_only_summarised) steer();
+  if (queries.empty() && !std::exchange(has_concluded_, true)) {
+    if (!metadata_.is_only_summarised) conclude();
     queries = pending_queries();
   }
   step_features_.rounds += queries.empty() ? 0 : 1;
-  return queries;
+  if (!queries.empty()) return queries;
+  // The series hold these, and a step that has no file then has nothing more to pass on.
+  for (const jit::RequiredFeatures::Item& item : required_.items) {
+    const auto is_needed = [&item](const jit::RequiredFeatures::Item& other) {
+      return other.key == item.key && !other.feature.is_only_for_series();
+    };
+    if (std::ranges::none_of(required_.items, is_needed))
+      step_features_.feature_set.values.erase(item.key);
+  }
+  if (carried_over_) step_features_.feature_set = *carried_over_;
+  return {};
+}
+
+void FeatureReduction::conclude() {
+  jit::Arguments given = arguments_;
+  for (const jit::RequiredFeatures::Item& item : required_.items) {
+    const double value = step_features_.feature_set.values.at(item.key);
+    given.push_back(std::bit_cast<uint64_t>(value));
+    if (item.feature.kind != jit::Feature::Kind::kept && !item.feature.is_only_for_series() &&
+        !carried_over_)
+      step_features_.features[item.label] = value;
+  }
+  const jit::Compilation& compilation = kernel_->compilation();
+  given.resize(compilation.arguments.size());
+  const std::vector<double> values = kernel_->series(
+      {metadata_.summary.step, metadata_.info, given}, step_features_.series_faults);
+  for (size_t s = 0; s < values.size(); ++s)
+    step_features_.series.push_back({compilation.needs.series[s], values[s]});
+  if (compilation.needs.has_steer) steer(given);
 }
 
 void FeatureReduction::open() {
@@ -101,7 +140,8 @@ void FeatureReduction::open() {
 
 void FeatureReduction::compute_or_search(const jit::RequiredFeatures::Item& item) {
   if (item.feature.kind != jit::Feature::Kind::quantile) {
-    step_features_.feature_set.values[item.key] = statistic(item.feature, metadata_);
+    step_features_.feature_set.values[item.key] =
+        statistic(item.feature, kernel_->compilation().needs, metadata_);
     return;
   }
   const uint32_t subject = item.feature.subject;
@@ -147,17 +187,14 @@ features::RangeQueries FeatureReduction::pending_queries() {
   return queries;
 }
 
-void FeatureReduction::steer() {
+void FeatureReduction::steer(const jit::Arguments& given) {
   const jit::Compilation& compilation = kernel_->compilation();
   const jit::FeatureUses& needs = compilation.needs;
-  if (!needs.has_steer) return;
-  jit::Arguments given = arguments_;
-  for (const jit::RequiredFeatures::Item& item : required_.items) {
-    given.push_back(std::bit_cast<uint64_t>(step_features_.feature_set.values.at(item.key)));
-  }
-  given.resize(compilation.arguments.size());
-  const jit::Arguments steered =
-      kernel_->steer({metadata_.summary.step, metadata_.info, given}, step_features_.steer_faults);
+  const jit::Steered result = kernel_->steer({metadata_.summary.step, metadata_.info, given});
+  const jit::Arguments& steered = result.arguments;
+  step_features_.steer_faults = result.faults;
+  step_features_.alerts = result.alerts;
+  step_features_.asks_to_stop = result.asks_to_stop;
   step_features_.feature_set.steered = describe(compilation.parameters, steered);
   step_features_.feature_set.assigned = version_.assigned;
 

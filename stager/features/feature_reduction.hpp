@@ -22,6 +22,10 @@ struct StepFeatures {
   /// Set if the step was filtered with an earlier quantile that is far from its own, and says how
   /// far.
   std::string stale_quantile;
+  std::vector<files::SeriesValue> series;
+  wire::Faults series_faults;
+  std::vector<std::string> alerts;
+  bool asks_to_stop = false;
 };
 
 JITSTAGER_DECLARE_JSON(StepFeatures);
@@ -45,7 +49,9 @@ class FeatureReduction {
   void compute_or_search(const jit::RequiredFeatures::Item& item);
   void check_used_quantile(const jit::RequiredFeatures::Item& item);
   features::RangeQueries pending_queries();
-  void steer();
+  /// Runs what reads the step's own features: each SERIES, and STEER.
+  void conclude();
+  void steer(const jit::Arguments& given);
   void note_ids();
 
   StepMetadata metadata_;
@@ -59,7 +65,10 @@ class FeatureReduction {
   jit::Arguments arguments_;
   jit::RequiredFeatures required_;
   std::map<std::string, specializer::QuantileSearch> searches_;  ///< By key.
-  bool has_steered_ = false;
+  bool has_concluded_ = false;
+  /// What the next step gets if this one has no records. Its own features then serve only its
+  /// series and alerts.
+  std::optional<features::FeatureSet> carried_over_;
   StepFeatures step_features_;
 };
 

@@ -27,7 +27,7 @@ CookedStep cook_step(const std::vector<wire::Block>& blocks, const wire::Version
     }
     step.step_features = reduction.step_features();
     step.next = known =
-        std::make_shared<features::PreparedFeatures>(step.step_features.feature_set, known.get());
+        std::make_shared<features::PreparedFeatures>(step.step_features.feature_set, known);
     if (!step.metadata.is_only_summarised) return step;
   }
 }

@@ -44,6 +44,17 @@ uint64_t Subscription::count_removed(uint64_t first, uint64_t end) {
   return std::distance(removed_.lower_bound(first), removed_.lower_bound(end));
 }
 
+const files::StepSummary* Subscription::find_journalled(uint64_t step) {
+  const auto note = [this](const std::string&, const Json& entry) {
+    if (entry.value("only_journalled", false) && entry.at("stream") == stream())
+      journalled_[entry.at("step")] = entry;
+  };
+  if (!journalled_.contains(step))
+    wire::read_journal_lines(run_.journal(), note, "step", &steps_read_);
+  return journalled_.contains(step) && count_removed(step, step + 1) == 0 ? &journalled_[step]
+                                                                          : nullptr;
+}
+
 void Subscription::seek(uint64_t step) {
   next_ = step;
   is_seeking_ = true;
@@ -96,7 +107,8 @@ bool Subscription::connect() {
   superseded_ = files::read_journal(run_.journal()).superseded[options_.stream];
   last_files_.reset();
   removed_.clear();
-  journal_read_ = 0;
+  journalled_.clear();
+  journal_read_ = steps_read_ = 0;
   catalogue_ = wire::Catalogue(run_, false);
   return true;
 }
@@ -202,6 +214,13 @@ bool Subscription::fetch_arrays(Delivery& delivery) const {
 
 std::optional<Delivery> Subscription::read_file(uint64_t step) {
   const std::optional<wire::Location> location = catalogue_.find(options_.stream, step);
+  if (const files::StepSummary* summary =
+          location || !run_stores_ || superseded_.contains(step) ? nullptr : find_journalled(step))
+    return Delivery{.header = {*summary,
+                               {.timestep = summary->timestep, .time = summary->time},
+                               {summary->version}},
+                    .data = wire::Table(),
+                    .is_from_file = true};
   if (superseded_.contains(step) || !location) {
     missed_ += run_stores_ || options_.latest ? 0 : 1;
     next_ = step + 1;
@@ -259,6 +278,7 @@ std::optional<Delivery> Subscription::look_at_files() {
     superseded_ = journal.superseded[stream()];
     for (const auto& [step, path] : paths[stream()]) steps.insert(step);
     for (const auto& [step, summary] : journal.steps[stream()]) {
+      if (summary.only_journalled) steps.insert(step);
       if (!summary.only_streamed || !is_over) continue;
       steps.insert(step);
       run_stores_ = false;

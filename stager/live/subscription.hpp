@@ -68,6 +68,8 @@ class Subscription {
   std::optional<Delivery> look_at_files();
   /// Reads a step from its file. If it has none, skips the step and returns nullopt.
   std::optional<Delivery> read_file(uint64_t step);
+  /// Null unless the step is only journalled, and has not been removed.
+  const files::StepSummary* find_journalled(uint64_t step);
   uint64_t count_removed(uint64_t first, uint64_t end);
   files::Rows share_of(const files::StepHeader& header) const;
   bool wants_latest() const { return options_.latest && !is_seeking_; }
@@ -82,6 +84,8 @@ class Subscription {
   std::set<uint64_t> superseded_;
   std::set<uint64_t> removed_;
   uint64_t journal_read_ = 0;  ///< How much of the journal has been read for `removed_`.
+  std::map<uint64_t, files::StepSummary> journalled_;
+  uint64_t steps_read_ = 0;  ///< The same for `journalled_`.
   uint64_t next_ = 0;
   std::optional<uint64_t> evicted_;  ///< A step that some stager no longer had.
   uint64_t missed_ = 0;

@@ -139,6 +139,9 @@ struct PlacementWanted {
   Adjustment adjustment;
 };
 
+/// The user asks the simulation to end its run.
+struct StopWanted {};
+
 struct ChangeVetted {
   Proposal proposal;
   std::optional<Refusal> refusal;
@@ -161,6 +164,6 @@ using Event =
                  event::ValuesCounted, event::BlockWritten, event::ResumePointFound,
                  event::FeaturesRecalled, event::FeaturesReduced, event::Reserved, event::Stored,
                  event::ChangeWanted, event::MaintenanceWanted, event::PlacementWanted,
-                 event::ChangeVetted, event::ChangeBooked, event::RunClosed>;
+                 event::StopWanted, event::ChangeVetted, event::ChangeBooked, event::RunClosed>;
 
 }  // namespace jitstager::stager

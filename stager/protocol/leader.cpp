@@ -51,6 +51,10 @@ void Leader::on(const event::ResumePointFound& found) {
     streams_.open.at(found.stream).note_earlier_cut_off();
 }
 
+void Leader::on(const event::StopWanted& /*wanted*/) {
+  for (auto& [stream, session] : streams_.open) session.ask_to_stop();
+}
+
 void Leader::halt(bool has_failed) {
   has_failed_ |= has_failed;
   if (std::exchange(is_halting_, true)) return;

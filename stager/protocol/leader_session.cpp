@@ -39,6 +39,10 @@ StepState LeaderSession::oldest_step() const {
 
 void LeaderSession::add_version(const wire::Version& version) { versions_.push_back(version); }
 
+void LeaderSession::ask_to_stop() {
+  if (!std::exchange(is_asked_to_stop_, true)) out_.to_all(peer::StopAsked{id_});
+}
+
 void LeaderSession::send_operators(uint64_t swap) {
   versions_ = versions_from(versions_, next_step_);
   out_.to_all(peer::NewOperators{id_, versions_, swap, follows_cut_off_});
@@ -121,7 +125,8 @@ void LeaderSession::hear(uint32_t stager, const peer::StepOffered& offered) {
   if (willing == reports.size() && rows > 0 && launch_.layout == Launch::Layout::steps &&
       launch_.stores && !launch_.spans_hosts &&
       launch_.storage.compression == files::Compression::none &&
-      version_at(versions_, offered.step).op.transforms.empty()) {
+      version_at(versions_, offered.step).op.transforms.empty() &&
+      !version_at(versions_, offered.step).op.has_no_fields()) {
     return;
   }
   if (willing > 0) out_.to_all(peer::Place{id_, offered.step});
@@ -173,6 +178,7 @@ void LeaderSession::on(const event::FeaturesReduced& reduced, double now) {
                   [](const auto& part) { return part.second.is_only_summarised; });
     return;
   }
+  if (reduced.features.asks_to_stop) ask_to_stop();
   request_->step_features = reduced.features;
   request_->metadata.timing.deliberated = now - reduction_began_;
   request_->early = std::exchange(early_, std::nullopt);

@@ -45,6 +45,9 @@ class LeaderSession {
   void add_version(const wire::Version& version);
   /// Sends the operators to the taps, and with a non-zero `swap` asks for their fences.
   void send_operators(uint64_t swap);
+  /// Asks the simulation to end its run. The session goes on until its taps close.
+  void ask_to_stop();
+  bool is_asked_to_stop() const { return is_asked_to_stop_; }
   void halt() { is_halting_ = true; }
   /// Starts whatever can start now. Returns false once the session has ended.
   bool advance(double now);
@@ -70,6 +73,7 @@ class LeaderSession {
   bool expects_restart_ = false;
   bool follows_cut_off_ = false;
   bool is_halting_ = false;
+  bool is_asked_to_stop_ = false;
   std::set<uint32_t> halted_stagers_;
 
   // These two are by step and stager. The second is for steps that may be written as they are

@@ -105,6 +105,11 @@ struct Tuned {
   wire::Tuning tuning;
 };
 
+/// The taps are to pass a request to stop on to their simulation.
+struct StopAsked {
+  uint64_t session = 0;
+};
+
 /// The answer to StepOffered. Without a reservation, the step is written only once it is whole.
 struct Place {
   uint64_t session = 0;
@@ -173,8 +178,8 @@ struct OldestSteps {
 
 using Message =
     std::variant<Join, Began, Fenced, StepOffered, StepCooked, RangesCounted, Leave, Open,
-                 NewOperators, Rescheduled, FeaturesReady, CountRanges, Tuned, Place, Store,
-                 RunMaintenance, Settled, End, Halt, Exit, Hurry, RequestHalt, OldestSteps>;
+                 NewOperators, Rescheduled, FeaturesReady, CountRanges, Tuned, StopAsked, Place,
+                 Store, RunMaintenance, Settled, End, Halt, Exit, Hurry, RequestHalt, OldestSteps>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

@@ -85,6 +85,7 @@ ShardSession::Admission ShardSession::admit(const event::TapConnected& tap) {
     return Admission::dismissed;
   }
   if (tuning_) out_.to_tap(tap.connection, *tuning_);
+  if (is_asked_to_stop_) out_.to_tap(tap.connection, wire::StopRequest{});
   if (features_)
     out_.to_tap(tap.connection, wire::FeatureUpdate{to_binary(features_->feature_set)});
   taps_.add(tap);
@@ -224,7 +225,7 @@ void ShardSession::on(const peer::NewOperators& operators, double now) {
 }
 
 void ShardSession::on(const peer::FeaturesReady& ready, double /*now*/) {
-  features_ = std::make_shared<features::PreparedFeatures>(ready.features, features_.get());
+  features_ = std::make_shared<features::PreparedFeatures>(ready.features, features_);
   // A step's own features come only when every tap has sent its block, so taps have no use for
   // them.
   if (!ready.features.is_own) taps_.send_to_all(wire::FeatureUpdate{to_binary(ready.features)});
@@ -261,6 +262,11 @@ void ShardSession::count_in_place_of(uint32_t rank) {
 void ShardSession::on(const peer::Tuned& tuned, double /*now*/) {
   tuning_ = tuned.tuning;
   taps_.send_to_all(tuned.tuning);
+}
+
+void ShardSession::on(const peer::StopAsked& /*asked*/, double /*now*/) {
+  is_asked_to_stop_ = true;
+  taps_.send_to_all(wire::StopRequest{});
 }
 
 void ShardSession::on(const peer::Place& place, double /*now*/) {

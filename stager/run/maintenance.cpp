@@ -26,6 +26,8 @@ PartFiles::Steps look_up(const MaintenanceJob& maintenance, const Launch& launch
   PartFiles::Steps found;
   for (const auto& [stream, steps] : chosen) {
     for (const uint64_t step : steps) {
+      if (const auto journalled = run_state.find_journalled(stream, step))
+        found.push_back({stream, step, journalled->timestep});
       if (!stored[stream].contains(step)) continue;
       const wire::Location& location = stored[stream][step];
       if (location.offset && maintenance.kind == MaintenanceJob::Kind::remove)
@@ -57,7 +59,9 @@ Json run_maintenance(Communicator& communicator, const MaintenanceJob& maintenan
   if (maintenance.kind == MaintenanceJob::Kind::inspect) {
     censuses = part_files.inspect(communicator, steps);
   } else {
-    part_files.remove(communicator, steps, [&] { run_state->note_removal(steps); });
+    part_files.remove(communicator, steps, [&] {
+      run_state->note_removal(steps, maintenance.kind == MaintenanceJob::Kind::trim);
+    });
   }
   Json found = Json::array();
   for (size_t s = 0; s < steps.size(); ++s) {

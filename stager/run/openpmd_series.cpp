@@ -19,7 +19,7 @@ void OpenPmdSeries::expect(const std::string& stream) {
 }
 
 bool OpenPmdSeries::enter(const files::StepSummary& step) {
-  if (!step.is_openpmd || step.only_streamed || step.pack_offset || step.timestep < 0) return false;
+  if (!step.is_openpmd || !step.has_file() || step.pack_offset || step.timestep < 0) return false;
   iterations_[step.timestep][step.stream].insert(step.step);
   return true;
 }

@@ -139,7 +139,7 @@ Fit try_operator(const wire::Operator& op, const std::optional<wire::Layout>& la
   if (misfit.empty()) misfit = transforms.misfit(compilation->output);
   if (misfit.empty() && transforms.bonds)
     misfit = pair_columns_misfit(*compilation, layout->columns, compilation->output);
-  if (misfit.empty() && !compilation->needs.features.empty()) {
+  if (misfit.empty() && !compilation->needs.is_empty()) {
     const wire::StepInfo info{.attributes =
                                   std::vector<wire::Attribute>(layout->attributes.size())};
     const jit::Arguments arguments = jit::bind(compilation->parameters, op.parameters);

@@ -65,11 +65,15 @@ void RunState::index_steps(const files::JournalContents& past) {
   for (const auto& [stream, steps] : past.steps) {
     for (const auto& [step, summary] : steps) {
       index_.note_origin(summary);
-      if (summary.only_streamed) index_.note_stored(stream, step);
+      if (!summary.has_file()) index_.note_stored(stream, step);
+      if (summary.only_journalled) journalled_[stream][step] = {summary.timestep, summary.briefing};
     }
   }
   for (const auto& [stream, steps] : past.removed) {
-    for (const auto& [step, timestep] : steps) index_.note_removed(stream, step, timestep);
+    for (const auto& [step, timestep] : steps) {
+      index_.note_removed(stream, step, timestep);
+      journalled_[stream].erase(step);
+    }
   }
   for (const auto& [stream, gaps] : past.gaps) {
     for (const auto& [step, gap] : gaps) index_.note_gap(stream, step);
@@ -118,7 +122,7 @@ void RunState::start(Launch launch) {
     for (const std::string& stream : streams()) launch_.first_steps[stream] = next_step(stream);
   }
   Json entry = launch_;
-  for (const char* passing : {"out", "existing", "cook_time_limit", "launcher_pid"})
+  for (const char* passing : {"out", "existing", "cook_time_limit", "launcher_pid", "on_alert"})
     entry.erase(passing);
   journal_.add_launch(entry);
   steps_stored_ = 0;
@@ -135,6 +139,7 @@ void RunState::erase_run() {
   journal_.clear();
   operators_.load({});
   index_ = {};
+  journalled_.clear();
   kernels_.clear();
   superseded_.clear();
   launched_before_ = false;
@@ -144,7 +149,9 @@ void RunState::erase_the_rest() {
   const std::scoped_lock lock(mutex_);
   series_.erase();
   pack_.reset();
-  for (const Path& path : {pack_index_of(directory_), pack_of(directory_)}) fs::remove(path);
+  for (const Path& path :
+       {pack_index_of(directory_), pack_of(directory_), directory_.alert_output()})
+    fs::remove(path);
   catalogue_.emplace(directory_, false);
   std::vector<files::StepSummary> in_parts;
   for (const auto& [stream, steps] : files::read_journal(directory_.journal()).steps) {
@@ -248,7 +255,19 @@ ResumePoint RunState::open_stream(const wire::Hello& hello, bool is_first_sessio
 
 bool RunState::is_taken(const std::string& stream, uint64_t step) const {
   const std::scoped_lock lock(mutex_);
-  return locate(stream, step) || index_.removed(stream, step);
+  return locate(stream, step) || find_journalled(stream, step) || index_.removed(stream, step);
+}
+
+std::optional<JournalledStep> RunState::find_journalled(const std::string& stream,
+                                                        uint64_t step) const {
+  const std::scoped_lock lock(mutex_);
+  if (!journalled_.contains(stream) || !journalled_.at(stream).contains(step)) return std::nullopt;
+  return journalled_.at(stream).at(step);
+}
+
+Json RunState::alerts() const {
+  const std::scoped_lock lock(mutex_);
+  return alerts_.describe();
 }
 
 uint64_t RunState::steps_stored() const {
@@ -256,11 +275,13 @@ uint64_t RunState::steps_stored() const {
   return steps_stored_;
 }
 
-std::map<uint64_t, wire::Location> RunState::standing_steps(const std::string& stream,
-                                                            uint64_t end) const {
-  std::map<uint64_t, wire::Location> steps =
-      end > 0 ? stored_steps()[stream] : std::map<uint64_t, wire::Location>();
+EarlierSteps RunState::standing_steps(const std::string& stream, uint64_t end) const {
+  if (end == 0) return {};
+  const std::map<uint64_t, wire::Location> in_files = stored_steps()[stream];
+  EarlierSteps steps(in_files.begin(), in_files.end());
   const std::scoped_lock lock(mutex_);
+  if (journalled_.contains(stream))
+    steps.insert(journalled_.at(stream).begin(), journalled_.at(stream).end());
   std::erase_if(steps, [&](const auto& step) {
     return step.first >= end ||
            (superseded_.contains(stream) && superseded_.at(stream).contains(step.first));
@@ -283,13 +304,16 @@ bool RunState::awaits_rewind(const std::string& stream, uint64_t step) const {
 
 void RunState::rewind(const std::string& stream, uint64_t step, int64_t timestep) {
   if (!awaits_rewind(stream, step)) return;
-  const std::map<uint64_t, wire::Location> steps = standing_steps(stream, step);
+  const EarlierSteps steps = standing_steps(stream, step);
   std::set<uint64_t> overtaken;
   int64_t later = INT64_MAX;
   for (auto file = steps.rbegin(); file != steps.rend(); ++file) {
+    const auto* location = std::get_if<wire::Location>(&file->second);
     const int64_t then =
-        files::read_step_header(file->second, stream, file->first, files::no_datasets)
-            .info.timestep;
+        location != nullptr
+            ? files::read_step_header(*location, stream, file->first, files::no_datasets)
+                  .info.timestep
+            : std::get<JournalledStep>(file->second).timestep;
     // Before a reset of the timestep lies another part of the simulation.
     if (then < timestep || then > std::exchange(later, then)) break;
     overtaken.insert(file->first);
@@ -335,6 +359,10 @@ std::optional<files::StepHeader> RunState::validate(const StepMetadata& metadata
     return std::nullopt;
   }
   files::StepHeader header = header_for(metadata, step_features, version, launch_);
+  // This comes before storing, which may be slow or fail.
+  lock.lock();
+  alerts_.note(header.summary, launch_);
+  lock.unlock();
   if (!metadata.taps.empty()) identify(metadata, header.summary);
   if (has_tapped_bonds && version.op.transforms.contains("bonds")) {
     header.summary.untransformed = fmt::format(
@@ -382,14 +410,16 @@ std::optional<wire::Location> RunState::locate(const std::string& stream, uint64
   return catalogue_->find(stream, step);
 }
 
-void RunState::note_removal(const std::vector<files::StepSummary>& steps) {
+void RunState::note_removal(const std::vector<files::StepSummary>& steps, bool is_trim) {
   std::map<std::string, std::set<uint64_t>> going;
   for (const files::StepSummary& step : steps) going[step.stream].insert(step.step);
   for (const auto& [stream, numbers] : going) series_.forget(stream, numbers);
-  if (!steps.empty()) journal_.add_removal(steps);
+  if (!steps.empty()) journal_.add_removal(steps, is_trim);
   const std::scoped_lock lock(mutex_);
-  for (const files::StepSummary& step : steps)
+  for (const files::StepSummary& step : steps) {
     index_.note_removed(step.stream, step.step, step.timestep);
+    journalled_[step.stream].erase(step.step);
+  }
 }
 
 std::set<std::string> RunState::part_directories() const {
@@ -402,8 +432,12 @@ void RunState::sweep_parts() const {
 }
 
 void RunState::note_stored(const files::StepSummary& summary) {
+  // Such a step is stored only once its line is.
+  if (summary.only_journalled) journal_.add_step(summary);
   {
     const std::scoped_lock lock(mutex_);
+    if (summary.only_journalled)
+      journalled_[summary.stream][summary.step] = {summary.timestep, summary.briefing};
     if (summary.pack_offset)
       pack_->enter({summary.stream, summary.step, *summary.pack_offset, summary.bytes_stored});
     if (summary.derived_from.empty()) {
@@ -415,7 +449,7 @@ void RunState::note_stored(const files::StepSummary& summary) {
     index_.note_stored(summary.stream, summary.step);
     ++steps_stored_;
   }
-  journal_.add_step(summary);
+  if (!summary.only_journalled) journal_.add_step(summary);
   series_.add(summary);
   series_.publish(false);
 }
@@ -432,6 +466,7 @@ void RunState::note_gaps(const std::vector<files::Gap>& gaps) {
 
 int RunState::exit_status() const {
   const std::scoped_lock lock(mutex_);
+  alerts_.print_repeats();
   return validator_.exit_status(streams());
 }
 

@@ -7,6 +7,8 @@
 
 #include "formats/files/journal.hpp"
 #include "formats/wire/run/catalogue.hpp"
+#include "stager/features/auxiliary_datasets.hpp"
+#include "stager/run/alert_log.hpp"
 #include "stager/run/openpmd_series.hpp"
 #include "stager/run/operator_history.hpp"
 #include "stager/run/step_index.hpp"
@@ -67,7 +69,7 @@ class RunState : public Registry {
   bool awaits_rewind(const std::string& stream, uint64_t step) const;
   /// If so, marks as superseded the last steps that are at or after `timestep`. It uses HDF5.
   void rewind(const std::string& stream, uint64_t step, int64_t timestep);
-  /// The features that a step is to use, from the files of those before it. It uses HDF5.
+  /// The features that a step is to use, from those before it. It uses HDF5.
   features::FeatureSet recall(const std::string& stream, uint64_t step) const;
 
   // ---- Steps ----
@@ -79,8 +81,13 @@ class RunState : public Registry {
   /// Journals those that are not in the journal yet.
   void note_gaps(const std::vector<files::Gap>& gaps);
   /// Call it before the steps go. It uses HDF5, as note_stored() and the destructor do.
-  void note_removal(const std::vector<files::StepSummary>& steps);
+  void note_removal(const std::vector<files::StepSummary>& steps, bool is_trim);
+  /// Those that have a file, or lie in the pack.
   wire::ByStep<wire::Location> stored_steps() const;
+  /// Nullopt unless the step is only journalled, and has not been removed.
+  std::optional<JournalledStep> find_journalled(const std::string& stream, uint64_t step) const;
+  /// The alerts of this launch, as `status` lists them.
+  Json alerts() const;
   std::optional<wire::Location> locate(const std::string& stream, uint64_t step) const;
   /// Whether a step with this number is stored, or was until it was removed.
   bool is_taken(const std::string& stream, uint64_t step) const;
@@ -106,8 +113,8 @@ class RunState : public Registry {
   /// Gives the summary its simulation, which is in the journal for good before the step is stored.
   void identify(const StepMetadata& metadata, files::StepSummary& summary);
   void erase_run();
-  /// The files of the steps before `end` that are not superseded.
-  std::map<uint64_t, wire::Location> standing_steps(const std::string& stream, uint64_t end) const;
+  /// The steps before `end` that are not superseded.
+  EarlierSteps standing_steps(const std::string& stream, uint64_t end) const;
 
   wire::RunDirectory directory_;
   files::Journal journal_;
@@ -116,6 +123,8 @@ class RunState : public Registry {
   OperatorHistory operators_;
   StepIndex index_;
   StepValidator validator_{launch_};
+  AlertLog alerts_;
+  wire::ByStep<JournalledStep> journalled_;
   OpenPmdSeries series_{directory_};
   mutable std::optional<wire::Catalogue> catalogue_;
   std::optional<PackSpace> pack_;

@@ -25,6 +25,7 @@ files::StepHeader header_for(const StepMetadata& metadata, const StepFeatures& s
          return !column.openpmd_name.empty();
        }));
   header.summary.faults.append(metadata.cell_faults);
+  header.summary.time = metadata.info.time;
   header.began = metadata.began;
   header.interval_began = metadata.interval_began;
   // No kernel ran on a step without records, and nothing in it is unfiltered.
@@ -90,7 +91,7 @@ void StepValidator::note_rounded(const StepMetadata& metadata) {
 
 void StepValidator::warn_if_unfiltered(const StepMetadata& metadata, const wire::Version& version) {
   const std::string& stream = metadata.summary.stream;
-  const bool has_records = !metadata.schema.empty();
+  const bool has_records = !metadata.input.empty() && !metadata.summarises_cells;
   if (has_records ? !version.op.source.empty()
                   : metadata.arrays.empty() || !version.op.arrays.empty())
     return;
@@ -137,8 +138,7 @@ std::string StepValidator::judge(const StepMetadata& metadata, const StepFeature
       fmt::format("step {} of '{}' (timestep {})", summary.step, summary.stream, summary.timestep);
   const std::string topic = fmt::format("{} {} ", summary.stream, summary.version);
   saw_step_ = true;
-  operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() &&
-                      (!metadata.schema.empty() || metadata.summarises_cells);
+  operator_fitted_ |= summary.mismatch.empty() && !version.op.is_empty() && !metadata.input.empty();
   saw_array_ |= !metadata.arrays.empty();
   std::set<std::string> arrays;
   std::string gap = metadata.problem;
@@ -175,6 +175,11 @@ std::string StepValidator::judge(const StepMetadata& metadata, const StepFeature
                           version.op.file, step_features.steer_faults.line,
                           describe(step_features.steer_faults.kind)));
   }
+  if (const wire::Faults& faults = step_features.series_faults; faults.count > 0) {
+    warn_once(topic + "series",
+              fmt::format("{}: a SERIES faulted, and is NaN; {} line {}: {}", step, version.op.file,
+                          faults.line, describe(faults.kind)));
+  }
   for (const std::string& absent : jit::absent_values(version.op, metadata.info, metadata.input)) {
     if (summary.records_in > 0) warn_once(topic + absent, fmt::format("{} {}", step, absent));
   }
@@ -202,7 +207,8 @@ void StepValidator::note_bonds(const files::StepSummary& summary) {
 
 void StepValidator::note_transforms(const files::StepSummary& summary,
                                     const wire::Version& version) {
-  if (!version.op.transforms.empty() && summary.records_out > 0)
+  if (!version.op.transforms.empty() &&
+      (summary.records_out > 0 || (version.op.has_no_fields() && summary.records_in > 0)))
     (summary.untransformed.empty() ? transformed_ : refused_transforms_) = true;
   if (summary.untransformed.empty()) return;
   warn_once(

@@ -72,10 +72,17 @@ void Service::obey(uint64_t command, const ClientRequest& request) {
   } else if (std::holds_alternative<Stop>(request)) {
     workers_.events.emplace_back(event::HaltWanted{});
     finish(command, [] { return Json(); });
+  } else if (std::holds_alternative<StopSimulation>(request)) {
+    std::vector<std::string> streams;
+    for (const auto& [stream, session] : protocol_.leader().sessions()) streams.push_back(stream);
+    if (streams.empty()) throw Error("no simulation has a stream open, so there is none to stop");
+    workers_.events.emplace_back(event::StopWanted{});
+    finish(command, [&streams] { return Json(streams); });
   } else if (std::holds_alternative<Status>(request)) {
     finish(command, [this] {
       const Scheduler& scheduler = protocol_.scheduler();
       return Json{{"streams", leader_work_->describe_streams(protocol_)},
+                  {"alerts", own_.run_state->alerts()},
                   {"stagers", own_.group.size()},
                   {"memory_in_use", scheduler.memory_in_use()},
                   {"peak_memory", scheduler.peak_memory()},

@@ -143,6 +143,7 @@ Json LeaderWork::describe_streams(const StagerProtocol& protocol) {
                   {"queued_steps", 0},
                   {"operator", version_at(versions, frontier).number},
                   {"versions", versions},
+                  {"asked_to_stop", session != nullptr && session->is_asked_to_stop()},
                   {"plan", nullptr},
                   {"phase", nullptr},
                   {"waiting_for", nullptr}};
@@ -168,6 +169,7 @@ Json LeaderWork::describe_streams(const StagerProtocol& protocol) {
         {"placement", last.placement},
         {"transport", last.transport},
         {"parameters", last.parameters},
+        {"series", as_object(last.series)},
         {"features", last.features},
         {"features_step", last.features_step},
         {"mismatch", text_or_null(last.mismatch)},

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+
 #include "formats/files/journal.hpp"
 #include "formats/files/step_source.hpp"
+#include "formats/files/stored_profile.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/file_lock.hpp"
@@ -82,6 +84,26 @@ files::Piece compress_cells(const files::StepHeader& header, size_t a, uint64_t 
           grid::compress_chunk(whole, size, header.storage.compression)};
 }
 
+/// Whether `--fields none` holds for the step. One that the operator did not fit is stored whole.
+bool stores_no_records(const files::StepHeader& header) {
+  return header.version.op.has_no_fields() && !find_column(header.schema, wire::no_fields) &&
+         header.summary.mismatch.empty();
+}
+
+void drop_records(OutputStep& output_step) {
+  output_step.data.tables.clear();
+  std::ranges::fill(output_step.first_rows, 0);
+  files::StepHeader& header = output_step.header;
+  header.schema.clear();
+  header.checksums.clear();
+  header.summary.records_out = 0;
+  header.summary.is_openpmd &= !header.summary.arrays.empty();
+  // These datasets refer to rows.
+  std::erase_if(header.auxiliary, [](const files::Dataset& dataset) {
+    return dataset.path.starts_with("pieces/") || dataset.path.starts_with("index/");
+  });
+}
+
 OutputStep bonds_of(Communicator& communicator, const files::StepHeader& atoms,
                     const wire::Table& bonds) {
   OutputStep output_step{atoms};
@@ -93,6 +115,8 @@ OutputStep bonds_of(Communicator& communicator, const files::StepHeader& atoms,
   header.summary.bytes_in = header.summary.bytes_moved = 0;
   header.summary.faults = {};
   header.summary.arrays.clear();
+  header.summary.series.clear();
+  header.summary.alerts.clear();
   std::erase_if(header.info.attributes,
                 [](const auto& own) { return own.name == files::item_attribute; });
   header.info.attributes.push_back({files::item_attribute, 0, "ENTRIES"});
@@ -145,6 +169,13 @@ std::vector<files::StepSummary> Storer::store(Communicator& communicator,
     own.data.arrays = std::make_shared<grid::ArrayWrites>(reduce_arrays(
         communicator, own.header, own.data.arrays ? *own.data.arrays : grid::ArrayWrites()));
   }
+  if (files::StepHeader& header = output_steps.back().header; stores_no_records(header)) {
+    drop_records(output_steps.back());
+    header.summary.only_journalled =
+        communicator.broadcast(launch_.stores && output_steps.size() == 1 &&
+                               header.summary.arrays.empty() && move_datasets_to_summary(header));
+  }
+  output_steps.back().header.summary.profiles = profiles_in(output_steps.back().header.auxiliary);
   if (plan->is_watched) {
     for (OutputStep shown : output_steps) {
       const auto arrays = std::exchange(shown.data.arrays, nullptr);
@@ -174,9 +205,18 @@ void Storer::transform_step(Communicator& communicator, const wire::Schema& inpu
   TransformContext context{communicator, header.info.box, launch_.stager_memory};
   const Transforms transforms(header.version.op.transforms);
   std::string& why_not = header.summary.untransformed = transforms.misfit(header.schema);
-  if (why_not.empty() && transforms.bonds && find_column(input, "z") &&
-      !find_column(header.schema, "z"))
-    why_not = "--bonds needs 'z', which --fields leaves out";
+  for (const char* option : {"bonds", "rdf", "clusters"}) {
+    if (why_not.empty() && header.version.op.transforms.contains(option) &&
+        find_column(input, "z") && !find_column(header.schema, "z"))
+      why_not = fmt::format("--{} needs 'z', which --fields leaves out", option);
+  }
+  for (const auto& [name, axes] : profiles_in(header.auxiliary)) {
+    if (why_not.empty() && (name == rdf_profile || name == clusters_profile) &&
+        header.version.op.transforms.contains(name))
+      why_not = fmt::format("--{0} makes a profile '{0}', and the snippet has one", name);
+  }
+  // Only stager 0 has the datasets.
+  why_not = communicator.broadcast(why_not);
   if (!why_not.empty()) return;
   try {
     const uint64_t bytes = records.data.bytes_of_records();
@@ -304,8 +344,9 @@ std::vector<files::StepSummary> Storer::write_and_commit(Communicator& communica
   std::vector<files::StepSummary> summaries;
   size_t committed = 0;
   std::exception_ptr failure;
+  const bool has_files = launch_.stores && !output_steps[0].header.summary.only_journalled;
   try {
-    for (size_t p = 0; communicator.leads() && launch_.stores && p < output_steps.size(); ++p) {
+    for (size_t p = 0; communicator.leads() && has_files && p < output_steps.size(); ++p) {
       reservations.push_back(
           request.early
               ? *request.early
@@ -318,10 +359,9 @@ std::vector<files::StepSummary> Storer::write_and_commit(Communicator& communica
     try {
       for (; communicator.leads() && committed < output_steps.size(); ++committed) {
         const files::StepHeader& header = output_steps[committed].header;
-        files::StepSummary& summary =
-            summaries.emplace_back(launch_.stores ? sink_->commit(header, reservations[committed],
-                                                                  write_results[committed])
-                                                  : header.summary);
+        files::StepSummary& summary = summaries.emplace_back(
+            has_files ? sink_->commit(header, reservations[committed], write_results[committed])
+                      : header.summary);
         summary.only_streamed = !launch_.stores;
         summary.timing = request.metadata.timing_at(posix::wall_time());
         summary.timing->stager_cpu = committed + 1 == output_steps.size() ? cpu : 0;

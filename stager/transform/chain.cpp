@@ -1,8 +1,10 @@
 #include "stager/transform/chain.hpp"
 
 #include "stager/transform/binning.hpp"
+#include "stager/transform/clusters.hpp"
 #include "stager/transform/index.hpp"
 #include "stager/transform/partition.hpp"
+#include "stager/transform/rdf.hpp"
 #include "stager/transform/sort.hpp"
 
 namespace jitstager::stager {
@@ -18,6 +20,9 @@ Transformed transform(TransformContext& context, files::StepData data, const Tra
     bonds = found.bonds;
     table = table.beside(found.coordination);
   }
+  if (transforms.rdf) add_rdf(context, table, *transforms.rdf);
+  if (transforms.cluster_cutoff)
+    table = table.beside(find_clusters(context, table, *transforms.cluster_cutoff));
   for (const Binning& binning : transforms.binnings) add_binning(context, table, binning);
   table = sort_rows(context, std::move(table), transforms.sort);
   if (transforms.partition)

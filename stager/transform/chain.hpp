@@ -11,10 +11,10 @@ struct Transformed {
   std::optional<wire::Table> bonds;
 };
 
-/// Collective. Bonds are found first, so that the other transforms can use the coordination. Bins
-/// are filled before partitioning, whose overlap would count a record twice. The transforms must
-/// fit the records' columns. Throws TransformFailure, on every stager, if the step cannot be
-/// transformed.
+/// Collective. Bonds and clusters are found first, so that the other transforms can use their
+/// columns. Bins are filled before partitioning, whose overlap would count a record twice. The
+/// transforms must fit the records' columns. Throws TransformFailure, on every stager, if the step
+/// cannot be transformed.
 Transformed transform(TransformContext& context, files::StepData data, const Transforms& transforms,
                       const PairJudge& judge = {});
 

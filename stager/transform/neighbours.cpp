@@ -29,24 +29,19 @@ struct Point {
   uint64_t is_copy : 1;  ///< A periodic image, or a point of another stager's slab.
 };
 
-struct Neighbour {
-  uint64_t row;
-  double distance;
-
-  auto operator<=>(const Neighbour&) const = default;
-};
-
 /// Says that the next `count` entries in a list of neighbours belong to the record at `row`.
 struct Run {
   uint64_t row;
   uint64_t count;
 };
 
-[[noreturn]] void refuse_cutoff(double cutoff, double neighbours, uint64_t records) {
+[[noreturn]] void refuse_cutoff(const NeighbourSearch& search, double neighbours,
+                                uint64_t records) {
   throw TransformFailure(fmt::format(
-      "--bonds with a cutoff of {} would give each record {:.0f} neighbours or more, and the step "
+      "{} with a cutoff of {} would give each record {:.0f} neighbours or more, and the step "
       "{:.2g} pairs; the limit is {} neighbours. Is the cutoff in the simulation's units?",
-      cutoff, neighbours, neighbours * static_cast<double>(records) / 2, max_neighbours));
+      search.option, search.cutoff, neighbours, neighbours * static_cast<double>(records) / 2,
+      max_neighbours));
 }
 
 /// Sends points, and their periodic images, to the stagers whose slabs they are in or near. Its
@@ -54,11 +49,12 @@ struct Run {
 class PointDistributor {
  public:
   PointDistributor(const TransformContext& context, const wire::Table& table,
-                   const std::vector<uint64_t>& offsets, double cutoff)
+                   const std::vector<uint64_t>& offsets, const NeighbourSearch& search)
       : communicator_(context.communicator),
         space_(context, table),
         rows_(table.rows),
         first_(offsets[communicator_.rank()]) {
+    const double cutoff = search.cutoff;
     const std::array<std::pair<double, double>, 3> ranges = ranges_of_fractions();
     double cubes = 1;
     double images = 1;
@@ -77,10 +73,10 @@ class PointDistributor {
     // All the records in a cube whose diagonal is the cutoff are each other's neighbours.
     const double least = static_cast<double>(offsets.back()) / cubes - 1;
     if (least > max_neighbours && ranges[0].first <= ranges[0].second)
-      refuse_cutoff(cutoff, least, offsets.back());
+      refuse_cutoff(search, least, offsets.back());
     const auto share = static_cast<double>(std::max(rows_, offsets.back() / communicator_.size()));
     points_ = share * images;
-    context.require_memory("--bonds, before counting the pairs,",
+    context.require_memory(search.option + ", before counting the pairs,",
                            bytes_per_point * points_ + static_cast<double>(table.size_in_bytes()));
     choose_borders(offsets.back());
   }
@@ -287,39 +283,51 @@ wire::Table tabulate(const std::vector<Run>& runs, const std::vector<Neighbour>&
 
 }  // namespace
 
-wire::Table find_neighbours(const TransformContext& context, const wire::Table& table,
-                            const std::vector<uint64_t>& offsets, const BondRange& range) {
+void visit_neighbours(const TransformContext& context, const wire::Table& table,
+                      const std::vector<uint64_t>& offsets, const NeighbourSearch& search) {
   Communicator& communicator = context.communicator;
-  CellList cells(PointDistributor(context, table, offsets, range.cutoff).distribute(),
-                 range.cutoff);
+  CellList cells(PointDistributor(context, table, offsets, search).distribute(), search.cutoff);
   const double expected = estimate_pairs(cells);
   const std::vector<double> all = communicator.all_gather(expected);
   const double each = 2 * std::reduce(all.begin(), all.end()) / static_cast<double>(offsets.back());
-  if (each > max_neighbours) refuse_cutoff(range.cutoff, each, offsets.back());
-  const double fixed = static_cast<double>(table.size_in_bytes()) +
-                       bytes_per_point * static_cast<double>(cells.points().size());
-  context.require_memory("--bonds", fixed + bytes_per_pair * expected);
+  if (each > max_neighbours) refuse_cutoff(search, each, offsets.back());
+  if (search.prepare) {
+    search.prepare(expected, static_cast<double>(table.size_in_bytes()) +
+                                 bytes_per_point * static_cast<double>(cells.points().size()));
+  }
+  for (const Point& point : cells.points()) {
+    if (point.is_copy != 0) continue;
+    const std::span<Neighbour> found = cells.around(point, point.row + 1);
+    std::ranges::sort(found);
+    const auto repeats = std::ranges::unique(found, {}, &Neighbour::row);
+    if (!search.visit(point.row, found.first(found.size() - repeats.size()))) return;
+  }
+}
 
+wire::Table find_neighbours(const TransformContext& context, const wire::Table& table,
+                            const std::vector<uint64_t>& offsets, const BondRange& range) {
+  Communicator& communicator = context.communicator;
   std::vector<std::vector<Run>> runs(communicator.size());
   std::vector<std::vector<Neighbour>> neighbours(communicator.size());
-  neighbours[communicator.rank()].reserve(static_cast<size_t>(1.2 * expected));
-  runs[communicator.rank()].reserve(table.rows);
-  double needed = fixed;  // A sample can miss a dense clump.
-  for (const Point& point : cells.points()) {
-    if (point.is_copy != 0 || needed > context.memory()) continue;
-    const std::span<Neighbour> found = cells.around(point, point.row + 1);
-    std::sort(found.begin(), found.end());
-    const size_t holder = holder_of(offsets, point.row);
+  double needed = 0;  // The sample behind the estimate can miss a dense clump.
+  const auto prepare = [&](double pairs, double bytes) {
+    context.require_memory("--bonds", bytes + bytes_per_pair * pairs);
+    neighbours[communicator.rank()].reserve(static_cast<size_t>(1.2 * pairs));
+    runs[communicator.rank()].reserve(table.rows);
+    needed = bytes;
+  };
+  const auto visit = [&](uint64_t row, std::span<const Neighbour> found) {
+    const size_t holder = holder_of(offsets, row);
     const size_t before = neighbours[holder].size();
-    for (size_t n = 0; n < found.size(); ++n) {
-      if ((n > 0 && found[n].row == found[n - 1].row) ||
-          found[n].distance < range.least * range.least)
-        continue;
-      neighbours[holder].push_back({found[n].row, std::sqrt(found[n].distance)});
+    for (const auto [other, square] : found) {
+      if (square >= range.least * range.least)
+        neighbours[holder].push_back({other, std::sqrt(square)});
     }
-    runs[holder].push_back({point.row, neighbours[holder].size() - before});
+    runs[holder].push_back({row, neighbours[holder].size() - before});
     needed += bytes_per_pair * static_cast<double>(runs[holder].back().count);
-  }
+    return needed <= context.memory();
+  };
+  visit_neighbours(context, table, offsets, {"--bonds", range.cutoff, visit, prepare});
   context.require_memory("--bonds, at the least,", needed);
   const std::vector<Run> ours = communicator.route(std::move(runs));
   return tabulate(ours, communicator.route(std::move(neighbours)), offsets[communicator.rank()],

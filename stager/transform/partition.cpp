@@ -133,6 +133,22 @@ std::pair<wire::Table, wire::Table> assign(const TransformContext& context,
   return {overlaps ? table.take(picks).beside(ghosts) : table, keys};
 }
 
+/// Collective. A column as integers. LAMMPS keeps the ids of clusters and chunks as doubles.
+wire::Table as_integers(const TransformContext& context, const wire::Table& column) {
+  if (!is_float(column.schema[0].type)) return column;
+  wire::Table integers =
+      wire::Table::allocate({{column.schema[0].name, wire::Type::i64}}, column.rows);
+  bool are_whole = true;
+  for (uint64_t row = 0; row < column.rows && are_whole; ++row) {
+    const double value = column.number(0, row);
+    are_whole = value == std::floor(value) && std::abs(value) < 0x1p63;
+    if (are_whole) integers.values<int64_t>(0)[row] = static_cast<int64_t>(value);
+  }
+  if (std::ranges::count(context.communicator.all_gather(are_whole), false) > 0)
+    throw TransformFailure(not_whole_numbers(column.schema[0].name));
+  return integers;
+}
+
 }  // namespace
 
 wire::Table partition_rows(TransformContext& context, wire::Table table,
@@ -146,9 +162,10 @@ wire::Table partition_rows(TransformContext& context, wire::Table table,
     std::tie(table, keys) = assign(context, table, grid, partition.overlap > 0);
     grid.describe(context, table, keys);
   } else {
-    const size_t column = find_column(table.schema, partition.key).value();
-    keys = words_of(table, column, false);
-    sign = visit_type(table.schema[column].type,
+    const wire::Table column =
+        as_integers(context, table.select({find_column(table.schema, partition.key).value()}));
+    keys = words_of(column, 0, false);
+    sign = visit_type(column.schema[0].type,
                       []<class Value>(Value) { return uint64_t{std::is_signed_v<Value>} << 63; });
   }
   std::vector<size_t> columns(table.schema.size());

@@ -70,6 +70,7 @@ static void* simulate(void* stream) {
     report(tap, smarttap_end(tap, count));
     printf("ended %ld\n", timestep);
     if (number("flush", 0)) report(tap, smarttap_flush(tap));
+    if (number("stops", 0) && smarttap_stop_requested(tap)) break;
     if (step == number("fork", -1) && !is_child) fork_helper(tap);
   }
   if (is_child) return NULL;  // Its tap is closed at exit.

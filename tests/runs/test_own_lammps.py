@@ -433,3 +433,19 @@ def test_the_fix_asks_kokkos_for_atoms_only_at_outputs(jitstager):
     write("fix masks all masks\nfix atoms all smarttap 3 id\nrun 6\n")
     said = jitstager("run", "-o", "out", "--", "./a.out", "-in", "in.test", "-screen", "none")
     assert said == "S" + "fre" * 2 + "frE" + "fre" * 2 + "frE"
+
+
+@on("serial-plugin", "mpi-plugin")
+def test_a_snippet_stops_the_run_and_the_script_goes_on(lammps):
+    Path("in.test").write_text(CRYSTAL + "run 2000000000\nwrite_restart last.restart\n")
+    Path("stop.c").write_text("STEER void end(void) { if (step.timestep > 0) stop(); }")
+    said = lammps.tapped("--every", 7, "-f", "stop.c", "--fields", "none")
+    assert "stopping the run at timestep" in said and Path("last.restart").stat().st_size > 10_000
+
+
+@on("serial-dump")
+def test_the_dump_route_says_that_it_cannot_stop(lammps):
+    Path("in.test").write_text(CRYSTAL + "run 200\n")
+    Path("stop.c").write_text("STEER void end(void) { stop(); }")
+    said = lammps.tapped("--every", 1, "-f", "stop.c", "--fields", "none")
+    assert "asked to stop, but goes on" in said

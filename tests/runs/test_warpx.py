@@ -349,3 +349,54 @@ def test_the_cookbooks_equivalents_keep_what_warpx_keeps(jitstager, written):
         assert 0 < len(kept["electrons/position/x"])
         for name in (name for name in kept if name.startswith("electrons/")):
             np.testing.assert_array_equal(kept[name], expected[name], theirs)
+
+
+def test_a_beams_measures_are_those_of_warpxs_reduced_diagnostics(jitstager):
+    reduced = {
+        "beam": {"type": "BeamRelevant"},
+        "spectrum": {
+            "type": "ParticleHistogram",
+            "bin_number": 50,
+            "bin_min": 0,
+            "bin_max": 2,
+            "histogram_function(t,x,y,z,ux,uy,uz)": "(sqrt(1+ux*ux+uy*uy+uz*uz)-1)*0.51099895069",
+        },
+    }
+    keys = ["warpx.reduced_diags_names=beam spectrum", "reduced_diags.precision=17", *FEW]
+    for name, own in reduced.items():
+        settings = own | {"species": "electrons", "intervals": 90}
+        keys += [f"{name}.{key}={value}" for key, value in settings.items()]
+    snippet = ("-f", EXAMPLES / "cookbook/beam.c", "--set", "least_uz=-1e9", "--set", "most_MeV=2")
+    tap = ("warpx", *PYTHON, "--diag", "diag", "--only", "electrons")
+    jitstager(*tap, *snippet, "--fields", "none", "-o", "out", "--", DECK, *SHORT, *keys)
+    jitstager(*tap, "--fields", "x,ux,weighting", "-o", "all", "--", DECK, *SHORT, *keys)
+
+    path = Path("diags/reducedfiles/beam.txt")
+    names = [word.partition("]")[2].partition("(")[0] for word in path.read_text().split("\n")[0].split()]
+    own = dict(zip(names, np.loadtxt(path)[-1], strict=True))
+    run, rest = package.open("out"), constants.m_e * constants.c**2 / constants.e / 1e6
+    ours = run.series().iloc[-1]
+    assert ours["timestep"] == own["step"] == 90
+    assert ours["beam_charge"] == pytest.approx(own["charge"], rel=1e-9, abs=0)
+    assert ours["emittance_x"] == pytest.approx(own["emittance_x"], rel=1e-7, abs=0)
+    assert ours["mean_MeV"] == pytest.approx((own["gamma_mean"] - 1) * rest, rel=1e-7)
+    assert ours["spread_MeV"] == pytest.approx(own["gamma_std"] * rest, rel=1e-7)
+    spectrum = np.loadtxt("diags/reducedfiles/spectrum.txt")[-1, 2:]
+    np.testing.assert_allclose(run.profile("spectrum")["weight"][-50:], spectrum, rtol=1e-9)
+    assert np.count_nonzero(spectrum) > 5
+    last = package.open("all")[-1]
+    ranges = ((-10e-6, 10e-6), (-10, 10))
+    plane = np.histogram2d(last["x"], last["ux"], (40, 30), ranges, weights=last["weighting"])[0]
+    np.testing.assert_allclose(run.profile("phase_space")["weight"][-1200:], plane.ravel(), 1e-12)
+
+
+@pytest.mark.parametrize("program", [PYTHON, ("--binary", WARPX / "warpx.2d")], ids=["py", "binary"])
+def test_a_snippet_stops_warpx_in_good_order(jitstager, program):
+    Path("stop.c").write_text("STEER void end(void) { if (step.timestep > 0) stop(); }")
+    tap = ("warpx", *program, "--every", 10, "--only", "electrons", "-f", "stop.c", "-o", "out")
+    endless = ("max_step=2000000000", "amr.n_cell=16 128", "diag.intervals=0", *OWN)
+    jitstager(*tap, "--fields", "none", "--", DECK, *endless)
+    last = package.open("out").series()
+    (written,) = Path("own").glob("*.h5")
+    steps = json.loads(jitstager("ls", "out", "--json"))["steps"]
+    assert last.empty and int(written.stem.rpartition("_")[2]) == steps[-1]["timestep"] >= 10

@@ -4,7 +4,7 @@ from ._descriptions import Box, Column, Mesh, Slab
 from ._errors import Error, SnippetError, TapWarning, UsageError
 from ._launch import launch
 from ._reading import Run, Step, open, subscribe
-from ._steering import set, status, swap
+from ._steering import set, status, stop, swap
 from ._tap import Tap
 from ._tree import prefix
 
@@ -25,6 +25,7 @@ __all__ = [
     "prefix",
     "set",
     "status",
+    "stop",
     "subscribe",
     "swap",
 ]

@@ -107,6 +107,7 @@ _CALLS: dict[str, dict[str, list[Any]]] = {
         "close": [],
         "error": [],
         "warning": [],
+        "stop_requested": [],
     },
     "smartsub": {
         "open": [c_char_p, c_char_p, c_int, c_int],

@@ -1,6 +1,7 @@
 """Steps as numpy arrays, from a run's files or as they come."""
 
 import ctypes
+import io
 import json
 import math
 import os
@@ -32,7 +33,7 @@ from ._native import (
     library,
     to_c,
 )
-from ._steering import Out, as_text, ask
+from ._steering import Out, as_text, ask, run_command
 
 if TYPE_CHECKING:
     import pandas
@@ -117,6 +118,9 @@ class Step(dict[str, Array]):
         #: The step file's summary, and under "operator" the snippet that made it.
         self.provenance: dict[str, Any] = description["summary"]
         self.provenance["operator"] = description["version"]["op"]
+        #: The value of each SERIES, and the texts that alert() has raised in this step.
+        self.series = {name: float(value) for name, value in self.provenance["series"]}
+        self.alerts: list[str] = self.provenance["alerts"]
         self.histograms: dict[str, dict[str, Array]] = {
             name: {part: _dataset(described) for part, described in parts.items()}
             for name, parts in description["histograms"].items()
@@ -222,7 +226,26 @@ class Run:
         self.summaries = [step for step in own("steps") if step["file"] and not step["superseded"]]
         self.operators = own("operators")
         self.gaps = own("gaps")
+        self._out = Path(out).absolute()
         self._reader = _Subscription(out, self.stream)
+
+    def _exported(self, options: Mapping[str, Any]) -> "pandas.DataFrame":
+        import pandas
+
+        text = run_command("export", self._out, {"stream": self.stream, **options})
+        # CSV does not tell 2.0 from 2, and Python's own parser gives every number its exact bits.
+        whole = {"step", "timestep", *(("bin", "bin2", "count") if "profile" in options else ())}
+        reals = [name for name in text[: text.index("\n")].split(",") if name not in whole]
+        parsers = dict.fromkeys(reals, lambda cell: float(cell or "nan"))
+        return pandas.read_csv(io.StringIO(text), converters=parsers)
+
+    def series(self) -> "pandas.DataFrame":
+        """A row for each step so far, with `step`, `timestep`, `time` and each SERIES."""
+        return self._exported({"series": True})
+
+    def profile(self, name: str) -> "pandas.DataFrame":
+        """A row for each step so far and each bin, as `jitstager export --profile` gives them."""
+        return self._exported({"profile": name})
 
     def step(self, index: int) -> Step:
         step = self._reader.take("read", index)

@@ -1,4 +1,4 @@
-"""The command's `swap`, `set` and `status`. Keyword arguments are its options."""
+"""The command's `swap`, `set`, `stop` and `status`. Keyword arguments are its options."""
 
 import contextlib
 import json
@@ -43,10 +43,10 @@ def flags_for(options: Mapping[str, Any]) -> Iterator[list[str]]:
         yield [flag for name, value in options.items() for flag in _flags(name, value)]
 
 
-def ask(command: str, out: Out, options: Mapping[str, Any], *words: str) -> Any:
+def run_command(command: str, out: Out, options: Mapping[str, Any], *words: str) -> str:
     with flags_for(options) as flags:
         result = subprocess.run(
-            [program(), command, os.path.abspath(out), *words, *flags, "--json"],
+            [program(), command, os.path.abspath(out), *words, *flags],
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -55,7 +55,11 @@ def ask(command: str, out: Out, options: Mapping[str, Any], *words: str) -> Any:
     if result.returncode != 0:
         raise error_for(result.stderr, is_mistake=result.returncode == 2)
     sys.stderr.write(result.stderr)
-    return json.loads(result.stdout)
+    return result.stdout
+
+
+def ask(command: str, out: Out, options: Mapping[str, Any], *words: str) -> Any:
+    return json.loads(run_command(command, out, options, *words, "--json"))
 
 
 def swap(out: Out, expression: str | None = None, **options: Any) -> list[dict[str, Any]]:
@@ -78,6 +82,11 @@ def set(
     """Changes a live run's PARAMs, as in set("out", cut=-2.5). Returns what swap does."""
     words = [f"{name}={as_text(value)}" for name, value in {**(values or {}), **more}.items()]
     return list(ask("set", out, {"stream": stream, "at_step": at_step}, *words)["changes"])
+
+
+def stop(out: Out) -> None:
+    """Asks a live run's simulation to end its run in good order."""
+    ask("stop", out, {})
 
 
 def status(out: Out) -> dict[str, Any]:

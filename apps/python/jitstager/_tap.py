@@ -245,6 +245,14 @@ class Tap:
         if code != OK:
             warnings.warn(from_c(self._c.smarttap_error(self._handle)), TapWarning, stacklevel=4)
 
+    @property
+    def stop_requested(self) -> bool:
+        """Whether `jitstager stop` or a snippet has asked the simulation to end its run.
+
+        Ranks hear of it at different moments, so let them agree before they act.
+        """
+        return bool(self._c.smarttap_stop_requested(self._handle))
+
     def _pass_warning_on(self) -> None:
         if warning := self._c.smarttap_warning(self._handle):
             warnings.warn(from_c(warning), TapWarning, stacklevel=3)

@@ -6,6 +6,8 @@ The columns are those that WarpX's openPMD diagnostic would give, with the same 
 import importlib
 import json
 import math
+import os
+import signal
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -108,6 +110,11 @@ class Species:
         except Exception as error:  # WarpX would abort on it. The step has become a gap.
             _warn(f"stream {self._name}: {error!r}")
 
+    def pass_stop_on(self) -> None:
+        """WarpX's ranks agree on a break signal that rank 0 has had."""
+        if self._tap.stop_requested:
+            signal.raise_signal(int(os.environ["JITSTAGER_STOP_SIGNAL"]))
+
     def close(self) -> None:
         self._tap.close()
 
@@ -126,6 +133,8 @@ class Output:
     def put_if_due(self) -> None:
         if any(interval.contains(self._warpx.getistep(0)) for interval in self._intervals):
             self.put()
+        for species in self.species:
+            species.pass_stop_on()
 
     def put(self) -> None:
         if self._last == self._warpx.getistep(0):

@@ -37,6 +37,9 @@ struct Trial {
   features::FeaturesPointer known =
       std::make_shared<features::PreparedFeatures>(features::FeatureSet{});
   std::map<std::string, double> features;  ///< The features of the last step.
+  std::vector<files::SeriesValue> series;  ///< Those of the last step.
+  files::AlertTally alerts;
+  std::optional<int64_t> stops_at;  ///< The first timestep at which stop() is called.
 };
 
 class Checker {
@@ -185,6 +188,15 @@ class Checker {
     const stager::CookedStep cooked = cook_step({block}, version, trial.known, launch_, kernels_);
     trial.known = cooked.next;
     trial.features = cooked.step_features.features;
+    trial.series = cooked.step_features.series;
+    trial.alerts.add({.stream = step.stream,
+                      .timestep = step.info.timestep,
+                      .alerts = cooked.step_features.alerts});
+    if (cooked.step_features.asks_to_stop && !trial.stops_at) trial.stops_at = step.info.timestep;
+    if (const wire::Faults& faults = cooked.step_features.series_faults;
+        faults.count > 0 && warned_.insert("SERIES").second) {
+      warn(fmt::format("a SERIES faults at line {}: {}", faults.line, describe(faults.kind)));
+    }
     if (!plan || table.schema.empty()) return;
     if (!cooked.metadata.summary.mismatch.empty()) {
       misfit_ = cooked.metadata.summary.mismatch;
@@ -232,6 +244,7 @@ class Checker {
                     {"records_in", trial.records},
                     {"records_already_left_out", trial.left_out},
                     {"columns", trial.columns.as_json()}};
+      entry.update({{"series", as_object(trial.series)}, {"alerts", trial.alerts.alerts()}});
       if (!trial.shapes.empty()) {
         entry.update({{"arrays", trial.arrays.as_json()},
                       {"shapes", trial.shapes},
@@ -264,6 +277,12 @@ class Checker {
       std::string features;
       for (const auto& [label, value] : trial.features)
         features += fmt::format("In the last step, {} is {}.\n", printable(label), value);
+      for (const auto& [name, value] : trial.series)
+        features += fmt::format("In the last step, the series {} is {}.\n", name, value);
+      for (const files::CountedAlert& alert : trial.alerts.alerts())
+        features += fmt::format("There is an {}\n", alert.describe());
+      if (trial.stops_at)
+        features += fmt::format("It asks to stop at timestep {}.\n", *trial.stops_at);
       if (trial.fitted_steps == 0) {
         text += features;
         continue;

@@ -124,6 +124,10 @@ class DumpFeeder {
     warn_of_absent_columns(step->schema, step->info.timestep);
     feed_block(tap_.get(), step->info, with_elements(step->load().value().records()));
     if (const char* warning = smarttap_warning(tap_.get())) warn(warning);
+    if (smarttap_stop_requested(tap_.get()) != 0 && !std::exchange(has_refused_stop_, true))
+      warn(
+          "LAMMPS is asked to stop, but goes on: only the plugin can stop it, and it is tapped "
+          "through a dump");
   }
 
  private:
@@ -158,6 +162,7 @@ class DumpFeeder {
   const std::string stream_;
   const uint32_t rank_;
   std::unique_ptr<smarttap, decltype(&smarttap_close)> tap_{nullptr, smarttap_close};
+  bool has_refused_stop_ = false;
   std::string units_;
   std::pair<std::string, int64_t> last_frame_;
   std::set<std::string> absent_;

@@ -70,14 +70,17 @@ int date_of_headers(const Path& headers) {
   return 0;
 }
 
-/// The plugin calls no MPI function, but the size of MPI's handles decides where the members of
-/// LAMMPS's classes lie. They are pointers in Open MPI, and `int` in MPICH's family and the stubs.
+/// The size of MPI's handles decides where the members of LAMMPS's classes lie. They are pointers
+/// in Open MPI, and `int` in MPICH's family and the stubs. The plugin's one MPI call is made only
+/// on several ranks, so a serial LAMMPS need not have it.
 std::string mpi_header_for(const LammpsBinary& binary) {
-  const char* handle = binary.mpi.find("Open MPI") != std::string::npos ? "void*" : "int";
+  const bool is_open_mpi = binary.mpi.find("Open MPI") != std::string::npos;
   return fmt::format(
       "#pragma once\ntypedef {0} MPI_Comm;\ntypedef {0} MPI_Datatype;\ntypedef {0} MPI_Op;\n"
-      "typedef {0} MPI_Request;\n",
-      handle);
+      "typedef {0} MPI_Request;\n"
+      "extern \"C\" [[gnu::weak]] int MPI_Bcast(void*, int, MPI_Datatype, int, MPI_Comm);\n"
+      "extern \"C\" [[gnu::weak]] char ompi_mpi_byte[];\n#define MPI_BYTE {1}\n",
+      is_open_mpi ? "void*" : "int", is_open_mpi ? "ompi_mpi_byte" : "0x4c00010d");
 }
 
 std::optional<Path> find_compiler() {

@@ -123,6 +123,7 @@ stager::Launch launch_for(const Options& options) {
     if (launch.upstream == launch.out) throw UsageError("--from and -o must name different runs");
   }
   launch.waits_for_lost_taps = options.launch.on_tap_loss == "wait";
+  launch.on_alert = options.launch.on_alert;
   launch.rewinds = options.launch.rewind;
   launch.features_were_chosen = !options.launch.features.empty();
   launch.chooses_strategy = options.launch.strategy == "auto";

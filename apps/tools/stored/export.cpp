@@ -38,6 +38,15 @@ bool follows_atoms(const Options& options) {
 Path topology_beside(Path trajectory) { return trajectory.replace_extension("data"); }
 bool is_stream(const std::string& out) { return out.empty() || out == "-" || fs::is_other(out); }
 
+/// Has `write` make a file, which gets the name `out` only when it is whole.
+void write_whole(const std::string& out, const std::function<void(const Path&)>& write) {
+  catch_interrupts();
+  const Path target = fs::weakly_canonical(fs::absolute(out));
+  const ScratchDirectory scratch(target.parent_path());
+  write(scratch.path() / target.filename());
+  fs::rename(scratch.path() / target.filename(), target);
+}
+
 class Exporter {
  public:
   explicit Exporter(const Options& options)
@@ -118,23 +127,18 @@ class Exporter {
   }
 
   void write_steps() const {
-    if (is_stream(options_.out)) {
-      const bool is_stdout = options_.out.empty() || options_.out == "-";
-      return write_text(is_stdout ? posix::File(::dup(STDOUT_FILENO), "standard output")
-                                  : posix::File(Path(options_.out), O_WRONLY));
-    }
-    // The file gets its name only when it is whole.
-    catch_interrupts();
-    const Path target = fs::weakly_canonical(fs::absolute(options_.out));
-    const ScratchDirectory scratch(target.parent_path());
-    const Path unfinished = scratch.path() / target.filename();
+    if (is_stream(options_.out))
+      return write_exported_text(options_.out, std::bind_front(&Exporter::write_text, this));
+    write_whole(options_.out, std::bind_front(&Exporter::write_file, this));
+  }
+
+  void write_file(const Path& unfinished) const {
     if (is_text(options_)) write_text(posix::File(unfinished, O_WRONLY | O_CREAT));
     if (options_.exporting.to == "h5md") files::export_h5md(steps_, unfinished);
     if (options_.exporting.to == "openpmd") files::export_openpmd(steps_, unfinished);
     if (options_.exporting.to == "netcdf") files::export_netcdf(steps_, unfinished);
     if (!topology_.empty())
       posix::publish_file(topology_beside(options_.out), {topology_}, posix::Durability::visible);
-    fs::rename(unfinished, target);
   }
 
   void check_arrays() const {
@@ -187,11 +191,12 @@ class Exporter {
 
   void add(const files::StepSummary& step) {
     const wire::Location& location = run_.location_of(step);
-    // Histograms and pieces are exported. The other auxiliary datasets only serve the run, and can
-    // be large.
+    // Histograms, profiles and pieces are exported. The other auxiliary datasets only serve the
+    // run, and can be large.
     const files::StepHeader stored =
         files::read_step_header(location, step.stream, step.step, [this](const std::string& name) {
           return name.starts_with("histograms/") || name.starts_with("binned/") ||
+                 name.starts_with("profiles/") ||
                  (name.starts_with("pieces/") && !query_.selects());
         });
     query_.check(stored);
@@ -241,6 +246,13 @@ class Exporter {
 };
 
 }  // namespace
+
+void write_exported_text(const std::string& out,
+                         const std::function<void(const posix::File&)>& write) {
+  if (out.empty() || out == "-") return write(posix::File(::dup(STDOUT_FILENO), "standard output"));
+  if (is_stream(out)) return write(posix::File(Path(out), O_WRONLY));
+  write_whole(out, [&write](const Path& path) { write(posix::File(path, O_WRONLY | O_CREAT)); });
+}
 
 void refuse_to_replace_input(const InputOptions& options, const Path& out) {
   if (!fs::exists(out)) return;
@@ -297,6 +309,15 @@ void check_export_target(const Options& options) {
 }
 
 int export_run(const Options& options) {
+  if (options.exporting.wants_measures()) {
+    Options as_csv = options;
+    if (as_csv.exporting.to.empty()) as_csv.exporting.to = "csv";
+    check_export_target(as_csv);
+    export_measures(as_csv);
+    return 0;
+  }
+  if (options.exporting.to.empty())
+    throw UsageError("--to is required, unless --series, --profile or --alerts is given");
   check_export_target(options);
   Exporter(options).write();
   return 0;

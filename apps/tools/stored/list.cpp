@@ -45,13 +45,15 @@ Json as_json(const StoredRun& run) {
     Json entry = step;
     entry.erase("version");
     entry.erase("seal");
+    entry.erase("briefing");
+    entry["series"] = as_object(step.series);
     entry["superseded"] = run.is_superseded(step);
     entry["operator"] = step.version;
     entry["faults"] = step.faults.count;
     entry["fault_line"] = step.faults.count > 0 ? Json(step.faults.line) : Json();
     entry["fault"] = step.faults.count > 0 ? Json(describe(step.faults.kind)) : Json();
     if (step.mismatch.empty()) entry["mismatch"] = nullptr;
-    entry["file"] = step.only_streamed ? Json() : Json(run.location_of(step).path.filename());
+    entry["file"] = !step.has_file() ? Json() : Json(run.location_of(step).path.filename());
     entry["missing_parts"] = missing[step.stream][step.step];
     if (step.untransformed.empty()) entry["untransformed"] = nullptr;
     steps.push_back(std::move(entry));
@@ -77,6 +79,7 @@ std::string note_on(const files::StepSummary& step) {
   if (!step.mismatch.empty()) return "unfiltered: the operator did not fit";
   if (!step.untransformed.empty())
     return "untransformed: " + step.untransformed.substr(0, step.untransformed.find('\n'));
+  if (step.faults.count == 0 && !step.alerts.empty()) return "alert";
   if (step.faults.count == 0) return step.only_streamed ? "streamed, and not stored" : "";
   return fmt::format("line {}: {}", step.faults.line, describe(step.faults.kind));
 }
@@ -119,6 +122,11 @@ std::string as_text(const StoredRun& run) {
                           version.first_step, describe(version));
     }
   }
+  files::AlertTally tally;
+  for (const files::StepSummary& step : run.steps) {
+    if (!run.is_superseded(step)) tally.add(step);
+  }
+  for (const files::CountedAlert& alert : tally.alerts()) text += alert.describe() + "\n";
   for (const files::Gap& gap : run.gaps) {
     text += fmt::format("{}: step {} (timestep {}) is absent: {}\n", gap.stream, gap.step,
                         gap.timestep, printable(gap.reason.substr(0, gap.reason.find('\n'))));

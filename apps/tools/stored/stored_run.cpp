@@ -1,6 +1,7 @@
 #include "apps/tools/stored/stored_run.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "apps/cli/printing.hpp"
 #include "apps/cli/values.hpp"
@@ -105,12 +106,16 @@ StoredRun::StoredRun(const InputOptions& options, const std::string& only_stream
     }
     std::map<uint64_t, files::Gap>& absent = journal.gaps[stream];
     for (const auto& [step, summary] : known) {
-      if (journal.removed[stream].contains(step)) {
-        absent.erase(step);
-        continue;
-      }
-      if (summary.only_streamed) {
-        if (scope == Scope::also_streamed && selection.has(step, summary.timestep))
+      const bool is_removed = journal.removed[stream].contains(step);
+      if (is_removed || !summary.has_file()) {
+        if (is_removed || summary.only_journalled) absent.erase(step);
+        const bool is_in_scope = is_removed ? scope == Scope::measured &&
+                                                  journal.trimmed[stream].contains(step) &&
+                                                  !files.contains(step)
+                                 : scope == Scope::everything ? summary.only_journalled
+                                                              : scope != Scope::standing;
+        if (is_in_scope && selection.has(step, summary.timestep) &&
+            (!is_superseded(summary) || scope == Scope::everything || options.superseded))
           steps.push_back(summary);
         continue;
       }
@@ -133,9 +138,12 @@ StoredRun::StoredRun(const InputOptions& options, const std::string& only_stream
 std::string summarise(const StoredRun& run) {
   std::map<std::string, std::array<uint64_t, 3>> totals;
   std::map<std::string, size_t> arrays;
+  std::map<std::string, std::set<std::string>> measures;
   for (const files::StepSummary& step : run.steps) {
     arrays[step.stream] = std::max(arrays[step.stream], step.arrays.size());
     auto& [steps, in, out] = totals[step.stream];
+    for (const files::SeriesValue& series : step.series) measures[step.stream].insert(series.name);
+    for (const auto& [name, axes] : step.profiles) measures[step.stream].insert(name);
     ++steps;
     in += step.records_in;
     out += step.records_out;
@@ -146,6 +154,8 @@ std::string summarise(const StoredRun& run) {
     text += fmt::format("{}: {}", stream, counted(steps, "step"));
     if (in > 0 || arrays[stream] == 0)
       text += fmt::format(", kept {} of {} records ({})", out, in, format_share(out, in));
+    if (!measures[stream].empty())
+      text += fmt::format(", measured {}", fmt::join(measures[stream], ", "));
     text +=
         arrays[stream] > 0 ? fmt::format(", with {}\n", counted(arrays[stream], "array")) : "\n";
   }

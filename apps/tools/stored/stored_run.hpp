@@ -11,9 +11,11 @@ namespace jitstager::apps {
 /// if that is not empty.
 struct StoredRun {
   /// `standing` lists the steps that have files and are not superseded. `also_streamed` adds those
-  /// that --no-store has left without files. `everything` adds the superseded ones, and collects
-  /// problems in `damage` where the others warn or throw.
-  enum class Scope : uint8_t { standing, also_streamed, everything };
+  /// that have no file, under --no-store or as they are only journalled. `measured` adds to these
+  /// the steps that --keep-last has removed, whose series remain. `everything` lists those that
+  /// have a file or are only journalled, superseded or not, and collects problems in `damage` where
+  /// the others warn or throw.
+  enum class Scope : uint8_t { standing, also_streamed, measured, everything };
 
   explicit StoredRun(const InputOptions& options, const std::string& only_stream = "",
                      Scope scope = Scope::standing);

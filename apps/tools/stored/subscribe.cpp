@@ -5,6 +5,7 @@
 #include "apps/cli/values.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/files/export/exporters.hpp"
+#include "formats/files/export/measures.hpp"
 #include "formats/files/step_source.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -16,9 +17,19 @@ namespace {
 class Printer {
  public:
   explicit Printer(const Options& options)
-      : is_csv_(options.exporting.to != "lammps"), array_(options.exporting.array) {}
+      : is_csv_(options.exporting.to != "lammps"),
+        array_(options.exporting.array),
+        wants_series_(options.exporting.series) {}
 
   void print(const stager::Delivery& step) {
+    const files::StepSummary& summary = step.header.summary;
+    for (const std::string& alert : alerts_.add(summary))
+      print_error(fmt::format("alert in step {} (timestep {}): {}", summary.step, summary.timestep,
+                              printable(alert)));
+    if (wants_series_) return print_series(summary);
+    if (!summary.series.empty() && step.header.schema.empty() && array_.empty() &&
+        !std::exchange(has_hinted_, true))
+      warn("the stream stores no records; --series prints its series");
     if (!array_.empty()) return print_cells(step);
     const wire::Table records = step.data.records();
     const wire::Table table = records.select(files::given_columns(records.schema));
@@ -36,6 +47,19 @@ class Printer {
   }
 
  private:
+  void print_series(const files::StepSummary& summary) {
+    const std::vector<std::string> names = files::series_names({&summary, 1});
+    const auto is_new = [this](const std::string& name) {
+      return std::ranges::count(*series_, name) == 0;
+    };
+    if (!series_ || std::ranges::any_of(names, is_new)) {
+      if (series_)
+        warn(fmt::format("step {} has a new series, so a new heading follows", summary.step));
+      files::write_series_heading(series_.emplace(names), output_);
+    }
+    files::write_series_rows(*series_, {&summary, 1}, output_);
+  }
+
   void print_cells(const stager::Delivery& step) {
     if (!step.data.arrays) {
       std::vector<std::string> names;
@@ -67,6 +91,9 @@ class Printer {
   posix::File output_{::dup(STDOUT_FILENO), "standard output"};
   bool is_csv_;
   std::string array_;
+  bool wants_series_;
+  std::optional<std::vector<std::string>> series_;  ///< Those of the last heading.
+  files::AlertTally alerts_;
   bool has_faulted_ = false;
   bool has_hinted_ = false;
   wire::Schema columns_;
@@ -87,6 +114,11 @@ int subscribe(const Options& options) {
       (options.exporting.to == "lammps" || options.op.is_given() || options.exporting.piece))
     throw UsageError(
         "--array prints CSV of all its cells, and so goes with no filter, --fields or --piece");
+  if (options.exporting.series && (options.exporting.to == "lammps" || options.op.is_given() ||
+                                   options.exporting.piece || !array.empty()))
+    throw UsageError(
+        "--series prints CSV of the run's own series, and so goes with no filter, --fields, "
+        "--piece or --array");
   stager::Subscription subscription(
       {.out = options.out,
        .stream = options.stream,

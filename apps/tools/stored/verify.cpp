@@ -41,7 +41,7 @@ int verify(const Options& options) {
   };
   for (const files::StepSummary& step : run.steps) {
     progress.update([&] { return fmt::format("verifying step {}", step.step); });
-    check([&] { verify_step(run.location_of(step), step); });
+    if (step.has_file()) check([&] { verify_step(run.location_of(step), step); });
   }
   for (const Path& path : run.spill_files) {
     // A live run removes them as it goes.

@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <csignal>
+
 #include <cstdlib>
 
 #include "apps/tools/lammps/rank.hpp"
@@ -82,6 +84,11 @@ int run_warpx(const Options& options) {
   if (program.can_read_in_place()) tap.read_in_place();
   std::vector<std::string> arguments = options.after_dashes;
   std::ranges::move(tap.keys(), std::back_inserter(arguments));
+  // WarpX ends its run in good order at a break signal. This one does nothing where none is
+  // expected.
+  arguments.push_back(
+      fmt::format("warpx.break_signals={} {}", deck.text("warpx.break_signals"), SIGURG));
+  ::setenv("JITSTAGER_STOP_SIGNAL", std::to_string(SIGURG).c_str(), 1);
   if (!tap.through_engine().empty()) {
     program.try_engine(
         fmt::format("{} would go through our ADIOS2 engine, unless --only leaves that out",

@@ -2,11 +2,10 @@
 #include "formats/files/export/text_output.hpp"
 
 namespace jitstager::files {
-namespace {
 
 /// A spreadsheet would run a cell that starts like a formula, and turn 007 or 1-2 into a number or
 /// a date, even in quotes. The apostrophe is its own mark for "this is text".
-std::string to_cell(std::string_view text) {
+std::string to_csv_cell(std::string_view text) {
   const bool needs_mark = text.find_first_of("=+-@\t\r0123456789.") == 0;
   if (!needs_mark && text.find_first_of(",;\"\t\r\n") == std::string_view::npos) {
     return std::string(text);
@@ -16,20 +15,18 @@ std::string to_cell(std::string_view text) {
   return cell + '"';
 }
 
-}  // namespace
-
 void write_csv_heading(const wire::Schema& columns, const posix::File& output) {
   std::string heading = "step,timestep";
   for (const wire::Column& column : columns) {
     const bool is_taken = column.name == "step" || column.name == "timestep";
-    heading += "," + to_cell(is_taken ? column.name + "_" : column.name);
+    heading += "," + to_csv_cell(is_taken ? column.name + "_" : column.name);
   }
   output.write(heading + "\n");
 }
 
 void write_csv_rows(const wire::Schema& columns, const StepHeader& header, const wire::Table& table,
                     const posix::File& output) {
-  TextOutput text(output, to_cell);
+  TextOutput text(output, to_csv_cell);
   std::vector<std::optional<size_t>> places;
   for (const wire::Column& column : columns)
     places.push_back(find_column(table.schema, column.name));

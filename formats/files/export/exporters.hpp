@@ -33,6 +33,9 @@ inline wire::Schema all_columns(const ExportSteps& steps) {
   return columns;
 }
 
+/// A text as a cell of CSV that a spreadsheet takes for text.
+std::string to_csv_cell(std::string_view text);
+
 /// The columns are those of all steps together; a step leaves the cells of those it lacks empty.
 void export_csv(const ExportSteps& steps, const posix::File& output);
 

@@ -11,6 +11,10 @@ namespace jitstager::wire {
 
 constexpr size_t max_snippet_size = 256 * 1024;
 constexpr const char* all_arrays = "*";
+/// As the only one of an operator's fields, it stores no records, unless a column has that name.
+constexpr const char* no_fields = "none";
+/// Stands for `no_fields` where transforms must still get the records. No column has this name.
+constexpr const char* fields_for_transforms = "none, but for transforms";
 
 /// A snippet with its parameters and stored columns. The empty one keeps everything.
 struct Operator {
@@ -33,6 +37,12 @@ struct Operator {
   /// Whether taps keep the records as they are.
   bool is_empty() const { return source.empty() && fields.empty() && tags.empty(); }
   bool is_given() const { return !is_empty() || !transforms.empty() || !arrays.empty(); }
+  bool has_no_fields() const { return fields.size() == 1 && fields[0] == no_fields; }
+  /// The fields as a kernel is told them, since it is not told of the transforms.
+  std::vector<std::string> fields_for_kernel() const {
+    return has_no_fields() && !transforms.empty() ? std::vector<std::string>{fields_for_transforms}
+                                                  : fields;
+  }
   /// Returns the operator for that array, which may be empty. Unless the array `is_scalar`, the
   /// region and transforms of `all_arrays` stand in for those that its own operator lacks.
   Operator for_array(const std::string& name, bool is_scalar) const;

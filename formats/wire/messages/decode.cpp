@@ -132,7 +132,10 @@ struct Decoder {
                     s->runaways()};
     require(section.schema.size() <= max_columns, "there are too many columns");
     require(section.offsets.size() == section.schema.size(), "a column has no offset");
-    require(section.rows == 0 || !section.schema.empty(), "there are records but no columns");
+    // Under `--fields none`, the records that a tap keeps are only counted.
+    require(section.rows == 0 || !section.schema.empty() ||
+                section.kind == Section::Kind::cooked_records,
+            "there are records but no columns");
     for (size_t c = 0; c < section.schema.size(); ++c) {
       const uint64_t size = section.region.size;
       require(section.offsets[c] <= size &&
@@ -202,6 +205,7 @@ struct Decoder {
     if (const auto* p = m->body_as_Phases()) return Phases{p->began(), p->compute(), p->period()};
     if (const auto* w = m->body_as_Waiting()) return Waiting{w->waiting()};
     if (const auto* c = m->body_as_ClockReading()) return ClockReading{c->tap(), c->run()};
+    if (m->body_as_StopRequest() != nullptr) return StopRequest{};
     require(m->body_as_Close() != nullptr, "its kind is unknown");
     return Close{};
   }

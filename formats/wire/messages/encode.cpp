@@ -66,8 +66,8 @@ class Encoder {
   }
   flatbuffers::Offset<fb::Operator> put(const Operator& o) {
     return fb::CreateOperator(b_, put(o.source), put(o.file), o.is_expression, list(o.parameters),
-                              list(o.fields), list(o.tags), list(o.arrays), put(o.array),
-                              put(o.region));
+                              list(o.fields_for_kernel()), list(o.tags), list(o.arrays),
+                              put(o.array), put(o.region));
   }
   auto put(const RankOperator& r) { return fb::CreateRankOperator(b_, r.first, r.last, put(r.op)); }
   auto put(const std::pair<const std::string, uint32_t>& p) {
@@ -127,6 +127,7 @@ class Encoder {
   auto put(const Tuning& t) { return fb::CreateTuning(b_, code(t.placement), put(t.variant)); }
   auto put(const Phases& p) { return fb::CreatePhases(b_, p.began, p.compute, p.period); }
   auto put(const Waiting& w) { return fb::CreateWaiting(b_, w.waiting); }
+  auto put(const StopRequest& /*request*/) { return fb::CreateStopRequest(b_); }
   auto put(const ClockReading& c) { return fb::CreateClockReading(b_, c.tap, c.run); }
   auto put(const Message& message) {
     const auto body = std::visit([this](const auto& value) { return put(value).Union(); }, message);

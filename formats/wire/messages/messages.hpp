@@ -240,9 +240,12 @@ struct ClockReading {
   double run = 0;
 };
 
+/// The user, or the snippet's stop(), asks the simulation to end its run in good order.
+struct StopRequest {};
+
 using Message = std::variant<Hello, Frame, OperatorSchedule, Fence, VetRequest, VetResult, Release,
                              Close, Dismiss, Heartbeat, FeatureUpdate, Question, Reply, Tuning,
-                             Phases, Waiting, ClockReading>;
+                             Phases, Waiting, ClockReading, StopRequest>;
 
 std::string encode(const Message& message);
 Message decode_message(std::string_view bytes);

@@ -29,6 +29,8 @@ class RunDirectory {
 
   const Path& root() const { return root_; }
   Path journal() const { return root_ / "journal"; }
+  /// What the --on-alert command has printed.
+  Path alert_output() const { return root_ / "on-alert.log"; }
   /// This directory holds what matters only while the run is live, such as unfinished step files.
   Path live() const { return root_ / ".live"; }
   Path step_file(const std::string& stream, uint64_t step) const;
