@@ -24,7 +24,7 @@ target_link_libraries(jitstager_tap_calls PUBLIC jitstager_grid smarttap)
 add_library(jitstager_launcher STATIC
   feeder/feeder.cpp tools/launch/launch_options.cpp tools/launch/live_run.cpp
   tools/stored/query.cpp
-  tools/input/fit_search.cpp tools/input/input.cpp apply/job.cpp
+  tools/input/fit_search.cpp tools/input/input.cpp tools/input/listed_ids.cpp apply/job.cpp
   tools/lammps/dump_reader.cpp tools/lammps/rank.cpp)
 target_link_libraries(jitstager_launcher PUBLIC
   jitstager_cli jitstager_jobs jitstager_pipeline jitstager_tap_calls)
@@ -36,6 +36,7 @@ foreach(file ${CHART_JS} ${CMAKE_CURRENT_SOURCE_DIR}/report/page.html
   embed_text(${file})
 endforeach()
 add_executable(jitstager-tools
+  steer/change.cpp
   tools/launch/apply.cpp tools/input/check.cpp tools/input/column_ranges.cpp tools/launch/doctor.cpp
   tools/stored/export.cpp tools/stored/export_measures.cpp
   tools/launch/launchers.cpp tools/stored/list.cpp tools/main.cpp tools/stored/recover.cpp

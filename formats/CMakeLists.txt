@@ -23,7 +23,8 @@ target_link_libraries(jitstager_wire PUBLIC
 
 add_library(jitstager_features STATIC
   features/feature_set.cpp features/exact_sum.cpp features/id_set.cpp features/moments.cpp
-  features/point_set.cpp features/product_sum.cpp features/profile.cpp
+  features/point_set.cpp features/product_sum.cpp features/remembered.cpp features/sorted_ids.cpp
+  features/profile.cpp
   features/range_query.cpp features/summary.cpp features/tag.cpp)
 target_link_libraries(jitstager_features PUBLIC jitstager_wire PRIVATE roaring::roaring)
 
@@ -48,7 +49,7 @@ add_library(jitstager_files STATIC
   files/checksum.cpp files/file_series.cpp files/journal.cpp files/seal.cpp
   files/step_header.cpp files/step_source.cpp files/step_summary.cpp files/storage.cpp
   files/shared_file.cpp files/step_data.cpp files/units.cpp
-  files/frame_address.cpp files/own_steps.cpp files/packed_step.cpp files/stored_profile.cpp
+  files/frame_address.cpp files/own_steps.cpp files/packed_step.cpp files/side_file.cpp files/stored_profile.cpp
   files/export/measures.cpp files/stored_step.cpp files/stripe_writer.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
   files/dump/dump_reader.cpp files/dump/pipe_set.cpp files/dump/text_dump.cpp files/dump/text_frames.cpp

@@ -1,7 +1,7 @@
 # What programs link: plain values, the cache, and the loader of the module below.
 add_library(jitstager_jit_front STATIC
   cache.cpp bound_cell_kernel.cpp cell_records.cpp kernel.cpp parameters.cpp plan.cpp provider.cpp setup.cpp
-  feature_uses.cpp summarise.cpp
+  block_pass.cpp feature_uses.cpp remembering.cpp summarise.cpp
   vetter.cpp source/absent_values.cpp source/editor_header.cpp source/record_model.cpp)
 target_link_libraries(jitstager_jit_front PUBLIC jitstager_features jitstager_grid)
 
@@ -21,7 +21,8 @@ find_library(LLVM_LIBRARY LLVM-${llvm_major} HINTS ${llvm_prefix}/lib REQUIRED)
 find_library(CLANG_LIBRARY clang-cpp HINTS ${llvm_prefix}/lib REQUIRED)
 
 foreach(text kernel_call.h source/kernel_loops.c.in source/kernel_start.c.in source/prelude.c.in
-             source/prelude_features.c.in source/prelude_measures.c.in source/editor_header.h.in)
+             source/prelude_features.c.in source/prelude_measures.c.in source/prelude_selecting.c.in
+             source/editor_header.h.in)
   embed_text(${CMAKE_CURRENT_SOURCE_DIR}/${text})
 endforeach()
 

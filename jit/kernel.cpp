@@ -36,6 +36,13 @@ struct KernelCallbacks {
     const Lookups* lookups = static_cast<KernelCallbacks*>(self)->context.lookups;
     return lookups != nullptr && lookups->ids.contains(id) ? 1 : 0;
   }
+  static int is_listed(void* self, long long id) {
+    const Lookups* lookups = static_cast<KernelCallbacks*>(self)->context.lookups;
+    return lookups != nullptr &&
+                   std::ranges::binary_search(lookups->listed, static_cast<uint64_t>(id))
+               ? 1
+               : 0;
+  }
   static void found_site(void* self, int sites, double x, double y, double z) {
     KernelCallbacks& host = *static_cast<KernelCallbacks*>(self);
     try {
@@ -121,6 +128,8 @@ bool Kernel::run(const KernelContext& context, std::span<const char* const> arra
   call.host = &host;
   call.is_near = KernelCallbacks::is_near;
   call.was_kept = KernelCallbacks::was_kept;
+  call.is_listed = KernelCallbacks::is_listed;
+  call.given = context.given.empty() ? nullptr : context.given.data();
   call.found_site = KernelCallbacks::found_site;
   call.faults = static_cast<long long>(progress.faults.count);
   call.first_fault = static_cast<int>(progress.faults.line << 8 | uint8_t(progress.faults.kind));
@@ -194,7 +203,8 @@ Steered Kernel::steer(const KernelContext& context) const {
 }
 
 std::vector<double> Kernel::series(const KernelContext& context, wire::Faults& faults) const {
-  std::vector<double> values(compilation_.needs.series.size());
+  std::vector<double> values(compilation_.needs.series.size() +
+                             (compilation_.needs.has_trigger ? 1 : 0));
   if (!values.empty()) faults = faults_of(run_without_records(task_series, context, values.data()));
   return values;
 }

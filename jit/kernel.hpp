@@ -30,11 +30,12 @@ struct Progress {
   std::vector<features::Sites> sites;  ///< For each near().
 };
 
-/// What near() and kept_before() look in.
+/// What near(), kept_before() and listed() look in.
 struct Lookups {
   /// A search for each near(), or nullopt if it has too many sites.
   std::vector<std::optional<features::PointSet::Search>> sites;
   features::IdSet ids;
+  std::vector<uint64_t> listed;  ///< In ascending order.
 };
 
 /// What a snippet sees apart from the records.
@@ -45,6 +46,8 @@ struct KernelContext {
   const Lookups* lookups = nullptr;
   /// For the summary pass: only the summarised functions run, and the output must be ignored.
   bool only_summarises = false;
+  /// A column for each of the compilation's given values. Without them, those are all 0.
+  std::span<const double* const> given;
 };
 
 /// Memory that runs reuse. One thread uses it at a time.
@@ -90,7 +93,8 @@ class Kernel {
   std::vector<double> evaluate(const KernelContext& context) const;
   /// Runs STEER. If it faults, the arguments stay as they were, but its alerts until then count.
   Steered steer(const KernelContext& context) const;
-  /// Evaluates each SERIES. One that faults gives NaN, and `faults` tells of the first.
+  /// Evaluates each SERIES, and then the TRIGGER if there is one. One that faults gives NaN, and
+  /// `faults` tells of the first.
   std::vector<double> series(const KernelContext& context, wire::Faults& faults) const;
   /// Runs SCHEDULE and returns its answer, which counts only if `faults` shows none. An attribute
   /// that the step lacks is NaN.

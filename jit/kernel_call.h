@@ -34,6 +34,9 @@ struct KernelCall {
   const unsigned long long *firsts, *seconds; /* Each pair's records. */
   const double* distances;
 
+  /* For top() and the words that remember: a value for each record. Null stands for zeros. */
+  const double* const* given;
+
   /* What the snippet sees beside them. */
   long long index, timestep;
   double time, lo[3], hi[3], cell[3][3], inverse_cell[3][3];
@@ -41,10 +44,12 @@ struct KernelCall {
   const double* attributes;
   const void* arguments; /* Eight bytes for each PARAM, feature and bound of bins. */
 
-  /* Callbacks for near() and kept_before(). is_near returns -1 if there are too many sites. */
+  /* Callbacks for near(), kept_before() and listed(). is_near returns -1 if there are too many
+   * sites. */
   void* host;
   int (*is_near)(void* host, int sites, double x, double y, double z, double radius);
   int (*was_kept)(void* host, long long id);
+  int (*is_listed)(void* host, long long id);
   void (*found_site)(void* host, int sites, double x, double y, double z);
 
   /* Polled while the kernel runs. A non-zero answer abandons the call, whose output must then be

@@ -14,9 +14,12 @@ JITSTAGER_DEFINE_JSON(KernelPlan, op, layout, strategy, cpu, listing, checked, g
 JITSTAGER_DEFINE_JSON(Summarised, name, fingerprint, parameters)
 JITSTAGER_DEFINE_JSON(Feature, kind, subject, second_subject, is_for_records, is_for_profile,
                       is_for_steer)
+JITSTAGER_DEFINE_JSON(GivenValue, kind, subject, feature)
+JITSTAGER_DEFINE_JSON(Unwrapping, positions, is_given, images)
 JITSTAGER_DEFINE_JSON(ProfileUse, name, subject, axes)
 JITSTAGER_DEFINE_JSON(FeatureUses, subjects, weight, sites, features, histograms, id_column,
-                      has_steer, steers_parameters, profiles, series, alerts)
+                      has_steer, steers_parameters, profiles, series, alerts, given, unwrapping,
+                      whole, has_trigger, lists_ids)
 JITSTAGER_DEFINE_JSON(Parameter, name, type, is_bool, initial)
 JITSTAGER_DEFINE_JSON(Condition, column, lo, hi, terms, needs_all)
 JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns,
@@ -37,6 +40,7 @@ std::string identity(const KernelPlan& plan) {
   for (auto& [name, value] : relevant.op.parameters) value = type_in_expression(value);
   relevant.op.fields = plan.op.fields_for_kernel();
   relevant.op.transforms.clear();
+  std::erase_if(relevant.op.selection, [](const auto& option) { return option.first != "whole"; });
   relevant.op.arrays.clear();
   relevant.op.region.clear();
   return encode(relevant);

@@ -4,6 +4,7 @@
 
 #include "formats/features/summary.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "jit/default_arithmetic.hpp"
 
 namespace jitstager::jit {
@@ -41,7 +42,7 @@ RequiredFeatures::RequiredFeatures(const Kernel& kernel, const KernelContext& co
     if (feature.has_subject()) item.key += " " + key_of(needs.subjects[feature.subject], arguments);
     if (feature.kind == Feature::Kind::cov)
       item.key += " " + key_of(needs.subjects[feature.second_subject], arguments);
-    if (feature.kind == Feature::Kind::quantile) {
+    if (feature.has_level()) {
       const std::string level = std::isnan(item.level) ? "nan" : fmt::to_string(item.level);
       item.key += " " + level;
       // The subject may be an expression, with commas of its own.
@@ -52,6 +53,8 @@ RequiredFeatures::RequiredFeatures(const Kernel& kernel, const KernelContext& co
     item.key += weight;
     items.push_back(std::move(item));
   }
+  for (const Summarised& subject : needs.subjects)
+    subject_keys.push_back(key_of(subject, arguments));
   for (const Summarised& sites : needs.sites)
     site_keys.push_back(key_of(sites, arguments) + weight);
   if (std::ranges::any_of(needs.features, &Feature::is_for_profile)) return;
@@ -67,7 +70,9 @@ Misfit RequiredFeatures::misfit() const {
   for (const Item& item : items) {
     if (item.level >= 0 && item.level <= 1) continue;
     return "the PARAMs ask for " + item.label +
-           ", but a quantile's level is from 0 to 1, so 99% is 0.99";
+           (item.feature.kind == Feature::Kind::top ? ", but the fraction of top()"
+                                                    : ", but a quantile's level") +
+           " is from 0 to 1, so 99% is 0.99";
   }
   return too_many_bins_;
 }
@@ -82,14 +87,35 @@ Setup::Setup(const Kernel& kernel, const wire::Version& version, uint32_t rank, 
   misfit = parameters_misfit(compilation.parameters, values);
   if (!misfit.empty()) return;
   arguments = jit::bind(compilation.parameters, values);
+  if (compilation.needs.lists_ids) {
+    if (!version.op.selection.contains("ids-from")) misfit = listed_without_ids;
+    if (!misfit.empty()) return;
+    lookups.listed =
+        features::SortedIds::decode(from_hex(version.op.selected(wire::listed_ids_key))).values;
+  }
   if (compilation.needs.is_empty()) return;
   required = RequiredFeatures(kernel, context(step, info));
   misfit = required.misfit();
   if (!misfit.empty()) return;
   arguments.resize(compilation.arguments.size());
-  if (compilation.needs.needs_feature_set()) take_features(compilation, info.box, same_step);
+  if (compilation.needs.needs_feature_set()) choose_pass(compilation, info.box, same_step);
+  if (!misfit.empty()) return;
   take_histogram_bounds(kernel, context(step, info));
   if (!lacks_features) take_profile_bounds(kernel, context(step, info));
+}
+
+void Setup::choose_pass(const Compilation& compilation, const wire::Box& box, bool same_step) {
+  using features::Pass;
+  const features::FeatureSet& feature_set = prepared->feature_set;
+  misfit = feature_set.mismatch;
+  if (compilation.needs.remembers() && !feature_set.is_own) {
+    pass = Pass::ids;
+  } else {
+    take_features(compilation, box, same_step);
+    if (!compilation.needs.whole.empty() && !feature_set.whole_keys) pass = Pass::whole;
+    if (lacks_features) pass = Pass::features;
+  }
+  lacks_features = pass != Pass::final;
 }
 
 /// Whether the feature set has all that --features lets come from the step before.
@@ -107,8 +133,10 @@ bool Setup::has_all_usual(const features::FeatureSet& feature_set) const {
 
 void Setup::take_features(const Compilation& compilation, const wire::Box& box, bool same_step) {
   const features::FeatureSet& feature_set = prepared->feature_set;
-  const features::PreparedFeatures* own = feature_set.is_own ? prepared.get() : nullptr;
-  const features::PreparedFeatures* usual = own != nullptr ? own->before.get() : prepared.get();
+  const features::PreparedFeatures* own =
+      feature_set.is_own && !feature_set.has_only_checked_ids ? prepared.get() : nullptr;
+  const features::PreparedFeatures* usual =
+      feature_set.is_own ? prepared->before.get() : prepared.get();
   if (same_step || usual == nullptr || !has_all_usual(usual->feature_set)) usual = own;
   const auto note_use = [&](const features::PreparedFeatures* from) {
     if (from != own) used_step = feature_set.step - 1;

@@ -23,7 +23,7 @@ Moments::Order order_for(const FeatureUses& needs, uint32_t subject) {
 
 bool needs_moments(const FeatureUses& needs, uint32_t subject) {
   return std::ranges::any_of(needs.features, [subject](const Feature& feature) {
-    return feature.has_subject() && feature.subject == subject && feature.kind != Kind::cov;
+    return feature.has_subject() && feature.subject == subject && !feature.is_always_own();
   });
 }
 
@@ -69,6 +69,7 @@ features::Summary summarise(const Compilation& compilation, const Setup& setup,
                                     : std::span<const double>();
   features::Summary summary{.count = sides.rows - std::ranges::count(weights, 0.0),
                             .sites = std::move(sites),
+                            .pass = setup.pass,
                             .used = setup.used,
                             .used_step = setup.used_step};
   for (uint32_t s = 0; s < needs.subjects.size(); ++s) {
@@ -83,10 +84,20 @@ features::Summary summarise(const Compilation& compilation, const Setup& setup,
           features::sample_of(sides, item.feature.subject, needs.weights()),
           values_of<double>(sides, item.feature.second_subject, sides.rows)));
     }
+    const bool is_top = item.feature.kind == Kind::top;
+    if (is_top)
+      summary.tops.push_back(
+          Moments::of(features::sample_of(sides, item.feature.subject, {}), Moments::Order::none));
+    // A step's own features need not be found again.
+    if (setup.prepared && setup.prepared->feature_set.is_own &&
+        setup.prepared->feature_set.values.contains(item.key))
+      continue;
     if (!setup.prepared || !setup.prepared->feature_set.windows.contains(item.key)) continue;
     const auto [lo, hi] = setup.prepared->feature_set.windows.at(item.key);
-    summary.answers.push_back(features::RangeCounts::of(
-        {item.feature.subject, needs.weights(), lo, hi, most_listed_in_summary}, sides));
+    summary.answers.push_back(
+        features::RangeCounts::of({item.feature.subject, is_top ? std::nullopt : needs.weights(),
+                                   lo, hi, most_listed_in_summary},
+                                  sides));
   }
   if (setup.lacks_features) return summary;
 
@@ -116,7 +127,7 @@ std::vector<features::Tag> tag(const wire::Table& cooked, const std::vector<std:
 }
 
 wire::Table subjects_of(const FeatureUses& needs, const wire::Table& sides) {
-  const bool has_quantile = std::ranges::count(needs.features, Kind::quantile, &Feature::kind) > 0;
+  const bool has_quantile = std::ranges::any_of(needs.features, &Feature::has_level);
   std::vector<size_t> columns(has_quantile ? needs.first_histogram() : 0);
   std::iota(columns.begin(), columns.end(), 0);
   return has_quantile ? sides.select(columns) : wire::Table{};

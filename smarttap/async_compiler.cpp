@@ -143,7 +143,8 @@ std::shared_ptr<const BoundKernel> AsyncCompiler::bound_kernel_for(uint64_t step
                                                               entry_->kernel,
                                                               {settings_.strategy},
                                                               std::move(setup),
-                                                              version->for_rank(rank_).tags});
+                                                              version->for_rank(rank_).tags,
+                                                              version->op.has_window()});
   }
   if (bound_kernel_->setup.lacks_features) return nullptr;
   if (const EntryPointer specialized = specialized_for(*version, bound_kernel_->setup)) {
@@ -153,6 +154,29 @@ std::shared_ptr<const BoundKernel> AsyncCompiler::bound_kernel_for(uint64_t step
     bound_kernel_ = std::make_shared<BoundKernel>(std::move(better));
   }
   return bound_kernel_;
+}
+
+HeldKernel AsyncCompiler::kernel_for_held(uint64_t step, const wire::Schema& columns,
+                                          const wire::StepInfo& info) {
+  const std::scoped_lock lock(mutex_);
+  if (tuning_.placement != wire::Placement::tap || follower_.is_passed_over(step) ||
+      !expecting_answers_)
+    return {};
+  const wire::Version* version = follower_.version_for(step);
+  if (version == nullptr) return {.must_wait = was_holding_};
+  was_holding_ =
+      version->op.may_need_own_step() || (settings_.same_step && !version->op.source.empty());
+  if (!was_holding_) return {};
+  auto layout = std::make_shared<const wire::Layout>(
+      wire::packed_layout(columns, info.numeric_attribute_names()));
+  const EntryPointer entry =
+      request(jit::plan_for(version->for_rank(rank_), *layout, {settings_.strategy}));
+  if (!entry->kernel) return {.must_wait = !stopping_ && !is_final(*entry)};
+  if (entry->kernel->compilation().needs.needs_feature_set() &&
+      (!prepared_ || prepared_->feature_set.step != follower_.index_of(step)))
+    return {.must_wait = true};
+  return {entry->kernel,     false,     *version,           follower_.index_of(0),
+          std::move(layout), prepared_, settings_.same_step};
 }
 
 CellTreatment AsyncCompiler::treatment_for(uint64_t step, const grid::Array& array,
@@ -347,6 +371,7 @@ void AsyncCompiler::compile_loop() {
     entry->problem = std::move(problem);
     entry->state = Entry::State::done;
     changed_.notify_all();
+    wake_progress_thread_();
   }
 }
 

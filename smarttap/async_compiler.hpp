@@ -24,6 +24,20 @@ struct BoundKernel {
   wire::Variant variant;  ///< The variant that `kernel` was compiled for.
   jit::Setup setup;
   std::vector<std::string> tags;
+  bool has_window = false;  ///< The operator has --before or --after.
+
+  bool has_trigger() const { return has_window || kernel->compilation().needs.has_trigger; }
+};
+
+/// What the progress thread needs to make a pass over a raw block that it holds.
+struct HeldKernel {
+  std::shared_ptr<const jit::Kernel> kernel;  ///< Null if it cannot do so now.
+  bool must_wait = false;                     ///< In that case, whether it can later.
+  wire::Version version;
+  uint64_t first_step = 0;
+  std::shared_ptr<const wire::Layout> layout;
+  features::FeaturesPointer features;
+  bool same_step = false;
 };
 
 /// What a tap is to do with an array's cells in one step.
@@ -61,6 +75,8 @@ class AsyncCompiler {
 
   /// Without stagers no feature sets come, so operators that need them leave their blocks raw.
   void configure(const wire::TapSettings& settings, bool has_stagers);
+  HeldKernel kernel_for_held(uint64_t step, const wire::Schema& columns,
+                             const wire::StepInfo& info);
   void learn(features::FeatureSet feature_set);
   void tune(const wire::Tuning& tuning);
   std::optional<wire::Fence> follow(wire::OperatorSchedule operator_schedule);
@@ -118,6 +134,7 @@ class AsyncCompiler {
   size_t array_operators_ = 0;  ///< Each may need one more kernel in `entries_`.
   uint64_t last_ticket_ = 0;
   std::list<EntryPointer> entries_;  ///< The most recently wanted first.
+  bool was_holding_ = false;         ///< The last raw block's operator was one to hold it for.
   std::thread compiler_;
 
   // The last step's choice, which is nearly always the next step's too.

@@ -48,6 +48,7 @@ class Backlog {
   void drop_all(const std::string& cause);
   /// A view, valid until the step is spilled or settled. A block that is gone is marked as dropped.
   wire::Block block(uint64_t step);
+  wire::Block view(const PendingBlock& pending) const;
   /// Frees the blocks of steps that the stagers have stored, and removes their files.
   void forget_stored(wire::StepRange steps);
   /// Lets go of the steps before `end`. The files that they still have are left for `recover`.
@@ -55,7 +56,6 @@ class Backlog {
 
  private:
   void write(const Path& directory, const PendingBlock& pending);
-  wire::Block view(const PendingBlock& pending) const;
   void free_blocks(wire::StepRange steps);
 
   const wire::RunDirectory& run_;

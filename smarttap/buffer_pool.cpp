@@ -38,7 +38,8 @@ uint64_t BufferPool::free_bytes() const {
   return bytes;
 }
 
-std::unique_ptr<Buffer> BufferPool::try_acquire(const wire::Schema& schema, uint64_t rows) {
+std::unique_ptr<Buffer> BufferPool::take(const wire::Schema& schema, uint64_t rows,
+                                         bool keeps_budget) {
   const std::scoped_lock lock(mutex_);
   // The buffer that was released last is the likeliest to be in the CPU's cache.
   const auto found = std::find_if(free_.rbegin(), free_.rend(),
@@ -46,8 +47,8 @@ std::unique_ptr<Buffer> BufferPool::try_acquire(const wire::Schema& schema, uint
   const bool reusing = found != free_.rend();
   const uint64_t worst_case =
       reusing ? (*found)->resident_bytes(rows) : rows * record_width(schema);
-  full_ =
-      in_flight_ > 0 && (in_flight_bytes_ + worst_case > budget_ || in_flight_ >= max_in_flight);
+  full_ = keeps_budget && in_flight_ > 0 &&
+          (in_flight_bytes_ + worst_case > budget_ || in_flight_ >= max_in_flight);
   if (full_) return nullptr;
 
   std::unique_ptr<Buffer> buffer;
@@ -57,6 +58,10 @@ std::unique_ptr<Buffer> BufferPool::try_acquire(const wire::Schema& schema, uint
   } else {
     // Ranks gain and lose records, so leave room to grow.
     buffer = std::make_unique<Buffer>(file_, schema, rows + rows / 4 + 64);
+  }
+  // The simulation's thread has moved on to another shape of block. A held block's output is a
+  // second shape beside that one.
+  if (!reusing && keeps_budget) {
     std::ranges::move(free_, std::back_inserter(unwanted_));
     free_.clear();
     spare_.reset();

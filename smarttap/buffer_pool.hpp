@@ -28,7 +28,13 @@ class BufferPool {
 
   /// Returns a buffer for at least `rows` rows, or null if that could exceed the budget and there
   /// are blocks in flight to wait for. With none in flight a block of any size is admitted.
-  std::unique_ptr<Buffer> try_acquire(const wire::Schema& schema, uint64_t rows);
+  std::unique_ptr<Buffer> try_acquire(const wire::Schema& schema, uint64_t rows) {
+    return take(schema, rows, true);
+  }
+  /// For a held block, whose cooking is what frees memory, so it must not wait for the budget.
+  std::unique_ptr<Buffer> acquire(const wire::Schema& schema, uint64_t rows) {
+    return take(schema, rows, false);
+  }
   /// Returns once a buffer that was in flight has been released since try_acquire last failed, or
   /// after `seconds`.
   void wait_for_room(double seconds);
@@ -53,6 +59,7 @@ class BufferPool {
     std::vector<uint64_t> rows;  ///< The rows to touch in each column; empty until that is known.
   };
 
+  std::unique_ptr<Buffer> take(const wire::Schema& schema, uint64_t rows, bool keeps_budget);
   uint64_t free_bytes() const;
   void release(std::unique_ptr<Buffer> buffer);
 

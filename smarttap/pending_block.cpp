@@ -69,19 +69,25 @@ void add_cooked(const PendingBlock& pending, wire::Block& block) {
 
 void PendingBlock::summarise(uint32_t rank) {
   if (!manifest.arrays.empty() && !dropped) slabs = std::exchange(manifest, {}).encode();
-  if (!cooked.schema) return;
+  if (!cooked.schema || !summary.empty()) return;
   const jit::Compilation& compilation = bound_kernel->kernel->compilation();
   if (compilation.needs.is_empty() && bound_kernel->tags.empty()) return;
   try {
-    features::Summary made = jit::summarise(compilation, bound_kernel->setup, sides_of(*this),
-                                            cooked.rows, std::move(progress.sites));
-    // The stager tags a block that it has to finish.
-    if (!raw.schema) made.tags = jit::tag(output_of(*this), bound_kernel->tags, rank);
-    summary = to_binary(made);
+    take_summary(jit::summarise(compilation, bound_kernel->setup, sides_of(*this), cooked.rows,
+                                std::move(progress.sites)),
+                 rank);
   } catch (const std::exception& error) {
     dropped = true;
     remark = std::string("it could not be summarised: ") + error.what();
   }
+}
+
+void PendingBlock::take_summary(features::Summary made, uint32_t rank) {
+  if (bound_kernel->kernel->compilation().needs.is_empty() && bound_kernel->tags.empty()) return;
+  // The stager tags a block that it has to finish.
+  if (!raw.schema && made.pass == features::Pass::final)
+    made.tags = jit::tag(output_of(*this), bound_kernel->tags, rank);
+  summary = to_binary(made);
 }
 
 wire::Block PendingBlock::as_block(const Identity& identity, uint64_t first_step) const {

@@ -47,6 +47,12 @@ struct PendingBlock {
   /// Encodes the manifest, and makes the summary if the operator has one. It is slow, so it is for
   /// the progress thread.
   void summarise(uint32_t rank);
+  /// For a block whose summary has been made elsewhere. It adds the tags.
+  void take_summary(features::Summary made, uint32_t rank);
+  /// Whether it is wholly cooked, by an operator under which its step may turn out to be quiet.
+  bool awaits_trigger() const {
+    return cooked.schema && bound_kernel->has_trigger() && !raw.schema && slabs.empty() && !dropped;
+  }
 
   /// A view, valid while the pending block has its buffers. Its regions have no fabric keys yet.
   wire::Block as_block(const Identity& identity, uint64_t first_step) const;

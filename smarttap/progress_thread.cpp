@@ -17,6 +17,8 @@ namespace {
 
 /// The seconds between tries, for a simulation that waits for memory and after a failed turn.
 constexpr double pause_between_tries = 0.1;
+/// Held blocks are let go once the simulation has waited for this share of the timeout.
+constexpr double patience_for_held = 0.25;
 
 }  // namespace
 
@@ -61,7 +63,11 @@ ProgressThread::ProgressThread(wire::RunDirectory run, Identity identity, Buffer
       spill_directory_(run_.spill(wire::TapSettings{}.spill_directory)),
       backlog_(run_, identity_, std::bind_front(&ProgressThread::free_block, this),
                std::bind_front(&ProgressThread::use_disk, this)),
-      kernels_(identity_.rank, [this] { wake(); }) {
+      kernels_(identity_.rank, [this] { wake(); }),
+      held_(identity_.rank, pool_, kernels_, std::bind_front(&ProgressThread::use_disk, this),
+            [this](const PendingBlock& passed) {
+              report_held(backlog_.view(passed).frame, passed.bound_kernel->setup.pass);
+            }) {
   tell_session(event::Opened{run_.read_contact()});
   if (!session_.has_no_stagers()) earlier_steps_ = count_earlier_steps();
   try {
@@ -146,7 +152,6 @@ void ProgressThread::close(double patience) {
   closing_ = true;
   lock.unlock();
   wake();
-  kernels_.stop();
   lock.lock();
   while (!changed_.wait_for(lock, std::chrono::seconds(1), [this] { return stopped_; })) {
     if (waiting.is_hopeless() && patience > 0) {
@@ -157,6 +162,8 @@ void ProgressThread::close(double patience) {
   std::thread ended = std::move(thread_);
   lock.unlock();
   if (ended.joinable()) ended.join();
+  // Not before, since held blocks may still have needed a kernel.
+  kernels_.stop();
 }
 
 void ProgressThread::report_loss() {
@@ -209,6 +216,8 @@ void ProgressThread::survive(const char* cause, bool has_failed_before) {
     tell_session(event::Failed{cause});
     if (!has_failed_before) return;
     backlog_.drop_all(cause);
+    for (; PendingBlock* pending = held_.advance(true, 0); held_.pop())
+      backlog_.drop(*pending, cause);
     for (; ended_taken_ < ended_.size(); ++ended_taken_) backlog_.drop(ended_[ended_taken_], cause);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is tried again
   }
@@ -221,6 +230,12 @@ void ProgressThread::turn() {
   // The simulation may close these at any time, and libfabric opens sockets as it is polled.
   posix::reserve_standard_descriptors();
   event::Tick tick{.is_closing = take_ended_blocks()};
+  const double since = waiting_since_;
+  tick.is_pressed = since > 0 && !tick.is_closing;
+  advance_held_blocks(session_.mode() != TapSession::Mode::connected ||
+                      (since > 0 && posix::steady_time() - std::max(since, last_freed_) >
+                                        patience_for_held * timeout()));
+  tick.is_closing &= held_.empty();
   tick.end = backlog_.end();
   tick.has_blocks_in_memory = !backlog_.in_memory().empty();
   tick.has_files = backlog_.has_spilled();
@@ -253,10 +268,31 @@ bool ProgressThread::take_ended_blocks() {
   const bool closing = closing_ && inbox_.empty();
   lock.unlock();
   for (; ended_taken_ < ended_.size(); ++ended_taken_) {
-    ended_[ended_taken_].summarise(identity_.rank);
-    backlog_.add(std::move(ended_[ended_taken_]));
+    PendingBlock& pending = ended_[ended_taken_];
+    if (held_.wants(pending)) {
+      held_.add(std::move(pending));
+    } else {
+      add_to_backlog(pending);
+    }
   }
   return closing;
+}
+
+void ProgressThread::add_to_backlog(PendingBlock& pending) {
+  pending.summarise(identity_.rank);
+  if (pending.awaits_trigger()) tell_session(event::AwaitsTrigger{pending.step});
+  backlog_.add(std::move(pending));
+}
+
+void ProgressThread::advance_held_blocks(bool lets_go) {
+  for (; PendingBlock* pending = held_.advance(lets_go, kernel_time_limit_); held_.pop())
+    add_to_backlog(*pending);
+}
+
+void ProgressThread::report_held(wire::Frame frame, features::Pass pass) {
+  frame.kernel_source.clear();
+  link_->send(
+      wire::Held{std::move(frame), pass != features::Pass::final, pass == features::Pass::ids});
 }
 
 void ProgressThread::speak() {
@@ -268,8 +304,8 @@ void ProgressThread::speak() {
   if (phases) link_->tell_phases(*phases);
 }
 
-/// While the disk is slow the stager must still hear our heartbeats, and be able to read our
-/// memory.
+/// While the disk, or a pass over a held block, is slow, the stager must still hear our heartbeats,
+/// and be able to read our memory.
 void ProgressThread::use_disk(const std::function<void()>& work) {
   if (!link_) return work();
   // If no thread can be started, the work is deferred, and get() does it here.
@@ -323,8 +359,14 @@ void ProgressThread::hear(wire::Message& message) {
     kernels_.tune(*tuning);
   } else if (std::holds_alternative<wire::StopRequest>(message)) {
     is_asked_to_stop_ = true;
+  } else if (const auto* rows = std::get_if<wire::RememberedRows>(&message)) {
+    held_.learn(*rows);
+  } else if (const auto* decision = std::get_if<wire::Decision>(&message)) {
+    tell_session(*decision);
   } else if (const auto* question = std::get_if<wire::Question>(&message)) {
-    const wire::Table subjects = backlog_.block(question->step - *backlog_.first_step).tables.at(1);
+    const uint64_t step = question->step - *backlog_.first_step;
+    const wire::Table subjects =
+        held_.subjects(step) != nullptr ? *held_.subjects(step) : backlog_.block(step).tables.at(1);
     link_->send(wire::Reply{question->step,
                             to_binary(features::answer(from_binary(question->queries), subjects))});
   } else if (const auto* release = std::get_if<wire::Release>(&message)) {
@@ -404,7 +446,10 @@ void ProgressThread::carry_out(const action::LeaveReplacedRun&) {
 }
 
 void ProgressThread::carry_out(const action::Offer& offer) {
-  link_->offer(backlog_.block(offer.step), offer.is_mapped);
+  wire::Block block = backlog_.block(offer.step);
+  if (offer.is_quiet && !block.tables.empty())
+    block.tables[0].rows = block.frame.sections[0].rows = 0;
+  link_->offer(std::move(block), offer.is_mapped);
 }
 
 void ProgressThread::carry_out(const action::Spill& spill) {

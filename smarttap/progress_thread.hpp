@@ -11,6 +11,7 @@
 #include "smarttap/async_compiler.hpp"
 #include "smarttap/backlog.hpp"
 #include "smarttap/buffer_pool.hpp"
+#include "smarttap/held_blocks.hpp"
 #include "smarttap/stager_link.hpp"
 
 namespace jitstager::tap {
@@ -52,6 +53,9 @@ class ProgressThread {
   void run();
   void turn();
   bool take_ended_blocks();
+  void add_to_backlog(PendingBlock& pending);
+  void advance_held_blocks(bool lets_go);
+  void report_held(wire::Frame frame, features::Pass pass);
   void survive(const char* cause, bool has_failed_before);
   void speak();
   void listen();
@@ -66,14 +70,26 @@ class ProgressThread {
   void carry_out(const action::Configure& configure);
   void carry_out(const action::FollowFixedSchedule& follow);
   void carry_out(const action::Connect& connect);
-  void carry_out(const action::StartOver&) { kernels_.start_over(); }
+  void carry_out(const action::StartOver&) {
+    kernels_.start_over();
+    held_.start_over();
+  }
   void carry_out(const action::Disconnect& disconnect);
   void carry_out(const action::LeaveReplacedRun&);
   void carry_out(const action::Offer& offer);
+  void carry_out(const action::ReportHeld& held) {
+    report_held(backlog_.block(held.step).frame, features::Pass::final);
+  }
+  void carry_out(const action::SendEnded& ended) {
+    link_->send(wire::Ended{*backlog_.first_step + ended.end});
+  }
   void carry_out(const action::SendClose&) { link_->close(); }
   void carry_out(const action::Spill& spill);
   void carry_out(const action::ForgetStored& stored) { backlog_.forget_stored(stored.steps); }
-  void carry_out(const action::Settle& settle) { backlog_.settle(settle.end); }
+  void carry_out(const action::Settle& settle) {
+    backlog_.settle(settle.end);
+    held_.settle(settle.end);
+  }
   void carry_out(const action::WarnOfPassedOver& passed_over);
   void carry_out(const action::Stop&) { is_running_ = false; }
 
@@ -124,6 +140,7 @@ class ProgressThread {
   double last_freed_ = 0;
 
   AsyncCompiler kernels_;
+  HeldBlocks held_;  ///< They follow those of the backlog.
   std::thread thread_;
 };
 

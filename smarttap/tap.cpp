@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
@@ -14,6 +17,25 @@ namespace {
 /// This is far beyond any memory, and low enough that no size computed from it overflows. It
 /// catches a negative count that was converted to size_t.
 constexpr uint64_t max_records = uint64_t{1} << 40;
+
+/// A raw block of at least this many records does not fit the cache.
+constexpr uint64_t least_streamed_records = 1 << 16;
+
+/// Copies with streaming stores where the CPU has them, so that the destination is not read first.
+/// The caller must fence them.
+void copy_past_cache(const char* from, size_t bytes, char* into) {
+  size_t done = 0;
+#ifdef __SSE2__
+  constexpr size_t size = sizeof(__m128i);
+  if (reinterpret_cast<uintptr_t>(into) % size == 0) {
+    for (; done + size <= bytes; done += size) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(into + done),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+    }
+  }
+#endif
+  std::memcpy(into + done, from + done, bytes - done);
+}
 
 /// Thrown when the tap is full and --when-full says to drop the step, which is not an error.
 struct StepDropped : std::exception {};
@@ -203,19 +225,28 @@ void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& la
   const double start = posix::steady_time();
   // Copy in tiles, so that an array of structs is read from memory once and not once for each
   // column.
-  constexpr uint64_t tile = 512;
+  constexpr uint64_t tile = 128;
+  const bool streams = count >= least_streamed_records;
+  alignas(64) std::array<char, tile * sizeof(double)> cached;
   for (uint64_t first = 0; first < count; first += tile) {
     for (size_t c = 0; c < layout->columns.size(); ++c) {
       const wire::Type type = layout->columns[c].type;
       const auto [array, offset, stride, scale] = layout->access[c];
       const uint64_t rows = std::min(tile, count - first);
       char* into = part.buffer->columns()[c] + (part.rows + first) * width(type);
-      wire::pack_values(type,
-                        input_.arrays()[array] + offset + static_cast<int64_t>(first) * stride,
-                        stride, rows, into);
-      if (scale != 1) multiply({reinterpret_cast<double*>(into), rows}, scale);
+      const char* from = input_.arrays()[array] + offset + static_cast<int64_t>(first) * stride;
+      const size_t bytes = rows * width(type);
+      const bool is_streamed = streams && type != wire::Type::text;
+      if (!is_streamed || scale != 1 || std::cmp_not_equal(stride, width(type))) {
+        char* packed = is_streamed ? cached.data() : into;
+        wire::pack_values(type, from, stride, rows, packed);
+        if (scale != 1) multiply({reinterpret_cast<double*>(packed), rows}, scale);
+        from = packed;
+      }
+      if (is_streamed) copy_past_cache(from, bytes, into);
     }
   }
+  if (streams) std::atomic_thread_fence(std::memory_order_seq_cst);
   part.rows += count;
   for (size_t c = 0; c < layout->columns.size(); ++c) part.buffer->note_written(c, part.rows);
   pending_->kernel_cost.copy_seconds += posix::steady_time() - start;

@@ -63,9 +63,37 @@ void TapSession::offer() {
   }
   // A backlog on disk is no reason to hold the simulation up.
   when_full_ = has_files ? wire::WhenFull::spill : settings_.when_full;
-  for (; next_offer_ < std::min(tick_.end, oldest_ + most_offers_); ++next_offer_)
-    actions_.emplace_back(action::Offer{next_offer_, is_mapped_});
-  if (tick_.is_closing && next_offer_ >= tick_.end) actions_.emplace_back(action::SendClose{});
+
+  // Offers go in order, so only the newest blocks can be held.
+  uint64_t first_held = tick_.end;
+  while (first_held > next_offer_ && awaiting_trigger_.contains(first_held - 1) &&
+         !is_quiet_.contains(first_held - 1))
+    --first_held;
+  for (; next_offer_ < first_held; ++next_offer_) {
+    // A block that is offered must stay where it is, so one that may wait for long goes to a file
+    // first.
+    if (waits_for_later_steps(next_offer_)) {
+      actions_.emplace_back(action::Spill{{next_offer_, next_offer_ + 1}});
+    } else if (next_offer_ >= oldest_ + most_offers_ && !is_quiet_.contains(next_offer_)) {
+      return;
+    }
+    const auto decided = is_quiet_.find(next_offer_);
+    actions_.emplace_back(
+        action::Offer{next_offer_, is_mapped_, decided != is_quiet_.end() && decided->second});
+  }
+  for (next_report_ = std::max(next_report_, first_held); next_report_ < tick_.end; ++next_report_)
+    actions_.emplace_back(action::ReportHeld{next_report_});
+  for (uint64_t step = first_held; tick_.is_pressed && step < tick_.end; ++step) {
+    if (waits_for_later_steps(step)) actions_.emplace_back(action::Spill{{step, step + 1}});
+  }
+  if (!tick_.is_closing) return;
+  if (next_offer_ >= tick_.end) return actions_.push_back(action::SendClose{});
+  if (!std::exchange(has_sent_end_, true)) actions_.emplace_back(action::SendEnded{tick_.end});
+}
+
+bool TapSession::waits_for_later_steps(uint64_t step) const {
+  return !is_quiet_.contains(step) &&
+         version_at(versions_, *first_step_ + step).op.steps_of("before") > 0;
 }
 
 void TapSession::search() {
@@ -159,6 +187,7 @@ void TapSession::run_without_stagers(uint64_t first_unused_step) {
 }
 
 void TapSession::on(const wire::OperatorSchedule& operator_schedule) {
+  versions_ = operator_schedule.versions;
   if (mode_ == Mode::connected) return;
   admitted_run_id_ = linked_run_id_;
   const uint64_t first_wanted = operator_schedule.first_local_step;
@@ -172,7 +201,9 @@ void TapSession::on(const wire::OperatorSchedule& operator_schedule) {
   if (passed_over > 0) actions_.emplace_back(action::WarnOfPassedOver{passed_over});
   actions_.emplace_back(action::Spill{{0, first_wanted}});
   settle(first_wanted);
-  next_offer_ = first_wanted;
+  next_offer_ = next_report_ = first_wanted;
+  has_sent_end_ = false;
+  is_quiet_.clear();
   waiting_for_.clear();
   is_mapped_ = operator_schedule.mapped;
   mode_ = Mode::connected;
@@ -196,6 +227,8 @@ void TapSession::on(const wire::Heartbeat& heartbeat) {
 
 void TapSession::settle(uint64_t end) {
   oldest_ = std::max(oldest_, end);
+  awaiting_trigger_.erase(awaiting_trigger_.begin(), awaiting_trigger_.lower_bound(oldest_));
+  is_quiet_.erase(is_quiet_.begin(), is_quiet_.lower_bound(oldest_));
   actions_.emplace_back(action::Settle{end});
 }
 

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -35,6 +36,11 @@ struct Tick {
   /// Blocks in memory that a stager cannot pull, or that are beyond the tap's budget.
   std::vector<uint64_t> unfit_to_offer;
   bool is_closing = false;
+  bool is_pressed = false;  ///< The simulation waits for memory, or for a flush.
+};
+/// A new block is cooked, and need not be offered before its trigger has decided on its step.
+struct AwaitsTrigger {
+  uint64_t step = 0;
 };
 /// Comes after each wait for messages.
 struct Listened {
@@ -100,6 +106,14 @@ struct LeaveReplacedRun {};
 struct Offer {
   uint64_t step = 0;
   bool is_mapped = false;
+  bool is_quiet = false;  ///< Its records are left out.
+};
+/// Sends wire::Held for a cooked block.
+struct ReportHeld {
+  uint64_t step = 0;
+};
+struct SendEnded {
+  uint64_t end = 0;
 };
 struct SendClose {};
 /// Moves those of the blocks that are in memory to files. A `reason` is for a warning to the user.
@@ -123,11 +137,12 @@ struct Stop {};
 
 }  // namespace action
 
-using Action = std::variant<action::ReadContact, action::InspectRun, action::ChooseFirstStep,
-                            action::Configure, action::FollowFixedSchedule, action::Connect,
-                            action::StartOver, action::Disconnect, action::LeaveReplacedRun,
-                            action::Offer, action::SendClose, action::Spill, action::ForgetStored,
-                            action::Settle, action::WarnOfPassedOver, action::Stop>;
+using Action =
+    std::variant<action::ReadContact, action::InspectRun, action::ChooseFirstStep,
+                 action::Configure, action::FollowFixedSchedule, action::Connect, action::StartOver,
+                 action::Disconnect, action::LeaveReplacedRun, action::Offer, action::ReportHeld,
+                 action::SendEnded, action::SendClose, action::Spill, action::ForgetStored,
+                 action::Settle, action::WarnOfPassedOver, action::Stop>;
 
 class TapSession {
  public:
@@ -137,7 +152,7 @@ class TapSession {
   TapSession(Identity identity, std::string out, uint64_t most_offers)
       : identity_(std::move(identity)), out_(std::move(out)), most_offers_(most_offers) {}
 
-  /// Takes an event, or a stager's OperatorSchedule, Release, Heartbeat or Dismiss.
+  /// Takes an event, or a stager's OperatorSchedule, Decision, Release, Heartbeat or Dismiss.
   template <class Event>
   std::vector<Action> handle(const Event& event, double now) {
     actions_.clear();
@@ -169,12 +184,18 @@ class TapSession {
   void on(const event::FirstStepChosen& chosen);
   void on(const event::Failed& failed) { give_up(failed.cause); }
   void on(const wire::OperatorSchedule& operator_schedule);
+  void on(const event::AwaitsTrigger& block) { awaiting_trigger_.insert(block.step); }
+  void on(const wire::Decision& decision) {
+    is_quiet_[decision.step - first_step_.value()] = decision.is_quiet;
+  }
   void on(const wire::Release& release);
   void on(const wire::Heartbeat& heartbeat);
   void on(const wire::Dismiss& dismissal) { give_up(dismissal.reason); }
 
   void advance();
   void offer();
+  /// Whether the step may have to wait for later ones, which its buffer must then not hold up.
+  bool waits_for_later_steps(uint64_t step) const;
   void search();
   void stop_unless_stagers_are_untried();
   void configure(const wire::Contact& contact);
@@ -202,6 +223,11 @@ class TapSession {
   bool opens_alone_ = false;
   uint64_t oldest_ = 0;  ///< The oldest step that is not settled.
   uint64_t next_offer_ = 0;
+  uint64_t next_report_ = 0;  ///< The held blocks before this step have been reported.
+  bool has_sent_end_ = false;
+  std::set<uint64_t> awaiting_trigger_;
+  std::map<uint64_t, bool> is_quiet_;  ///< The decisions of the present stagers.
+  wire::History versions_;
   bool is_mapped_ = false;
   double last_progress_ = 0;
   std::string waiting_for_;  ///< Who holds the stagers up, by their last heartbeat.

@@ -54,7 +54,16 @@ QuantileSearch::QuantileSearch(uint32_t subject, std::optional<uint32_t> weight,
       level_(level),
       exists_(whole.count > 0 && level >= 0 && level <= 1) {}
 
+QuantileSearch QuantileSearch::for_rank(const features::RangeQuery& rows,
+                                        const features::Moments& whole, uint64_t rank) {
+  QuantileSearch search(rows.subject, std::nullopt, whole, 0);
+  search.range_.where = rows.where;
+  search.rank_ = rank;
+  return search;
+}
+
 bool QuantileSearch::is_reached(const features::WeightedCount& mass) const {
+  if (rank_) return mass.count >= *rank_;
   if (mass.count == 0) return false;
   // numpy's index, in its own arithmetic.
   if (!range_.weight)
@@ -64,7 +73,9 @@ bool QuantileSearch::is_reached(const features::WeightedCount& mass) const {
 }
 
 void QuantileSearch::learn(const features::RangeCounts& answer) {
-  if (!exists_ || answer.query.subject != range_.subject) return;
+  if (!exists_ || answer.query.subject != range_.subject || answer.query.weight != range_.weight ||
+      answer.query.where != range_.where)
+    return;
   features::WeightedCount mass = answer.below;
   if (is_reached(mass)) {
     range_.hi = std::min(range_.hi, answer.query.lo - 1);
@@ -76,6 +87,8 @@ void QuantileSearch::learn(const features::RangeCounts& answer) {
     if (!is_reached(mass)) continue;
     range_.lo = std::max(range_.lo, cells[c].lo);
     range_.hi = std::min(range_.hi, cells[c].hi);
+    if (cells[c].lo == cells[c].hi)
+      counts_ = {mass.count - cells[c].mass.count, cells[c].mass.count};
     return measure_density(cells, c);
   }
   range_.lo = std::max(range_.lo, answer.query.hi + 1);
@@ -96,7 +109,8 @@ void QuantileSearch::measure_density(const std::vector<features::Cell>& cells, s
 }
 
 std::optional<features::RangeQuery> QuantileSearch::query() const {
-  return exists_ && range_.lo < range_.hi ? std::optional(range_) : std::nullopt;
+  return exists_ && (range_.lo < range_.hi || (rank_ && !counts_)) ? std::optional(range_)
+                                                                   : std::nullopt;
 }
 
 double QuantileSearch::value() const { return exists_ ? value_of(range_.lo) : NAN; }

@@ -19,6 +19,14 @@ class QuantileSearch {
   QuantileSearch(uint32_t subject, std::optional<uint32_t> weight, const features::Moments& whole,
                  double level);
 
+  /// Finds the value that is `rank`th from below, counted from 1, among the rows that `rows` asks
+  /// for.
+  static QuantileSearch for_rank(const features::RangeQuery& rows, const features::Moments& whole,
+                                 uint64_t rank);
+  /// For such a search, once it has ended: how many values are below its value, and how many equal
+  /// it.
+  std::optional<std::pair<uint64_t, uint64_t>> counts() const { return counts_; }
+
   /// Narrows the search with an answer that is merged over all blocks. It may be the answer to any
   /// query, not only to this search's own.
   void learn(const features::RangeCounts& answer);
@@ -40,6 +48,8 @@ class QuantileSearch {
   double level_;
   bool exists_;
   std::optional<double> half_width_;
+  std::optional<uint64_t> rank_;
+  std::optional<std::pair<uint64_t, uint64_t>> counts_;
 };
 
 }  // namespace jitstager::specializer

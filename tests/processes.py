@@ -8,7 +8,9 @@ import subprocess
 import time
 from pathlib import Path
 
-PATIENCE = int(os.environ.get("JITSTAGER_TEST_PATIENCE", "120"))  # Only a test that fails waits this long.
+PATIENCE = int(
+    os.environ.get("JITSTAGER_TEST_PATIENCE", "120")
+)  # Only a test that fails waits this long.
 
 
 def wait_until(condition):

@@ -75,6 +75,7 @@ class Worker : public stager::Registry {
     if (task.needs_feature_set)
       ask_or_throw(request::ShareFeatures{step.step_features.feature_set});
 
+    step.step_features.is_quiet = step.step_features.trigger.may_be_quiet;
     stager::StepMetadata& metadata = step.metadata;
     const bool has_origin = job_.is_post && task.input.began != 0;
     metadata.summary.placement = "post";

@@ -2,6 +2,9 @@
 // specializer chooses.
 #include <fmt/format.h>
 
+#include <malloc.h>
+
+#include <numeric>
 #include <random>
 
 #include "apps/bench/melt.hpp"
@@ -93,6 +96,77 @@ void measure_quantile(stager::KernelCache& kernels, int rounds, Rows& rows) {
                 "ms",
                 {},
                 100}});
+}
+
+/// The operators that need something of their own step, each keeping 1%.
+void measure_held(stager::KernelCache& kernels, int rounds, Rows& rows) {
+  Atoms atoms(atom_count);
+  const wire::TapSettings held{.when_late = wire::WhenLate::wait, .kernel_time_limit = 60};
+  const auto measure = [&](const char* name, const wire::Operator& op,
+                           const wire::TapSettings& settings, const Targets& targets,
+                           const std::function<void()>& change) {
+    TappedRun run(op, settings, kernels);
+    compare_with_copy(name, run, atoms, rounds, targets, rows, change);
+  };
+  const auto nothing = [] {};
+  measure("top", expression("top(r, c_pe, 0.01)"), held, {1, {}, 2}, nothing);
+  wire::TapSettings same_step = held;
+  same_step.same_step = true;
+  measure("same-step", expression("c_pe > global_quantile(c_pe, 0.99)"), same_step, {1, {}, 2},
+          nothing);
+  // The types stand for molecules of three atoms. One in 300 atoms passes the filter.
+  for (size_t i = 0; i < atom_count; ++i) atoms.type[i] = static_cast<int32_t>(i / 3 + 1);
+  wire::Operator whole = expression("c_pe > -2 - 2 / 300.");
+  whole.selection["whole"] = "type";
+  measure("--whole", whole, held, {1, {}, 2}, nothing);
+
+  // In each step 1% of the ids leave, and as many come that another rank had before.
+  std::mt19937_64 random(7);
+  std::vector<int64_t> away(atom_count / 100);
+  std::iota(away.begin(), away.end(), atom_count + 1);
+  measure("when_kept", expression("c_pe > -2.02 && x >= when_kept(r, x)"), held, {1.2, {}, 5}, [&] {
+    for (int64_t& id : away) std::swap(id, atoms.id[random() % atom_count]);
+  });
+  wire::Operator quiet = expression("c_pe > -2.02");
+  quiet.selection["after"] = "1";
+  measure("a quiet step", quiet, held, {{}, {}, 0}, nothing);
+}
+
+/// The memory that remembering takes in a tap over 1,000 steps, in each of which 1% of the ids are
+/// replaced by new ones.
+void measure_remembered_memory(stager::KernelCache& kernels, Rows& rows) {
+  constexpr size_t count = 20000;
+  const auto bytes_in_use = [] {
+    const struct mallinfo2 heap = mallinfo2();
+    return static_cast<double>(heap.uordblks + heap.hblkhd);
+  };
+  const auto growth = [&](const char* filter, int steps) {
+    Atoms atoms(count);
+    wire::Operator op = expression(filter);
+    op.fields = {wire::no_fields};
+    TappedRun run(op, waiting_tap, kernels);
+    std::vector<double> in_use;
+    int64_t next_id = count;
+    for (int step = 0; step < steps; ++step) {
+      for (size_t n = 0; n < count / 100; ++n, ++next_id) atoms.id[next_id % count] = next_id + 1;
+      run.blocked(atoms);
+      if (step == 9 || step + 1 == steps) in_use.push_back(bytes_in_use());
+    }
+    return in_use;
+  };
+  const std::vector<double> remembering = growth("x > when_kept(r, x)", 1000);
+  rows.push_back({"when_kept: growth of the tap's heap from step 10 to 1,000",
+                  (remembering[1] - remembering[0]) / count, "bytes a record"});
+  features::RememberedUpdate update;
+  for (uint64_t id = 0; id < atom_count; ++id)
+    update.changed["x"].add(update.present.values.emplace_back(id), 1);
+  const double without = bytes_in_use();
+  const features::RememberedTable table = features::RememberedTable().updated(update, 0);
+  rows.push_back({"when_kept: the tap's table",
+                  (bytes_in_use() - without) / static_cast<double>(table.size()),
+                  "bytes a record",
+                  {},
+                  32});
 }
 
 /// Five series and a profile of 100 bins, with no record stored.
@@ -252,6 +326,10 @@ Rows bench_feedback(const Options& options) {
     return only.empty() || std::ranges::count(only, part) > 0;
   };
   if (wants("quantile")) measure_quantile(kernels, rounds, rows);
+  if (wants("held")) {
+    measure_held(kernels, rounds, rows);
+    measure_remembered_memory(kernels, rows);
+  }
   if (wants("series")) {
     measure_series(kernels, rounds, rows);
     measure_beside_ave_chunk(rounds, rows);

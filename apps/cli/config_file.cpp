@@ -137,11 +137,14 @@ OperatorOptions read_stream(const std::string& path, const toml::node& node) {
       op.tags = split_at_commas(entry.values);
     } else if (entry.key == "tag-cells") {
       op.cell_tags = split_at_commas(entry.values);
+    } else if (std::ranges::count(wire::selection_options, entry.key) > 0) {
+      op.selection[entry.key] = entry.values.at(0);
     } else if (std::ranges::count(stager::transform_options, entry.key) > 0) {
       op.transforms[entry.key] = entry.values;
     } else {
       std::vector<std::string> known{"e",   "expression", "f",      "snippet",   "set",    "fields",
                                      "tag", "cells",      "region", "tag-cells", "coarsen"};
+      known.insert(known.end(), wire::selection_options.begin(), wire::selection_options.end());
       known.insert(known.end(), stager::transform_options.begin(), stager::transform_options.end());
       throw UsageError(fmt::format("{}: a stream has no key '{}'. {}", entry.place, entry.key,
                                    wire::suggest(entry.key, known)));

@@ -259,6 +259,12 @@ class Declarations {
     at_step();
     json();
 
+    command("trigger", "Fire a live run's trigger, so that the steps round now are stored",
+            "trigger out");
+    run_directory();
+    stream();
+    json();
+
     command("stop", "Ask a live run's simulation to end its run in good order", "stop out");
     run_directory();
     json();
@@ -414,6 +420,19 @@ class Declarations {
 
   void operators() {
     snippet();
+    auto& given = o_.op.selection;
+    c_->add_option("--whole", given["whole"],
+                   "Also keep all that share this column's value with a kept record, as in mol")
+        ->type_name("COLUMN");
+    c_->add_option("--before", given["before"],
+                   "Store records only for the steps that a trigger fires in, and this many before")
+        ->type_name("N");
+    c_->add_option("--after", given["after"], "The same, and this many after")->type_name("N");
+    c_->add_flag("--skip-empty", given["skip-empty"],
+                 "Write no file for a step that keeps nothing");
+    c_->add_option("--ids-from", given["ids-from"],
+                   "The ids for listed(): a text file of them, or a run's or dump's last step")
+        ->type_name("SOURCE");
     list("--tag", o_.op.tags, "Stored columns to give statistics, a histogram and a bitmap index");
   }
 

@@ -26,11 +26,18 @@ struct OperatorOptions {
   std::vector<std::string> regions;  ///< ARRAY=REGION, or a region of coordinates for all arrays.
   std::vector<std::string> coarsen;  ///< N or ARRAY=N
   std::vector<std::string> cell_tags;
+  /// The value of each selection option. One that is not given is empty.
+  std::map<std::string, std::string> selection;
 
+  bool selects(const std::string& option) const {
+    return selection.contains(option) && !selection.at(option).empty();
+  }
   bool has_source() const { return expression || snippet; }
   bool is_given() const {
     return has_source() || !set.empty() || !fields.empty() || !tags.empty() || !cells.empty() ||
            !regions.empty() || !coarsen.empty() || !cell_tags.empty() ||
+           std::ranges::any_of(selection,
+                               [](const auto& entry) { return !entry.second.empty(); }) ||
            std::ranges::any_of(transforms, [](const auto& entry) { return !entry.second.empty(); });
   }
 };

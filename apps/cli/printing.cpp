@@ -19,6 +19,10 @@ std::string describe(const wire::Operator& op) {
   for (const auto& [name, value] : op.parameters) text += fmt::format(" {}={}", name, value);
   if (!op.fields.empty()) text += fmt::format(" --fields {}", fmt::join(op.fields, ","));
   if (!op.tags.empty()) text += fmt::format(" --tag {}", fmt::join(op.tags, ","));
+  for (const auto& [option, value] : op.selection) {
+    if (option != wire::listed_ids_key)
+      text += option == "skip-empty" ? " --skip-empty" : fmt::format(" --{} {}", option, value);
+  }
   for (const wire::Operator& cells : op.arrays) {
     if (!cells.source.empty()) text += fmt::format(" --cells {}={}", cells.array, cells.file);
     for (const auto& [name, value] : cells.parameters)

@@ -173,7 +173,8 @@ wire::Operator load_operator(const OperatorOptions& options) {
                     .fields = parse_fields(options.fields),
                     .tags = parse_fields(options.tags),
                     .transforms = stager::changed({}, given_transforms(options)),
-                    .arrays = stager::changed({}, given_arrays(options))};
+                    .arrays = stager::changed({}, given_arrays(options)),
+                    .selection = stager::changed(decltype(options.selection)(), options.selection)};
   static_cast<void>(stager::Transforms(op.transforms));
   if (options.expression && options.snippet) throw UsageError("give either -e or -f, not both");
   if (options.expression) {
@@ -188,6 +189,10 @@ wire::Operator load_operator(const OperatorOptions& options) {
     op.source = read_text_file(*options.snippet, wire::max_snippet_size);
     op.file = *options.snippet;
     if (op.source.empty()) throw UsageError(op.file + " is empty");
+  } else if (op.selection.contains("ids-from")) {
+    op.source = "listed(id)";
+    op.file = "-e";
+    op.is_expression = true;
   } else if (!op.parameters.empty()) {
     throw UsageError("--set needs a snippet, from -e or -f");
   }

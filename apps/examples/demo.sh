@@ -19,8 +19,8 @@ show lammps --taps 2 --every 250 --compute 'pe all pe/atom' --tap id,type,x,y,z,
   -f defects.c -o out -- -in in.crack -screen none &
 launcher=$!
 until [[ -e out/atoms_000006.h5 ]] || ! kill -0 "$launcher" 2>/dev/null; do sleep 0.05; done
-echo "From here on it keeps the top tenth by the last step's energies: more, while the crystal heats."
-show swap out -e 'c_pe > global_quantile(c_pe, 0.9)' ||
+echo "From here on it keeps exactly the tenth of the atoms that have the highest energy."
+show swap out -e 'top(r, c_pe, 0.1)' ||
   echo "The simulation ended before the swap."
 wait "$launcher"
 

@@ -38,6 +38,7 @@ std::vector<Event> events_of(const ReportedRun& run, const std::string& stream) 
     if (!step->untransformed.empty())
       note("fault", step->step, "untransformed: " + step->untransformed);
     for (const std::string& alert : step->alerts) note("alert", step->step, printable(alert));
+    if (step->triggered) note("alert", step->step, "the trigger fires");
     if (step->asks_to_stop) note("alert", step->step, "the snippet asks the simulation to stop");
     before = step;
   }

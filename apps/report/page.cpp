@@ -46,6 +46,7 @@ Json describe_stream(const ReportedRun& run, const std::string& stream) {
   for (const wire::Version& version :
        history != run.stored.histories.end() ? history->second : wire::History()) {
     Json& entry = operators.emplace_back(version);
+    entry["op"]["selection"].erase(wire::listed_ids_key);
     entry["description"] = describe(version);
   }
   return {{"run", run.name},  {"stream", stream},       {"series", series_of(run.steps_of(stream))},

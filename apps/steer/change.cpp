@@ -1,4 +1,4 @@
-// `swap`, `set` and `stop`.
+// `swap`, `set`, `trigger` and `stop`.
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -19,7 +19,8 @@ stager::Change change_for(const Options& options) {
                         .to_version = options.swap.to_version,
                         .at_step = options.swap.at_step,
                         .transforms = given_transforms(options.op),
-                        .arrays = given_arrays(options.op)};
+                        .arrays = given_arrays(options.op),
+                        .selection = options.op.selection};
   if (options.op.has_source()) {
     const OperatorOptions& given = options.op;
     std::vector<std::string> set;
@@ -117,6 +118,15 @@ int swap(const Options& options) {
   if (changes_operator) submit(options, change_for(options));
   if (adjusts) adjust(options);
   if (options.json && !changes_operator) print(to_text(stager::ChangeResult{}) + "\n");
+  return 0;
+}
+
+int trigger(const Options& options) {
+  const std::vector<std::string> streams =
+      stager::send_command(options.out, stager::FireTrigger{options.stream});
+  if (options.json) print(to_text({{"streams", streams}}) + "\n");
+  for (const std::string& stream : options.json ? std::vector<std::string>() : streams)
+    print(stream + ": the trigger fires in the next step\n");
   return 0;
 }
 

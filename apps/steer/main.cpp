@@ -11,11 +11,9 @@
 int main(int count, char** arguments) {
   using namespace jitstager;
   return exit_status_of([&] {
-    const std::map<std::string, int (*)(const apps::Options&)> steering = {{"swap", apps::swap},
-                                                                           {"set", apps::set},
-                                                                           {"stop", apps::stop},
-                                                                           {"status", apps::status},
-                                                                           {"top", apps::top}};
+    const std::map<std::string, int (*)(const apps::Options&)> steering = {
+        {"swap", apps::swap},       {"set", apps::set},       {"stop", apps::stop},
+        {"trigger", apps::trigger}, {"status", apps::status}, {"top", apps::top}};
     std::vector<std::string> words(arguments, arguments + count);
     if (count > 1 && words[1] == "complete") {
       for (const std::string& choice : apps::complete({words.begin() + 2, words.end()}))
@@ -30,6 +28,11 @@ int main(int count, char** arguments) {
       posix::become(words);
     }
     const std::optional<apps::Options> options = apps::parse_options(count, arguments);
+    // The ids may have to be read from a run.
+    if (options && options->op.selects("ids-from")) {
+      words[0] = posix::installed_path("libexec/jitstager-tools");
+      posix::become(words);
+    }
     return options ? steering.at(options->command)(*options) : 0;
   });
 }

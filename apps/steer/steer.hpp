@@ -7,6 +7,7 @@ namespace jitstager::apps {
 
 int swap(const Options& options);
 int set(const Options& options);
+int trigger(const Options& options);
 int stop(const Options& options);
 int status(const Options& options);
 int top(const Options& options);

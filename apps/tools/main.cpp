@@ -1,6 +1,8 @@
 // jitstager-tools: the program that `jitstager` execs for the commands that need HDF5.
 #include <map>
 
+#include "apps/steer/steer.hpp"
+#include "apps/tools/input/listed_ids.hpp"
 #include "apps/tools/launch/apply.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/posix/console.hpp"
@@ -13,9 +15,11 @@ int main(int count, char** arguments) {
         {"stage", apps::stage},   {"check", apps::check},         {"ls", apps::list_run},
         {"report", apps::report}, {"export", apps::export_run},   {"recover", apps::recover_run},
         {"verify", apps::verify}, {"subscribe", apps::subscribe}, {"apply", apps::apply},
-        {"rm", apps::remove},     {"doctor", apps::doctor},       {"warpx", apps::run_warpx}};
-    const std::optional<apps::Options> options = apps::parse_options(count, arguments);
+        {"rm", apps::remove},     {"doctor", apps::doctor},       {"warpx", apps::run_warpx},
+        {"swap", apps::swap}};
+    std::optional<apps::Options> options = apps::parse_options(count, arguments);
     if (!options) return 0;
+    apps::load_listed_ids(*options);
     const auto command = commands.at(options->command);
     return options->tuning.placement == "post" ? apps::launch_and_apply(*options, command)
                                                : command(*options);

@@ -5,12 +5,19 @@
 namespace jitstager::features {
 
 JITSTAGER_DEFINE_JSON(FeatureSet, step, is_own, values, sites, windows, steered, assigned,
-                      id_column, ids_since, ids, adds_ids)
+                      id_column, ids_since, ids, adds_ids, has_only_checked_ids, mismatch,
+                      whole_keys, remembered_since, remembered, triggered_until)
 
 PreparedFeatures::PreparedFeatures(FeatureSet received, const FeaturesPointer& earlier)
     : feature_set(std::move(received)) {
   if (feature_set.is_own && earlier && earlier->feature_set.step == feature_set.step)
-    before = earlier;
+    before = earlier->feature_set.is_own ? earlier->before : earlier;
+  if (feature_set.remembered_since && earlier) remembered = earlier->remembered;
+  if (const auto update = std::exchange(feature_set.remembered, std::nullopt)) {
+    const RememberedTable nothing;
+    remembered = std::make_shared<RememberedTable>(
+        (remembered ? *remembered : nothing).updated(*update, longest_absence));
+  }
   if (std::exchange(feature_set.adds_ids, false) && earlier != nullptr) {
     feature_set.ids = IdSet::union_of(std::array{earlier->feature_set.ids, feature_set.ids});
   }

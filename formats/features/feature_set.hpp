@@ -11,6 +11,7 @@
 #include "formats/features/id_set.hpp"
 #include "formats/features/moments.hpp"
 #include "formats/features/point_set.hpp"
+#include "formats/features/remembered.hpp"
 
 namespace jitstager::features {
 
@@ -33,6 +34,17 @@ struct FeatureSet {
   uint64_t ids_since = 0;  ///< The first step whose ids count.
   IdSet ids;               ///< The ids kept so far, or only the new ones if `adds_ids` is set.
   bool adds_ids = false;   ///< `ids` must be added to those of the stream's previous feature set.
+
+  // These are only for a step's own feature set, and say what its passes so far have found.
+  bool has_only_checked_ids = false;  ///< There are no `values` or `sites` yet.
+  std::string mismatch;               ///< Why the step's ids do not let values be remembered.
+  std::optional<IdSet> whole_keys;
+
+  /// The first step whose values are remembered; none if none are.
+  std::optional<uint64_t> remembered_since;
+  /// What the step before has changed in them. Taps and step files do not get it.
+  std::optional<RememberedUpdate> remembered;
+  std::optional<uint64_t> triggered_until;  ///< The last step that an --after still covers.
 };
 
 JITSTAGER_DECLARE_JSON(FeatureSet);
@@ -52,6 +64,9 @@ struct PreparedFeatures {
 
   FeatureSet feature_set;  ///< Its `ids` are complete, so `adds_ids` is false.
   std::map<std::string, PointSet> point_sets;
+  /// The update has moved here from the feature set. It is null at a tap, and if nothing is
+  /// remembered.
+  std::shared_ptr<const RememberedTable> remembered;
   /// If these are a step's own features, those of the step before it. A snippet may need both.
   std::shared_ptr<const PreparedFeatures> before;
 };

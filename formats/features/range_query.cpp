@@ -68,7 +68,7 @@ WeightedCount count_below(const Sample& sample, Key lo) {
 
 }  // namespace
 
-JITSTAGER_DEFINE_JSON(RangeQuery, subject, weight, lo, hi, most_listed)
+JITSTAGER_DEFINE_JSON(RangeQuery, subject, weight, lo, hi, most_listed, where)
 JITSTAGER_DEFINE_JSON(WeightedCount, count, weight)
 
 // An answer has up to a thousand cells, so each is encoded as an array, without member names.
@@ -92,7 +92,15 @@ Sample sample_of(const wire::Table& subjects, uint32_t subject, std::optional<ui
 }
 
 RangeCounts RangeCounts::of(const RangeQuery& query, const wire::Table& subjects) {
-  const Sample sample = sample_of(subjects, query.subject, query.weight);
+  Sample sample = sample_of(subjects, query.subject, query.weight);
+  std::vector<double> chosen;
+  for (size_t row = 0; !query.where.empty() && row < subjects.rows; ++row) {
+    const auto holds = [&](const auto& test) {
+      return subjects.values<double>(test.first)[row] == test.second;
+    };
+    if (std::ranges::all_of(query.where, holds)) chosen.push_back(sample.values[row]);
+  }
+  if (!query.where.empty()) sample = {chosen};
   RangeCounts answer{query, count_below(sample, query.lo)};
   std::optional<Grid> grid;
   const Key lo = query.lo;

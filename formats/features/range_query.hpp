@@ -15,6 +15,8 @@ struct RangeQuery {
   Key lo = 0;
   Key hi = 0;
   uint32_t most_listed = 0;  ///< If the range has more values, they are counted and not listed.
+  /// Only the rows in which these columns have these values count. It goes with no weights.
+  std::vector<std::pair<uint32_t, double>> where;
 };
 
 /// How many values there are, and their total weight.

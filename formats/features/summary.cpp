@@ -6,10 +6,16 @@ namespace jitstager::features {
 
 JITSTAGER_DEFINE_JSON(Histogram, name, lo, hi, counts, weights)
 JITSTAGER_DEFINE_JSON(Summary, count, subjects, answers, sites, histograms, kept_ids, tags, used,
-                      used_step, covariances, profiles)
+                      used_step, covariances, profiles, pass, tops, whole_keys, remembered,
+                      bytes_exchanged)
 
 void Summary::append(const Summary& later) {
   count += later.count;
+  pass = std::max(pass, later.pass);
+  bytes_exchanged += later.bytes_exchanged;
+  for (size_t t = 0; t < tops.size(); ++t) tops[t].merge(later.tops.at(t));
+  whole_keys.insert(whole_keys.end(), later.whole_keys.begin(), later.whole_keys.end());
+  remembered.insert(remembered.end(), later.remembered.begin(), later.remembered.end());
   for (size_t s = 0; s < subjects.size(); ++s) subjects[s].merge(later.subjects.at(s));
   for (size_t s = 0; s < sites.size(); ++s) sites[s].append(later.sites.at(s));
   // Blocks that were cooked with different feature sets have answered different range queries.
@@ -42,7 +48,9 @@ void Summary::append(const Summary& later) {
 }
 
 uint64_t Summary::payload_bytes() const {
-  uint64_t bytes = features::payload_bytes(answers);
+  uint64_t bytes = bytes_exchanged + features::payload_bytes(answers);
+  for (const IdSet& keys : whole_keys) bytes += keys.encoded_size();
+  for (const RememberedUpdate& update : remembered) bytes += update.payload_bytes();
   for (const Sites& some : sites) bytes += sizeof(wire::Vector3) * some.points.size();
   for (const Histogram& one : histograms) bytes += 8 * (one.counts.size() + 3 * one.weights.size());
   for (const Profile& profile : profiles) bytes += 64 * profile.filled.size();

@@ -8,9 +8,19 @@
 #include "formats/features/point_set.hpp"
 #include "formats/features/profile.hpp"
 #include "formats/features/range_query.hpp"
+#include "formats/features/remembered.hpp"
 #include "formats/features/tag.hpp"
 
 namespace jitstager::features {
+
+/// What a pass over a block is for. An operator that needs something of its own step takes several,
+/// with an answer from the stagers after each. They come from the last of these to the first.
+enum class Pass : uint8_t {
+  final,     ///< It cooks the block.
+  whole,     ///< It finds the keys of --whole among the records that the filters keep.
+  features,  ///< It only summarises.
+  ids        ///< It lists the ids, which must not repeat if values are remembered.
+};
 
 struct Histogram {
   static constexpr uint32_t max_bins = 65536;
@@ -39,6 +49,11 @@ struct Summary {
   std::vector<Tag> tags;
   std::vector<JointMoments> covariances;
   std::vector<Profile> profiles;
+  Pass pass = Pass::final;                   ///< The earliest that any of its blocks is in.
+  std::vector<Moments> tops;                 ///< Those of each top(), without weights.
+  std::vector<IdSet> whole_keys;             ///< For each block.
+  std::vector<RememberedUpdate> remembered;  ///< For each block.
+  uint64_t bytes_exchanged = 0;              ///< Between taps and stagers, for the earlier passes.
 
   std::map<std::string, double> used;  ///< The features that the kernel was given.
   std::optional<uint64_t> used_step;   ///< The step that the features in `used` describe.

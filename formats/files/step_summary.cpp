@@ -18,7 +18,8 @@ JITSTAGER_DEFINE_JSON(StepSummary, stream, step, timestep, records_in, records_o
                       timing, features, features_used, features_step, kernels, seal, untransformed,
                       derived_from, spilled_as, only_streamed, arrays, compaction, parts,
                       part_directory, pack_offset, bytes_in, simulation, local_step, is_openpmd,
-                      time, series, profiles, alerts, asks_to_stop, only_journalled, briefing)
+                      time, series, profiles, alerts, asks_to_stop, only_journalled, briefing,
+                      has_side_file, triggered, triggered_by_hand, is_quiet)
 JITSTAGER_DEFINE_JSON(CountedAlert, stream, text, count, first_timestep, last_timestep)
 JITSTAGER_DEFINE_JSON(Gap, stream, step, timestep, reason)
 

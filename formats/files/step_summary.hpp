@@ -95,6 +95,10 @@ struct StepSummary {
   bool only_journalled = false;
   /// For such a step, what the dataset of that name would hold, in hexadecimal.
   std::string briefing;
+  bool has_side_file = false;
+  bool triggered = false;          ///< The trigger fired in this step.
+  bool triggered_by_hand = false;  ///< `jitstager trigger` fired it.
+  bool is_quiet = false;  ///< It lies outside every window of its trigger, so it has no records.
 
   bool has_file() const { return !only_streamed && !only_journalled; }
 };

@@ -95,10 +95,31 @@ std::unique_ptr<ParsedSnippet> parse_snippet(llvm::LLVMContext& context, const s
       parsed = std::move(next);
     if (!parsed->report.failed()) break;
   }
-  if (parsed->report.failed() || parsed->roles.wanted_functions.empty()) return parsed;
-  for (const auto& [function, origin] : parsed->roles.wanted_functions)
-    text.append(function, origin);
-  return parse(parsed->vocabulary);
+  // An expression may have one of its own inside, as in global_max(x - previous(r, 2 * x)).
+  while (!parsed->report.failed() && !parsed->roles.wanted_functions.empty()) {
+    if (text.c().size() > 4 * wire::max_snippet_size) throw Error("its expressions are too many");
+    for (const auto& [function, origin] : parsed->roles.wanted_functions)
+      text.append(function, origin);
+    parsed = parse(parsed->vocabulary);
+  }
+  return parsed;
+}
+
+void add_whole(const KernelPlan& plan, Roles& roles, Report& report) {
+  const std::string column = plan.op.selected("whole");
+  if (column.empty()) return;
+  const std::optional<size_t> found = find_column(plan.layout.columns, column);
+  if (roles.batch) {
+    report.error({}, "--whole does not go with a BATCH function");
+  } else if (!plan.guess_columns &&
+             (!found || plan.layout.columns[*found].type == wire::Type::text)) {
+    report.missing({}, fmt::format("--whole needs '{}', which is no column of numbers. {}", column,
+                                   wire::suggest(column, column_names(plan.layout.columns))));
+  } else if (roles.filters.empty()) {
+    return report.warning({}, "there is no FILTER, so --whole has nothing to add");
+  }
+  roles.features.needs.whole = column;
+  roles.features.needs.given.push_back({GivenValue::Kind::whole});
 }
 
 Compilation compile_plan(KernelPlan plan) {
@@ -112,10 +133,13 @@ Compilation compile_plan(KernelPlan plan) {
   context.setDiagnosticHandler(std::make_unique<SilentDiagnostics>());
   context.setDiscardValueNames(plan.listing != Listing::ir);
 
-  const RecordModel model(plan.layout);
+  const bool has_given_values = plan.op.selection.contains("whole") ||
+                                vocabularies_for(plan.op.source)[0] == Vocabulary::selecting;
+  const RecordModel model(plan.layout, has_given_values ? GivenValue::most : 0);
   SnippetText text(plan.op, model);
   const auto parsed = parse_snippet(context, triple, plan, model, text);
   auto& [vocabulary, report, roles, snippet] = *parsed;
+  add_whole(plan, roles, report);
   if (snippet) apply_sandbox(*snippet, roles, report, plan.checked);
   if (report.failed()) return rejection(report);
   warn_if_without_effect(plan, roles, report);

@@ -39,10 +39,11 @@ class FeatureCollector {
       if (has_role(*function, "HISTOGRAM")) add_histogram(*function);
       if (has_role(*function, "PROFILE")) add_profile(*function);
       for (const char* role : {"FILTER", "FIELD", "BATCH", "HISTOGRAM", "PROFILE", "STEER",
-                               "SERIES", "SCHEDULE", "PAIR"}) {
+                               "SERIES", "SCHEDULE", "PAIR", "TRIGGER"}) {
         if (has_role(*function, role)) follow(*function, role);
       }
     }
+    uses_.has_trigger = roles_.trigger.has_value();
     uses_.has_steer = roles_.steer.has_value();
     uses_.steers_parameters = uses_.has_steer && !roles_.parameters.empty();
     for (const RoleFunction& series : roles_.series) uses_.series.push_back(series.name);
@@ -50,13 +51,21 @@ class FeatureCollector {
       std::tie(uses_.weight, found_.weight) = sources_.resolve(
           roles_.weight->name, sources_.find_function(roles_.weight->name)->getLocation());
     }
+    add_summarised_words();
   }
 
  private:
   void fail(clang::SourceLocation where, const std::string& why) { sources_.fail(where, why); }
 
   void follow(const clang::FunctionDecl& function, const std::string& role) {
-    for (const clang::CallExpr* call : sources_.reach_of(function).words) {
+    const Reach reach = sources_.reach_of(function);
+    for (const clang::CallExpr* call : reach.record_words) {
+      if (role != "FILTER" && role != "FIELD" && role != "BATCH")
+        fail(call->getBeginLoc(),
+             "this word is about a record of the step, so a " + role + " cannot use it");
+      add_record_word(*call);
+    }
+    for (const clang::CallExpr* call : reach.words) {
       const llvm::StringRef name = call->getDirectCallee()->getName();
       const int64_t place = call->getArg(0)->EvaluateKnownConstInt(ast_).getExtValue();
       if (name == "__js_alert" || name == "__js_stop") {
@@ -79,6 +88,95 @@ class FeatureCollector {
         add_ids(*call);
       }
     }
+  }
+
+  static std::string word_of(const clang::CallExpr& call) {
+    return call.getDirectCallee()->getName() == "__js_listed" ? "listed" : text_argument(call, 1);
+  }
+
+  /// Follows the words that F uses, as in global_max(displacement(r)).
+  void add_summarised_words() {
+    for (const clang::CallExpr* call : sources_.take_record_words()) {
+      if (word_of(*call) == "top") fail(call->getBeginLoc(), "what is summarised cannot use top()");
+      add_record_word(*call);
+    }
+  }
+
+  void add_record_word(const clang::CallExpr& call) {
+    const int64_t place = call.getArg(0)->EvaluateKnownConstInt(ast_).getExtValue();
+    const clang::SourceLocation where = call.getBeginLoc();
+    const std::string word = word_of(call);
+    uses_.lists_ids |= word == "listed";
+    if (word == "listed" || found_.given_at.contains(place)) return;
+    GivenValue given{static_cast<GivenValue::Kind>(std::ranges::find(GivenValue::words, word) -
+                                                   GivenValue::words.begin())};
+    found_.given_at[place] = 0;
+    if (given.remembers()) {
+      const RecordModel::Value* id = context_.model.find_value("id");
+      if (id == nullptr || is_float(id->column.type) || id->column.type == wire::Type::text)
+        sources_.report_missing(
+            where,
+            word + "() follows each record by its id, and there is no such column of integers");
+    }
+    if (word == "displacement" && uses_.unwrapping.positions.empty()) add_positions(where);
+    if (word != "displacement" && word != "is_new") {
+      const std::vector<const clang::CallExpr*> earlier = sources_.take_record_words();
+      given.subject = add_subject(text_argument(call, 2), where, &call);
+      for (const clang::CallExpr* inner : sources_.take_record_words()) {
+        if (word_of(*inner) == "top" || (given.remembers() && word_of(*inner) != "listed"))
+          return fail(where, "the F of " + word + "() cannot use " + word_of(*inner) + "()");
+        add_record_word(*inner);
+      }
+      for (const clang::CallExpr* other : earlier) {
+        if (word_of(*other) == "top")
+          fail(other->getBeginLoc(), "what is summarised cannot use top()");
+        add_record_word(*other);
+      }
+    }
+    if (word == "top") {
+      std::string text;
+      const Level level = level_of(*call.getArg(4), place, text, "the fraction of top()");
+      given.feature =
+          index_of({.kind = Feature::Kind::top, .subject = given.subject, .is_for_records = true},
+                   fmt::format("top({}, {})", name_of_subject(given.subject), text), level);
+    }
+    found_.given_at[place] = std::ranges::find(uses_.given, given) - uses_.given.begin();
+    if (found_.given_at[place] == uses_.given.size()) uses_.given.push_back(given);
+    if (uses_.given.size() >= GivenValue::most)
+      fail(where, fmt::format("a snippet may use top() and remember values in at most {} ways",
+                              GivenValue::most - 1));
+  }
+
+  void add_positions(clang::SourceLocation where) {
+    std::vector<std::string> axes = context_.model.axes();
+    if (axes.empty() || axes[0] != "x" || (axes.size() == 2 && axes[1] != "y"))
+      return sources_.report_missing(
+          where,
+          "displacement() needs the coordinates x, y and z, or the first one or two of them");
+    const auto all_have = [&](const char* form) {
+      return std::ranges::all_of(axes, [&](const std::string& axis) {
+        return sources_.find_column(fmt::format(fmt::runtime(form), axis)) != nullptr;
+      });
+    };
+    Unwrapping& unwrapping = uses_.unwrapping;
+    unwrapping.is_given = all_have("{}u");
+    const bool has_images = !unwrapping.is_given && all_have("i{}");
+    for (const std::string& axis : axes) {
+      unwrapping.positions.push_back(
+          add_subject(fmt::format("r.{}{}", axis, unwrapping.is_given ? "u" : ""), where));
+      if (has_images) unwrapping.images.push_back(add_subject("r.i" + axis, where));
+    }
+  }
+
+  uint32_t index_of(const Feature& feature, const std::string& name, const Level& level) {
+    const size_t index =
+        std::ranges::find(found_.feature_names, name) - found_.feature_names.begin();
+    if (index == uses_.features.size()) {
+      uses_.features.push_back(feature);
+      found_.feature_names.push_back(name);
+      found_.levels.push_back(level);
+    }
+    return index;
   }
 
   static uint32_t index_in(std::vector<Summarised>& known, std::vector<Source>& sources,
@@ -107,12 +205,12 @@ class FeatureCollector {
 
   /// The stagers need a quantile's level when they have no record, so an expression that is not
   /// constant is compiled as a function of its own.
-  Level level_of(const clang::Expr& expression, int64_t place, std::string& text) {
+  Level level_of(const clang::Expr& expression, int64_t place, std::string& text,
+                 const std::string& what = "a quantile's level") {
     const clang::SourceLocation where = expression.getExprLoc();
     if (llvm::APFloat constant(0.0); expression.EvaluateAsFloat(constant, ast_)) {
       const double level = constant.convertToDouble();
-      if (!(level >= 0 && level <= 1))
-        fail(where, "a quantile's level is from 0 to 1, so 99% is 0.99");
+      if (!(level >= 0 && level <= 1)) fail(where, what + " is from 0 to 1, so 99% is 0.99");
       text = fmt::to_string(level);
       return {std::nullopt, level};
     }
@@ -127,9 +225,9 @@ class FeatureCollector {
                   reference->getDecl()->getParentFunctionOrMethod() != nullptr);
         });
     if (reads_local || reach.reads_step || !reach.words.empty()) {
-      fail(where,
-           "a quantile's level may use only constants and PARAMs; a STEER function can set a PARAM "
-           "from features");
+      fail(where, what +
+                      " may use only constants and PARAMs; a STEER function can set a PARAM "
+                      "from features");
       return {};
     }
     const std::string name = fmt::format("__js_level_{}", place);
@@ -147,8 +245,8 @@ class FeatureCollector {
   void add_feature(const clang::CallExpr& call, int64_t place, const std::string& role) {
     const std::string word = text_argument(call, 2);
     const clang::SourceLocation where = call.getBeginLoc();
-    if (word == "kept" && role != "STEER" && role != "SERIES")
-      return fail(where, "only a STEER function can use global_kept(), or a SERIES");
+    if (word == "kept" && role != "STEER" && role != "SERIES" && role != "TRIGGER")
+      return fail(where, "only a STEER function can use global_kept(), or a SERIES or TRIGGER");
     if (!found_.feature_at.contains(place)) {
       Feature feature{static_cast<Feature::Kind>(std::ranges::find(Feature::words, word) -
                                                  Feature::words.begin())};
@@ -167,19 +265,13 @@ class FeatureCollector {
                               : Level{};
       const std::string name =
           fmt::format("global_{}({}{}{})", word, of, text.empty() ? "" : ", ", text);
-      const size_t index =
-          std::ranges::find(found_.feature_names, name) - found_.feature_names.begin();
-      found_.feature_at[place] = index;
-      if (index == uses_.features.size()) {
-        uses_.features.push_back(feature);
-        found_.feature_names.push_back(name);
-        found_.levels.push_back(level);
-      }
+      found_.feature_at[place] = index_of(feature, name, level);
     }
     Feature& feature = uses_.features[found_.feature_at[place]];
     feature.is_for_steer |= role == "STEER";
     feature.is_for_profile |= role == "PROFILE";
-    feature.is_for_records |= role != "STEER" && role != "PROFILE" && role != "SERIES";
+    feature.is_for_records |=
+        role != "STEER" && role != "PROFILE" && role != "SERIES" && role != "TRIGGER";
   }
 
   void add_alert(const clang::CallExpr& call, int64_t place) {

@@ -80,8 +80,9 @@ class Inspector : public clang::ASTConsumer {
   void keep_only_weight(clang::ASTContext& ast) const {
     Roles kept{.parameters = context_.roles.parameters};
     if (weight_ != nullptr) {
-      if (const Reach reach(*weight_); !reach.words.empty())
-        refuse(ast.getDiagnostics(), reach.words[0]->getBeginLoc(),
+      if (const Reach reach(*weight_); !reach.words.empty() || !reach.record_words.empty())
+        refuse(ast.getDiagnostics(),
+               (reach.words.empty() ? reach.record_words : reach.words)[0]->getBeginLoc(),
                "a WEIGHT cannot use a feature");
       kept.fields = {context_.roles.weight.value()};
       kept.members_read = members_reached(*weight_, context_.model);

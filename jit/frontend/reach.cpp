@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
+#include <regex>
+
 #include "jit/frontend/ast.hpp"
 #include "jit/frontend/inspection.hpp"
 
@@ -41,6 +43,8 @@ void Reach::walk(const clang::Stmt* root) {
       if (name == "__js_global" || name == "__js_covariance" || name == "__js_is_near" ||
           name == "__js_kept_before" || name == "__js_alert" || name == "__js_stop")
         words.push_back(call);
+      if (name == "__js_given" || name == "__js_given_flag" || name == "__js_listed")
+        record_words.push_back(call);
     }
     const auto* reference = llvm::dyn_cast<clang::DeclRefExpr>(statement);
     if (reference == nullptr) continue;
@@ -74,6 +78,9 @@ std::string Reach::fingerprint() const {
     if (const clang::Stmt* code = code_of(*declaration))
       code->printPretty(stream, nullptr, ast.getPrintingPolicy());
   }
+  // The numbers of places depend on the rest of the snippet.
+  static const std::regex place(R"((__js_given(_flag)?|__js_listed)\(\d+)");
+  if (!record_words.empty()) text = std::regex_replace(text, place, "$1(");
   return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
 }
 

@@ -21,6 +21,8 @@ struct Reach {
   llvm::SmallSetVector<const clang::ValueDecl*, 8> declarations;
   /// The calls that global_*(), near(), kept_before(), alert() and stop() expand to.
   std::vector<const clang::CallExpr*> words;
+  /// Those of top(), listed() and the words that remember.
+  std::vector<const clang::CallExpr*> record_words;
   bool reads_step = false;
 
  private:

@@ -47,6 +47,11 @@ std::optional<RoleFunction> in_role(const clang::FunctionDecl& function, const s
     if (result->isVoidType() && function.getNumParams() == 0)
       return RoleFunction{name, "__js_steer"};
     form = "void f(void)";
+  } else if (role == "TRIGGER") {
+    if (result->isBooleanType() && function.getNumParams() == 0)
+      return RoleFunction{name, "__js_role_" + std::to_string(function.getID()), wire::Type::u8,
+                          true};
+    form = "bool f(void)";
   } else if (role == "SERIES") {
     if (name == "time" || name == "timestep")
       refuse_at(function, "a SERIES cannot be called '" + name + "', as every step has that");
@@ -84,11 +89,12 @@ void collect_function(const clang::FunctionDecl& function, const std::string& ro
   if (role == "FILTER") return roles.filters.push_back(*found);
   if (role == "FIELD") return roles.fields.push_back(*found);
   if (role == "SERIES") return roles.series.push_back(*found);
-  std::optional<RoleFunction>& single = role == "BATCH"    ? roles.batch
-                                        : role == "WEIGHT" ? roles.weight
-                                        : role == "STEER"  ? roles.steer
-                                        : role == "PAIR"   ? roles.pair
-                                                           : roles.schedule;
+  std::optional<RoleFunction>& single = role == "BATCH"     ? roles.batch
+                                        : role == "WEIGHT"  ? roles.weight
+                                        : role == "STEER"   ? roles.steer
+                                        : role == "TRIGGER" ? roles.trigger
+                                        : role == "PAIR"    ? roles.pair
+                                                            : roles.schedule;
   if (single) {
     refuse_at(function, "a snippet may have one " + role + " function, and '" + single->name +
                             "' is one already");
@@ -138,7 +144,7 @@ void collect_role(const clang::Decl& declaration, Roles& roles) {
     collect_parameter(*variable, roles);
   }
   for (const std::string role :
-       {"FILTER", "FIELD", "BATCH", "WEIGHT", "STEER", "SCHEDULE", "PAIR", "SERIES"}) {
+       {"FILTER", "FIELD", "BATCH", "WEIGHT", "STEER", "SCHEDULE", "PAIR", "SERIES", "TRIGGER"}) {
     if (!has_role(declaration, role)) continue;
     if (function == nullptr) return refuse_at(declaration, role + " goes before a function");
     if (function->doesThisDeclarationHaveABody()) collect_function(*function, role, roles);

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
+#include <regex>
+
 #include "jit/frontend/ast.hpp"
 #include "jit/frontend/inspection.hpp"
 #include "jit/source/words.hpp"
@@ -30,6 +32,18 @@ bool has_form_of_column(const std::string& text) {
   const std::vector<Word> words = find_words(text);
   return words.size() == 1 && words[0].offset == 0 &&
          text.find_first_not_of("[]0123456789", words[0].text.size()) == std::string::npos;
+}
+
+/// F has had its macros expanded. This puts back the words that a summarised expression may use.
+std::string with_record_words(const std::string& text) {
+  static const std::regex without_subject(
+      R"re(__js_given(?:_flag)?\(\d+, "(\w+)", "", ([^,]*), 0\))re");
+  static const std::regex with_subject(R"re(__js_given\(\d+, "(\w+)", "([^"]*)", ([^,]*), 0\))re");
+  static const std::regex listed(R"(__js_listed\(\d+, )");
+  if (text.find("__js") == std::string::npos) return text;
+  return std::regex_replace(std::regex_replace(std::regex_replace(text, without_subject, "$1($2)"),
+                                               with_subject, "$1($3, $2)"),
+                            listed, "listed(");
 }
 
 }  // namespace
@@ -127,7 +141,7 @@ std::pair<Summarised, Source> SourceFinder::resolve(const std::string& text,
   const std::string access = without_record(text);
   const RecordModel::Value* value = find_column(text);
   if (value == nullptr && (!has_form_of_column(access) || is_declared(text)))
-    return of_expression(text, where, call);
+    return of_expression(with_record_words(text), where, call);
   if (value == nullptr) {
     report_missing(where, "unknown column '" + access + "'. " +
                               wire::suggest(access, context_.model.spellings()));
@@ -150,6 +164,7 @@ std::pair<Summarised, Source> SourceFinder::of_function(const clang::FunctionDec
     fail(reach.words[0]->getBeginLoc(),
          "'" + name + "' is summarised, so it cannot use a feature itself");
   }
+  std::ranges::copy(reach.record_words, std::back_inserter(record_words_));
   Summarised summarised{name, reach.fingerprint()};
   const std::vector<Parameter>& parameters = context_.roles.parameters;
   for (const clang::ValueDecl* declaration : reach.declarations) {

@@ -30,6 +30,12 @@ class SourceFinder {
   /// The column that the text names, with or without its record; null if it names none.
   const RecordModel::Value* find_column(std::string text) const;
 
+  /// Returns the calls of top(), listed() and the words that remember, in the functions that have
+  /// been resolved since it was last called.
+  std::vector<const clang::CallExpr*> take_record_words() {
+    return std::exchange(record_words_, {});
+  }
+
   /// It refuses a function that calls STEER.
   Reach reach_of(const clang::FunctionDecl& function);
   void fail(clang::SourceLocation where, const std::string& why);
@@ -50,6 +56,7 @@ class SourceFinder {
   const SnippetContext& context_;
   clang::CodeGenerator& generator_;
   std::vector<const clang::FunctionDecl*> functions_;
+  std::vector<const clang::CallExpr*> record_words_;
 };
 
 }  // namespace jitstager::jit

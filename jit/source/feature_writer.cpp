@@ -54,6 +54,10 @@ class FeatureWriter {
   }
 
   void write_words() {
+    std::string slots;
+    for (const auto& [place, slot] : found_.given_at)
+      slots += fmt::format("place == {} ? {} : ", place, slot);
+    line("int __js_slot(int place) {{ return {}0; }}", slots);
     std::string bits;
     for (const auto& [place, bit] : found_.alert_at)
       bits += fmt::format("place == {} ? {} : ", place, bit);
@@ -123,6 +127,7 @@ class FeatureWriter {
       line("  {}[i] = -1;", side(uses_.first_histogram() + h));
     if (!uses_.id_column.empty())
       line("  {}[row] = load(i).{};", side(uses_.ids()), found_.id_access);
+    if (uses_.kept_rows()) line("  {}[row] = i;", side(*uses_.kept_rows()));
     line("}}");
   }
 
@@ -153,7 +158,9 @@ class FeatureWriter {
     for (const RoleFunction& bounds : found_.bounds) add_bounds(bounds, 1);
     for (const ProfileRole& profile : found_.profiles)
       add_bounds(profile.bounds, profile.axes.size());
-    for (const RoleFunction& series : roles_.series)
+    std::vector<RoleFunction> measures = roles_.series;
+    if (roles_.trigger) measures.push_back(*roles_.trigger);
+    for (const RoleFunction& series : measures)
       line("{} {}(void);", series.is_bool ? "bool" : c_type(series.type), series.symbol);
     if (roles_.steer) line("void {}(void);", roles_.steer->symbol);
     if (roles_.schedule) line("bool {}(struct KernelRequest q);", roles_.schedule->symbol);
@@ -165,9 +172,9 @@ class FeatureWriter {
     for (size_t e = 0; e < expressions.size(); ++e) {
       line("  if (task == task_evaluate) results[{}] = SUMMARISED({});", e, expressions[e]);
     }
-    for (size_t s = 0; s < roles_.series.size(); ++s) {
+    for (size_t s = 0; s < measures.size(); ++s) {
       line("  if (task == task_series) results[{}] = ONE_NAN(SUMMARISED({}()));", s,
-           roles_.series[s].symbol);
+           measures[s].symbol);
     }
     if (roles_.steer) {
       line("  if (task == task_steer) {{");

@@ -157,9 +157,16 @@ class KernelWriter {
   }
 
   void write_load() {
+    const size_t given = roles_.features.needs.given.size();
+    for (size_t g = 0; g < given; ++g) line("const double *given{};", g);
+    line("INLINE void take_given_values(void) {{");
+    for (size_t g = 0; g < given; ++g) line("  given{0} = call->given ? call->given[{0}] : 0;", g);
+    line("}}");
     line("INLINE record load(long long i) {{");
     line("  record r;");
     line("  memset(&r, 0, sizeof r);");
+    for (size_t g = 0; g < given; ++g)
+      line("  if (given{0}) r.__js_given_values[{0}] = given{0}[i];", g);
     for (const RecordModel::Value& value : model_.values()) {
       if (!members_read_.contains(value.member)) continue;
       if (!value.input) {
@@ -178,6 +185,8 @@ class KernelWriter {
   void write_passes() {
     std::string all = "true";
     for (const RoleFunction& filter : roles_.filters) all += " && " + filter.symbol + "(r)";
+    if (const FeatureUses& needs = roles_.features.needs; !needs.whole.empty())
+      all = fmt::format("({}) | (r.__js_given_values[{}] != 0)", all, needs.given.size() - 1);
     line("INLINE bool passes(record r) {{ return {}; }}", all);
   }
 

@@ -24,6 +24,10 @@ constexpr std::string_view measure_part =
 #include <prelude_measures.c.in.inc>
     ;
 
+constexpr std::string_view selecting_part =
+#include <prelude_selecting.c.in.inc>
+    ;
+
 /// FNV-1a. Like the mixing function, it must never change.
 uint64_t hash_name(std::string_view name) {
   uint64_t hash = 0xcbf29ce484222325;
@@ -65,6 +69,9 @@ Vocabulary vocabulary_of(std::string_view word) {
       "has_column", "near", "kept_before", "HISTOGRAM", "PAIR", "SCHEDULE", "STEER", "WEIGHT"};
   static const std::set<std::string_view> measures = {"alert", "global_cov", "stop", "PROFILE",
                                                       "SERIES"};
+  static const std::set<std::string_view> selecting = {
+      "displacement", "initial", "is_new", "listed", "previous", "top", "when_kept", "TRIGGER"};
+  if (selecting.contains(word)) return Vocabulary::selecting;
   if (measures.contains(word)) return Vocabulary::measures;
   return word.starts_with("global_") || features.contains(word) ? Vocabulary::features
                                                                 : Vocabulary::basic;
@@ -73,7 +80,11 @@ Vocabulary vocabulary_of(std::string_view word) {
 std::vector<Vocabulary> vocabularies_for(std::string_view c) {
   std::set<Vocabulary> found{Vocabulary::basic};
   for (const Word& word : find_words(c)) {
-    if (!word.is_member()) found.insert(vocabulary_of(word.text));
+    // `top` and `previous` are common names of variables, which then cost nothing.
+    const Vocabulary vocabulary = vocabulary_of(word.text);
+    if (!word.is_member() &&
+        (vocabulary != Vocabulary::selecting || word.next == '(' || word.text == "TRIGGER"))
+      found.insert(vocabulary);
   }
   return {found.rbegin(), found.rend()};
 }
@@ -98,6 +109,7 @@ std::string write_prelude(const RecordModel& model, Vocabulary vocabulary) {
     text += fmt::format("#define __JS_HAS_{} 1\n", member.name);
   text += feature_part;
   if (vocabulary >= Vocabulary::measures) text += measure_part;
+  if (vocabulary >= Vocabulary::selecting) text += selecting_part;
   return text;
 }
 

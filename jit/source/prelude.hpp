@@ -9,7 +9,7 @@ namespace jitstager::jit {
 
 /// How much of the prelude a snippet gets. Each part comes with those before it. A snippet may use
 /// the words of the later parts as names of its own, and is then compiled without those parts.
-enum class Vocabulary : uint8_t { basic, features, measures };
+enum class Vocabulary : uint8_t { basic, features, measures, selecting };
 
 std::string write_prelude(const RecordModel& model, Vocabulary vocabulary);
 

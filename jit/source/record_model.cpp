@@ -57,7 +57,8 @@ std::string_view c_type(wire::Type type) {
   return names.at(static_cast<size_t>(type));
 }
 
-RecordModel::RecordModel(const wire::Layout& layout) {
+RecordModel::RecordModel(const wire::Layout& layout, size_t given_values)
+    : given_values_(given_values) {
   std::set<std::string> plain_names;
   for (const wire::Column& column : layout.columns) plain_names.insert(column.name);
 
@@ -204,6 +205,7 @@ std::string RecordModel::declarations() const {
     if (!member.indices.empty()) extent = fmt::format("[{}]", member.indices.back() + 1);
     text += fmt::format("  {} {}{};\n", c_type(member.type), member.name, extent);
   }
+  if (given_values_ > 0) text += fmt::format("  double __js_given_values[{}];\n", given_values_);
   text +=
       "} record;\n"
       "typedef struct batch { long long count; } batch;\n"

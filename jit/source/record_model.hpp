@@ -36,7 +36,8 @@ class RecordModel {
     std::vector<uint32_t> indices;  ///< Those that exist, ascending; empty if it is no array.
   };
 
-  explicit RecordModel(const wire::Layout& layout);
+  /// With `given_values`, the record has hidden room for that many, which the host works out.
+  explicit RecordModel(const wire::Layout& layout, size_t given_values = 0);
 
   /// The layout's columns in order, then those computed from them.
   const std::vector<Value>& values() const { return values_; }
@@ -60,6 +61,7 @@ class RecordModel {
   void add_coordinates();
   void add_relativistic_values();
 
+  size_t given_values_;
   std::vector<Value> values_;
   std::vector<Member> members_;
   std::map<std::string, size_t, std::less<>> member_index_;

@@ -52,6 +52,7 @@ struct FeatureRoles {
   std::map<int64_t, size_t> feature_at;
   std::map<int64_t, size_t> sites_at;
   std::map<int64_t, size_t> alert_at;
+  std::map<int64_t, size_t> given_at;
 
   std::vector<Source> sources() const {
     std::vector<Source> all = subjects;
@@ -71,6 +72,7 @@ struct Roles {
   std::optional<RoleFunction> batch;
   std::optional<RoleFunction> weight;
   std::optional<RoleFunction> steer;
+  std::optional<RoleFunction> trigger;
   std::optional<RoleFunction> schedule;
   std::optional<RoleFunction> pair;
   std::set<std::string> members_paired;  ///< The members of `record` that PAIR can read.
@@ -93,7 +95,7 @@ struct Roles {
     const auto add = [&all](const std::optional<RoleFunction>& function) {
       if (function) all.push_back(*function);
     };
-    for (const auto& single : {batch, steer, schedule, pair}) add(single);
+    for (const auto& single : {batch, steer, trigger, schedule, pair}) add(single);
     for (const Source& source : features.sources()) add(source.function);
     for (const Level& level : features.levels) add(level.function);
     return all;

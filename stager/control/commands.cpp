@@ -13,7 +13,8 @@ constexpr double least_timeout = 5;
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(Change, stream, op, to_version, parameters, fields, ranks, at_step, tags,
-                      transforms, arrays)
+                      transforms, arrays, selection)
+JITSTAGER_DEFINE_JSON(FireTrigger, stream)
 JITSTAGER_DEFINE_JSON(Adjustment, stream, placement, max_overhead, layers, max_delay)
 JITSTAGER_DEFINE_JSON(Agreed, stream, version, first_step)
 JITSTAGER_DEFINE_JSON(ChangeResult, changes, warnings, compile_seconds)

@@ -24,8 +24,9 @@ struct Change {
   std::vector<std::pair<uint32_t, uint32_t>> ranks;  ///< If any, `op` is for these alone.
   std::optional<uint64_t> at_step;
   std::optional<std::vector<std::string>> tags;
-  TransformOptions transforms;         ///< These stay when the snippet changes.
-  std::vector<wire::Operator> arrays;  ///< These stay too. changed() merges them in.
+  TransformOptions transforms;                   ///< These stay when the snippet changes.
+  std::vector<wire::Operator> arrays;            ///< These stay too. changed() merges them in.
+  std::map<std::string, std::string> selection;  ///< These stay too.
 };
 
 /// A change of how a run works, which alters no result and so makes no version.
@@ -60,11 +61,18 @@ struct StopSimulation {
   using Reply = std::vector<std::string>;  ///< The streams whose taps are told.
 };
 
+/// Fires the trigger in the next step whose features are found.
+struct FireTrigger {
+  using Reply = std::vector<std::string>;  ///< The streams that have one.
+  std::string stream;                      ///< Empty for all.
+};
+
 struct Status {
   using Reply = Json;  ///< What `status --json` prints.
 };
 
 JITSTAGER_DECLARE_JSON(Change);
+JITSTAGER_DECLARE_JSON(FireTrigger);
 JITSTAGER_DECLARE_JSON(Adjustment);
 JITSTAGER_DECLARE_JSON(Agreed);
 JITSTAGER_DECLARE_JSON(ChangeResult);

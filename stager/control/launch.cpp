@@ -10,7 +10,7 @@ JITSTAGER_DEFINE_JSON(Launch, out, existing, operators, histories, skip_on_misma
                       keep_last, application, stager_memory, schedule, stores, upstream,
                       upstream_stream, compactor_without, waits_for_lost_taps, rewinds, first_steps,
                       interface, provider, first_tap_timeout, cook_time_limit, launcher_pid,
-                      features_were_chosen, lammps_options, on_alert)
+                      features_were_chosen, lammps_options, on_alert, triggered_steps)
 
 const wire::Operator& Launch::operator_for(const std::string& stream) const {
   static const wire::Operator keep_all;

@@ -62,6 +62,8 @@ struct Launch {
   /// repeat.
   std::map<std::string, std::vector<std::string>> lammps_options;
 
+  /// With `histories`: by stream, the steps in which the trigger was fired by hand.
+  std::map<std::string, std::set<uint64_t>> triggered_steps;
   /// A command for the shell. It is not journalled, so that no run's directory can start one.
   std::string on_alert;
 

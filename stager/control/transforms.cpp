@@ -16,6 +16,9 @@ using Words = std::vector<std::string>;
 constexpr size_t max_bins = 1 << 20;
 /// A stager holds at least one whole block, which in three dimensions then takes 128 MiB.
 constexpr int64_t max_coarsening = 256;
+/// Each step that waits for a trigger keeps its metadata in stager 0, and may keep a mapping in its
+/// tap.
+constexpr uint32_t max_before = 10000;
 constexpr int64_t max_grid_pieces = 1 << 16;
 
 std::optional<double> finite(const std::string& text) {
@@ -251,6 +254,22 @@ std::vector<wire::Operator> changed(std::vector<wire::Operator> arrays,
     if (!op->is_given() && op->region.empty()) arrays.erase(op);
   }
   return arrays;
+}
+
+std::map<std::string, std::string> changed(std::map<std::string, std::string> selection,
+                                           const std::map<std::string, std::string>& changes) {
+  for (const auto& [option, value] : changes) {
+    if (value.empty()) continue;
+    selection[option] = value;
+    if (value == "none" || (option == "skip-empty" && value == "false")) {
+      selection.erase(option);
+    } else if (option == "before" || option == "after") {
+      const uint32_t most = option == "before" ? max_before : UINT32_MAX;
+      if (to_number<uint64_t>(value).value_or(UINT64_MAX) > most)
+        throw UsageError(fmt::format("--{} takes a number of steps from 0 to {}", option, most));
+    }
+  }
+  return selection;
 }
 
 int64_t coarsening_of(const wire::Operator& array) {

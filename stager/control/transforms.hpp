@@ -81,6 +81,10 @@ constexpr const char* clusters_profile = "clusters";
 /// Replaces the options that `changes` has. The value "none" removes one.
 TransformOptions changed(TransformOptions options, const TransformOptions& changes);
 
+/// Does the same for the selection options, whose values are checked. Throws UsageError.
+std::map<std::string, std::string> changed(std::map<std::string, std::string> selection,
+                                           const std::map<std::string, std::string>& changes);
+
 /// Does the same for the operators of arrays. A change replaces only the parts that it has: a
 /// snippet, values of PARAMs, a region, a coarsening, or tags. The file "none", the region "all"
 /// and the tag "none" remove one.

@@ -5,6 +5,7 @@
 #include "formats/grid/manifest.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "jit/block_pass.hpp"
 #include "jit/summarise.hpp"
 #include "stager/cook/cook_cells.hpp"
 
@@ -137,12 +138,25 @@ class Cook {
 
     wire::Table sides;
     const double start = posix::steady_time();
-    wire::Table cooked = kernel.cook(setup.context(frame_.step, frame_.info), raw, progress_,
-                                     launch_.cook_time_limit.value_or(INFINITY), &sides, scratch_);
-    metadata_.cook_seconds = posix::steady_time() - start;
+    wire::Table cooked;
+    const auto run = [&](const jit::KernelContext& context, const wire::Table& records,
+                         jit::Progress& progress) {
+      cooked = kernel.cook(context, records, progress, launch_.cook_time_limit.value_or(INFINITY),
+                           &sides, scratch_);
+      metadata_.cook_seconds = posix::steady_time() - start;
+      return sides;
+    };
+    const features::Summary summary = jit::BlockPass{kernel,
+                                                     setup,
+                                                     raw,
+                                                     frame_.rank,
+                                                     frame_.step,
+                                                     frame_.info,
+                                                     known_ ? known_->remembered.get() : nullptr,
+                                                     run}
+                                          .run(progress_);
     if (compilation.needs.is_empty()) return cooked;
-    append(metadata_.feature_summary,
-           summarise(compilation, setup, sides, cooked.rows, std::move(progress_.sites)));
+    append(metadata_.feature_summary, summary);
     if (wire::Table subjects = subjects_of(compilation.needs, sides); !subjects.schema.empty())
       result_.own_subjects = subjects;
     return cooked;
@@ -183,6 +197,22 @@ class Cook {
 jit::KernelPlan plan_for_packed(const wire::Operator& op, const wire::Schema& schema,
                                 const wire::StepInfo& info, wire::Strategy strategy) {
   return {op, wire::packed_layout(schema, info.numeric_attribute_names()), strategy};
+}
+
+StepMetadata metadata_of(const wire::Held& held, const wire::Version& version) {
+  StepMetadata metadata = start_metadata(held.frame, version);
+  metadata.kernels.clear();
+  metadata.is_held = true;
+  metadata.is_only_summarised = held.is_only_summarised;
+  for (const wire::Section& section : held.frame.sections) {
+    if (section.kind != Kind::cooked_records) continue;
+    metadata.schema = section.schema;
+    metadata.checksums.resize(section.schema.size());
+    metadata.summary.placement = "tap";
+    metadata.summary.records_in = metadata.kernel_cost_records = section.records_in;
+    metadata.summary.records_out = section.rows;
+  }
+  return metadata;
 }
 
 wire::Block raw_block(wire::Frame frame, const files::StepData& data) {

@@ -30,6 +30,9 @@ std::optional<CookedBlock> cook(const wire::Block& block, const wire::Version& v
                                 const features::FeaturesPointer& known, const Launch& launch,
                                 KernelCache& kernels, const Path& scratch = {});
 
+/// What is known of a block that its tap holds back.
+StepMetadata metadata_of(const wire::Held& held, const wire::Version& version);
+
 /// The block that a tap would send raw for these values. `frame` must have no sections yet.
 wire::Block raw_block(wire::Frame frame, const files::StepData& data);
 

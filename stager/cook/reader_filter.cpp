@@ -16,7 +16,7 @@ ReaderFilter::ReaderFilter(const wire::Operator& op, const files::StepHeader& he
                                  header.summary.stream, compiled->diagnostics));
   }
   kernel_ = kernels.kernel(plan);
-  if (!compilation().needs.is_empty()) {
+  if (!compilation().needs.is_empty() || compilation().needs.lists_ids) {
     throw UsageError(
         "a reader's filter sees each record alone, so it cannot use features, HISTOGRAM or STEER; "
         "`stage --from` and `replay` can");

@@ -27,7 +27,7 @@ JITSTAGER_DEFINE_JSON(StepMetadata, summary, info, rank, schema, checksums, prob
                       was_dropped_when_full, remark, input, feature_summary, is_only_summarised,
                       kernels, timing, kernel_cost, kernel_cost_records, cook_seconds,
                       interval_began, began, ready, arrays, array_mismatch, cell_faults, blocks,
-                      least_blocked, total_blocked, taps, summarises_cells)
+                      least_blocked, total_blocked, taps, summarises_cells, is_held)
 
 void StepMetadata::append(const StepMetadata& later) {
   const files::StepSummary& more = later.summary;
@@ -76,6 +76,7 @@ void StepMetadata::append(const StepMetadata& later) {
     keep_first(problem, error.what());
   }
   is_only_summarised |= later.is_only_summarised;
+  is_held |= later.is_held;
   for (const auto& [hash, source] : later.kernels) keep_first(kernels[hash], source);
   if (later.timing.blocked > timing.blocked) {
     kernel_cost = later.kernel_cost;

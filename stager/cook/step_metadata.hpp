@@ -30,7 +30,8 @@ struct StepMetadata {
   wire::Schema input;
   std::optional<features::Summary> feature_summary;
   bool is_only_summarised =
-      false;  ///< Some block waits for the step's own features, to be cooked again.
+      false;             ///< Some block waits for the step's own features, to be cooked again.
+  bool is_held = false;  ///< Some block is still at its tap, which has only reported on it.
   /// The C source of the kernels that ran, by its hash. A source is left empty once stager 0 has
   /// received it.
   std::map<std::string, std::string> kernels;

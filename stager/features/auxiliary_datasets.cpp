@@ -4,10 +4,12 @@
 
 #include <utility>
 
+#include "formats/files/side_file.hpp"
 #include "formats/files/stored_profile.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/openpmd/record_names.hpp"
 #include "formats/posix/console.hpp"
+#include "formats/wire/data/text.hpp"
 #include "specializer/statistics.hpp"
 #include "stager/transform/index.hpp"
 
@@ -18,6 +20,7 @@ using files::Dataset;
 using Datasets = std::vector<Dataset>;
 
 constexpr const char* feature_set_dataset = "briefing";
+constexpr const char* remembered_dataset = "remembered";
 /// The largest feature set that a line of the journal takes, in bytes.
 constexpr size_t max_journalled_feature_set = 4096;
 
@@ -80,9 +83,12 @@ void add_statistics(const std::string& path, const std::vector<features::Moments
 std::optional<features::FeatureSet> feature_set_after(const EarlierSteps::mapped_type& place,
                                                       const std::string& stream, uint64_t step) {
   if (const auto* journalled = std::get_if<JournalledStep>(&place)) {
-    std::string bytes;
-    for (size_t at = 0; at < journalled->briefing.size(); at += 2)
-      bytes += static_cast<char>(std::stoi(journalled->briefing.substr(at, 2), nullptr, 16));
+    std::string bytes = from_hex(journalled->briefing);
+    if (bytes.empty() && !journalled->side_file.empty()) {
+      for (Dataset& dataset : files::read_side_file(journalled->side_file)) {
+        if (dataset.path == feature_set_dataset) bytes = std::move(dataset.bytes);
+      }
+    }
     if (bytes.empty()) return std::nullopt;
     return from_binary(bytes).get<features::FeatureSet>();
   }
@@ -122,9 +128,21 @@ void attach_auxiliary(const StepMetadata& metadata, const StepFeatures& step_fea
                       files::StepHeader& header) {
   const features::FeatureSet& next = step_features.feature_set;
   if (!next.values.empty() || !next.sites.empty() || !next.steered.empty() ||
-      !next.id_column.empty()) {
-    header.auxiliary.push_back(Dataset::of_bytes(feature_set_dataset, to_binary(next)));
+      !next.id_column.empty() || next.remembered_since || next.triggered_until) {
+    Json briefing = next;
+    if (next.remembered)
+      header.auxiliary.push_back(
+          Dataset::of_bytes(remembered_dataset, to_binary(briefing["remembered"])));
+    briefing.erase("remembered");
+    static const Json defaults = features::FeatureSet();
+    for (const auto& [key, value] : defaults.items()) {
+      if (briefing.value(key, Json()) == value) briefing.erase(key);
+    }
+    header.auxiliary.push_back(Dataset::of_bytes(feature_set_dataset, to_binary(briefing)));
   }
+  header.summary.triggered = step_features.trigger.has_fired;
+  header.summary.triggered_by_hand = step_features.is_triggered_by_hand;
+  header.summary.is_quiet = step_features.is_quiet;
   header.summary.bytes_moved += step_features.bytes_moved;
   if (!metadata.feature_summary || !metadata.summary.mismatch.empty()) return;
   const features::Summary& feature_summary = *metadata.feature_summary;
@@ -148,16 +166,47 @@ void attach_auxiliary(const StepMetadata& metadata, const StepFeatures& step_fea
   }
 }
 
-bool move_datasets_to_summary(files::StepHeader& header) {
-  for (const Dataset& dataset : header.auxiliary) {
-    if (dataset.path != feature_set_dataset || dataset.bytes.size() > max_journalled_feature_set)
-      return false;
+bool needs_step_file(const files::StepHeader& header, bool with_profiles) {
+  return std::ranges::any_of(header.auxiliary, [with_profiles](const Dataset& dataset) {
+    return dataset.path != feature_set_dataset && dataset.path != remembered_dataset &&
+           (with_profiles || !dataset.path.starts_with("profiles/"));
+  });
+}
+
+std::vector<Dataset> take_side_datasets(files::StepHeader& header) {
+  Datasets side;
+  for (Dataset& dataset : std::exchange(header.auxiliary, {})) {
+    if (!header.summary.only_journalled) {
+      (dataset.path == remembered_dataset ? side : header.auxiliary).push_back(std::move(dataset));
+    } else if (dataset.path == feature_set_dataset &&
+               dataset.bytes.size() <= max_journalled_feature_set) {
+      header.summary.briefing = to_hex(dataset.bytes);
+    } else if (!dataset.path.starts_with("histograms/")) {
+      side.push_back(std::move(dataset));
+    }
   }
-  for (const Dataset& dataset : std::exchange(header.auxiliary, {})) {
-    for (const unsigned char byte : dataset.bytes)
-      header.summary.briefing += fmt::format("{:02x}", byte);
+  return side;
+}
+
+features::RememberedUpdate recall_remembered(const std::vector<Path>& side_files) {
+  const auto update_in = [](const Path& path) -> std::optional<features::RememberedUpdate> {
+    for (const Dataset& dataset : files::read_side_file(path)) {
+      if (dataset.path == remembered_dataset)
+        return from_binary(dataset.bytes).get<features::RememberedUpdate>();
+    }
+    return std::nullopt;
+  };
+  // The files are read twice, so that only one is in memory at a time.
+  size_t first = side_files.size();
+  while (first > 0 &&
+         !update_in(side_files[--first]).value_or(features::RememberedUpdate()).absences) {
   }
-  return true;
+  features::RememberedTable table;
+  for (const Path& path : std::span(side_files).subspan(first)) {
+    if (const auto update = update_in(path))
+      table = table.updated(*update, features::longest_absence);
+  }
+  return table.snapshot();
 }
 
 features::FeatureSet recall(const EarlierSteps& earlier, const std::string& stream, uint64_t step) {

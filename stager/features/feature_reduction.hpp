@@ -5,10 +5,11 @@
 
 #include "formats/files/step_header.hpp"
 #include "jit/setup.hpp"
-#include "specializer/quantile_search.hpp"
+#include "specializer/top_search.hpp"
 #include "stager/control/launch.hpp"
 #include "stager/cook/kernel_cache.hpp"
 #include "stager/cook/step_metadata.hpp"
+#include "stager/features/trigger_windows.hpp"
 
 namespace jitstager::stager {
 
@@ -26,6 +27,9 @@ struct StepFeatures {
   wire::Faults series_faults;
   std::vector<std::string> alerts;
   bool asks_to_stop = false;
+  TriggerState trigger;
+  bool is_triggered_by_hand = false;
+  bool is_quiet = false;  ///< It is set later, as TriggerWindows decides.
 };
 
 JITSTAGER_DECLARE_JSON(StepFeatures);
@@ -53,6 +57,12 @@ class FeatureReduction {
   void conclude();
   void steer(const jit::Arguments& given);
   void note_ids();
+  void check_remembered_ids();
+  void note_remembered();
+  /// `has_fired` is the snippet's TRIGGER, if it has one and that has run.
+  void note_trigger(std::optional<bool> has_fired);
+  template <class Search>
+  void learn(Search& search, const features::RangeCountsList& answers);
 
   StepMetadata metadata_;
   wire::Version version_;
@@ -65,6 +75,7 @@ class FeatureReduction {
   jit::Arguments arguments_;
   jit::RequiredFeatures required_;
   std::map<std::string, specializer::QuantileSearch> searches_;  ///< By key.
+  std::map<std::string, specializer::TopSearch> top_searches_;
   bool has_concluded_ = false;
   /// What the next step gets if this one has no records. Its own features then serve only its
   /// series and alerts.

@@ -4,7 +4,7 @@ namespace jitstager::stager {
 
 CookedStep cook_step(const std::vector<wire::Block>& blocks, const wire::Version& version,
                      features::FeaturesPointer known, const Launch& launch, KernelCache& kernels) {
-  // The loop runs a second time if the first pass only summarised the blocks.
+  // The loop runs again for as long as a pass only summarises the blocks.
   while (true) {
     CookedStep step{.used = known};
     std::vector<wire::Table> subjects;

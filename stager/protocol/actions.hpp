@@ -72,6 +72,14 @@ struct Cook {
   features::FeaturesPointer features;  ///< Null if the step's have not come.
 };
 
+/// Sends a tap the remembered values of its ids, in so far as it does not have them.
+struct SendRemembered {
+  ConnectionId connection = 0;
+  uint64_t step = 0;
+  features::SortedIds ids;
+  std::shared_ptr<const features::RememberedTable> table;  ///< Null if nothing is remembered yet.
+};
+
 /// Gives ValuesCounted.
 struct CountValues {
   uint64_t session = 0;
@@ -190,15 +198,14 @@ struct CloseRun {
 
 }  // namespace action
 
-using Action =
-    std::variant<action::ToTap, action::ForgetTap, action::ToStager, action::Report,
-                 action::SetLimits, action::Reschedule, action::Exit, action::OpenShard,
-                 action::VetForTap, action::Pull, action::Cook, action::CountValues,
-                 action::QueueWrites, action::WriteBlock, action::Store, action::RunMaintenance,
-                 action::FreeStep, action::CloseShard, action::FindResumePoint,
-                 action::RecallFeatures, action::ReduceFeatures, action::RefineFeatures,
-                 action::Reserve, action::PublishSettled, action::CloseSession, action::VetChange,
-                 action::BookChange, action::AnswerCommand, action::CloseRun>;
+using Action = std::variant<
+    action::ToTap, action::ForgetTap, action::ToStager, action::Report, action::SetLimits,
+    action::Reschedule, action::Exit, action::OpenShard, action::VetForTap, action::Pull,
+    action::Cook, action::SendRemembered, action::CountValues, action::QueueWrites,
+    action::WriteBlock, action::Store, action::RunMaintenance, action::FreeStep, action::CloseShard,
+    action::FindResumePoint, action::RecallFeatures, action::ReduceFeatures, action::RefineFeatures,
+    action::Reserve, action::PublishSettled, action::CloseSession, action::VetChange,
+    action::BookChange, action::AnswerCommand, action::CloseRun>;
 
 /// Collects the actions of one stager's protocol classes while they handle an event.
 struct Outbox {

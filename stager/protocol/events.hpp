@@ -142,6 +142,11 @@ struct PlacementWanted {
 /// The user asks the simulation to end its run.
 struct StopWanted {};
 
+/// The user fires the trigger of these streams.
+struct TriggerWanted {
+  std::vector<std::string> streams;
+};
+
 struct ChangeVetted {
   Proposal proposal;
   std::optional<Refusal> refusal;
@@ -158,12 +163,12 @@ struct RunClosed {
 
 }  // namespace event
 
-using Event =
-    std::variant<event::Tick, event::TapConnected, event::FromTap, event::TapLost,
-                 event::FromStager, event::HaltWanted, event::Pulled, event::Cooked,
-                 event::ValuesCounted, event::BlockWritten, event::ResumePointFound,
-                 event::FeaturesRecalled, event::FeaturesReduced, event::Reserved, event::Stored,
-                 event::ChangeWanted, event::MaintenanceWanted, event::PlacementWanted,
-                 event::StopWanted, event::ChangeVetted, event::ChangeBooked, event::RunClosed>;
+using Event = std::variant<event::Tick, event::TapConnected, event::FromTap, event::TapLost,
+                           event::FromStager, event::HaltWanted, event::Pulled, event::Cooked,
+                           event::ValuesCounted, event::BlockWritten, event::ResumePointFound,
+                           event::FeaturesRecalled, event::FeaturesReduced, event::Reserved,
+                           event::Stored, event::ChangeWanted, event::MaintenanceWanted,
+                           event::PlacementWanted, event::StopWanted, event::TriggerWanted,
+                           event::ChangeVetted, event::ChangeBooked, event::RunClosed>;
 
 }  // namespace jitstager::stager

@@ -34,13 +34,13 @@ void FeatureCoordinator::note_first_timestep(int64_t timestep) {
   tune();
 }
 
-void FeatureCoordinator::publish(const features::FeatureSet& features) {
-  out_.to_all(peer::FeaturesReady{session_, features});
+void FeatureCoordinator::publish(const features::FeatureSet& features, bool is_awaited) {
+  out_.to_all(peer::FeaturesReady{session_, features, is_awaited});
   // Nothing is cooked with this copy, so it needs no ids or sites.
   features::FeatureSet light = features;
   light.ids = {};
   light.sites.clear();
-  known_ = std::make_shared<features::PreparedFeatures>(std::move(light));
+  known_ = std::make_shared<features::PreparedFeatures>(std::move(light), known_);
 }
 
 void FeatureCoordinator::reduce(std::shared_ptr<const StoreRequest> step,
@@ -57,7 +57,6 @@ bool FeatureCoordinator::take_result(const event::FeaturesReduced& result) {
   }
   is_reducing_ = false;
   last_rounds_ = result.features.rounds;
-  publish(result.features.feature_set);
   return true;
 }
 

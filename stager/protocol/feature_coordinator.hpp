@@ -32,9 +32,10 @@ class FeatureCoordinator {
 
   void note_first_timestep(int64_t timestep);
   /// Sends features to all stagers.
-  void publish(const features::FeatureSet& features);
+  void publish(const features::FeatureSet& features, bool is_awaited = false);
   void reduce(std::shared_ptr<const StoreRequest> step, const wire::Version& version);
-  /// Returns false if the reduction needs another round, which it has then started.
+  /// Returns false if the reduction needs another round, which it has then started. Otherwise the
+  /// caller is to publish its feature set.
   bool take_result(const event::FeaturesReduced& result);
   void hear(uint32_t stager, const peer::RangesCounted& counted);
 

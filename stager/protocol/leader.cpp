@@ -55,6 +55,12 @@ void Leader::on(const event::StopWanted& /*wanted*/) {
   for (auto& [stream, session] : streams_.open) session.ask_to_stop();
 }
 
+void Leader::on(const event::TriggerWanted& wanted) {
+  for (const std::string& stream : wanted.streams) {
+    if (streams_.open.contains(stream)) streams_.open.at(stream).fire_by_hand();
+  }
+}
+
 void Leader::halt(bool has_failed) {
   has_failed_ |= has_failed;
   if (std::exchange(is_halting_, true)) return;

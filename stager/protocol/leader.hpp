@@ -20,6 +20,7 @@ class Leader {
   void on(const event::ResumePointFound& found);
   void on(const event::PlacementWanted& wanted);
   void on(const event::StopWanted& wanted);
+  void on(const event::TriggerWanted& wanted);
   void halt(bool has_failed);
   /// Starts whatever can start now.
   void advance(double now);

@@ -24,6 +24,8 @@ LeaderSession::LeaderSession(uint64_t id, const event::ResumePointFound& opening
       stagers_with_taps_(std::min(opening.ranks, out.stagers)),
       versions_(opening.versions),
       next_step_(opening.start.first_step),
+      next_features_(next_step_),
+      next_decision_(next_step_),
       features_(id, opening, launch, setting, out) {}
 
 uint64_t LeaderSession::frontier() const {
@@ -32,6 +34,9 @@ uint64_t LeaderSession::frontier() const {
 
 StepState LeaderSession::oldest_step() const {
   if (is_writing_) return {StepPhase::storing};
+  if (windows_.first_undecided() == next_step_)
+    return {StepPhase::finding_features,
+            fmt::format("step {}, which may fire the trigger", next_features_)};
   const std::optional<uint32_t> stager = features_.awaited_stager();
   return {StepPhase::finding_features,
           stager ? fmt::format("stager {} to count for a quantile", *stager) : ""};
@@ -94,18 +99,55 @@ void LeaderSession::on(const event::FeaturesRecalled& recalled, double /*now*/) 
 
 bool LeaderSession::advance(double now) {
   // The next session resumes after what is stored, so this one cannot end while that may change.
-  if (is_writing_ || features_.is_recovering()) return true;
-  if (next_step_ >= end_) {
+  if (features_.is_recovering()) return true;
+  take_decisions();
+  if (!is_writing_ && next_step_ >= end_) {
     if (is_halting_ && halted_stagers_.size() < out_.stagers) return true;
     end();
     return false;
   }
-  reserve_early();
-  const auto oldest = cooked_.find(next_step_);
-  if (!is_writing_ && oldest != cooked_.end() && oldest->second.size() == stagers_with_taps_ &&
-      features_.is_free())
+  if (!is_writing_) reserve_early();
+  store_if_ready();
+  const bool is_due = windows_.first_undecided() || (next_features_ == next_step_ && !is_writing_);
+  const auto parts = cooked_.find(next_features_);
+  if (is_due && next_features_ < end_ && parts != cooked_.end() &&
+      parts->second.size() == stagers_with_taps_ && features_.is_free())
     find_features(now);
   return true;
+}
+
+void LeaderSession::take_decisions() {
+  if (const auto undecided = windows_.first_undecided(); undecided && next_features_ >= end_) {
+    // If the stream was cut short, a step that its taps spill may yet fire, so `recover` must
+    // decide.
+    if (is_halting_ || !failure_.empty()) {
+      end_ = std::min(end_, *undecided);
+    } else {
+      windows_.close();
+    }
+  }
+  for (; const std::optional<bool> is_quiet = windows_.take_is_quiet(next_decision_);
+       ++next_decision_) {
+    StoreRequest& request = *found_.at(next_decision_);
+    request.step_features.is_quiet = *is_quiet;
+    if (request.metadata.is_held) out_.to_all(peer::Decided{id_, next_decision_, *is_quiet});
+  }
+}
+
+void LeaderSession::store_if_ready() {
+  if (is_writing_ || next_step_ >= std::min(next_decision_, end_) ||
+      std::ranges::any_of(cooked_.at(next_step_),
+                          [](const auto& part) { return part.second.is_held; }))
+    return;
+  std::shared_ptr<StoreRequest> request = found_.extract(next_step_).mapped();
+  if (request->metadata.is_held) {
+    const double deliberated = request->metadata.timing.deliberated;
+    gather(next_step_, *request);
+    request->metadata.timing.deliberated = deliberated;
+  }
+  request->early = std::exchange(early_, std::nullopt);
+  is_writing_ = true;
+  out_.to_stager(0, peer::Store{id_, next_step_, ++out_.last_job, std::move(request)});
 }
 
 /// Blocks can be written as they are pulled only if all stagers want that, and their rows go to the
@@ -122,11 +164,11 @@ void LeaderSession::hear(uint32_t stager, const peer::StepOffered& offered) {
     ++willing;
     rows += report->summary.records_out;
   }
+  const wire::Operator& op = version_at(versions_, offered.step).op;
   if (willing == reports.size() && rows > 0 && launch_.layout == Launch::Layout::steps &&
       launch_.stores && !launch_.spans_hosts &&
-      launch_.storage.compression == files::Compression::none &&
-      version_at(versions_, offered.step).op.transforms.empty() &&
-      !version_at(versions_, offered.step).op.has_no_fields()) {
+      launch_.storage.compression == files::Compression::none && op.transforms.empty() &&
+      !op.has_no_fields() && !op.may_have_trigger()) {
     return;
   }
   if (willing > 0) out_.to_all(peer::Place{id_, offered.step});
@@ -156,35 +198,45 @@ void LeaderSession::on(const event::Reserved& reserved, double /*now*/) {
     out_.to_stager(stager, peer::Place{id_, next_step_, early_, row});
 }
 
-void LeaderSession::find_features(double now) {
-  request_ = std::make_shared<StoreRequest>();
+void LeaderSession::gather(uint64_t step, StoreRequest& request) const {
+  request.first_rows.clear();
   std::optional<StepMetadata> joined;
-  const std::map<uint32_t, StepMetadata>& parts = cooked_[next_step_];
+  const std::map<uint32_t, StepMetadata>& parts = cooked_.at(step);
   for (uint32_t stager = 0; stager <= out_.stagers; ++stager) {
-    request_->first_rows.push_back(joined ? joined->summary.records_out : 0);
+    request.first_rows.push_back(joined ? joined->summary.records_out : 0);
     if (parts.contains(stager)) append(joined, parts.at(stager));
   }
-  request_->metadata = std::move(*joined);
+  request.metadata = std::move(*joined);
+}
+
+void LeaderSession::find_features(double now) {
+  request_ = std::make_shared<StoreRequest>();
+  gather(next_features_, *request_);
+  if (!request_->metadata.is_only_summarised)
+    request_->metadata.summary.triggered_by_hand = std::exchange(is_fired_by_hand_, false);
   reduction_began_ = now;
-  features_.reduce(request_, version_at(versions_, next_step_));
+  features_.reduce(request_, version_at(versions_, next_features_));
 }
 
 void LeaderSession::on(const event::FeaturesReduced& reduced, double now) {
   if (!reduced.failure.empty()) return fail(reduced.failure);
   if (!features_.take_result(reduced)) return;
-  if (reduced.features.feature_set.is_own) {
+  const bool is_own = reduced.features.feature_set.is_own;
+  if (!is_own) windows_.add(next_features_, reduced.features.trigger);
+  features_.publish(reduced.features.feature_set, windows_.first_undecided().has_value());
+  if (is_own) {
     // The blocks that have had only the summary pass are now cooked, and reported again.
-    std::erase_if(cooked_[next_step_],
+    std::erase_if(cooked_[next_features_],
                   [](const auto& part) { return part.second.is_only_summarised; });
     return;
   }
   if (reduced.features.asks_to_stop) ask_to_stop();
   request_->step_features = reduced.features;
   request_->metadata.timing.deliberated = now - reduction_began_;
-  request_->early = std::exchange(early_, std::nullopt);
   features_.observe(request_->metadata, stagers_with_taps_);
-  is_writing_ = true;
-  out_.to_stager(0, peer::Store{id_, next_step_, ++out_.last_job, std::move(request_)});
+  found_[next_features_++] = std::move(request_);
+  take_decisions();
+  store_if_ready();
 }
 
 void LeaderSession::on(const event::Stored& stored, double /*now*/) {

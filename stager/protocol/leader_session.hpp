@@ -1,6 +1,6 @@
 // Stager 0's part of one session. It takes the steps in order: once every stager has cooked the
 // oldest, it has that step's features found, starts the job that stores it, and then tells all that
-// it is settled.
+// it is settled. Under a trigger, a step may have to wait for the features of later ones.
 #pragma once
 
 #include "stager/protocol/feature_coordinator.hpp"
@@ -48,13 +48,21 @@ class LeaderSession {
   /// Asks the simulation to end its run. The session goes on until its taps close.
   void ask_to_stop();
   bool is_asked_to_stop() const { return is_asked_to_stop_; }
+  bool may_have_trigger() const {
+    return version_at(versions_, next_features_).op.may_have_trigger();
+  }
+  void fire_by_hand() { is_fired_by_hand_ = true; }
   void halt() { is_halting_ = true; }
   /// Starts whatever can start now. Returns false once the session has ended.
   bool advance(double now);
 
  private:
   void reserve_early();
+  /// Joins the stagers' metadata of a step.
+  void gather(uint64_t step, StoreRequest& request) const;
   void find_features(double now);
+  void take_decisions();
+  void store_if_ready();
   void fail(const std::string& cause);
   void end();
 
@@ -67,6 +75,8 @@ class LeaderSession {
   wire::History versions_;
 
   uint64_t next_step_;                           ///< The oldest that is not settled.
+  uint64_t next_features_;                       ///< The oldest whose features are not found.
+  uint64_t next_decision_;                       ///< The oldest that may still be quiet or not.
   uint64_t end_ = UINT64_MAX;                    ///< No step from here on can be whole.
   std::map<uint64_t, int64_t> begun_after_end_;  ///< Their timesteps.
   std::string failure_;
@@ -85,7 +95,11 @@ class LeaderSession {
   std::map<uint32_t, uint64_t>
       early_rows_;  ///< Each stager's first row, while its file is laid out.
   std::optional<Reservation> early_;
-  std::shared_ptr<StoreRequest> request_;
+  std::shared_ptr<StoreRequest> request_;  ///< For the step whose features are being found.
+  std::map<uint64_t, std::shared_ptr<StoreRequest>>
+      found_;  ///< The steps that have theirs, until they are stored.
+  TriggerWindows windows_;
+  bool is_fired_by_hand_ = false;
   double reduction_began_ = 0;
   bool is_writing_ = false;  ///< Its file is being laid out or stored, so the session cannot end.
 

@@ -91,6 +91,7 @@ struct Rescheduled {
 struct FeaturesReady {
   uint64_t session = 0;
   features::FeatureSet features;
+  bool is_awaited = false;  ///< An earlier step waits to hear whether this one fires the trigger.
 };
 
 /// Asks how many of a step's summarised values lie in some ranges, in the search for a quantile.
@@ -108,6 +109,13 @@ struct Tuned {
 /// The taps are to pass a request to stop on to their simulation.
 struct StopAsked {
   uint64_t session = 0;
+};
+
+/// The trigger has decided on a step that some tap holds.
+struct Decided {
+  uint64_t session = 0;
+  uint64_t step = 0;
+  bool is_quiet = false;
 };
 
 /// The answer to StepOffered. Without a reservation, the step is written only once it is whole.
@@ -176,10 +184,10 @@ struct OldestSteps {
   std::map<uint64_t, StepState> by_session;
 };
 
-using Message =
-    std::variant<Join, Began, Fenced, StepOffered, StepCooked, RangesCounted, Leave, Open,
-                 NewOperators, Rescheduled, FeaturesReady, CountRanges, Tuned, StopAsked, Place,
-                 Store, RunMaintenance, Settled, End, Halt, Exit, Hurry, RequestHalt, OldestSteps>;
+using Message = std::variant<Join, Began, Fenced, StepOffered, StepCooked, RangesCounted, Leave,
+                             Open, NewOperators, Rescheduled, FeaturesReady, CountRanges, Tuned,
+                             StopAsked, Decided, Place, Store, RunMaintenance, Settled, End, Halt,
+                             Exit, Hurry, RequestHalt, OldestSteps>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

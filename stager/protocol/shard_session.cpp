@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "stager/control/deadlines.hpp"
+#include "stager/cook/cook.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -55,7 +56,8 @@ StepState ShardSession::oldest_step() const {
   if (const auto absent = taps_.first_absent())
     return {StepPhase::awaiting_blocks, fmt::format("rank {} to open the stream", *absent)};
   for (const auto& [rank, tap] : taps_.connected()) {
-    if (tap.next_step <= oldest_)
+    const bool is_held = steps_.contains(oldest_) && steps_.at(oldest_).cooked.contains(rank);
+    if (tap.next_step <= oldest_ && !is_held)
       return {StepPhase::awaiting_blocks, fmt::format("rank {} to end step {}", rank, oldest_)};
   }
   if (taps_.size() == 0) return {};
@@ -96,6 +98,10 @@ void ShardSession::hear(uint32_t rank, wire::Message message, double now) {
   const TapTable::Tap& tap = taps_.at(rank);
   if (auto* frame = std::get_if<wire::Frame>(&message)) {
     take_offer(rank, std::move(*frame), now);
+  } else if (const auto* held = std::get_if<wire::Held>(&message)) {
+    take_held(rank, *held);
+  } else if (const auto* ended = std::get_if<wire::Ended>(&message)) {
+    leave(ended->end, "");
   } else if (const auto* fence = std::get_if<wire::Fence>(&message)) {
     taps_.hear(rank, *fence);
   } else if (auto* request = std::get_if<wire::VetRequest>(&message)) {
@@ -138,6 +144,30 @@ void ShardSession::take_offer(uint32_t rank, wire::Frame frame, double now) {
   if (step.offered.size() == taps_.size()) report_offered(index);
 }
 
+void ShardSession::take_held(uint32_t rank, const wire::Held& held) {
+  const uint64_t index = held.frame.step;
+  const TapTable::Tap& tap = taps_.at(rank);
+  if (index < tap.next_step || held.frame.rank != rank)
+    return lose(rank, "it held a step out of turn");
+  event::Cooked report{session(), index, rank,
+                       metadata_of(held, version_at(taps_.session().versions, index))};
+  if (std::ranges::count(held.frame.sections, wire::Section::Kind::subjects, &wire::Section::kind) >
+      0)
+    report.tap_values = event::TapValues::only_at_tap;
+  if (held.asks_for_rows) {
+    out_.add(action::SendRemembered{
+        tap.connection, index, report.metadata->feature_summary.value().remembered.at(0).present,
+        features_->remembered});
+  }
+  // Other ranks' blocks must not wait for this one to take its turn.
+  if (!scheduler_.schedule().layers.empty() && index >= hurry_sent_)
+    out_.to_stager(0, peer::Hurry{session(), hurry_sent_ = index + 1});
+  Step& step = steps_[index];
+  step.timestep = held.frame.info.timestep;
+  step.cooked[rank] = std::move(report);
+  if (step.cooked.size() == taps_.size()) report_cooked(step);
+}
+
 void ShardSession::report_offered(uint64_t index) {
   peer::StepOffered report{session(), index};
   if (scheduler_.is_paced(session(), index)) {
@@ -159,8 +189,14 @@ void ShardSession::on(const event::Pulled& pulled, double now) {
                                          stream(), pulled.failure));
   scheduler_.note_landed(grant, now);
   if (!grant.is_last) return;
-  steps_.at(grant.step).unpulled.erase(grant.rank);
-  to_cook_.emplace_back(grant.step, grant.rank);
+  Step& step = steps_.at(grant.step);
+  step.unpulled.erase(grant.rank);
+  // A tap may let go of a block after it has reported on a pass. That report then stands.
+  if (step.cooked.contains(grant.rank) && step.cooked.at(grant.rank).metadata->is_only_summarised) {
+    step.awaiting_features.insert(grant.rank);
+  } else {
+    to_cook_.emplace_back(grant.step, grant.rank);
+  }
 }
 
 void ShardSession::advance(double now) {
@@ -193,13 +229,17 @@ void ShardSession::on(const event::Cooked& cooked, double /*now*/) {
   if (step.cooked.size() == taps_.size()) report_cooked(step);
 }
 
-void ShardSession::report_cooked(const Step& step) {
+void ShardSession::report_cooked(Step& step) {
+  const bool is_held = std::ranges::any_of(
+      step.cooked, [](const auto& block) { return block.second.metadata->is_held; });
+  if (is_held && step.is_reported_as_held) return;
   std::optional<StepMetadata> joined;
   for (const auto& [rank, block] : step.cooked) append(joined, *block.metadata);
   for (auto& [hash, source] : joined->kernels) {
     if (kernels_sent_.contains(hash)) source.clear();
   }
-  if (!joined->is_only_summarised) {
+  step.is_reported_as_held = is_held && !joined->is_only_summarised;
+  if (!joined->is_only_summarised && !is_held) {
     action::QueueWrites queue{
         session(), joined->summary.step, taps_.session().ranks,
         joined->problem.empty() && !launch_.compactor_without.contains("stealing")};
@@ -226,10 +266,19 @@ void ShardSession::on(const peer::NewOperators& operators, double now) {
 
 void ShardSession::on(const peer::FeaturesReady& ready, double /*now*/) {
   features_ = std::make_shared<features::PreparedFeatures>(ready.features, features_);
-  // A step's own features come only when every tap has sent its block, so taps have no use for
-  // them.
-  if (!ready.features.is_own) taps_.send_to_all(wire::FeatureUpdate{to_binary(ready.features)});
+  if (ready.is_awaited) scheduler_.note_needed(session(), ready.features.step + 1);
   const auto step = steps_.find(ready.features.step);
+  const auto holds_for_features = [](const auto& block) {
+    return block.second.metadata->is_held && block.second.metadata->is_only_summarised;
+  };
+  // Taps have a use for a step's own features only if they hold its blocks.
+  if (!ready.features.is_own ||
+      (step != steps_.end() && std::erase_if(step->second.cooked, holds_for_features) > 0)) {
+    features::FeatureSet for_taps = features_->feature_set;
+    for_taps.ids = ready.features.ids;
+    for_taps.adds_ids = ready.features.adds_ids;
+    taps_.send_to_all(wire::FeatureUpdate{to_binary(for_taps)});
+  }
   if (step == steps_.end()) return;
   for (const uint32_t rank : std::exchange(step->second.awaiting_features, {})) {
     step->second.cooked.erase(rank);
@@ -269,6 +318,10 @@ void ShardSession::on(const peer::StopAsked& /*asked*/, double /*now*/) {
   taps_.send_to_all(wire::StopRequest{});
 }
 
+void ShardSession::on(const peer::Decided& decided, double /*now*/) {
+  taps_.send_to_all(wire::Decision{decided.step, decided.is_quiet});
+}
+
 void ShardSession::on(const peer::Place& place, double /*now*/) {
   if (!place.reservation) return scheduler_.stop_pacing(session(), place.step);
   Step& step = steps_.at(place.step);
@@ -302,7 +355,7 @@ void ShardSession::on(const peer::Store& store, double /*now*/) {
 void ShardSession::on(const peer::Settled& settled, double /*now*/) {
   oldest_ = settled.step + 1;
   scheduler_.settle(session());
-  quantile_round_.reset();
+  if (quantile_round_ && quantile_round_->step() <= settled.step) quantile_round_.reset();
   out_.add(action::FreeStep{session(), settled.step});
   if (taps_.size() == 0) return;
   for (const auto& [rank, block] : steps_.at(settled.step).cooked) {

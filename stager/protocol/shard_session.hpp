@@ -30,6 +30,7 @@ class ShardSession {
   void on(const peer::CountRanges& question, double now);
   void on(const peer::Tuned& tuned, double now);
   void on(const peer::StopAsked& asked, double now);
+  void on(const peer::Decided& decided, double now);
   void on(const peer::Hurry& hurry, double now);
   void on(const peer::Place& place, double now);
   void on(const peer::Store& store, double now);
@@ -53,7 +54,10 @@ class ShardSession {
     /// The blocks that have not all come, by rank. The frame goes to the driver with the first
     /// grant.
     std::map<uint32_t, std::optional<wire::Frame>> unpulled;
+    /// For a block that its tap holds, this has the tap's report until the block has come.
     std::map<uint32_t, event::Cooked> cooked;
+    bool is_reported_as_held =
+        false;  ///< Stager 0 has the cooked step's metadata, and awaits the blocks.
     std::set<uint32_t>
         awaiting_features;  ///< These are cooked, or cooked again, when features come.
     /// Each offered block's rows and columns, while the blocks may be written as they are pulled.
@@ -65,8 +69,9 @@ class ShardSession {
   uint64_t session() const { return taps_.session().session; }
   uint64_t first_step() const { return taps_.session().start.first_step; }
   void take_offer(uint32_t rank, wire::Frame frame, double now);
+  void take_held(uint32_t rank, const wire::Held& held);
   void report_offered(uint64_t index);
-  void report_cooked(const Step& step);
+  void report_cooked(Step& step);
   void write_early(uint64_t index, uint32_t rank);
   void hurry_for(uint32_t rank);
   features::FeaturesPointer features_for(uint64_t step) const;

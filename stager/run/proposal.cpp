@@ -25,6 +25,7 @@ class Proposer {
     const wire::Operator before = version.op;
     if (change_.op && change_.ranks.empty()) version = {version.number, 0, *change_.op};
     version.op.transforms = changed(before.transforms, change_.transforms);
+    version.op.selection = changed(before.selection, change_.selection);
     version.op.arrays = changed(before.arrays, change_.arrays);
     if (change_.op || change_.to_version) version.assigned = {{"", version.number}};
     for (const auto& [name, value] : change_.parameters) version.assigned[name] = version.number;
@@ -42,7 +43,8 @@ class Proposer {
     const auto main = compile(version.op);
     for (const wire::Operator* op : operators) {
       const auto compilation = compile(*op);
-      if (!version.ranks.empty() && !compilation->needs.is_empty()) {
+      if (!version.ranks.empty() &&
+          (!compilation->needs.is_empty() || compilation->needs.lists_ids)) {
         throw UsageError(
             "features, HISTOGRAM and STEER need one snippet on all ranks, so they do not go with "
             "--ranks");
@@ -134,6 +136,8 @@ Fit try_operator(const wire::Operator& op, const std::optional<wire::Layout>& la
   if (!compilation->ok())
     return {compilation, "the operator is refused:\n" + compilation->diagnostics};
   Misfit misfit = jit::parameters_misfit(compilation->parameters, op.parameters);
+  if (compilation->needs.lists_ids && !op.selection.contains("ids-from"))
+    misfit = jit::listed_without_ids;
   const Transforms transforms(op.transforms);
   if (!layout) return {compilation, misfit};
   if (misfit.empty()) misfit = transforms.misfit(compilation->output);

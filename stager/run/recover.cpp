@@ -195,6 +195,11 @@ class Recoverer {
         case RecoveryPlanner::Choice::leave: ++result_.waiting; break;
       }
     }
+    // Taps that still live will bring the steps that decide on these.
+    if (live_taps(stream).empty()) windows_.close();
+    store_decided();
+    result_.waiting += std::exchange(undecided_, {}).size();
+    windows_ = {};
     std::ranges::sort(displaced, {}, [](const SpilledStep* step) {
       return std::pair(step->simulation, step->first().local_step);
     });
@@ -249,14 +254,31 @@ class Recoverer {
       return note_unusable(gap, error);
     }
     CookedStep cooked = number == step.step ? cook_in_place(blocks) : cook_displaced(step, blocks);
-    if (number != step.step) {
-      cooked.metadata.summary.spilled_as = std::exchange(cooked.metadata.summary.step, number);
-      warn(
-          fmt::format("timestep {} of '{}' was spilled as step {}, which another simulation has "
-                      "taken, so it becomes step {}",
-                      gap.timestep, stream, step.step, number));
+    if (number == step.step) {
+      windows_.add(number, cooked.step_features.trigger);
+      // Its features are not needed again, and may be large.
+      cooked.used = cooked.next = nullptr;
+      undecided_.emplace_back(&step, std::move(cooked));
+      return store_decided();
     }
+    // Such a step is never quiet, as the steps that follow it are not known by their numbers.
+    cooked.metadata.summary.spilled_as = std::exchange(cooked.metadata.summary.step, number);
+    warn(
+        fmt::format("timestep {} of '{}' was spilled as step {}, which another simulation has "
+                    "taken, so it becomes step {}",
+                    gap.timestep, stream, step.step, number));
+
     if (store(cooked)) remove_files(step);
+  }
+
+  void store_decided() {
+    for (; !undecided_.empty(); undecided_.pop_front()) {
+      auto& [step, cooked] = undecided_.front();
+      const std::optional<bool> is_quiet = windows_.take_is_quiet(step->step);
+      if (!is_quiet) return;
+      cooked.step_features.is_quiet = *is_quiet;
+      if (store(cooked)) remove_files(*step);
+    }
   }
 
   void note_incomplete(files::Gap gap, const SpilledStep& step) {
@@ -277,6 +299,9 @@ class Recoverer {
     features::FeaturesPointer& known = known_[first.stream];
     if (!known || known->feature_set.step != first.step ||
         run_state_.awaits_rewind(first.stream, first.step)) {
+      // What follows reads the stored steps. Across a hole, a trigger's window is not known.
+      windows_.close();
+      store_decided();
       run_state_.rewind(first.stream, first.step, first.info.timestep);
       known =
           std::make_shared<features::PreparedFeatures>(run_state_.recall(first.stream, first.step));
@@ -353,6 +378,9 @@ class Recoverer {
   std::map<std::string, features::FeaturesPointer> known_;  ///< By stream.
   /// By stream and simulation.
   std::map<std::pair<std::string, size_t>, features::FeaturesPointer> known_of_displaced_;
+  TriggerWindows windows_;
+  /// The cooked steps of the present stream that wait for their trigger, or behind one that does.
+  std::deque<std::pair<const SpilledStep*, CookedStep>> undecided_;
   ProgressLine progress_;
   std::set<std::string> stored_streams_;
   Recovery result_;

@@ -8,6 +8,7 @@
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "formats/wire/run/lost_steps.hpp"
 #include "formats/wire/run/spill_owner.hpp"
 #include "stager/control/transforms.hpp"
@@ -66,7 +67,7 @@ void RunState::index_steps(const files::JournalContents& past) {
     for (const auto& [step, summary] : steps) {
       index_.note_origin(summary);
       if (!summary.has_file()) index_.note_stored(stream, step);
-      if (summary.only_journalled) journalled_[stream][step] = {summary.timestep, summary.briefing};
+      if (summary.only_journalled) note_journalled(summary);
     }
   }
   for (const auto& [stream, steps] : past.removed) {
@@ -97,6 +98,12 @@ void RunState::index_steps(const files::JournalContents& past) {
       }
     }
   }
+}
+
+void RunState::note_journalled(const files::StepSummary& summary) {
+  journalled_[summary.stream][summary.step] = {
+      summary.timestep, summary.briefing,
+      summary.has_side_file ? directory_.side_file(summary.stream, summary.step) : Path()};
 }
 
 RunState::~RunState() {
@@ -149,6 +156,15 @@ void RunState::erase_the_rest() {
   const std::scoped_lock lock(mutex_);
   series_.erase();
   pack_.reset();
+  // Only the names that we give are removed, in case the user has a folder of the same name.
+  for (const Path& stream : posix::list_directory(directory_.side_files())) {
+    for (const Path& file :
+         fs::is_directory(stream) ? posix::list_directory(stream) : std::vector<Path>()) {
+      if (to_number<uint64_t>(file.filename().string())) fs::remove(file);
+    }
+    ::rmdir(stream.c_str());
+  }
+  ::rmdir(directory_.side_files().c_str());
   for (const Path& path :
        {pack_index_of(directory_), pack_of(directory_), directory_.alert_output()})
     fs::remove(path);
@@ -336,7 +352,18 @@ void RunState::rewind(const std::string& stream, uint64_t step, int64_t timestep
 }
 
 features::FeatureSet RunState::recall(const std::string& stream, uint64_t step) const {
-  return stager::recall(standing_steps(stream, step), stream, step);
+  features::FeatureSet feature_set = stager::recall(standing_steps(stream, step), stream, step);
+  if (!feature_set.remembered_since) return feature_set;
+  std::vector<Path> side_files;
+  for (uint64_t earlier = *feature_set.remembered_since; earlier < step; ++earlier) {
+    const Path path = directory_.side_file(stream, earlier);
+    if (!fs::exists(path) || !is_taken(stream, earlier)) continue;
+    const std::scoped_lock lock(mutex_);
+    if (!superseded_.contains(stream) || !superseded_.at(stream).contains(earlier))
+      side_files.push_back(path);
+  }
+  feature_set.remembered = recall_remembered(side_files);
+  return feature_set;
 }
 
 std::optional<files::StepHeader> RunState::validate(const StepMetadata& metadata,
@@ -436,8 +463,7 @@ void RunState::note_stored(const files::StepSummary& summary) {
   if (summary.only_journalled) journal_.add_step(summary);
   {
     const std::scoped_lock lock(mutex_);
-    if (summary.only_journalled)
-      journalled_[summary.stream][summary.step] = {summary.timestep, summary.briefing};
+    if (summary.only_journalled) note_journalled(summary);
     if (summary.pack_offset)
       pack_->enter({summary.stream, summary.step, *summary.pack_offset, summary.bytes_stored});
     if (summary.derived_from.empty()) {

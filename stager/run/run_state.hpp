@@ -113,6 +113,7 @@ class RunState : public Registry {
   /// Gives the summary its simulation, which is in the journal for good before the step is stored.
   void identify(const StepMetadata& metadata, files::StepSummary& summary);
   void erase_run();
+  void note_journalled(const files::StepSummary& summary);
   /// The steps before `end` that are not superseded.
   EarlierSteps standing_steps(const std::string& stream, uint64_t end) const;
 

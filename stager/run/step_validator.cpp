@@ -25,6 +25,8 @@ files::StepHeader header_for(const StepMetadata& metadata, const StepFeatures& s
          return !column.openpmd_name.empty();
        }));
   header.summary.faults.append(metadata.cell_faults);
+  // The journal has the ids once, and they may be many.
+  header.version.op.selection.erase(wire::listed_ids_key);
   header.summary.time = metadata.info.time;
   header.began = metadata.began;
   header.interval_began = metadata.interval_began;
@@ -176,9 +178,11 @@ std::string StepValidator::judge(const StepMetadata& metadata, const StepFeature
                           describe(step_features.steer_faults.kind)));
   }
   if (const wire::Faults& faults = step_features.series_faults; faults.count > 0) {
-    warn_once(topic + "series",
-              fmt::format("{}: a SERIES faulted, and is NaN; {} line {}: {}", step, version.op.file,
-                          faults.line, describe(faults.kind)));
+    warn_once(
+        topic + "series",
+        fmt::format(
+            "{}: a SERIES faulted and is NaN, or the TRIGGER faulted and fires; {} line {}: {}",
+            step, version.op.file, faults.line, describe(faults.kind)));
   }
   for (const std::string& absent : jit::absent_values(version.op, metadata.info, metadata.input)) {
     if (summary.records_in > 0) warn_once(topic + absent, fmt::format("{} {}", step, absent));
@@ -208,7 +212,8 @@ void StepValidator::note_bonds(const files::StepSummary& summary) {
 void StepValidator::note_transforms(const files::StepSummary& summary,
                                     const wire::Version& version) {
   if (!version.op.transforms.empty() &&
-      (summary.records_out > 0 || (version.op.has_no_fields() && summary.records_in > 0)))
+      (summary.records_out > 0 ||
+       (version.op.has_no_fields() && summary.records_in > 0 && !summary.is_quiet)))
     (summary.untransformed.empty() ? transformed_ : refused_transforms_) = true;
   if (summary.untransformed.empty()) return;
   warn_once(

@@ -101,7 +101,8 @@ bool Scheduler::poll_step(uint64_t id, Stream& stream, uint64_t index, double no
 }
 
 bool Scheduler::has_memory(const Stream& stream, const Entry& entry) const {
-  return entry.is_admitted || entry.request.step == stream.oldest || entry.request.memory == 0 ||
+  return entry.is_admitted || entry.request.step == stream.oldest ||
+         entry.request.step < stream.needed_before || entry.request.memory == 0 ||
          memory_in_use_ + entry.request.memory <= budget_ / 2;
 }
 
@@ -155,6 +156,11 @@ void Scheduler::note_landed(const Grant& grant, double now) {
 
 bool Scheduler::is_paced(uint64_t stream, uint64_t step) const {
   return streams_.at(stream).steps.at(step).is_paced;
+}
+
+void Scheduler::note_needed(uint64_t stream, uint64_t end) {
+  streams_.at(stream).needed_before = end;
+  hurry(stream, end);
 }
 
 void Scheduler::stop_pacing(uint64_t stream, uint64_t step) {

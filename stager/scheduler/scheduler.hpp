@@ -49,6 +49,9 @@ class Scheduler {
   /// arrive. It is then pulled only two blocks ahead of the writing.
   bool is_paced(uint64_t stream, uint64_t step) const;
   void stop_pacing(uint64_t stream, uint64_t step);
+  /// The oldest step cannot be settled before the steps up to `end` are cooked, so they get memory
+  /// as it does.
+  void note_needed(uint64_t stream, uint64_t end);
   void note_written(uint64_t stream, uint64_t step, uint32_t rank);
 
   /// Frees the memory of the stream's oldest step, which has been stored or given up.
@@ -80,6 +83,7 @@ class Scheduler {
     uint64_t oldest = 0;
     uint32_t first_rank = 0;
     uint32_t ranks = 0;
+    uint64_t needed_before = 0;
     uint64_t hurry_before = 0;
     std::map<uint64_t, Step> steps;
     std::set<uint64_t> steps_to_poll;

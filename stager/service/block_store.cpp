@@ -72,6 +72,22 @@ void BlockStore::run(const action::VetForTap& vet) {
       });
 }
 
+void BlockStore::run(const action::SendRemembered& send) {
+  auto& at_tap = rows_at_tap_[send.connection];
+  if (!at_tap) at_tap = std::make_shared<features::RememberedTable>();
+  workers_.cooking.run(
+      [send, at_tap] {
+        const features::RememberedTable nothing;
+        const features::RememberedUpdate update =
+            (send.table ? *send.table : nothing).update_for(*at_tap, send.ids);
+        *at_tap = at_tap->updated(update, 0);
+        return to_binary(update);
+      },
+      [this, tap = send.connection, step = send.step](std::future<std::string> update) {
+        taps_.send(tap, wire::RememberedRows{step, update.get()});
+      });
+}
+
 /// A process may have only vm.max_map_count mappings, and a few hundred taps can have more blocks
 /// than that in flight. Past half of that count, a section is copied.
 wire::Table BlockStore::map_section(const posix::File& file, const wire::Section& section) {

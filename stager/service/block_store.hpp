@@ -37,7 +37,11 @@ class BlockStore {
   /// Gives up this stager's rows of a step to the job that stores it.
   LocalData hand_over(uint64_t session, uint64_t step);
 
-  void run(const action::ForgetTap& forget) { memories_.erase(forget.connection); }
+  void run(const action::ForgetTap& forget) {
+    memories_.erase(forget.connection);
+    rows_at_tap_.erase(forget.connection);
+  }
+  void run(const action::SendRemembered& send);
   void run(const action::OpenShard& open);
   void run(const action::VetForTap& vet);
   void run(const action::Pull& pull);
@@ -87,6 +91,8 @@ class BlockStore {
   /// Each mapping holds a copy, on whichever thread, so that use_count() counts them.
   const std::shared_ptr<int> mapping_count_ = std::make_shared<int>();
   std::map<ConnectionId, posix::File> memories_;
+  /// A copy of the remembered values that each tap has been sent. Only `cooking` looks inside.
+  std::map<ConnectionId, std::shared_ptr<features::RememberedTable>> rows_at_tap_;
   std::map<uint64_t, Shard> shards_;  ///< By session.
   std::map<std::string, StreamShape> shapes_;
 };

@@ -78,6 +78,16 @@ void Service::obey(uint64_t command, const ClientRequest& request) {
     if (streams.empty()) throw Error("no simulation has a stream open, so there is none to stop");
     workers_.events.emplace_back(event::StopWanted{});
     finish(command, [&streams] { return Json(streams); });
+  } else if (const auto* fire = std::get_if<FireTrigger>(&request)) {
+    std::vector<std::string> streams = own_.run_state->streams_named(fire->stream);
+    std::erase_if(streams, [&sessions = protocol_.leader().sessions()](const std::string& stream) {
+      return !sessions.contains(stream) || !sessions.at(stream).may_have_trigger();
+    });
+    if (streams.empty())
+      throw UsageError(
+          "no open stream has a trigger; give it a TRIGGER function, --before or --after");
+    workers_.events.emplace_back(event::TriggerWanted{streams});
+    finish(command, [&streams] { return Json(streams); });
   } else if (std::holds_alternative<Status>(request)) {
     finish(command, [this] {
       const Scheduler& scheduler = protocol_.scheduler();

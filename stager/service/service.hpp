@@ -14,7 +14,7 @@ namespace jitstager::stager {
 /// What clients send to a command socket. Each stager takes the first two, and stager 0 takes all.
 using ClientRequest =
     std::variant<Fetch, FetchCells, grid::ReadRequest, Await, transport::Attach, Change, Adjustment,
-                 MaintenanceJob, Stop, StopSimulation, Status>;
+                 MaintenanceJob, Stop, StopSimulation, FireTrigger, Status>;
 
 class Service {
  public:

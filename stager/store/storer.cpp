@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "formats/files/journal.hpp"
+#include "formats/files/side_file.hpp"
 #include "formats/files/step_source.hpp"
 #include "formats/files/stored_profile.hpp"
 #include "formats/posix/clock.hpp"
@@ -100,7 +101,8 @@ void drop_records(OutputStep& output_step) {
   header.summary.is_openpmd &= !header.summary.arrays.empty();
   // These datasets refer to rows.
   std::erase_if(header.auxiliary, [](const files::Dataset& dataset) {
-    return dataset.path.starts_with("pieces/") || dataset.path.starts_with("index/");
+    return dataset.path.starts_with("pieces/") || dataset.path.starts_with("index/") ||
+           dataset.path.starts_with("tags/");
   });
 }
 
@@ -159,7 +161,12 @@ std::vector<files::StepSummary> Storer::store(Communicator& communicator,
 
   std::vector<OutputStep> output_steps{{plan->header, plan->first_rows, local_data.data}};
   output_steps[0].header.auxiliary = std::move(auxiliary);
-  const bool has_transforms = !plan->header.version.op.transforms.empty() &&
+  const files::StepSummary& planned = plan->header.summary;
+  const bool is_skipped =
+      planned.is_quiet || (plan->header.version.op.selection.contains("skip-empty") &&
+                           planned.records_out == 0 && planned.arrays.empty());
+  if (is_skipped) output_steps[0].header.summary.arrays.clear();
+  const bool has_transforms = !is_skipped && !plan->header.version.op.transforms.empty() &&
                               !plan->header.schema.empty() &&
                               plan->header.summary.untransformed.empty();
   const double start = posix::steady_time();
@@ -169,13 +176,19 @@ std::vector<files::StepSummary> Storer::store(Communicator& communicator,
     own.data.arrays = std::make_shared<grid::ArrayWrites>(reduce_arrays(
         communicator, own.header, own.data.arrays ? *own.data.arrays : grid::ArrayWrites()));
   }
-  if (files::StepHeader& header = output_steps.back().header; stores_no_records(header)) {
+  files::StepHeader& header = output_steps.back().header;
+  if (is_skipped || stores_no_records(header)) {
     drop_records(output_steps.back());
-    header.summary.only_journalled =
-        communicator.broadcast(launch_.stores && output_steps.size() == 1 &&
-                               header.summary.arrays.empty() && move_datasets_to_summary(header));
+    header.summary.only_journalled = communicator.broadcast(
+        launch_.stores && output_steps.size() == 1 && header.summary.arrays.empty() &&
+        (planned.is_quiet || !needs_step_file(header, !is_skipped)));
   }
-  output_steps.back().header.summary.profiles = profiles_in(output_steps.back().header.auxiliary);
+  header.summary.profiles = profiles_in(header.auxiliary);
+  if (const auto datasets = take_side_datasets(header); !datasets.empty() && launch_.stores) {
+    files::write_side_file(wire::RunDirectory(launch_.out).side_file(planned.stream, planned.step),
+                           datasets);
+    header.summary.has_side_file = true;
+  }
   if (plan->is_watched) {
     for (OutputStep shown : output_steps) {
       const auto arrays = std::exchange(shown.data.arrays, nullptr);

@@ -56,12 +56,11 @@ def step_files(out="out"):
 
 @needs_debians_lammps
 def test_msd_is_that_of_compute_msd_and_needs_no_file(cluster):
-    script = f"""compute moved all displace/atom
-compute msd all msd
+    script = f"""compute msd all msd
 fix own all ave/time 20 1 20 c_msd[4] file own.txt format {EXACT}
 run 100"""
     options = ("-f", COOKBOOK / "msd.c", "--fields", "none", "--taps", 2)
-    tap_lammps(cluster, script, "c_moved[4]", *options)
+    tap_lammps(cluster, script, "id,xu,yu,zu", *options)
     series, own = package.open("out").series(), np.loadtxt("own.txt")
     assert list(series) == ["step", "timestep", "time", "msd"]
     assert series["timestep"].tolist() == own[:, 0].tolist()
@@ -69,7 +68,7 @@ run 100"""
     np.testing.assert_allclose(series["msd"], own[:, 1], rtol=1e-12)
     steps = cluster.listing()["steps"]
     assert {(step["records_out"], step["file"]) for step in steps} == {(0, None)}
-    assert steps[-1]["placement"] == "tap" and steps[-1]["bytes_moved"] == 0
+    assert steps[-1]["placement"] == "tap" and steps[-1]["bytes_moved"] < steps[-1]["bytes_in"] / 5
     assert not step_files() and "0 problems, 0 gaps" in cluster.run("verify", "out")
 
 
@@ -230,7 +229,9 @@ def test_an_expression_may_stand_for_any_f(cluster, melt):
 
 def test_ten_series_take_under_a_kilobyte(cluster, melt):
     Path("m.c").write_text(
-        "".join(f"SERIES double mean_{n}(void) {{ return global_mean(vx * {n}.1); }}" for n in range(10))
+        "".join(
+            f"SERIES double mean_{n}(void) {{ return global_mean(vx * {n}.1); }}" for n in range(10)
+        )
     )
     sizes = []
     for loop in (1, 11):
@@ -264,7 +265,9 @@ def test_series_survive_kills_recovery_rewinds_and_removal(cluster):
 
     rewound = ("--append", "--rewind", "--", cluster.simulation, "start=4", "steps=3")
     cluster.run("run", "-o", "out", *rewound)
-    rows = [(int(step), int(timestep), int(seen)) for step, timestep, _, seen in series_of(cluster)[1:]]
+    rows = [
+        (int(step), int(timestep), int(seen)) for step, timestep, _, seen in series_of(cluster)[1:]
+    ]
     assert rows == [(step, n, 19 * n) for n, step in enumerate([0, 1, 2, 3, 6, 7, 8])]
     assert len(series_of(cluster, "--superseded")) == 10
     assert "removed 2 steps" in cluster.run("rm", "out", "--steps", "0-1")
@@ -308,11 +311,17 @@ STEER void check(void) {{ alert({json.dumps(text)}); }}""")
     assert stagers.log().count(text) == 2 and "from timestep 2 to" in stagers.log()
 
     rows = series_of(cluster)
-    assert rows[:4:3] == [["step", "timestep", "time", "first", "second"], ["2", "2", "2", "", "190"]]
+    assert rows[:4:3] == [
+        ["step", "timestep", "time", "first", "second"],
+        ["2", "2", "2", "", "190"],
+    ]
     assert rows[1][3:] == ["nan", ""]
     assert follower.log().count(text) == 1 and follower.log().count(",190\n") == len(rows) - 3
     late = list(package.subscribe("out"))
-    assert len(late) == len(rows) - 1 and (late[2].series, late[2].alerts) == ({"second": 190}, [text])
+    assert len(late) == len(rows) - 1 and (late[2].series, late[2].alerts) == (
+        {"second": 190},
+        [text],
+    )
     alerts = pd.read_csv(io.StringIO(cluster.run("export", "out", "--alerts")))
     assert set(alerts["alert"]) == {"'" + text} and len(alerts) == len(rows) - 3
     assert text in cluster.run("ls", "out") and text in cluster.run("report", "out")
@@ -337,7 +346,9 @@ def test_none_alone_counts_records_and_a_column_of_that_name_is_still_stored(clu
     write_dump("in.dump", [{"x": np.arange(5.0), "none": np.ones(5)}])
     cluster.run("replay", "in.dump", "--fields", "none", "-o", "column")
     assert read_run("column")[0]["none"].tolist() == [1] * 5
-    cluster.run("run", "--fields", "none", "--when-late", "wait", "-o", "out", "--", cluster.simulation)
+    cluster.run(
+        "run", "--fields", "none", "--when-late", "wait", "-o", "out", "--", cluster.simulation
+    )
     assert [(s["records_in"], s["file"]) for s in cluster.listing()["steps"]] == [(20, None)] * 6
 
 
@@ -351,7 +362,10 @@ def test_none_alone_counts_records_and_a_column_of_that_name_is_still_stored(clu
         ("SERIES double f(void) {\n return global_mean(fbas(x)); }", "m.c:2:9: error: 'fbas'"),
         ("SERIES double f(void) { return global_mean(2 * c_ke); }", "unknown column 'c_ke'"),
         ("SERIES double f(void) { int k = 2; return global_sum(k * x); }", "'k' is a local"),
-        ("SERIES double f(void) { return global_sum(x - global_mean(x)); }", "cannot use a feature"),
+        (
+            "SERIES double f(void) { return global_sum(x - global_mean(x)); }",
+            "cannot use a feature",
+        ),
         ("SERIES double f(record r) { return r.x; }", "SERIES double f(void)"),
         ("SERIES double time(void) { return 1; }", "cannot be called 'time'"),
         ('FILTER bool f(record r) { alert("no"); return true; }', "only a STEER function"),

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from conftest import BUILD, EXAMPLES, WARPX, needs_warpx
 from manual import rows_under, run_page
+from openpmd_viewer import ParticleTracker
 from openpmd_viewer.addons import LpaDiagnostics
 from scipy import constants
 
@@ -372,7 +373,9 @@ def test_a_beams_measures_are_those_of_warpxs_reduced_diagnostics(jitstager):
     jitstager(*tap, "--fields", "x,ux,weighting", "-o", "all", "--", DECK, *SHORT, *keys)
 
     path = Path("diags/reducedfiles/beam.txt")
-    names = [word.partition("]")[2].partition("(")[0] for word in path.read_text().split("\n")[0].split()]
+    names = [
+        word.partition("]")[2].partition("(")[0] for word in path.read_text().split("\n")[0].split()
+    ]
     own = dict(zip(names, np.loadtxt(path)[-1], strict=True))
     run, rest = package.open("out"), constants.m_e * constants.c**2 / constants.e / 1e6
     ours = run.series().iloc[-1]
@@ -380,7 +383,7 @@ def test_a_beams_measures_are_those_of_warpxs_reduced_diagnostics(jitstager):
     assert ours["beam_charge"] == pytest.approx(own["charge"], rel=1e-9, abs=0)
     assert ours["emittance_x"] == pytest.approx(own["emittance_x"], rel=1e-7, abs=0)
     assert ours["mean_MeV"] == pytest.approx((own["gamma_mean"] - 1) * rest, rel=1e-7)
-    assert ours["spread_MeV"] == pytest.approx(own["gamma_std"] * rest, rel=1e-7)
+    assert ours["spread_MeV"] == pytest.approx(own["gamma_rms"] * rest, rel=1e-7)
     spectrum = np.loadtxt("diags/reducedfiles/spectrum.txt")[-1, 2:]
     np.testing.assert_allclose(run.profile("spectrum")["weight"][-50:], spectrum, rtol=1e-9)
     assert np.count_nonzero(spectrum) > 5
@@ -390,7 +393,9 @@ def test_a_beams_measures_are_those_of_warpxs_reduced_diagnostics(jitstager):
     np.testing.assert_allclose(run.profile("phase_space")["weight"][-1200:], plane.ravel(), 1e-12)
 
 
-@pytest.mark.parametrize("program", [PYTHON, ("--binary", WARPX / "warpx.2d")], ids=["py", "binary"])
+@pytest.mark.parametrize(
+    "program", [PYTHON, ("--binary", WARPX / "warpx.2d")], ids=["py", "binary"]
+)
 def test_a_snippet_stops_warpx_in_good_order(jitstager, program):
     Path("stop.c").write_text("STEER void end(void) { if (step.timestep > 0) stop(); }")
     tap = ("warpx", *program, "--every", 10, "--only", "electrons", "-f", "stop.c", "-o", "out")
@@ -400,3 +405,18 @@ def test_a_snippet_stops_warpx_in_good_order(jitstager, program):
     (written,) = Path("own").glob("*.h5")
     steps = json.loads(jitstager("ls", "out", "--json"))["steps"]
     assert last.empty and int(written.stem.rpartition("_")[2]) == steps[-1]["timestep"] >= 10
+
+
+def test_fast_electrons_are_tracked_back_as_by_particle_tracker(jitstager):
+    run_alone(*OWN, "diag.intervals=10")
+    tap = ("warpx", *PYTHON, "--diag", "diag", "--only", "electrons")
+    jitstager("replay", "own", "--only", "electrons", "-e", "uz > 0.5", "-o", "fast")
+    jitstager(*tap, "--ids-from", "fast", "-o", "out", "--", DECK, *SHORT, "diag.intervals=10")
+    series = LpaDiagnostics("own", backend="h5py")
+    tracker = ParticleTracker(series, species="electrons", iteration=90, select={"uz": [0.5, None]})
+    tracked = {step.timestep: step for step in package.open("out")}
+    for timestep in (60, 70, 80, 90):
+        ids, z = series.get_particle(["id", "z"], "electrons", iteration=timestep, select=tracker)
+        step = tracked[timestep]
+        assert sorted(step["id"]) == sorted(ids) and len(ids) > 3
+        np.testing.assert_allclose(step["z"][step["id"].argsort()], z[ids.argsort()], rtol=1e-9)

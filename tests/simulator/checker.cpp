@@ -62,6 +62,14 @@ void Checker::check_abort(const std::string& reason) const {
     fail("the stagers were stuck while no fault was in force: {}", reason);
 }
 
+void Checker::check_trigger(const files::StepSummary& step, bool is_quiet) const {
+  if (!is_quiet && step.records_out != step.records_in)
+    fail("step {} is to have its records, but a tap has left them out", step.step);
+  // A fault may end a simulation before the step that would have fired.
+  if (is_quiet != scenario_.is_quiet(step.local_step) && (!is_quiet || !scenario_.has_faults()))
+    fail("step {} is {}quiet", step.step, is_quiet ? "" : "not ");
+}
+
 void Checker::check_commit(const StepFile& file) {
   const uint64_t number = file.summary.step;
   if (disk_.steps.contains(number)) fail("step {} is overwritten", number);

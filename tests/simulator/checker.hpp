@@ -37,6 +37,8 @@ class Checker {
   void check_abort(const std::string& reason) const;
   /// For when a block is checked against the version that the journal has for its step.
   void check_operator(const wire::Frame& frame, uint32_t version);
+  /// For when the live stagers are about to store a step.
+  void check_trigger(const files::StepSummary& step, bool is_quiet) const;
   /// For when a step is about to get its file.
   void check_commit(const StepFile& file);
   /// For after the last recovery.

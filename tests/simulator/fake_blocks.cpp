@@ -82,6 +82,7 @@ event::Cooked FakeService::cook(const action::Cook& order, Block& block) const {
   stager::StepMetadata metadata = metadata_of(frame, order.version);
   context_.checker.check_operator(frame, order.version.number);
   const bool is_raw = frame.version == 0;
+  if (!frame.dropped) metadata.summary.records_out = frame.sections.at(0).rows;
   if (scenario.has_features && metadata.problem.empty() && is_raw) {
     if (!order.features) return result;
     const features::FeatureSet& given = order.features->feature_set;
@@ -142,6 +143,8 @@ void FakeService::lead_store(const action::Store& store, const std::vector<Cooke
   }
   if (is_full) return finish_storing(no_room);
   if (!is_wanted) return finish_storing(event::Stored{.session = store.session, .is_gap = true});
+  context_.checker.check_trigger(store.request->metadata.summary,
+                                 store.request->step_features.is_quiet);
   collectives_[store.job].parts[0] = own;
   awaited_collective_ = [this, store, no_room] {
     if (collectives_[store.job].parts.size() < job_.size()) return false;

@@ -54,7 +54,12 @@ event::FeaturesReduced FakeService::reduce(uint64_t session) {
   const stager::StepMetadata& metadata = reduction.step->metadata;
   const bool is_own = metadata.is_only_summarised;
   const uint64_t step = metadata.summary.step + (is_own ? 0 : 1);
-  return {.session = session, .features = {.feature_set = {.step = step, .is_own = is_own}}};
+  const Scenario& scenario = context_.scenario;
+  const bool fires = scenario.firing_steps.contains(metadata.summary.local_step);
+  return {.session = session,
+          .features = {.feature_set = {.step = step, .is_own = is_own},
+                       .trigger = {fires, scenario.before && !fires && metadata.problem.empty(),
+                                   scenario.before.value_or(0)}}};
 }
 
 void FakeService::run(const action::Reserve& reserve) {
@@ -82,7 +87,8 @@ void FakeService::run(const action::VetChange& /*vet*/) {
   stager::OperatorHistory& operators = job_.run_state().operators();
   const std::string stream = operators.contains(stream_name) ? stream_name : "";
   event::ChangeVetted vetted;
-  vetted.proposal.versions[stream] = {.number = next_number(operators.of(stream))};
+  vetted.proposal.versions[stream] = {.number = next_number(operators.of(stream)),
+                                      .op = context_.scenario.first_operator()};
   work([this, vetted] { handle(vetted); });
 }
 

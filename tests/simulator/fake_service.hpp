@@ -85,6 +85,9 @@ class FakeService {
   void run(const action::OpenShard& open) { shards_[open.session] = {}; }
   void run(const action::Pull& pull);
   void run(const action::Cook& order);
+  void run(const action::SendRemembered& send) {
+    run(action::ToTap{send.connection, wire::RememberedRows{send.step}});
+  }
   void run(const action::CountValues& count);
   void run(const action::WriteBlock& order);
   void run(const action::Store& store);

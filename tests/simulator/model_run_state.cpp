@@ -16,6 +16,8 @@ StepMetadata metadata_of(const wire::Frame& frame, const wire::Version& version)
                                     .placement = frame.version != 0 ? "tap" : "stager",
                                     .local_step = frame.local_step},
                         .rank = frame.rank,
+                        .schema = {{.name = "x"}},
+                        .checksums = std::vector<files::Checksum>(1),
                         .taps = {frame.tap}};
   if (frame.dropped) {
     metadata.problem = "a rank dropped its block";

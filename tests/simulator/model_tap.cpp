@@ -77,22 +77,28 @@ void ModelTap::begin_step() {
                      (!scenario.has_features || (!scenario.launch.taps.same_step &&
                                                  features_step_ == follower_.index_of(end_)));
   cooked_as_ = cooks ? std::optional(follower_.index_of(end_)) : std::nullopt;
-  using Kind = wire::Section::Kind;
   // All simulations have the same timesteps, so that only the taps' ids tell them apart.
   begun_ = {.stream = stream_name,
             .rank = rank_,
             .ranks = ranks_,
             .info = {.timestep = static_cast<int64_t>(100 * end_)},
-            .version = cooks ? version->number : 0,
-            .sections = {{.kind = cooks ? Kind::cooked_records : Kind::raw_records,
+            .sections = {{.kind = wire::Section::Kind::raw_records,
                           .schema = {{.name = "x", .type = wire::Type::f64}},
                           .rows = 1,
                           .records_in = 1}},
             .began = world_.now(),
             .tap = id_,
             .local_step = end_};
+  if (cooks) cook(*begun_, version->number);
   if (!try_to_end_step()) waiting_since_ = world_.now();
   turn();
+}
+
+void ModelTap::cook(wire::Frame& frame, uint32_t version) const {
+  frame.version = version;
+  frame.sections[0].kind = wire::Section::Kind::cooked_records;
+  if (context_.scenario.has_features)
+    frame.sections.push_back({.kind = wire::Section::Kind::subjects});
 }
 
 bool ModelTap::try_to_end_step() {
@@ -131,12 +137,19 @@ void ModelTap::beat() {
 
 void ModelTap::turn() {
   if (!process_.is_alive) return;
-  tap::event::Tick tick{.end = end_,
-                        .has_blocks_in_memory = !pending_.empty(),
-                        .has_files = !spilled_.empty(),
-                        .is_closing = is_closing_};
+  for (; backlog_end_ < end_ && work_on_held(backlog_end_); ++backlog_end_) {
+    if (const wire::Frame& frame = pending_.at(backlog_end_).frame;
+        context_.scenario.before && frame.version != 0 && !frame.dropped)
+      tell_session(tap::event::AwaitsTrigger{backlog_end_});
+  }
+  tap::event::Tick tick{
+      .end = backlog_end_,
+      .has_blocks_in_memory = !pending_.empty() && pending_.begin()->first < backlog_end_,
+      .has_files = !spilled_.empty(),
+      .is_closing = is_closing_ && backlog_end_ == end_,
+      .is_pressed = waiting_since_ && !is_closing_};
   for (const auto& [step, pending] : pending_) {
-    if (pending.overflows) tick.unfit_to_offer.push_back(step);
+    if (pending.overflows && step < backlog_end_) tick.unfit_to_offer.push_back(step);
   }
   const bool is_waiting = waiting_since_.has_value();
   if (session_.mode() == tap::TapSession::Mode::connected &&
@@ -144,6 +157,33 @@ void ModelTap::turn() {
     send(wire::Waiting{is_waiting});
   tell_session(tick);
   if (begun_ && try_to_end_step()) turn();
+}
+
+bool ModelTap::work_on_held(uint64_t step) {
+  const Scenario& scenario = context_.scenario;
+  wire::Frame& frame = pending_.at(step).frame;
+  const bool needs_own = scenario.has_features && scenario.launch.taps.same_step;
+  const bool has_waited_too_long =
+      waiting_since_ &&
+      world_.now() - std::max(*waiting_since_, last_freed_) > scenario.timeout() / 4;
+  // A real tap also lets go of a block whose kernel fails or takes too long.
+  if (frame.version != 0 || frame.dropped || !(needs_own || scenario.before) ||
+      has_waited_too_long || session_.mode() != tap::TapSession::Mode::connected ||
+      placement_ != wire::Placement::tap || follower_.is_passed_over(step) ||
+      world_.random().chance(0.02))
+    return true;
+  const wire::Version* version = follower_.version_for(step);
+  if (version == nullptr || (scenario.has_features && features_step_ != follower_.index_of(step)))
+    return false;
+  if (needs_own && !are_features_own_) {
+    wire::Frame summary = block(step);
+    cook(summary, version->number);
+    if (std::exchange(summarised_step_, step) != step) send(wire::Held{summary, true});
+    return false;
+  }
+  cook(frame, version->number);
+  context_.checker.note_ended({id_, step}, follower_.index_of(step));
+  return true;
 }
 
 wire::Contact ModelTap::contact_of(Job& job) {
@@ -181,7 +221,13 @@ void ModelTap::carry_out(const tap::Action& action) {
     world_.trace(process_, "gives its stagers up");
     drop_link();
   } else if (const auto* offer = std::get_if<act::Offer>(&action)) {
-    send(block(offer->step));
+    wire::Frame frame = block(offer->step);
+    if (offer->is_quiet && !frame.dropped) frame.sections[0].rows = 0;
+    send(frame);
+  } else if (const auto* held = std::get_if<act::ReportHeld>(&action)) {
+    send(wire::Held{block(held->step)});
+  } else if (const auto* ended = std::get_if<act::SendEnded>(&action)) {
+    send(wire::Ended{*session_.first_step() + ended->end});
   } else if (std::holds_alternative<act::SendClose>(action)) {
     if (!std::exchange(has_told_close_, true)) send(wire::Close{});
   } else if (const auto* spilling = std::get_if<act::Spill>(&action)) {
@@ -215,7 +261,11 @@ void ModelTap::handle(const wire::Message& message) {
     tell_session(*schedule);
     if (const auto fence = follower_.follow(*schedule)) send(*fence);
   } else if (const auto* update = std::get_if<wire::FeatureUpdate>(&message)) {
-    features_step_ = from_binary(update->feature_set).at("step").get<uint64_t>();
+    const Json features = from_binary(update->feature_set);
+    features_step_ = features.at("step").get<uint64_t>();
+    are_features_own_ = features.at("is_own");
+  } else if (const auto* decision = std::get_if<wire::Decision>(&message)) {
+    tell_session(*decision);
   } else if (const auto* tuning = std::get_if<wire::Tuning>(&message)) {
     placement_ = tuning->placement;
   } else if (const auto* question = std::get_if<wire::Question>(&message)) {
@@ -250,7 +300,7 @@ uint64_t ModelTap::first_unused_step() const {
 // ---- The backlog ----
 
 void ModelTap::spill(wire::StepRange steps) {
-  for (uint64_t step = steps.first; step < steps.end; ++step) {
+  for (uint64_t step = steps.first; step < std::min(steps.end, backlog_end_); ++step) {
     if (!pending_.contains(step)) continue;
     if (context_.is_disk_full()) {
       world_.trace(process_, "cannot spill its step {}", step);
@@ -292,7 +342,8 @@ void ModelTap::forget_stored(wire::StepRange steps) {
 }
 
 void ModelTap::settle(uint64_t end) {
-  while (!pending_.empty() && pending_.begin()->first < end) free_block(pending_.begin()->first);
+  while (!pending_.empty() && pending_.begin()->first < std::min(end, backlog_end_))
+    free_block(pending_.begin()->first);
   spilled_.erase(spilled_.begin(), spilled_.lower_bound(end));
 }
 

@@ -53,6 +53,9 @@ class ModelTap {
   // The progress thread.
   void beat();
   void turn();
+  /// Returns false while the step's block stays held for its features, as in HeldBlocks.
+  bool work_on_held(uint64_t step);
+  void cook(wire::Frame& frame, uint32_t version) const;
   void handle(const wire::Message& message);
   template <class Event>
   void tell_session(const Event& event);
@@ -96,10 +99,13 @@ class ModelTap {
 
   tap::SwapFollower follower_;
   std::optional<uint64_t> features_step_;
+  bool are_features_own_ = false;
+  std::optional<uint64_t> summarised_step_;  ///< The held block that the stagers have a summary of.
   wire::Placement placement_ = wire::Placement::tap;
 
   // These count steps from the tap's first.
   uint64_t end_ = 0;
+  uint64_t backlog_end_ = 0;  ///< The blocks from here on are held for their features.
   std::map<uint64_t, Pending> pending_;
   std::set<uint64_t> spilled_;
 };

@@ -61,6 +61,10 @@ Scenario Scenario::draw(Random& random) {
   drawn.mapped_share = random.pick({0.0, 0.5, 1.0});
   drawn.has_features = random.chance(0.5);
   drawn.quantile_rounds = drawn.has_features ? random.whole(0, 2) : 0;
+  if (random.chance(0.3)) drawn.before = random.whole(0, 6);
+  for (uint32_t step = 0; drawn.before && step < drawn.steps; ++step) {
+    if (random.chance(0.15)) drawn.firing_steps.insert(step);
+  }
   drawn.notices_deaths = random.chance(0.6);
   drawn.restarts_stagers = random.chance(0.8);
 
@@ -79,6 +83,17 @@ Scenario Scenario::draw(Random& random) {
   return drawn;
 }
 
+wire::Operator Scenario::first_operator() const {
+  wire::Operator op;
+  if (before) op.selection["before"] = std::to_string(*before);
+  return op;
+}
+
+bool Scenario::is_quiet(uint64_t local_step) const {
+  const auto next = firing_steps.lower_bound(local_step);
+  return before && (next == firing_steps.end() || *next > local_step + *before);
+}
+
 bool Scenario::has(Incident::Kind kind) const {
   return std::ranges::count(incidents, kind, &Incident::kind) > 0;
 }
@@ -91,9 +106,10 @@ bool Scenario::has_faults() const {
 std::string Scenario::describe() const {
   return fmt::format(
       "{} stagers, {} ranks, {} steps, {} buffers, timeout {} s, features {}, quantile rounds {}, "
-      "same step {}, launcher {}, waits for lost taps {}",
+      "same step {}, before {}, launcher {}, waits for lost taps {}",
       stagers, ranks, steps, buffers, timeout(), has_features, quantile_rounds,
-      launch.taps.same_step, launch.launcher_pid != 0, launch.waits_for_lost_taps);
+      launch.taps.same_step, before ? std::to_string(*before) : "none", launch.launcher_pid != 0,
+      launch.waits_for_lost_taps);
 }
 
 }  // namespace jitstager::simulator

@@ -47,12 +47,18 @@ struct Scenario {
   double mapped_share = 0;  ///< The chance that a stager can map a tap's memory.
   bool has_features = false;
   uint32_t quantile_rounds = 0;
-  bool notices_deaths = false;  ///< Otherwise a dead peer is only silent.
+  std::optional<uint32_t> before;   ///< If set, the operator has a trigger with this --before.
+  std::set<uint64_t> firing_steps;  ///< In each simulation's own count.
+  bool notices_deaths = false;      ///< Otherwise a dead peer is only silent.
   bool restarts_stagers = false;
   std::vector<Incident> incidents;
 
   static Scenario draw(Random& random);
 
+  /// The first operator. Swaps keep its selection.
+  wire::Operator first_operator() const;
+  /// Whether a run without faults must leave out that step's records.
+  bool is_quiet(uint64_t local_step) const;
   double timeout() const { return launch.taps.timeout; }
   double heartbeat_period() const { return launch.taps.heartbeat_period(); }
   bool has(Incident::Kind kind) const;

@@ -156,7 +156,7 @@ class SeedRun {
   // Nothing is destroyed before the seed ends, so tasks may point into these two.
   std::deque<Job> jobs_;
   std::deque<std::deque<ModelTap>> simulations_;
-  wire::Operator operator_;
+  wire::Operator operator_ = scenario_.first_operator();
   std::optional<double> next_launch_ = 0;
   uint32_t simulations_wanted_ = 1;
   uint64_t last_command_ = 0;

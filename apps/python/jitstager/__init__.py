@@ -4,7 +4,7 @@ from ._descriptions import Box, Column, Mesh, Slab
 from ._errors import Error, SnippetError, TapWarning, UsageError
 from ._launch import launch
 from ._reading import Run, Step, open, subscribe
-from ._steering import set, status, stop, swap
+from ._steering import set, status, stop, swap, trigger
 from ._tap import Tap
 from ._tree import prefix
 
@@ -28,4 +28,5 @@ __all__ = [
     "stop",
     "subscribe",
     "swap",
+    "trigger",
 ]

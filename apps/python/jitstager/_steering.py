@@ -1,4 +1,4 @@
-"""The command's `swap`, `set`, `stop` and `status`. Keyword arguments are its options."""
+"""The commands that steer a live run, as functions. Keyword arguments are their options."""
 
 import contextlib
 import json
@@ -82,6 +82,11 @@ def set(
     """Changes a live run's PARAMs, as in set("out", cut=-2.5). Returns what swap does."""
     words = [f"{name}={as_text(value)}" for name, value in {**(values or {}), **more}.items()]
     return list(ask("set", out, {"stream": stream, "at_step": at_step}, *words)["changes"])
+
+
+def trigger(out: Out, stream: str | None = None) -> None:
+    """Fires a live run's trigger, so that the steps round now are stored."""
+    ask("trigger", out, {"stream": stream})
 
 
 def stop(out: Out) -> None:

@@ -39,6 +39,10 @@ struct Trial {
   std::map<std::string, double> features;  ///< The features of the last step.
   std::vector<files::SeriesValue> series;  ///< Those of the last step.
   files::AlertTally alerts;
+  stager::TriggerWindows windows;
+  uint64_t fired_steps = 0;
+  uint64_t quiet_steps = 0;
+  bool has_trigger = false;
   std::optional<int64_t> stops_at;  ///< The first timestep at which stop() is called.
 };
 
@@ -108,7 +112,10 @@ class Checker {
     }
     if (trials_.empty() && status == 0)
       throw Error(options_.input.paths[0] + " holds no whole frame");
-    for (const auto& [stream, trial] : trials_) {
+    for (auto& [stream, trial] : trials_) {
+      trial.windows.close();
+      for (uint64_t step = 0; step < trial.steps; ++step)
+        trial.quiet_steps += trial.windows.take_is_quiet(step).value_or(false) ? 1 : 0;
       if (trial.left_out == 0) continue;
       const uint64_t all = trial.records + trial.left_out;
       warn(fmt::format(
@@ -188,6 +195,10 @@ class Checker {
     const stager::CookedStep cooked = cook_step({block}, version, trial.known, launch_, kernels_);
     trial.known = cooked.next;
     trial.features = cooked.step_features.features;
+    const stager::TriggerState& trigger = cooked.step_features.trigger;
+    trial.windows.add(block.frame.step, trigger);
+    trial.fired_steps += trigger.has_fired ? 1 : 0;
+    trial.has_trigger |= trigger.has_fired || trigger.may_be_quiet;
     trial.series = cooked.step_features.series;
     trial.alerts.add({.stream = step.stream,
                       .timestep = step.info.timestep,
@@ -245,6 +256,8 @@ class Checker {
                     {"records_already_left_out", trial.left_out},
                     {"columns", trial.columns.as_json()}};
       entry.update({{"series", as_object(trial.series)}, {"alerts", trial.alerts.alerts()}});
+      if (trial.has_trigger)
+        entry.update({{"triggered_steps", trial.fired_steps}, {"quiet_steps", trial.quiet_steps}});
       if (!trial.shapes.empty()) {
         entry.update({{"arrays", trial.arrays.as_json()},
                       {"shapes", trial.shapes},
@@ -281,6 +294,11 @@ class Checker {
         features += fmt::format("In the last step, the series {} is {}.\n", name, value);
       for (const files::CountedAlert& alert : trial.alerts.alerts())
         features += fmt::format("There is an {}\n", alert.describe());
+      if (trial.has_trigger) {
+        features += fmt::format("The trigger fires in {}, so the records of {} would be stored.\n",
+                                counted(trial.fired_steps, "step"),
+                                counted(trial.steps - trial.quiet_steps, "step"));
+      }
       if (trial.stops_at)
         features += fmt::format("It asks to stop at timestep {}.\n", *trial.stops_at);
       if (trial.fitted_steps == 0) {

@@ -123,6 +123,28 @@ Operators prepare_to_append(const Path& out) {
   return last.operators;
 }
 
+/// Workers take frames in any order, and a job that is resumed passes over some.
+void refuse_what_needs_the_past(const stager::Launch& launch) {
+  stager::KernelCache kernels;
+  for (const auto& [stream, op] : launch.operators) {
+    std::string needs = op.steps_of("before") > 0  ? "--before"
+                        : op.steps_of("after") > 0 ? "--after"
+                                                   : "";
+    if (needs.empty() && op.may_need_own_step()) {
+      const auto compilation = kernels.vet({.op = op, .guess_columns = true});
+      for (const jit::GivenValue& given : compilation->needs.given) {
+        if (needs.empty() && given.remembers()) needs = fmt::format("{}()", given.word());
+      }
+    }
+    if (!needs.empty()) {
+      throw UsageError(
+          needs +
+          " needs other steps than its own, and `apply` takes each frame by itself; use `replay`, "
+          "or a placement other than post");
+    }
+  }
+}
+
 /// Runs `apply`. Under --placement post, `post` holds the operators to use.
 int run_job(const Options& options, const std::optional<Operators>& post) {
   const bool is_post = post.has_value();
@@ -134,6 +156,7 @@ int run_job(const Options& options, const std::optional<Operators>& post) {
   stager::Launch launch = launch_for(unchecked);
   refuse_to_replace_input(options.input, launch.out);
   if (post) launch.operators = *post;
+  refuse_what_needs_the_past(launch);
   launch.cook_time_limit.reset();
   const Job job{options.input.paths,
                 options.input.columns,
@@ -169,7 +192,7 @@ int run_job(const Options& options, const std::optional<Operators>& post) {
                         : "the job was cut short; the same command resumes it");
   }
   if (status != 2 && fs::exists(wire::RunDirectory(launch.out).journal()))
-    print(summarise(StoredRun({.paths = {launch.out}})));
+    print(summarise(StoredRun({.paths = {launch.out}}, "", StoredRun::Scope::also_streamed)));
   return status;
 }
 
@@ -196,6 +219,7 @@ int launch_and_apply(const Options& options, int (*launcher)(const Options&)) {
     Operators earlier = prepare_to_append(launch.out);
     if (!launch.has_operator()) launch.operators = std::move(earlier);
   }
+  refuse_what_needs_the_past(launch);
   {
     stager::KernelCache kernels;
     prove_operators(launch, kernels);

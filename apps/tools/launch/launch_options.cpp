@@ -143,6 +143,8 @@ void prove_operators(const stager::Launch& launch, stager::KernelCache& kernels)
     if (op.source.empty()) continue;
     const auto compilation = stager::prove(op, std::nullopt, launch.taps.strategy, kernels);
     if (!compilation->diagnostics.empty()) warn(compilation->diagnostics);
+    if (op.selection.contains("ids-from") && !compilation->needs.lists_ids)
+      warn("--ids-from has no effect, as the snippet does not use listed()");
     if (compilation->pair_columns && !op.transforms.contains("bonds"))
       warn("a PAIR function chooses among the pairs of --bonds, which is not given");
     const auto is_layer = [&source = op.source](const stager::LayerChoice& layer) {

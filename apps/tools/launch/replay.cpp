@@ -27,7 +27,7 @@ wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& f
         "--append");
   }
   const StoredRun source({.paths = {options.replay.history_from}, .superseded = true},
-                         options.stream);
+                         options.stream, StoredRun::Scope::also_streamed);
   if (source.histories.empty())
     throw UsageError(options.replay.history_from + " has no operators on record");
   // A dump's stream is always "atoms", whatever the fix was called.
@@ -42,8 +42,11 @@ wire::ByStep<int64_t> adopt_history(const Options& options, const std::string& f
   wire::ByStep<int64_t> timesteps;
   for (const auto& [stream, history] : source.histories)
     launch.histories[renaming ? first_stream : stream] = history;
-  for (const files::StepSummary& step : source.steps)
-    timesteps[renaming ? first_stream : step.stream][step.step] = step.timestep;
+  for (const files::StepSummary& step : source.steps) {
+    const std::string& stream = renaming ? first_stream : step.stream;
+    timesteps[stream][step.step] = step.timestep;
+    if (step.triggered_by_hand) launch.triggered_steps[stream].insert(step.step);
+  }
   return timesteps;
 }
 

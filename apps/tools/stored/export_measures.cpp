@@ -5,6 +5,7 @@
 #include "apps/tools/stored/export.hpp"
 #include "apps/tools/stored/stored_run.hpp"
 #include "formats/files/export/measures.hpp"
+#include "formats/files/side_file.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -47,8 +48,9 @@ void export_profile(StoredRun& run, const Options& options) {
     throw UsageError(fmt::format("no step has a profile '{}'. {}", name,
                                  wire::suggest(name, {names.begin(), names.end()})));
   }
-  std::erase_if(run.steps,
-                [&](const files::StepSummary& step) { return !step.profiles.contains(name); });
+  std::erase_if(run.steps, [&](const files::StepSummary& step) {
+    return !step.profiles.contains(name) || step.only_streamed;
+  });
   keep_one_stream(run.steps, [](const files::StepSummary&) { return true; });
   uint32_t axes = 1;
   for (const files::StepSummary& step : run.steps) axes = std::max(axes, step.profiles.at(name));
@@ -57,8 +59,12 @@ void export_profile(StoredRun& run, const Options& options) {
     for (const files::StepSummary& step : run.steps) {
       if (interrupted()) throw Error("interrupted");
       const files::StepHeader header =
-          files::read_step_header(run.location_of(step), step.stream, step.step,
-                                  files::datasets_under(files::StoredProfile::path_of(name)));
+          step.only_journalled
+              ? files::StepHeader{.summary = step,
+                                  .auxiliary = files::read_side_file(
+                                      run.directory.side_file(step.stream, step.step))}
+              : files::read_step_header(run.location_of(step), step.stream, step.step,
+                                        files::datasets_under(files::StoredProfile::path_of(name)));
       files::write_profile_rows(axes, step, files::StoredProfile::read(header, name), output);
     }
   });
@@ -74,8 +80,9 @@ void export_measures(const Options& options) {
         "--series, --profile and --alerts give CSV, and go with none of --fields, --where, --piece "
         "and --array");
   }
-  StoredRun run(options.input, options.stream,
-                wanted.profile.empty() ? StoredRun::Scope::measured : StoredRun::Scope::standing);
+  StoredRun run(
+      options.input, options.stream,
+      wanted.profile.empty() ? StoredRun::Scope::measured : StoredRun::Scope::also_streamed);
   if (wanted.series) return export_series(run, options);
   if (!wanted.alerts) return export_profile(run, options);
   keep_one_stream(run.steps, [](const files::StepSummary& step) { return !step.alerts.empty(); });

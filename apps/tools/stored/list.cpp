@@ -62,6 +62,7 @@ Json as_json(const StoredRun& run) {
   for (const auto& [stream, history] : run.histories) {
     for (const wire::Version& version : history) {
       Json entry = version.op;
+      entry["selection"].erase(wire::listed_ids_key);
       entry.update({{"stream", stream},
                     {"version", version.number},
                     {"first_step", version.first_step},
@@ -80,6 +81,8 @@ std::string note_on(const files::StepSummary& step) {
   if (!step.untransformed.empty())
     return "untransformed: " + step.untransformed.substr(0, step.untransformed.find('\n'));
   if (step.faults.count == 0 && !step.alerts.empty()) return "alert";
+  if (step.faults.count == 0 && (step.triggered || step.is_quiet))
+    return step.triggered ? "triggered" : "quiet";
   if (step.faults.count == 0) return step.only_streamed ? "streamed, and not stored" : "";
   return fmt::format("line {}: {}", step.faults.line, describe(step.faults.kind));
 }

@@ -5,6 +5,7 @@
 #include "apps/tools/stored/stored_run.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/files/packed_step.hpp"
+#include "formats/files/side_file.hpp"
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
@@ -41,6 +42,8 @@ int verify(const Options& options) {
   };
   for (const files::StepSummary& step : run.steps) {
     progress.update([&] { return fmt::format("verifying step {}", step.step); });
+    if (step.has_side_file)
+      check([&] { files::read_side_file(run.directory.side_file(step.stream, step.step)); });
     if (step.has_file()) check([&] { verify_step(run.location_of(step), step); });
   }
   for (const Path& path : run.spill_files) {

@@ -33,7 +33,7 @@ JITSTAGER_DEFINE_JSON(Box, shape, lo, hi, cell, boundary)
 JITSTAGER_DEFINE_JSON(Attribute, name, number, text)
 JITSTAGER_DEFINE_JSON(StepInfo, timestep, time, units, box, attributes)
 JITSTAGER_DEFINE_JSON(Operator, source, file, is_expression, parameters, fields, tags, transforms,
-                      arrays, array, region)
+                      selection, arrays, array, region)
 JITSTAGER_DEFINE_JSON(RankOperator, first, last, op)
 JITSTAGER_DEFINE_JSON(Version, number, first_step, op, ranks, assigned)
 JITSTAGER_DEFINE_JSON(Faults, count, line, kind)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::wire {
 
@@ -14,6 +15,19 @@ Operator Operator::for_array(const std::string& name, bool is_scalar) const {
   if (own.region.empty()) own.region = shared->region;
   if (own.transforms.empty()) own.transforms = shared->transforms;
   return own;
+}
+
+uint32_t Operator::steps_of(const std::string& option) const {
+  return to_number<uint32_t>(selected(option)).value_or(0);
+}
+
+bool Operator::may_have_trigger() const { return has_window() || mentions(source, "TRIGGER"); }
+
+bool Operator::may_need_own_step() const {
+  return may_have_trigger() || selection.contains("whole") ||
+         std::ranges::any_of(std::array{"top", "previous", "initial", "when_kept", "is_new",
+                                        "displacement", "global_cov", "PROFILE"},
+                             [this](const char* word) { return mentions(source, word); });
 }
 
 const Operator& Version::for_rank(uint32_t rank) const {

@@ -1,6 +1,7 @@
 // Operators, their numbered versions, and the faults that running one can produce.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -15,6 +16,13 @@ constexpr const char* all_arrays = "*";
 constexpr const char* no_fields = "none";
 /// Stands for `no_fields` where transforms must still get the records. No column has this name.
 constexpr const char* fields_for_transforms = "none, but for transforms";
+
+/// The options that choose records or steps beside the snippet, which are keys of
+/// Operator::selection.
+constexpr std::array<const char*, 5> selection_options = {"whole", "before", "after", "skip-empty",
+                                                          "ids-from"};
+/// One more key has the ids that --ids-from has given, as features::SortedIds in hexadecimal.
+constexpr const char* listed_ids_key = "listed ids";
 
 /// A snippet with its parameters and stored columns. The empty one keeps everything.
 struct Operator {
@@ -33,9 +41,24 @@ struct Operator {
   std::vector<Operator> arrays;
   std::string array;
   std::string region;
+  /// The values of the selection options, as the user typed them.
+  std::map<std::string, std::string> selection;
+
+  std::string selected(const std::string& option) const {
+    return selection.contains(option) ? selection.at(option) : "";
+  }
+  /// The value of --before or --after; 0 if it is not given.
+  uint32_t steps_of(const std::string& option) const;
+  bool has_window() const { return selection.contains("before") || selection.contains("after"); }
+  /// These two go by the snippet's text, for those who have not compiled it, and may wrongly say
+  /// yes. The second says whether a raw block is worth holding at its tap.
+  bool may_have_trigger() const;
+  bool may_need_own_step() const;
 
   /// Whether taps keep the records as they are.
-  bool is_empty() const { return source.empty() && fields.empty() && tags.empty(); }
+  bool is_empty() const {
+    return source.empty() && fields.empty() && tags.empty() && selection.empty();
+  }
   bool is_given() const { return !is_empty() || !transforms.empty() || !arrays.empty(); }
   bool has_no_fields() const { return fields.size() == 1 && fields[0] == no_fields; }
   /// The fields as a kernel is told them, since it is not told of the transforms.

@@ -57,4 +57,19 @@ std::optional<Number> to_number(std::string_view text) {
                                                                   : std::nullopt;
 }
 
+/// Bytes as text that JSON can hold, and back.
+inline std::string to_hex(std::string_view bytes) {
+  std::string text;
+  for (const unsigned char byte : bytes)
+    text += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
+  return text;
+}
+inline std::string from_hex(std::string_view text) {
+  std::string bytes(text.size() / 2, '\0');
+  for (size_t b = 0; b < bytes.size(); ++b)
+    std::from_chars(&text[2 * b], text.data() + 2 * b + 2,
+                    reinterpret_cast<unsigned char&>(bytes[b]), 16);
+  return bytes;
+}
+
 }  // namespace jitstager

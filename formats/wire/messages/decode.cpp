@@ -93,7 +93,8 @@ struct Decoder {
             {},
             list(o->arrays()),
             get(o->array()),
-            get(o->region())};
+            get(o->region()),
+            map(o->selection())};
   }
   static RankOperator get(const fb::RankOperator* r) {
     return {r->first(), r->last(), get(r->op())};
@@ -206,6 +207,12 @@ struct Decoder {
     if (const auto* w = m->body_as_Waiting()) return Waiting{w->waiting()};
     if (const auto* c = m->body_as_ClockReading()) return ClockReading{c->tap(), c->run()};
     if (m->body_as_StopRequest() != nullptr) return StopRequest{};
+    if (const auto* h = m->body_as_Held())
+      return Held{get(h->frame()), h->is_only_summarised(), h->asks_for_rows()};
+    if (const auto* r = m->body_as_RememberedRows())
+      return RememberedRows{r->step(), get(r->update())};
+    if (const auto* d = m->body_as_Decision()) return Decision{d->step(), d->is_quiet()};
+    if (const auto* e = m->body_as_Ended()) return Ended{e->end()};
     require(m->body_as_Close() != nullptr, "its kind is unknown");
     return Close{};
   }

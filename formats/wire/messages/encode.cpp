@@ -67,7 +67,7 @@ class Encoder {
   flatbuffers::Offset<fb::Operator> put(const Operator& o) {
     return fb::CreateOperator(b_, put(o.source), put(o.file), o.is_expression, list(o.parameters),
                               list(o.fields_for_kernel()), list(o.tags), list(o.arrays),
-                              put(o.array), put(o.region));
+                              put(o.array), put(o.region), list(o.selection));
   }
   auto put(const RankOperator& r) { return fb::CreateRankOperator(b_, r.first, r.last, put(r.op)); }
   auto put(const std::pair<const std::string, uint32_t>& p) {
@@ -128,6 +128,12 @@ class Encoder {
   auto put(const Phases& p) { return fb::CreatePhases(b_, p.began, p.compute, p.period); }
   auto put(const Waiting& w) { return fb::CreateWaiting(b_, w.waiting); }
   auto put(const StopRequest& /*request*/) { return fb::CreateStopRequest(b_); }
+  auto put(const Held& h) {
+    return fb::CreateHeld(b_, put(h.frame), h.is_only_summarised, h.asks_for_rows);
+  }
+  auto put(const RememberedRows& r) { return fb::CreateRememberedRows(b_, r.step, put(r.update)); }
+  auto put(const Decision& d) { return fb::CreateDecision(b_, d.step, d.is_quiet); }
+  auto put(const Ended& e) { return fb::CreateEnded(b_, e.end); }
   auto put(const ClockReading& c) { return fb::CreateClockReading(b_, c.tap, c.run); }
   auto put(const Message& message) {
     const auto body = std::visit([this](const auto& value) { return put(value).Union(); }, message);

@@ -243,9 +243,37 @@ struct ClockReading {
 /// The user, or the snippet's stop(), asks the simulation to end its run in good order.
 struct StopRequest {};
 
-using Message = std::variant<Hello, Frame, OperatorSchedule, Fence, VetRequest, VetResult, Release,
-                             Close, Dismiss, Heartbeat, FeatureUpdate, Question, Reply, Tuning,
-                             Phases, Waiting, ClockReading, StopRequest>;
+/// Tells of a block that the tap holds back. The frame has its counts and summary, and nothing in
+/// it can be pulled. The block is offered later, in its turn.
+struct Held {
+  Frame frame;
+  /// It waits for the step's own features. Otherwise it is cooked, and waits for a Decision.
+  bool is_only_summarised = false;
+  bool asks_for_rows = false;  ///< The summary lists ids, whose RememberedRows the tap needs.
+};
+
+/// An encoded features::RememberedUpdate, which makes the tap's rows those of its ids in this step.
+struct RememberedRows {
+  uint64_t step = 0;
+  std::string update;
+};
+
+/// Whether a held step lies outside every window of its trigger. It is then offered without
+/// records.
+struct Decision {
+  uint64_t step = 0;
+  bool is_quiet = false;
+};
+
+/// The tap will have no step from `end` on, and cannot close before its held ones are decided.
+struct Ended {
+  uint64_t end = 0;
+};
+
+using Message =
+    std::variant<Hello, Frame, OperatorSchedule, Fence, VetRequest, VetResult, Release, Close,
+                 Dismiss, Heartbeat, FeatureUpdate, Question, Reply, Tuning, Phases, Waiting,
+                 ClockReading, StopRequest, Held, RememberedRows, Decision, Ended>;
 
 std::string encode(const Message& message);
 Message decode_message(std::string_view bytes);

@@ -29,6 +29,11 @@ class RunDirectory {
 
   const Path& root() const { return root_; }
   Path journal() const { return root_ / "journal"; }
+  /// See files/side_file.hpp. A stream's side files lie in a folder of their own.
+  Path side_files() const { return root_ / "side"; }
+  Path side_file(const std::string& stream, uint64_t step) const {
+    return side_files() / stream / std::to_string(step);
+  }
   /// What the --on-alert command has printed.
   Path alert_output() const { return root_ / "on-alert.log"; }
   /// This directory holds what matters only while the run is live, such as unfinished step files.
