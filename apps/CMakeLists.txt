@@ -5,7 +5,7 @@ foreach(name box sample slab tails)
   embed_text(${CMAKE_CURRENT_SOURCE_DIR}/builtin/${name}.c)
 endforeach()
 add_library(jitstager_cli STATIC
-  cli/builtin.cpp cli/config_file.cpp cli/declarations.cpp cli/options.cpp cli/printing.cpp
+  cli/builtin.cpp cli/config_file.cpp cli/declarations.cpp cli/help.cpp cli/options.cpp cli/printing.cpp
   cli/values.cpp)
 target_link_libraries(jitstager_cli
   PUBLIC jitstager_control PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
@@ -23,31 +23,39 @@ target_link_libraries(jitstager_tap_calls PUBLIC jitstager_grid smarttap)
 
 add_library(jitstager_launcher STATIC
   feeder/feeder.cpp tools/launch/launch_options.cpp tools/launch/live_run.cpp
-  tools/stored/query.cpp
+  tools/stored/query.cpp tools/stored/stored_run.cpp
   tools/input/fit_search.cpp tools/input/input.cpp tools/input/listed_ids.cpp apply/job.cpp
   tools/lammps/dump_reader.cpp tools/lammps/rank.cpp)
 target_link_libraries(jitstager_launcher PUBLIC
   jitstager_cli jitstager_jobs jitstager_pipeline jitstager_tap_calls)
 
-find_file(CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js REQUIRED
-          DOC "Chart.js 3, which draws the report")
-foreach(file ${CHART_JS} ${CMAKE_CURRENT_SOURCE_DIR}/report/page.html
-             ${CMAKE_CURRENT_SOURCE_DIR}/report/page.js)
-  embed_text(${file})
-endforeach()
 add_executable(jitstager-tools
   steer/change.cpp
   tools/launch/apply.cpp tools/input/check.cpp tools/input/column_ranges.cpp tools/launch/doctor.cpp
   tools/stored/export.cpp tools/stored/export_measures.cpp
   tools/launch/launchers.cpp tools/stored/list.cpp tools/main.cpp tools/stored/recover.cpp
   tools/stored/remove.cpp
-  tools/launch/replay.cpp tools/stored/stored_run.cpp tools/stored/subscribe.cpp
+  tools/launch/replay.cpp tools/stored/subscribe.cpp
   tools/stored/verify.cpp
   tools/lammps/binary.cpp tools/lammps/command.cpp tools/lammps/plugin.cpp tools/lammps/rewrite.cpp
   tools/lammps/route.cpp tools/lammps/script.cpp tools/lammps/script_dumps.cpp
-  tools/warpx/command.cpp tools/warpx/deck.cpp tools/warpx/program.cpp tools/warpx/tap.cpp
-  report/events.cpp report/page.cpp report/report.cpp report/snapshots.cpp report/trace.cpp)
+  tools/warpx/command.cpp tools/warpx/deck.cpp tools/warpx/program.cpp tools/warpx/tap.cpp)
 target_link_libraries(jitstager-tools PRIVATE jitstager_launcher)
+
+pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(PNG REQUIRED IMPORTED_TARGET libpng)
+find_file(CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js REQUIRED
+          DOC "Chart.js 3, which draws the report")
+embed_text(${CHART_JS})
+foreach(file report/page.html report/page.js watch/watch.js)
+  embed_text(${CMAKE_CURRENT_SOURCE_DIR}/${file})
+endforeach()
+add_executable(jitstager-view
+  report/events.cpp report/page.cpp report/report.cpp report/series.cpp report/snapshots.cpp
+  report/trace.cpp steer/change.cpp
+  watch/candidate.cpp watch/http_server.cpp watch/main.cpp watch/png.cpp watch/try.cpp watch/watch.cpp)
+target_link_libraries(jitstager-view
+  PRIVATE jitstager_launcher PkgConfig::HTTP PkgConfig::PNG PkgConfig::SODIUM)
 
 add_executable(jitstager-apply apply/main.cpp apply/master.cpp apply/worker.cpp)
 target_link_libraries(jitstager-apply PRIVATE jitstager_mpi jitstager_launcher)
@@ -81,7 +89,7 @@ set_target_properties(jitstager PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 # This target is all that is installed, except for the benchmarks.
 add_dependencies(jitstager
   jitstager-apply jitstager-lammps-rank jitstager-tools jitstager-relay jitstager-stage
-  jitstager-ticker smartsub)
+  jitstager-ticker jitstager-view smartsub)
 publish(cli/completion/jitstager share/bash-completion/completions)
 
 if(JITSTAGER_LAMMPS)

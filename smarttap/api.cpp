@@ -230,6 +230,10 @@ const char* smarttap_error(const smarttap* tap) {
   return (tap != nullptr ? tap->error : thread_error).c_str();
 }
 
+int smarttap_interval_requested(smarttap* tap) {
+  return smarttap_active(tap) != 0 ? tap->tap->progress_thread().requested_interval() : 0;
+}
+
 int smarttap_stop_requested(smarttap* tap) {
   return smarttap_active(tap) != 0 && tap->tap->progress_thread().is_asked_to_stop() ? 1 : 0;
 }

@@ -67,9 +67,9 @@ void AsyncCompiler::stop() {
   if (compiler_.joinable()) compiler_.join();
 }
 
-void AsyncCompiler::start_step(uint64_t step) {
+void AsyncCompiler::start_step(uint64_t step, int64_t timestep) {
   const std::scoped_lock lock(mutex_);
-  follower_.start_step(step);
+  follower_.start_step(step, timestep);
 }
 
 bool AsyncCompiler::awaits_features(uint64_t step) const {
@@ -79,7 +79,7 @@ bool AsyncCompiler::awaits_features(uint64_t step) const {
 
 /// Whether waiting could change nothing. It also asks for the step's kernel.
 bool AsyncCompiler::is_settled(uint64_t step) {
-  if (stopping_ || tuning_.placement != wire::Placement::tap || follower_.is_passed_over(step))
+  if (stopping_ || tuning_.placement != wire::Placement::tap || follower_.goes_raw(step))
     return true;
   const wire::Version* version = follower_.version_for(step);
   if (version == nullptr) return !expecting_answers_;
@@ -159,8 +159,7 @@ std::shared_ptr<const BoundKernel> AsyncCompiler::bound_kernel_for(uint64_t step
 HeldKernel AsyncCompiler::kernel_for_held(uint64_t step, const wire::Schema& columns,
                                           const wire::StepInfo& info) {
   const std::scoped_lock lock(mutex_);
-  if (tuning_.placement != wire::Placement::tap || follower_.is_passed_over(step) ||
-      !expecting_answers_)
+  if (tuning_.placement != wire::Placement::tap || follower_.goes_raw(step) || !expecting_answers_)
     return {};
   const wire::Version* version = follower_.version_for(step);
   if (version == nullptr) return {.must_wait = was_holding_};
@@ -188,7 +187,7 @@ CellTreatment AsyncCompiler::treatment_for(uint64_t step, const grid::Array& arr
       expecting_answers_ = false;
   };
   wait_if_told([&] {
-    return follower_.version_for(step) != nullptr || follower_.is_passed_over(step) ||
+    return follower_.version_for(step) != nullptr || follower_.goes_raw(step) ||
            !expecting_answers_;
   });
   const wire::Version* version = follower_.version_for(step);

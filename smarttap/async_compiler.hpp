@@ -60,7 +60,7 @@ class AsyncCompiler {
 
   // ---- For the simulation's thread ----
 
-  void start_step(uint64_t step);
+  void start_step(uint64_t step, int64_t timestep);
   /// Returns the kernel for a step, or null if the block must go raw. `remark` then gets the
   /// reason, unless the kernel is merely late or the run has chosen to cook at the stagers.
   std::shared_ptr<const BoundKernel> bound_kernel_for(uint64_t step, const LayoutPointer& layout,

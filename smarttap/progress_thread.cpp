@@ -9,6 +9,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/process.hpp"
+#include "formats/wire/data/text.hpp"
 #include "formats/wire/run/catalogue.hpp"
 #include "smarttap/transport/fabric_library.hpp"
 
@@ -357,8 +358,9 @@ void ProgressThread::hear(wire::Message& message) {
     kernels_.learn(from_binary(update->feature_set));
   } else if (const auto* tuning = std::get_if<wire::Tuning>(&message)) {
     kernels_.tune(*tuning);
-  } else if (std::holds_alternative<wire::StopRequest>(message)) {
-    is_asked_to_stop_ = true;
+  } else if (const auto* requests = std::get_if<wire::SimulationRequests>(&message)) {
+    if (requests->stop) is_asked_to_stop_ = true;
+    if (requests->interval > 0) requested_interval_ = requests->interval;
   } else if (const auto* rows = std::get_if<wire::RememberedRows>(&message)) {
     held_.learn(*rows);
   } else if (const auto* decision = std::get_if<wire::Decision>(&message)) {
@@ -447,6 +449,7 @@ void ProgressThread::carry_out(const action::LeaveReplacedRun&) {
 
 void ProgressThread::carry_out(const action::Offer& offer) {
   wire::Block block = backlog_.block(offer.step);
+  block.frame.takes_interval = takes_interval_;
   if (offer.is_quiet && !block.tables.empty())
     block.tables[0].rows = block.frame.sections[0].rows = 0;
   link_->offer(std::move(block), offer.is_mapped);
@@ -466,9 +469,9 @@ void ProgressThread::carry_out(const action::Spill& spill) {
 
 void ProgressThread::carry_out(const action::WarnOfPassedOver& passed_over) {
   warn(fmt::format(
-      "stream '{}' has gone on without {} steps of this simulation, as happens when "
+      "stream '{}' has gone on without {} of this simulation, as happens when "
       "another has continued it. They are spilled to {}, for `jitstager recover` to store",
-      identity_.stream, passed_over.steps, spill_directory_.string()));
+      identity_.stream, counted(passed_over.steps, "step"), spill_directory_.string()));
 }
 
 /// An earlier simulation's ranks may have spilled up to different steps, and ours should all start

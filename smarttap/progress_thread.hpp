@@ -44,6 +44,11 @@ class ProgressThread {
   void report_loss();
   std::optional<std::string> take_warning();
   bool is_asked_to_stop() const { return is_asked_to_stop_; }
+  /// From the first call on, the stagers know that the simulation can change its interval.
+  int32_t requested_interval() {
+    takes_interval_ = true;
+    return requested_interval_;
+  }
 
  private:
   /// Marks the simulation as waiting for us, which starts the clock on the stagers.
@@ -111,6 +116,8 @@ class ProgressThread {
   std::atomic<double> waiting_since_ = 0;
   std::atomic<wire::WhenFull> when_full_ = wire::WhenFull::wait;  ///< What applies just now.
   std::atomic<bool> is_asked_to_stop_ = false;
+  std::atomic<bool> takes_interval_ = false;
+  std::atomic<int32_t> requested_interval_ = 0;
   std::atomic<bool> overflowing_ = false;  ///< A pending block beyond the budget is in memory.
   bool has_dropped_ = false;               ///< The simulation's thread's own.
 

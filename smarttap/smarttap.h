@@ -211,6 +211,11 @@ SMARTTAP_API const char* smarttap_warning(smarttap* tap);
  * broadcast from rank 0. It never waits. */
 SMARTTAP_API int smarttap_stop_requested(smarttap* tap);
 
+/* The number of timesteps between steps that `jitstager swap --every` has last asked for, or 0. The
+ * ranks must agree on it in the same way. The command is refused until a simulation has called this
+ * and then ended a step. It never waits. */
+SMARTTAP_API int smarttap_interval_requested(smarttap* tap);
+
 #ifdef __cplusplus
 }
 #endif

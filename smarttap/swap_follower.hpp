@@ -4,8 +4,13 @@
 // Asked for a fence, the tap names its next unstarted step and cooks nothing from there on until it
 // has a new operator schedule. The stagers start the new version at or after every tap's fence, so
 // no step that a tap has cooked can change its operator.
+//
+// The tap itself begins a version that awaits a timestep, unless it may have passed that timestep
+// before it heard of the version. It then sends its blocks raw until the stagers name the first
+// step.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "formats/wire/messages/messages.hpp"
@@ -15,13 +20,19 @@ namespace jitstager::tap {
 /// Steps are counted here from the tap's first; messages count from the stream's first.
 class SwapFollower {
  public:
-  void start_step(uint64_t step) { next_step_ = step + 1; }
+  void start_step(uint64_t step, int64_t timestep) {
+    next_step_ = step + 1;
+    if (operator_schedule_ && !fence_ && !has_missed_a_timestep())
+      begin_awaited(operator_schedule_->versions, index_of(step), timestep);
+    highest_timestep_ = std::max(highest_timestep_, timestep);
+  }
 
   /// Returns the tap's fence, if the schedule asks for one.
   std::optional<wire::Fence> follow(wire::OperatorSchedule operator_schedule) {
     operator_schedule_ = std::move(operator_schedule);
     fence_ = operator_schedule_->swap != 0 ? std::optional(next_step_) : std::nullopt;
     if (!fence_) return std::nullopt;
+    if (!first_awaited_timestep()) highest_timestep_ = INT64_MIN;
     return wire::Fence{operator_schedule_->swap, index_of(*fence_)};
   }
 
@@ -30,10 +41,17 @@ class SwapFollower {
     return operator_schedule_ && step < operator_schedule_->first_local_step;
   }
 
+  /// Whether the step is not to be cooked here, so that there is no version to wait for.
+  bool goes_raw(uint64_t step) const {
+    return operator_schedule_ &&
+           (is_passed_over(step) || has_missed_a_timestep() ||
+            std::ranges::count(operator_schedule_->raw_steps, index_of(step)) > 0);
+  }
+
   /// Returns the version to cook `step` with, or null while that is not known. The pointer is valid
-  /// until the next call of follow().
+  /// until the next call of follow() or start_step().
   const wire::Version* version_for(uint64_t step) const {
-    if (!operator_schedule_ || is_passed_over(step) || (fence_ && step >= *fence_)) return nullptr;
+    if (!operator_schedule_ || goes_raw(step) || (fence_ && step >= *fence_)) return nullptr;
     return &version_at(operator_schedule_->versions, index_of(step));
   }
 
@@ -50,9 +68,24 @@ class SwapFollower {
   }
 
  private:
+  std::optional<int64_t> first_awaited_timestep() const {
+    std::optional<int64_t> first;
+    for (const wire::Version& version : operator_schedule_->versions) {
+      if (version.awaited_timestep)
+        first = std::min(first.value_or(INT64_MAX), *version.awaited_timestep);
+    }
+    return first;
+  }
+  bool has_missed_a_timestep() const {
+    const std::optional<int64_t> awaited = first_awaited_timestep();
+    return awaited && *awaited <= highest_timestep_;
+  }
+
   std::optional<wire::OperatorSchedule> operator_schedule_;
   std::optional<uint64_t> fence_;
   uint64_t next_step_ = 0;
+  /// Of the steps begun since the last fence at which no version awaited a timestep.
+  int64_t highest_timestep_ = INT64_MIN;
 };
 
 }  // namespace jitstager::tap

@@ -57,7 +57,7 @@ void Tap::begin(int64_t timestep, double time) {
   if (pending_) throw UsageError("smarttap_begin was called, but the last step has not been ended");
   pending_ =
       PendingBlock{.step = steps_, .interval_began = last_ended_, .began = posix::wall_time()};
-  progress_thread_.kernels().start_step(steps_++);
+  progress_thread_.kernels().start_step(steps_++, timestep);
   input_.begin(timestep, time);
   arrays_.begin();
   last_records_ = std::exchange(records_, 0);

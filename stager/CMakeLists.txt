@@ -21,7 +21,7 @@ add_library(jitstager_pipeline STATIC
   run/alert_log.cpp run/maintenance.cpp run/openpmd_series.cpp run/operator_history.cpp run/proposal.cpp
   run/recover.cpp run/run_lock.cpp run/run_state.cpp run/spilled_steps.cpp run/step_index.cpp
   run/step_validator.cpp
-  live/subscriber_cache.cpp live/subscription.cpp)
+  live/raw_steps.cpp live/subscriber_cache.cpp live/subscription.cpp)
 target_link_libraries(jitstager_pipeline
   PUBLIC jitstager_control jitstager_files jitstager_jit_front jitstager_specializer
   PRIVATE PkgConfig::HIGHWAY)

@@ -58,7 +58,7 @@ endif()
 # Each file of `runs` is a test of its own, as they mostly wait for deadlines and can do so side by side.
 foreach(path readers toolbox runs/test_clusters.py runs/test_compiler.py runs/test_deadlines.py runs/test_guest.py
              runs/test_identity.py runs/test_measures.py runs/test_options.py runs/test_own_lammps.py runs/test_selecting.py
-             runs/test_warnings.py
+             runs/test_steering.py runs/test_warnings.py
              runs/test_warpx.py)
   string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${path})
   add_test(NAME ${name}

@@ -1,10 +1,12 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from dumps import read_dump, run_melt
+from playwright.sync_api import sync_playwright
 from processes import Cluster
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -14,6 +16,7 @@ DUMPS = ROOT / "tests" / "formats" / "dumps"
 PACKAGES = BUILD / "lib" / "python3" / "dist-packages"
 sys.path.insert(0, str(PACKAGES))
 WARPX = Path(os.environ.get("JITSTAGER_WARPX", "absent")) / "bin"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 needs_warpx = pytest.mark.skipif(
     not WARPX.exists() or not (BUILD / "libexec" / "jitstager-read-bp").exists(),
@@ -91,3 +94,11 @@ def cluster(jitstager, programs, tmp_path, monkeypatch):
     cluster = Cluster(BUILD / "bin" / "jitstager", programs)
     yield cluster
     cluster.end()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if shutil.which("chromium") is None:
+        pytest.skip("there is no chromium on PATH, and conda-forge has none")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)

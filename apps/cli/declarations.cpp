@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "apps/cli/help.hpp"
 #include "apps/cli/values.hpp"
 
 namespace jitstager::apps {
@@ -237,6 +238,20 @@ class Declarations {
   }
 
   void declare_steering() {
+    command("try", "Show what a filter would keep of a live run's next step, and change nothing",
+            "try out -e 'c_pe > -2.5' --png kept.png");
+    run_directory();
+    operators();
+    c_->add_option("--png", o_.report.png, "Draw the kept particles over the rejected ones")
+        ->type_name("FILE");
+    json();
+
+    command("watch", "Serve a live page of a run, on which filters can be tried and swapped in",
+            "watch out --port 8080");
+    run_directory();
+    c_->add_option("--port", o_.report.port,
+                   "The port on this host's loopback (default: any free one)");
+
     command("swap", "Give a live run a new operator", "swap out -e 'c_pe > -2.5'");
     run_directory();
     operators();
@@ -245,8 +260,12 @@ class Declarations {
     at_step();
     placement();
     schedule();
+    c_->add_option("--every", o_.swap.every, "Ask LAMMPS or WarpX for a step every N timesteps")
+        ->check(CLI::Range(1, 1000000000));
     c_->add_option("--to-version", o_.swap.to_version, "Go back to this version")
         ->check(within(0, UINT32_MAX));
+    c_->add_flag("--undo", o_.swap.undo, "Go back to the version before the current one")
+        ->excludes("--to-version");
     c_->add_option("--ranks", o_.swap.ranks, "Give the snippet to these ranks alone, as in 0-3,8");
     c_->add_flag("--watch", o_.swap.watch,
                  "Swap again each time the snippet is saved, until Ctrl-C");
@@ -365,6 +384,10 @@ class Declarations {
   void at_step() {
     c_->add_option("--at-step", o_.swap.at_step, "The first step to change")
         ->check(within(0, 1e18));
+    c_->add_option("--at-timestep", o_.swap.at_timestep,
+                   "Change from the first step at or after this timestep")
+        ->check(within(-1e18, 1e18))
+        ->excludes("--at-step");
   }
   void run_directory() { c_->add_option("out", o_.out, "The run's directory")->required(); }
   CLI::Option* format(const std::string& help) {
@@ -516,6 +539,7 @@ class Declarations {
 }  // namespace
 
 void declare_commands(CLI::App& app, Options& options) {
+  group_help_by_task(app);
   const Declarations declared(app, options);
 }
 

@@ -159,7 +159,10 @@ struct CheckOptions {
   bool header = false;
 };
 
+/// What `report`, `try` and `watch` show, and where.
 struct ReportOptions {
+  std::string png;
+  uint16_t port = 0;
   std::string html;
   std::string trace;
 };
@@ -168,7 +171,10 @@ struct ReportOptions {
 struct SwapOptions {
   std::string ranks;
   std::optional<uint64_t> at_step;
+  std::optional<int64_t> at_timestep;
+  std::optional<int32_t> every;
   std::optional<uint32_t> to_version;
+  bool undo = false;
   bool watch = false;
 };
 

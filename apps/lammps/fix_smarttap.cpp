@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <cstring>
 #include <map>
-#include <numeric>
 #include <utility>
 
 #include "atom.h"
@@ -32,8 +31,8 @@ using jitstager::lammps::script_error;
 constexpr unsigned no_arrays = 0;
 constexpr unsigned all_arrays = ~0U;
 
-/// The ranks ask whether to stop at each output, and otherwise after this many timesteps.
-constexpr int stop_check_period = 100;
+/// The ranks agree on the user's requests at each output, and otherwise after this many timesteps.
+constexpr int request_period = 100;
 
 struct Stream {
   smarttap* tap = nullptr;
@@ -111,6 +110,7 @@ FixSmarttap::FixSmarttap(LAMMPS* lammps, int count, char** words) : Fix(lammps, 
                        : smarttap_open(&stream.tap, stream_.c_str(), comm->me, comm->nprocs);
   tap_ = stream.tap;
   check(code);
+  smarttap_interval_requested(tap_);
 }
 
 void FixSmarttap::flush_streams() {
@@ -130,8 +130,8 @@ void FixSmarttap::set_interval(const std::string& text) {
   every_ = is_variable ? 0 : utils::inumeric(FLERR, text.c_str(), false, lmp);
   if (!is_variable && every_ <= 0)
     script_error(lmp, "Illegal fix smarttap command; N must be above zero");
-  // LAMMPS calls end_of_step() on the multiples of this.
-  nevery = every_ > 0 ? std::gcd(every_, stop_check_period) : 1;
+  // LAMMPS reads this only as a run begins, and the interval may change during the run.
+  nevery = 1;
 }
 
 int FixSmarttap::modify_param(int count, char** words) {
@@ -258,7 +258,7 @@ void FixSmarttap::remove_minimizer_dump() {
 void FixSmarttap::output_in_minimizer() {
   const bigint now = update->ntimestep;
   if (every_ > 0 || now == next_output_ || (wants_first_ && last_output < 0)) write_step();
-  stop_if_asked();
+  agree_on_requests();
   if (now >= next_output_) schedule_next();
   // With a variable the dump is written at each iteration, and any may be the last.
   modify->addstep_compute_all(every_ > 0 ? next_output_ : now + 1);
@@ -283,20 +283,42 @@ void FixSmarttap::end_computing() {
 
 /// As with `fix halt ... error soft`, this run ends, later ones are skipped, and the script's other
 /// commands are carried out. Replicas would wait for each other, so they are not stopped.
-void FixSmarttap::stop_if_asked() {
-  char is_asked = smarttap_stop_requested(tap_) != 0 ? 1 : 0;
-  if (universe->nworlds > 1 && update->multireplica != 0) return;
-  if (comm->nprocs > 1) MPI_Bcast(&is_asked, 1, MPI_BYTE, 0, world);
-  if (is_asked == 0 || timer->is_timeout()) return;
+int FixSmarttap::agree_on_requests() {
+  std::array<int, 2> requests{smarttap_stop_requested(tap_), smarttap_interval_requested(tap_)};
+  if (comm->nprocs > 1) MPI_Bcast(requests.data(), sizeof requests, MPI_BYTE, 0, world);
+  const auto [stops, interval] = requests;
+  const bool has_replicas = universe->nworlds > 1 && update->multireplica != 0;
+  if (stops == 0 || has_replicas || timer->is_timeout()) return interval;
   if (comm->me == 0)
     warn("stopping the run at timestep " + std::to_string(update->ntimestep) + ", as asked");
   timer->force_timeout();
+  return interval;
+}
+
+void FixSmarttap::change_interval(int every) {
+  const int before = std::exchange(every_, every);
+  for (const std::string& absence : find_readers()) {
+    if (streams[stream_].absences.count(absence) > 0) continue;
+    if (comm->me == 0)
+      warn("the interval stays, as one of " + std::to_string(every) + " would lack " + absence);
+    every_ = before;
+    find_readers();
+    return;
+  }
+  variable_.clear();
+  schedule_next();
+  modify->addstep_compute_all(next_output_);
 }
 
 void FixSmarttap::end_of_step() {
-  if (update->ntimestep == next_output_ || update->ntimestep % stop_check_period == 0)
-    stop_if_asked();
-  if (update->ntimestep != next_output_ || !is_enabled) return;
+  if (update->ntimestep != next_output_ && update->ntimestep % request_period != 0) return;
+  const int interval = agree_on_requests();
+  if (!is_enabled) return;
+  if (update->ntimestep == next_output_) output_in_dynamics();
+  if (std::exchange(requested_interval_, interval) != interval) change_interval(interval);
+}
+
+void FixSmarttap::output_in_dynamics() {
   datamask_read = no_arrays;
   modify->clearstep_compute();
   const bool has_used_computes = write_step();

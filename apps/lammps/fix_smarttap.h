@@ -74,9 +74,11 @@ class FixSmarttap : public Fix {
   double equal_variable(const std::string& name) const;
   /// Returns false if this timestep is left out, in which case it has used no compute.
   bool write_step();
+  void output_in_dynamics();
   void schedule_next();
-  /// Collective.
-  void stop_if_asked();
+  /// Collective. It returns the interval that has been requested, or 0.
+  int agree_on_requests();
+  void change_interval(int every);
   void describe_step();
   Values gather(const Values& all, const std::vector<int>& atoms, std::vector<char>& into) const;
   void warn(const std::string& message) const;
@@ -84,7 +86,8 @@ class FixSmarttap : public Fix {
 
   std::string stream_;
   smarttap* tap_;
-  int every_ = 0;  ///< It is 0 if a variable decides.
+  int every_ = 0;               ///< It is 0 if a variable decides.
+  int requested_interval_ = 0;  ///< The last that was acted on.
   std::string variable_;
   bigint delay_ = 0;
   bool wants_first_ = false;

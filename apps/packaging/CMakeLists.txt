@@ -2,7 +2,7 @@
 install(TARGETS jitstager DESTINATION bin)
 install(TARGETS smarttap smartsub jitstager_jit DESTINATION lib)
 install(TARGETS jitstager-apply jitstager-lammps-rank jitstager-relay jitstager-stage
-                jitstager-ticker jitstager-tools jitstager-vet DESTINATION libexec)
+                jitstager-ticker jitstager-tools jitstager-vet jitstager-view DESTINATION libexec)
 install(DIRECTORY ../builtin ../examples DESTINATION share/jitstager USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/jitstager RENAME copyright)

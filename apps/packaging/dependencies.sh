@@ -10,7 +10,8 @@ build_packages=(
   ccache clang-19 cmake flatbuffers-compiler lammps lammps-examples libarchive-dev
   libclang-19-dev libclang-cpp19-dev libcli11-dev libfabric-dev libfast-float-dev
   libflatbuffers-dev libfmt-dev libgmock-dev libgmp-dev libgtest-dev libhdf5-openmpi-dev
-  libhwy-dev libjs-chart.js liblammps-dev libnanoflann-dev libnetcdf-dev libopenmpi-dev
+  libhwy-dev libjs-chart.js liblammps-dev libmicrohttpd-dev libnanoflann-dev libnetcdf-dev
+  libopenmpi-dev libpng-dev
   libroaring-dev libsleef-dev libsodium-dev libstdc++-12-dev libtomlplusplus-dev libxxhash-dev
   libyaml-dev libzstd-dev llvm-19-dev ninja-build nlohmann-json3-dev openmpi-bin pkg-config
   python3-numpy zlib1g-dev

@@ -7,7 +7,7 @@
 
 #include "apps/cli/printing.hpp"
 #include "apps/report/report.hpp"
-#include "apps/tools/tools.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -117,16 +117,19 @@ std::string render_compaction(const Json& counts) {
 std::string render(const Json& stream) {
   const auto number = [&stream](const char* key) { return stream[key].get<uint64_t>(); };
   std::string text = fmt::format(
-      "{}: {} steps, kept {} of {} records ({})\n"
+      "{}: {}{}\n"
       "  moved {}, stored {}\n"
       "  operators used: {}; steps by placement: {}; by transport: {}\n"
-      "  {} faulted records, {} unfiltered steps, {} gaps\n\n",
-      stream["stream"].get<std::string>(), number("steps"), number("records_out"),
-      number("records_in"), format_share(number("records_out"), number("records_in")),
+      "  {}, {}, {}\n\n",
+      stream["stream"].get<std::string>(), counted(number("steps"), "step"),
+      number("records_in") == 0
+          ? ""
+          : fmt::format(", kept {} of {} records ({})", number("records_out"), number("records_in"),
+                        format_share(number("records_out"), number("records_in"))),
       format_bytes(stream["bytes_moved"]), format_bytes(stream["bytes_stored"]),
       stream["operators"].size(), count_by_kind(stream["placements"]),
-      count_by_kind(stream["transports"]), number("faults"), number("unfiltered_steps"),
-      number("gaps"));
+      count_by_kind(stream["transports"]), counted(number("faults"), "faulted record"),
+      counted(number("unfiltered_steps"), "unfiltered step"), counted(number("gaps"), "gap"));
   for (const auto& [name, value] : stream["last_series"].items())
     text += fmt::format("  {} = {} in the last step\n", name,
                         value.is_string() ? value.get<std::string>() : to_text(value));
@@ -149,25 +152,30 @@ std::string render(const ReportedRun& run) {
   for (const Json& stream : run.totals) text += (text.empty() ? "" : "\n") + render(stream);
   if (run.totals.empty()) text = "No steps are stored.\n";
   if (run.stored.spilled_steps > 0)
-    text += fmt::format("\n{} steps are spilled, and wait for `jitstager recover`\n",
-                        run.stored.spilled_steps);
+    text += fmt::format("\n{} spilled, for `jitstager recover` to store\n",
+                        counted_as_subject(run.stored.spilled_steps, "step"));
   return text;
 }
 
-/// A column for each stream of each run.
-TextTable compare(const std::vector<ReportedRun>& runs) {
-  TextTable rows = {{""},
-                    {"steps"},
-                    {"records in"},
-                    {"kept"},
-                    {"moved"},
-                    {"stored"},
-                    {"operators"},
-                    {"faulted records"},
-                    {"gaps"},
-                    {"median time to data"},
-                    {"median blocked"},
-                    {"stagers' CPU time"}};
+void write_text(const Path& path, const std::string& text) {
+  posix::File(path, O_WRONLY | O_CREAT | O_TRUNC).write(text);
+}
+
+}  // namespace
+
+std::vector<std::vector<std::string>> compare(const std::vector<ReportedRun>& runs) {
+  std::vector<std::vector<std::string>> rows = {{""},
+                                                {"steps"},
+                                                {"records in"},
+                                                {"kept"},
+                                                {"moved"},
+                                                {"stored"},
+                                                {"operators"},
+                                                {"faulted records"},
+                                                {"gaps"},
+                                                {"median time to data"},
+                                                {"median blocked"},
+                                                {"stagers' CPU time"}};
   for (const ReportedRun& run : runs) {
     for (const Json& stream : run.totals) {
       const auto time = [&stream](const char* part, const char* figure) {
@@ -206,12 +214,6 @@ ReportedRun open_run(const Options& options, const std::string& name) {
   return run;
 }
 
-void write_text(const Path& path, const std::string& text) {
-  posix::File(path, O_WRONLY | O_CREAT | O_TRUNC).write(text);
-}
-
-}  // namespace
-
 int report(const Options& options) {
   std::vector<ReportedRun> runs;
   Json entries = Json::array();
@@ -221,7 +223,7 @@ int report(const Options& options) {
         {{"run", name}, {"streams", run.totals}, {"spilled_steps", run.stored.spilled_steps}});
   }
   if (!options.report.html.empty())
-    write_text(options.report.html, write_page(runs, compare(runs)));
+    write_text(options.report.html, write_page(page_data(runs, snapshot_of), "showReport(data);"));
   if (!options.report.trace.empty()) write_text(options.report.trace, write_trace(runs));
   if (options.json) {
     print(to_text(runs.size() == 1 ? entries[0] : Json{{"runs", entries}}, 2) + "\n");

@@ -12,15 +12,16 @@
 #include "stager/control/commands.hpp"
 
 namespace jitstager::apps {
-namespace {
 
 stager::Change change_for(const Options& options) {
   stager::Change change{.stream = options.stream,
                         .to_version = options.swap.to_version,
+                        .undoes = options.swap.undo,
                         .at_step = options.swap.at_step,
                         .transforms = given_transforms(options.op),
                         .arrays = given_arrays(options.op),
-                        .selection = options.op.selection};
+                        .selection = options.op.selection,
+                        .at_timestep = options.swap.at_timestep};
   if (options.op.has_source()) {
     const OperatorOptions& given = options.op;
     std::vector<std::string> set;
@@ -40,19 +41,35 @@ stager::Change change_for(const Options& options) {
   return change;
 }
 
+std::string describe(const stager::ChangeResult& result) {
+  std::string text;
+  for (const stager::Agreed& agreed : result.changes) {
+    text +=
+        fmt::format("{}: operator {} {}\n",
+                    agreed.stream.empty() ? "streams yet to open" : agreed.stream, agreed.version,
+                    wire::describe_start({.first_step = agreed.first_step,
+                                          .awaited_timestep = agreed.awaited_timestep}));
+  }
+  return text;
+}
+
+namespace {
+
 int submit(const Options& options, const stager::Change& change) {
   const stager::ChangeResult result = stager::send_command(options.out, change);
   if (!result.warnings.empty()) warn(result.warnings);
-  if (options.json) {
-    print(to_text(result) + "\n");
-    return 0;
-  }
-  for (const stager::Agreed& agreed : result.changes) {
-    print(fmt::format("{}: operator {} from step {}\n",
-                      agreed.stream.empty() ? "streams yet to open" : agreed.stream, agreed.version,
-                      agreed.first_step));
-  }
+  print(options.json ? to_text(result) + "\n" : describe(result));
   return 0;
+}
+
+void change_interval(const Options& options) {
+  const auto [asked, unable] = stager::send_command(
+      options.out, stager::ChangeInterval{options.stream, *options.swap.every});
+  for (const std::string& stream : unable)
+    warn(fmt::format("'{}' keeps its interval, which its simulation cannot change", stream));
+  for (const std::string& stream : options.json ? std::vector<std::string>() : asked)
+    print(fmt::format("{}: the simulation is asked for an interval of {}\n", stream,
+                      counted(*options.swap.every, "timestep")));
 }
 
 void adjust(const Options& options) {
@@ -81,6 +98,7 @@ int watch(const Options& options) {
     if (std::exchange(seen, text) == text && !text.empty() && sent != text) {
       stager::Change change = change_for(options);
       if (sent) change.at_step.reset();
+      if (sent) change.at_timestep.reset();
       sent = change.op->source;
       exit_status_of([&] { return submit(options, change); });
     }
@@ -92,20 +110,24 @@ int watch(const Options& options) {
 }  // namespace
 
 int swap(const Options& options) {
-  if (options.swap.to_version && options.op.has_source())
-    throw UsageError("give either --to-version or a snippet, not both");
-  const bool changes_operator = options.swap.to_version || options.op.is_given();
+  const bool goes_back = options.swap.to_version || options.swap.undo;
+  if (goes_back && options.op.has_source()) {
+    throw UsageError(fmt::format("give either {} or a snippet, not both",
+                                 options.swap.undo ? "--undo" : "--to-version"));
+  }
+  const bool changes_operator = goes_back || options.op.is_given();
   const bool adjusts = !options.tuning.placement.empty() || options.tuning.max_overhead ||
                        !options.tuning.schedule.empty() || options.tuning.max_delay;
-  if (!changes_operator && !adjusts) {
+  if (!changes_operator && !adjusts && !options.swap.every) {
     throw UsageError(
         "say what to swap to: -e, -f, --fields, --tag, a transform, --cells, --region, --coarsen, "
-        "--to-version, --placement or "
-        "--schedule");
+        "--undo, --to-version, --every, --placement or --schedule");
   }
-  if (adjusts && (options.swap.at_step || options.swap.watch)) {
+  if ((adjusts || options.swap.every) &&
+      (options.swap.at_step || options.swap.at_timestep || options.swap.watch)) {
     throw UsageError(
-        "placements and schedules change at once, so they go with neither --at-step nor --watch");
+        "intervals, placements and schedules change at once, so they go with neither --at-step nor "
+        "--watch, nor with --at-timestep");
   }
   if (!options.swap.ranks.empty() && !options.op.has_source())
     throw UsageError("--ranks needs -e or -f");
@@ -117,6 +139,7 @@ int swap(const Options& options) {
   }
   if (changes_operator) submit(options, change_for(options));
   if (adjusts) adjust(options);
+  if (options.swap.every) change_interval(options);
   if (options.json && !changes_operator) print(to_text(stager::ChangeResult{}) + "\n");
   return 0;
 }

@@ -21,8 +21,10 @@ int main(int count, char** arguments) {
       return 0;
     }
     if (count > 1 && !steering.contains(words[1])) {
-      words[0] = posix::installed_path(words[1] == "bench" ? "libexec/jitstager-bench"
-                                                           : "libexec/jitstager-tools");
+      const std::map<std::string, std::string> programs = {
+          {"bench", "bench"}, {"report", "view"}, {"try", "view"}, {"watch", "view"}};
+      words[0] = posix::installed_path(
+          "libexec/jitstager-" + (programs.contains(words[1]) ? programs.at(words[1]) : "tools"));
       if (words[1] == "bench" && !std::filesystem::exists(words[0]))
         throw UsageError("the benchmarks are not built; `./dev build` builds them");
       posix::become(words);

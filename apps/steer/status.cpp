@@ -33,8 +33,8 @@ std::string render(const Json& status) {
                     cell("placement"), cell("queued_steps"), cell("transport"),
                     has_step ? format_seconds(stream["time_to_data"]) : "-"});
     for (const wire::Version& version : stream["versions"].get<wire::History>()) {
-      operators += fmt::format("{}: operator {} from step {}: {}\n", name, version.number,
-                               version.first_step, describe(version));
+      operators += fmt::format("{}: operator {} {}: {}\n", name, version.number,
+                               describe_start(version), describe(version));
     }
     if (stream["phase"].is_string()) {
       operators += fmt::format(

@@ -14,6 +14,7 @@
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/posix/socket.hpp"
+#include "formats/wire/data/text.hpp"
 #include "stager/live/subscription.hpp"
 
 namespace jitstager::apps {
@@ -47,8 +48,8 @@ void pass_on(smarttap* tap, const stager::Delivery& step) {
   const files::StepHeader& header = step.header;
   if (step.missed > 0) {
     warn(fmt::format(
-        "{} steps before step {} are missed: their run has removed them, or stores none",
-        step.missed, header.summary.step));
+        "{} missed before step {}: the run has removed what came before, or stores none",
+        counted_as_subject(step.missed, "step"), header.summary.step));
   }
   wire::StepInfo info = header.info;
   std::erase_if(info.attributes,
@@ -86,7 +87,8 @@ int relay(const stager::Launch& launch, uint32_t rank, uint32_t ranks) {
   while (!source.has_ended()) {
     if (const auto step = source.next(1)) pass_on(tap, *step);
   }
-  if (source.missed() > 0) warn(fmt::format("the last {} steps are missed", source.missed()));
+  if (source.missed() > 0)
+    warn(fmt::format("{} missed at the end", counted_as_subject(source.missed(), "step")));
   if (smarttap_close(tap) != SMARTTAP_OK) throw Error(smarttap_error(nullptr));
   return 0;
 }

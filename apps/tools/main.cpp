@@ -11,12 +11,11 @@ int main(int count, char** arguments) {
   using namespace jitstager;
   return exit_status_of([&] {
     const std::map<std::string, int (*)(const apps::Options&)> commands = {
-        {"replay", apps::replay}, {"lammps", apps::run_lammps},   {"run", apps::run_program},
-        {"stage", apps::stage},   {"check", apps::check},         {"ls", apps::list_run},
-        {"report", apps::report}, {"export", apps::export_run},   {"recover", apps::recover_run},
-        {"verify", apps::verify}, {"subscribe", apps::subscribe}, {"apply", apps::apply},
-        {"rm", apps::remove},     {"doctor", apps::doctor},       {"warpx", apps::run_warpx},
-        {"swap", apps::swap}};
+        {"replay", apps::replay},       {"lammps", apps::run_lammps},   {"run", apps::run_program},
+        {"stage", apps::stage},         {"check", apps::check},         {"ls", apps::list_run},
+        {"export", apps::export_run},   {"recover", apps::recover_run}, {"verify", apps::verify},
+        {"subscribe", apps::subscribe}, {"apply", apps::apply},         {"rm", apps::remove},
+        {"doctor", apps::doctor},       {"warpx", apps::run_warpx},     {"swap", apps::swap}};
     std::optional<apps::Options> options = apps::parse_options(count, arguments);
     if (!options) return 0;
     apps::load_listed_ids(*options);

@@ -15,7 +15,6 @@ int remove(const Options& options);
 int check(const Options& options);
 int doctor(const Options& options);
 int list_run(const Options& options);
-int report(const Options& options);
 int export_run(const Options& options);
 int subscribe(const Options& options);
 int verify(const Options& options);

@@ -34,7 +34,8 @@ void take_entry(const std::string& kind, const Json& entry, JournalContents& con
     contents.superseded[entry.at("stream")].merge(entry.at("superseded").get<std::set<uint64_t>>());
     contents.rewound.insert(entry.at("stream"));
   }
-  if (kind == "operator") contents.histories[entry.at("stream")].push_back(entry.at("version"));
+  if (kind == "operator")
+    wire::add_version(contents.histories[entry.at("stream")], entry.at("version"));
   if (kind == "step") contents.steps[entry.at("stream")][entry.at("step")] = entry;
   for (const Json& step : kind == "removal" ? entry : Json::array()) {
     contents.removed[step.at("stream")][step.at("step")] = step.at("timestep");

@@ -87,12 +87,13 @@ std::unique_ptr<ParsedSnippet> parse_snippet(llvm::LLVMContext& context, const s
     return std::make_unique<ParsedSnippet>(context, triple, plan, model, text, vocabulary);
   };
   std::unique_ptr<ParsedSnippet> parsed;
+  std::unique_ptr<ParsedSnippet> set_aside;
   for (const Vocabulary vocabulary : vocabularies_for(text.c())) {
     // A snippet that fails may define a `near` or a `stop` of its own, so it is tried with less.
     auto next = parse(vocabulary);
     if (!parsed || (next->report.error_count() < parsed->report.error_count() &&
                     (!next->report.failed() || next->report.lacks_input())))
-      parsed = std::move(next);
+      set_aside = std::exchange(parsed, std::move(next));
     if (!parsed->report.failed()) break;
   }
   // An expression may have one of its own inside, as in global_max(x - previous(r, 2 * x)).
@@ -101,6 +102,8 @@ std::unique_ptr<ParsedSnippet> parse_snippet(llvm::LLVMContext& context, const s
     for (const auto& [function, origin] : parsed->roles.wanted_functions)
       text.append(function, origin);
     parsed = parse(parsed->vocabulary);
+    // The smaller vocabulary only seemed to fit, as the expressions had not been compiled yet.
+    if (set_aside && parsed->report.failed() && !parsed->report.lacks_input()) return set_aside;
   }
   return parsed;
 }

@@ -24,7 +24,7 @@ void guard_index(clang::ArraySubscriptExpr& subscript, clang::ASTContext& ast,
     const auto& sources = ast.getSourceManager();
     context.report.missing(
         sources.getFileOffset(sources.getFileLoc(subscript.getBase()->getExprLoc())),
-        "unknown column '" + name + "'. " + wire::suggest(name, context.model.spellings()));
+        context.model.explain_unknown(name));
     return;
   }
   auto* widened = clang::ImplicitCastExpr::Create(ast, ast.LongLongTy, clang::CK_IntegralCast,

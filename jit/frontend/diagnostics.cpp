@@ -38,7 +38,8 @@ class UserDiagnostics : public clang::DiagnosticConsumer {
     const std::optional<size_t> offset = offset_in_snippet(diagnostic);
     Report& report = context_.report;
     if (level >= clang::DiagnosticsEngine::Error) {
-      if (!offset || !explain_name(diagnostic.getID(), message, *offset)) {
+      if (!offset ||
+          !(explain_operator(*offset) || explain_name(diagnostic.getID(), message, *offset))) {
         report.error(offset, message + std::string(hint_for(diagnostic.getID())));
       }
     } else if (offset && !context_.columns_are_guessed && !is_about_column_index(diagnostic)) {
@@ -66,6 +67,21 @@ class UserDiagnostics : public clang::DiagnosticConsumer {
            diagnostic.getID() == diag::note_array_declared_here;
   }
 
+  /// Reports an error at `and`, `or` or `not`, or at the blanks before one, as a use of that word.
+  bool explain_operator(size_t offset) {
+    const std::string_view c = context_.report.snippet().c();
+    const size_t start = c.find_first_not_of(" \t\r\n", offset);
+    if (start == std::string_view::npos) return false;
+    const std::vector<Word> words = find_words(c.substr(start, 5));
+    if (words.empty() || words.front().offset != 0) return false;
+    for (const auto& [word, symbol] : {std::pair{"and", "&&"}, {"or", "||"}, {"not", "!"}}) {
+      if (words.front().text != word || context_.model.find_member(word) != nullptr) continue;
+      context_.report.error(start, std::string("C has no '") + word + "'; write '" + symbol + "'");
+      return true;
+    }
+    return false;
+  }
+
   /// Rewords a message about a name that Clang does not know, which it gives in quotes.
   bool explain_name(unsigned id, const std::string& message, size_t offset) {
     const std::string name = llvm::StringRef(message).split('\'').second.split('\'').first.str();
@@ -84,8 +100,9 @@ class UserDiagnostics : public clang::DiagnosticConsumer {
       report.error(offset, message + "; the column is r." + name);
     } else if ((undeclared && report.snippet().is_expression()) ||
                (id == diag::err_no_member && message.ends_with(" record'"))) {
-      report.missing(offset, "unknown column '" + name + "'. " +
-                                 wire::suggest(name, context_.model.spellings()));
+      report.missing(offset, context_.model.explain_unknown(name));
+    } else if (undeclared && (name == "timestep" || name == "time")) {
+      report.error(offset, message + "; write step." + name);
     } else if (id == diag::err_no_member && message.ends_with(" step_attributes'")) {
       report.missing(offset, "unknown step attribute '" + name + "'. " +
                                  wire::suggest(name, context_.model.attributes()));

@@ -143,8 +143,7 @@ std::pair<Summarised, Source> SourceFinder::resolve(const std::string& text,
   if (value == nullptr && (!has_form_of_column(access) || is_declared(text)))
     return of_expression(with_record_words(text), where, call);
   if (value == nullptr) {
-    report_missing(where, "unknown column '" + access + "'. " +
-                              wire::suggest(access, context_.model.spellings()));
+    report_missing(where, context_.model.explain_unknown(access));
   } else if (value->column.type == wire::Type::text) {
     fail(where, "'" + access + "' is text, and only numbers can be summarised");
   } else {

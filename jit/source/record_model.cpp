@@ -182,6 +182,18 @@ std::vector<std::string> RecordModel::spellings() const {
   return spellings;
 }
 
+std::string RecordModel::explain_unknown(const std::string& name) const {
+  const std::string message = "unknown column '" + name + "'. ";
+  if (name == "timestep" || name == "time") return message + "Did you mean 'step." + name + "'?";
+  static const std::set<std::string> lammps_columns = {"type", "mol", "mass", "element", "q",  "xu",
+                                                       "yu",   "zu",  "ix",   "iy",      "iz", "vx",
+                                                       "vy",   "vz",  "fx",   "fy",      "fz"};
+  const bool is_of_lammps = lammps_columns.contains(name) || name.starts_with("c_") ||
+                            name.starts_with("f_") || name.starts_with("v_");
+  return message + wire::suggest(name, spellings()) +
+         (is_of_lammps ? ". To have it from LAMMPS, add it to --tap or to the dump's columns" : "");
+}
+
 std::vector<std::string> RecordModel::axes() const {
   std::vector<std::string> present{"x", "y", "z"};
   std::erase_if(present, [this](const std::string& axis) {

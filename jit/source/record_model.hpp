@@ -48,6 +48,8 @@ class RecordModel {
   const Member* find_member(std::string_view name) const;
   const Value* find_value(std::string_view column) const;
   std::vector<std::string> spellings() const;
+  /// The message for a name that is no column, with advice on what to write or tap.
+  std::string explain_unknown(const std::string& name) const;
   /// Those of x, y and z that are numbers of the record.
   std::vector<std::string> axes() const;
   /// "r.x, r.y, r.z", with 0 for an axis that the record lacks.

@@ -36,7 +36,8 @@ module smarttap
     integer :: copies_used = 0
   contains
     procedure :: open => open_tap, close => close_tap, flush => flush_tap, end => end_step
-    procedure :: active, failed, error, warning, stop_requested, box, units, attribute, phase
+    procedure :: active, failed, error, warning, box, units, attribute, phase
+    procedure :: stop_requested, interval_requested
     procedure, private :: begin_i32, begin_i64
     procedure, private :: field_i32, field_i64, field_f32, field_f64
     procedure, private :: view_i32, view_i64, view_f32, view_f64
@@ -170,6 +171,11 @@ module smarttap
       implicit none (type, external)
       type(c_ptr), value :: tap
     end function smarttap_stop_requested
+    integer(c_int) function smarttap_interval_requested(tap) bind(c)
+      import :: c_int, c_ptr
+      implicit none (type, external)
+      type(c_ptr), value :: tap
+    end function smarttap_interval_requested
     integer(c_size_t) function strlen(text) bind(c)
       import :: c_ptr, c_size_t
       implicit none (type, external)
@@ -234,6 +240,11 @@ contains
     class(tap_t), intent(in) :: tap
     stop_requested = smarttap_stop_requested(tap%handle) /= 0
   end function stop_requested
+
+  integer function interval_requested(tap)
+    class(tap_t), intent(in) :: tap
+    interval_requested = smarttap_interval_requested(tap%handle)
+  end function interval_requested
 
   subroutine open_tap(tap, stream, rank, ranks)
     class(tap_t), intent(out) :: tap

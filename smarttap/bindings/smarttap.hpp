@@ -119,6 +119,7 @@ class Tap {
   /// False outside a run, and if the tap could not open.
   bool active() const { return smarttap_active(get()) != 0; }
   bool stop_requested() const { return smarttap_stop_requested(get()) != 0; }
+  int interval_requested() const { return smarttap_interval_requested(get()); }
   std::string error() const { return smarttap_error(get()); }
   /// As smarttap_warning; empty if there is none.
   std::string warning() {

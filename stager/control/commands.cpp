@@ -12,11 +12,14 @@ constexpr double least_timeout = 5;
 
 }  // namespace
 
-JITSTAGER_DEFINE_JSON(Change, stream, op, to_version, parameters, fields, ranks, at_step, tags,
-                      transforms, arrays, selection)
+JITSTAGER_DEFINE_JSON(Change, stream, op, to_version, undoes, parameters, fields, ranks, at_step,
+                      tags, transforms, arrays, selection, at_timestep, is_trial)
+JITSTAGER_DEFINE_JSON(TrialResult, stream, ranks, version, warnings)
+JITSTAGER_DEFINE_JSON(ChangeInterval, stream, every)
+JITSTAGER_DEFINE_JSON(ChangeInterval::Reply, asked, unable)
 JITSTAGER_DEFINE_JSON(FireTrigger, stream)
 JITSTAGER_DEFINE_JSON(Adjustment, stream, placement, max_overhead, layers, max_delay)
-JITSTAGER_DEFINE_JSON(Agreed, stream, version, first_step)
+JITSTAGER_DEFINE_JSON(Agreed, stream, version, first_step, awaited_timestep)
 JITSTAGER_DEFINE_JSON(ChangeResult, changes, warnings, compile_seconds)
 
 Json send_encoded_command(const std::string& out, const std::string& command) {

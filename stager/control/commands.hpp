@@ -19,6 +19,7 @@ struct Change {
   std::string stream;                ///< Empty for every stream that the change fits.
   std::optional<wire::Operator> op;  ///< A new operator, with its own parameters and fields.
   std::optional<uint32_t> to_version;
+  bool undoes = false;  ///< Goes back to the version that the current one has replaced.
   std::map<std::string, std::string> parameters;
   std::optional<std::vector<std::string>> fields;
   std::vector<std::pair<uint32_t, uint32_t>> ranks;  ///< If any, `op` is for these alone.
@@ -27,6 +28,9 @@ struct Change {
   TransformOptions transforms;                   ///< These stay when the snippet changes.
   std::vector<wire::Operator> arrays;            ///< These stay too. changed() merges them in.
   std::map<std::string, std::string> selection;  ///< These stay too.
+  std::optional<int64_t> at_timestep;
+  /// Nothing is changed. The taps of one stream are asked for a raw step to try the change on.
+  bool is_trial = false;
 };
 
 /// A change of how a run works, which alters no result and so makes no version.
@@ -42,13 +46,32 @@ struct Adjustment {
 struct Agreed {
   std::string stream;  ///< Empty if no stream has opened yet.
   uint32_t version = 0;
-  uint64_t first_step = 0;
+  uint64_t first_step = 0;  ///< With a timestep, it is only the earliest that it can be.
+  std::optional<int64_t> awaited_timestep;
 };
 
 struct ChangeResult {
   std::vector<Agreed> changes;
   std::string warnings;
   double compile_seconds = 0;
+};
+
+/// The answer to a trial.
+struct TrialResult {
+  std::string stream;
+  uint32_t ranks = 0;
+  wire::Version version;  ///< What a swap would make. Its first step is the one that comes raw.
+  std::string warnings;
+};
+
+/// Asks the simulation to give its steps at another interval.
+struct ChangeInterval {
+  struct Reply {
+    std::vector<std::string> asked;
+    std::vector<std::string> unable;  ///< These streams' simulations cannot change theirs.
+  };
+  std::string stream;  ///< Empty for all.
+  int32_t every = 0;
 };
 
 /// Asks the stagers to store what they hold, and to end.
@@ -76,6 +99,9 @@ JITSTAGER_DECLARE_JSON(FireTrigger);
 JITSTAGER_DECLARE_JSON(Adjustment);
 JITSTAGER_DECLARE_JSON(Agreed);
 JITSTAGER_DECLARE_JSON(ChangeResult);
+JITSTAGER_DECLARE_JSON(TrialResult);
+JITSTAGER_DECLARE_JSON(ChangeInterval);
+JITSTAGER_DECLARE_JSON(ChangeInterval::Reply);
 
 Json send_encoded_command(const std::string& out, const std::string& command);
 

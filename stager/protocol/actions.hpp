@@ -70,6 +70,7 @@ struct Cook {
   uint32_t rank = 0;
   wire::Version version;
   features::FeaturesPointer features;  ///< Null if the step's have not come.
+  bool keeps_raw = false;              ///< A client will fetch a copy of the raw block.
 };
 
 /// Sends a tap the remembered values of its ids, in so far as it does not have them.
@@ -188,7 +189,7 @@ struct BookChange {
 
 struct AnswerCommand {
   uint64_t command = 0;
-  std::variant<ChangeResult, Refusal> answer;
+  std::variant<ChangeResult, TrialResult, Refusal> answer;
 };
 
 /// Withdraws the contact file, and works out the exit status. Gives RunClosed.

@@ -139,8 +139,11 @@ struct PlacementWanted {
   Adjustment adjustment;
 };
 
-/// The user asks the simulation to end its run.
-struct StopWanted {};
+/// The user asks something of the simulation that writes these streams.
+struct RequestWanted {
+  std::vector<std::string> streams;
+  wire::SimulationRequests requests;
+};
 
 /// The user fires the trigger of these streams.
 struct TriggerWanted {
@@ -168,7 +171,7 @@ using Event = std::variant<event::Tick, event::TapConnected, event::FromTap, eve
                            event::ValuesCounted, event::BlockWritten, event::ResumePointFound,
                            event::FeaturesRecalled, event::FeaturesReduced, event::Reserved,
                            event::Stored, event::ChangeWanted, event::MaintenanceWanted,
-                           event::PlacementWanted, event::StopWanted, event::TriggerWanted,
+                           event::PlacementWanted, event::RequestWanted, event::TriggerWanted,
                            event::ChangeVetted, event::ChangeBooked, event::RunClosed>;
 
 }  // namespace jitstager::stager

@@ -51,8 +51,10 @@ void Leader::on(const event::ResumePointFound& found) {
     streams_.open.at(found.stream).note_earlier_cut_off();
 }
 
-void Leader::on(const event::StopWanted& /*wanted*/) {
-  for (auto& [stream, session] : streams_.open) session.ask_to_stop();
+void Leader::on(const event::RequestWanted& wanted) {
+  for (const std::string& stream : wanted.streams) {
+    if (streams_.open.contains(stream)) streams_.open.at(stream).request(wanted.requests);
+  }
 }
 
 void Leader::on(const event::TriggerWanted& wanted) {

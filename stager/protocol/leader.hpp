@@ -19,7 +19,7 @@ class Leader {
   void hear(const peer::Join& join) { joins_.push_back(join); }
   void on(const event::ResumePointFound& found);
   void on(const event::PlacementWanted& wanted);
-  void on(const event::StopWanted& wanted);
+  void on(const event::RequestWanted& wanted);
   void on(const event::TriggerWanted& wanted);
   void halt(bool has_failed);
   /// Starts whatever can start now.

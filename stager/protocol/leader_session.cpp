@@ -44,13 +44,17 @@ StepState LeaderSession::oldest_step() const {
 
 void LeaderSession::add_version(const wire::Version& version) { versions_.push_back(version); }
 
-void LeaderSession::ask_to_stop() {
-  if (!std::exchange(is_asked_to_stop_, true)) out_.to_all(peer::StopAsked{id_});
+void LeaderSession::request(const wire::SimulationRequests& more) {
+  const wire::SimulationRequests all{requests_.stop || more.stop,
+                                     more.interval > 0 ? more.interval : requests_.interval};
+  if (std::exchange(requests_, all) != all) out_.to_all(peer::Requested{id_, all});
 }
 
 void LeaderSession::send_operators(uint64_t swap) {
   versions_ = versions_from(versions_, next_step_);
-  out_.to_all(peer::NewOperators{id_, versions_, swap, follows_cut_off_});
+  std::erase_if(raw_steps_, [this](uint64_t step) { return step < next_step_; });
+  is_fenced_ = swap != 0;
+  out_.to_all(peer::NewOperators{id_, versions_, swap, follows_cut_off_, raw_steps_});
 }
 
 void LeaderSession::hear(uint32_t /*stager*/, const peer::Began& began) {
@@ -59,6 +63,8 @@ void LeaderSession::hear(uint32_t /*stager*/, const peer::Began& began) {
 
 void LeaderSession::hear(uint32_t stager, const peer::StepCooked& cooked) {
   cooked_[cooked.metadata.summary.step][stager] = cooked.metadata;
+  if (cooked.metadata.summary.step + 1 == frontier())
+    last_timestep_ = cooked.metadata.summary.timestep;
 }
 
 void LeaderSession::hear(uint32_t stager, const peer::RangesCounted& counted) {
@@ -168,7 +174,10 @@ void LeaderSession::hear(uint32_t stager, const peer::StepOffered& offered) {
   if (willing == reports.size() && rows > 0 && launch_.layout == Launch::Layout::steps &&
       launch_.stores && !launch_.spans_hosts &&
       launch_.storage.compression == files::Compression::none && op.transforms.empty() &&
-      !op.has_no_fields() && !op.may_have_trigger()) {
+      !op.has_no_fields() && !op.may_have_trigger() &&
+      std::ranges::none_of(versions_, [](const wire::Version& version) {
+        return version.awaited_timestep.has_value();
+      })) {
     return;
   }
   if (willing > 0) out_.to_all(peer::Place{id_, offered.step});
@@ -215,6 +224,9 @@ void LeaderSession::find_features(double now) {
   if (!request_->metadata.is_only_summarised)
     request_->metadata.summary.triggered_by_hand = std::exchange(is_fired_by_hand_, false);
   reduction_began_ = now;
+  // A swap that is under way sends the operators as it ends.
+  if (begin_awaited(versions_, next_features_, request_->metadata.summary.timestep) && !is_fenced_)
+    send_operators(0);
   features_.reduce(request_, version_at(versions_, next_features_));
 }
 
@@ -230,7 +242,7 @@ void LeaderSession::on(const event::FeaturesReduced& reduced, double now) {
                   [](const auto& part) { return part.second.is_only_summarised; });
     return;
   }
-  if (reduced.features.asks_to_stop) ask_to_stop();
+  if (reduced.features.asks_to_stop) request({.stop = true});
   request_->step_features = reduced.features;
   request_->metadata.timing.deliberated = now - reduction_began_;
   features_.observe(request_->metadata, stagers_with_taps_);

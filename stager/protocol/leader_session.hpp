@@ -45,9 +45,14 @@ class LeaderSession {
   void add_version(const wire::Version& version);
   /// Sends the operators to the taps, and with a non-zero `swap` asks for their fences.
   void send_operators(uint64_t swap);
-  /// Asks the simulation to end its run. The session goes on until its taps close.
-  void ask_to_stop();
-  bool is_asked_to_stop() const { return is_asked_to_stop_; }
+  /// From the next send_operators() on, the taps are to send this step raw.
+  void ask_for_raw(uint64_t step) { raw_steps_.push_back(step); }
+  /// Adds to what the simulation is asked. Even after a stop, the session goes on until its taps
+  /// close.
+  void request(const wire::SimulationRequests& more);
+  bool is_asked_to_stop() const { return requests_.stop; }
+  /// That of the latest step that some stager has cooked.
+  std::optional<int64_t> last_timestep() const { return last_timestep_; }
   bool may_have_trigger() const {
     return version_at(versions_, next_features_).op.may_have_trigger();
   }
@@ -73,6 +78,9 @@ class LeaderSession {
   uint32_t ranks_;
   size_t stagers_with_taps_;
   wire::History versions_;
+  bool is_fenced_ = false;
+  std::vector<uint64_t> raw_steps_;
+  std::optional<int64_t> last_timestep_;
 
   uint64_t next_step_;                           ///< The oldest that is not settled.
   uint64_t next_features_;                       ///< The oldest whose features are not found.
@@ -83,7 +91,7 @@ class LeaderSession {
   bool expects_restart_ = false;
   bool follows_cut_off_ = false;
   bool is_halting_ = false;
-  bool is_asked_to_stop_ = false;
+  wire::SimulationRequests requests_;
   std::set<uint32_t> halted_stagers_;
 
   // These two are by step and stager. The second is for steps that may be written as they are

@@ -81,7 +81,8 @@ struct NewOperators {
   uint64_t session = 0;
   wire::History versions;
   uint64_t swap = 0;
-  bool needs_every_rank = false;  ///< A rank that has not connected may be cooking already.
+  bool needs_every_rank = false;    ///< A rank that has not connected may be cooking already.
+  std::vector<uint64_t> raw_steps;  ///< These are sent raw, and a copy is kept for a trial.
 };
 
 struct Rescheduled {
@@ -106,9 +107,10 @@ struct Tuned {
   wire::Tuning tuning;
 };
 
-/// The taps are to pass a request to stop on to their simulation.
-struct StopAsked {
+/// The taps are to pass these on to their simulation.
+struct Requested {
   uint64_t session = 0;
+  wire::SimulationRequests requests;
 };
 
 /// The trigger has decided on a step that some tap holds.
@@ -186,7 +188,7 @@ struct OldestSteps {
 
 using Message = std::variant<Join, Began, Fenced, StepOffered, StepCooked, RangesCounted, Leave,
                              Open, NewOperators, Rescheduled, FeaturesReady, CountRanges, Tuned,
-                             StopAsked, Decided, Place, Store, RunMaintenance, Settled, End, Halt,
+                             Requested, Decided, Place, Store, RunMaintenance, Settled, End, Halt,
                              Exit, Hurry, RequestHalt, OldestSteps>;
 
 std::string encode(const Message& message);

@@ -87,7 +87,7 @@ ShardSession::Admission ShardSession::admit(const event::TapConnected& tap) {
     return Admission::dismissed;
   }
   if (tuning_) out_.to_tap(tap.connection, *tuning_);
-  if (is_asked_to_stop_) out_.to_tap(tap.connection, wire::StopRequest{});
+  if (requests_) out_.to_tap(tap.connection, *requests_);
   if (features_)
     out_.to_tap(tap.connection, wire::FeatureUpdate{to_binary(features_->feature_set)});
   taps_.add(tap);
@@ -139,6 +139,7 @@ void ShardSession::take_offer(uint32_t rank, wire::Frame frame, double now) {
   hurry_for(rank);
   Step& step = steps_[index];
   step.timestep = frame.info.timestep;
+  taps_.note_step(index, step.timestep);
   step.offered[rank] = scheduler_.is_paced(session(), index) ? rows_of(frame) : StepMetadata();
   step.unpulled[rank] = std::move(frame);
   if (step.offered.size() == taps_.size()) report_offered(index);
@@ -149,6 +150,7 @@ void ShardSession::take_held(uint32_t rank, const wire::Held& held) {
   const TapTable::Tap& tap = taps_.at(rank);
   if (index < tap.next_step || held.frame.rank != rank)
     return lose(rank, "it held a step out of turn");
+  taps_.note_step(index, held.frame.info.timestep);
   event::Cooked report{session(), index, rank,
                        metadata_of(held, version_at(taps_.session().versions, index))};
   if (std::ranges::count(held.frame.sections, wire::Section::Kind::subjects, &wire::Section::kind) >
@@ -205,7 +207,7 @@ void ShardSession::advance(double now) {
   if (taps_.is_swapping()) return;
   for (const auto& [step, rank] : std::exchange(to_cook_, {}))
     out_.add(action::Cook{session(), step, rank, version_at(taps_.session().versions, step),
-                          features_for(step)});
+                          features_for(step), taps_.is_sent_raw(step)});
 }
 
 features::FeaturesPointer ShardSession::features_for(uint64_t step) const {
@@ -252,6 +254,7 @@ void ShardSession::report_cooked(Step& step) {
 
 void ShardSession::on(const peer::NewOperators& operators, double now) {
   taps_.change_operators(operators, now + fence_timeout(launch_.taps.timeout));
+  for (const auto& [index, step] : steps_) taps_.note_step(index, step.timestep);
   // A tap that never got its operators looks new, so its session is not known to be resumed. Its
   // simulation's other ranks may be cooking and spilling all the same.
   const std::optional<uint32_t> absent = taps_.first_absent();
@@ -313,9 +316,9 @@ void ShardSession::on(const peer::Tuned& tuned, double /*now*/) {
   taps_.send_to_all(tuned.tuning);
 }
 
-void ShardSession::on(const peer::StopAsked& /*asked*/, double /*now*/) {
-  is_asked_to_stop_ = true;
-  taps_.send_to_all(wire::StopRequest{});
+void ShardSession::on(const peer::Requested& requested, double /*now*/) {
+  requests_ = requested.requests;
+  taps_.send_to_all(requested.requests);
 }
 
 void ShardSession::on(const peer::Decided& decided, double /*now*/) {

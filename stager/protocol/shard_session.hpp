@@ -29,7 +29,7 @@ class ShardSession {
   void on(const peer::FeaturesReady& ready, double now);
   void on(const peer::CountRanges& question, double now);
   void on(const peer::Tuned& tuned, double now);
-  void on(const peer::StopAsked& asked, double now);
+  void on(const peer::Requested& requested, double now);
   void on(const peer::Decided& decided, double now);
   void on(const peer::Hurry& hurry, double now);
   void on(const peer::Place& place, double now);
@@ -93,7 +93,7 @@ class ShardSession {
   uint64_t hurry_sent_ = 0;
   std::optional<uint64_t> end_sent_;
   bool has_lost_a_tap_ = false;
-  bool is_asked_to_stop_ = false;
+  std::optional<wire::SimulationRequests> requests_;
 };
 
 }  // namespace jitstager::stager

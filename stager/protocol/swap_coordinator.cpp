@@ -1,6 +1,7 @@
 #include "stager/protocol/swap_coordinator.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "stager/control/deadlines.hpp"
 
@@ -28,17 +29,37 @@ void SwapCoordinator::on(const event::ChangeVetted& vetted) {
   phase_ = Phase::vetted;
 }
 
+std::optional<Refusal> SwapCoordinator::objection() const {
+  const Change& change = queue_.front().change;
+  std::vector<std::string> open;
+  for (const auto& [stream, version] : proposal_.versions) {
+    if (streams_.cut_off.contains(stream)) {
+      return Refusal{"the taps of '" + stream +
+                     "' have lost the stagers and cannot be reached, so nothing has changed"};
+    }
+    if (!streams_.open.contains(stream)) continue;
+    open.push_back(stream);
+    const std::optional<int64_t> last = streams_.open.at(stream).last_timestep();
+    if (change.at_timestep && last >= change.at_timestep) {
+      return Refusal{fmt::format("'{}' is at timestep {}, so it is too late for timestep {}",
+                                 stream, *last, *change.at_timestep),
+                     true};
+    }
+  }
+  if (!change.is_trial || open.size() == 1) return std::nullopt;
+  if (open.empty()) return Refusal{"no simulation has the stream open, so no step would come"};
+  return Refusal{fmt::format("it fits several streams, so choose one with --stream: {}",
+                             fmt::join(open, ", ")),
+                 true};
+}
+
 void SwapCoordinator::ask_for_fences(double now) {
   if (proposal_.versions.contains("") && streams_.last_session > 0) {
     phase_ =
         Phase::idle;  // The first stream has opened meanwhile, so the change is vetted for that.
     return;
   }
-  for (const auto& [stream, version] : proposal_.versions) {
-    if (!streams_.cut_off.contains(stream)) continue;
-    return finish(Refusal{"the taps of '" + stream +
-                          "' have lost the stagers and cannot be reached, so nothing has changed"});
-  }
+  if (const std::optional<Refusal> refusal = objection()) return finish(*refusal);
   phase_ = Phase::fencing;
   ++last_swap_;
   std::set<uint32_t> stagers;
@@ -71,6 +92,14 @@ void SwapCoordinator::book_if_agreed(double now) {
     if (state == SwapRound::State::agreed) fences[stream] = round.fences.first_step();
   }
   if (fences.size() < rounds_.size()) return;
+  if (queue_.front().change.is_trial) {
+    const auto& [stream, step] = *fences.begin();
+    LeaderSession& session = streams_.open.at(stream);
+    session.ask_for_raw(step);
+    TrialResult result{stream, session.ranks(), proposal_.versions.at(stream), proposal_.warnings};
+    result.version.first_step = step;
+    return finish(std::move(result));
+  }
   phase_ = Phase::booking;
   for (const auto& [stream, fence] : fences) last_fences_[stream] = fence;
   out_.add(action::BookChange{proposal_.versions, fences, queue_.front().change.at_step});
@@ -80,14 +109,15 @@ void SwapCoordinator::on(const event::ChangeBooked& booked) {
   ChangeResult result{{}, proposal_.warnings + booked.booking.warnings, proposal_.compile_seconds};
   // Even if the journal failed for one stream, the versions of those before it are in force.
   for (const auto& [stream, version] : booked.booking.versions) {
-    result.changes.push_back({stream, version.number, version.first_step});
+    result.changes.push_back(
+        {stream, version.number, version.first_step, version.awaited_timestep});
     if (streams_.open.contains(stream)) streams_.open.at(stream).add_version(version);
   }
   if (booked.refusal) return finish(*booked.refusal);
   finish(std::move(result));
 }
 
-void SwapCoordinator::finish(std::variant<ChangeResult, Refusal> answer) {
+void SwapCoordinator::finish(decltype(action::AnswerCommand::answer) answer) {
   // Whatever the outcome, sending the operators again lifts the fences.
   for (const auto& [stream, round] : std::exchange(rounds_, {})) {
     if (streams_.open.contains(stream)) streams_.open.at(stream).send_operators(0);

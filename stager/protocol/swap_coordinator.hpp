@@ -41,7 +41,9 @@ class SwapCoordinator {
   void vet();
   void ask_for_fences(double now);
   void book_if_agreed(double now);
-  void finish(std::variant<ChangeResult, Refusal> answer);
+  void finish(decltype(action::AnswerCommand::answer) answer);
+  /// Why the vetted change cannot be made or tried on the streams as they are now.
+  std::optional<Refusal> objection() const;
 
   const Launch& launch_;
   Streams& streams_;

@@ -47,7 +47,7 @@ void TapTable::send_operators(const Tap& tap) {
   const ResumePoint& start = session_.start;
   out_.to_tap(tap.connection,
               wire::OperatorSchedule{start.first_step, session_.versions, swap_, tap.is_mapped,
-                                     start.first_local_step, start.stored});
+                                     start.first_local_step, start.stored, raw_steps_});
 }
 
 void TapTable::send_to_all(const wire::Message& message) {
@@ -57,6 +57,7 @@ void TapTable::send_to_all(const wire::Message& message) {
 void TapTable::change_operators(const peer::NewOperators& operators, double deadline) {
   session_.versions = operators.versions;
   swap_ = operators.swap;
+  raw_steps_ = operators.raw_steps;
   std::set<uint32_t> asked;
   uint64_t earliest = session_.start.first_step;
   for (const auto& [rank, tap] : taps_) {

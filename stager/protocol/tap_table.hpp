@@ -37,6 +37,11 @@ class TapTable {
 
   /// If these start a swap, the taps have until `deadline` to answer.
   void change_operators(const peer::NewOperators& operators, double deadline);
+  /// Begins the versions that have awaited the step's timestep.
+  void note_step(uint64_t step, int64_t timestep) {
+    begin_awaited(session_.versions, step, timestep);
+  }
+  bool is_sent_raw(uint64_t step) const { return std::ranges::count(raw_steps_, step) > 0; }
   void hear(uint32_t rank, const wire::Fence& fence);
   /// Tells stager 0 once every tap has answered a swap, or one has not in time.
   void report_fence(double now, double timeout);
@@ -47,6 +52,7 @@ class TapTable {
   Outbox& out_;
   peer::Open session_;
   uint64_t swap_ = 0;
+  std::vector<uint64_t> raw_steps_;
   uint32_t first_rank_;
   uint32_t size_;
   std::map<uint32_t, Tap> taps_;

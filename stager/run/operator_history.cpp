@@ -59,6 +59,24 @@ const wire::History& OperatorHistory::of(const std::string& stream) {
   return histories_[stream];
 }
 
+wire::Version OperatorHistory::note_cooked(const std::string& stream, uint64_t step,
+                                           int64_t timestep, uint32_t number) {
+  const auto awaits = [](const wire::Version& version) {
+    return version.awaited_timestep.has_value();
+  };
+  if (std::ranges::any_of(of(stream), awaits)) {
+    wire::History begun = of(stream);
+    begin_awaited(begun, step, timestep);
+    for (const wire::Version& version : begun) {
+      if (std::ranges::count(of(stream), version) == 0) record(stream, version);
+    }
+  }
+  // A session may have opened before the recovery of an earlier one's steps began such a version.
+  const wire::Version& planned = version_at(of(stream), step);
+  const auto used = std::ranges::find(of(stream), number, &wire::Version::number);
+  return planned.number == number || used == of(stream).end() ? planned : *used;
+}
+
 Booking OperatorHistory::plan(std::map<std::string, wire::Version> versions,
                               std::optional<uint64_t> at_step, const NextStep& earliest) {
   Booking booking{std::move(versions)};
@@ -71,6 +89,12 @@ Booking OperatorHistory::plan(std::map<std::string, wire::Version> versions,
     }
     version.first_step = at_step.value_or(first);
     for (const wire::Version& booked : versions_from(of(stream), version.first_step)) {
+      if (booked.awaited_timestep > version.awaited_timestep) {
+        booking.warnings += fmt::format(
+            "operator {0} still takes over at timestep {1}; a change with --at-timestep {1} "
+            "replaces it\n",
+            booked.number, *booked.awaited_timestep);
+      }
       if (booked.first_step <= version.first_step) continue;
       booking.warnings += fmt::format(
           "operator {0} still takes over at step {1}; a change with --at-step {1} replaces it\n",

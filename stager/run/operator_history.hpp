@@ -41,8 +41,12 @@ class OperatorHistory {
   Booking plan(std::map<std::string, wire::Version> versions, std::optional<uint64_t> at_step,
                const NextStep& earliest);
   void add(const std::string& stream, const wire::Version& version) {
-    histories_[stream].push_back(version);
+    add_version(histories_[stream], version);
   }
+  /// The version that a step has been cooked with. If that has awaited the step's timestep, it is
+  /// recorded as beginning here.
+  wire::Version note_cooked(const std::string& stream, uint64_t step, int64_t timestep,
+                            uint32_t number);
 
   /// For taps that come back from an earlier launch. They have gone on cooking with its operators,
   /// so those replace any that were added since. Returns warnings that say so.

@@ -1,6 +1,7 @@
 #include "stager/run/proposal.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -27,7 +28,8 @@ class Proposer {
     version.op.transforms = changed(before.transforms, change_.transforms);
     version.op.selection = changed(before.selection, change_.selection);
     version.op.arrays = changed(before.arrays, change_.arrays);
-    if (change_.op || change_.to_version) version.assigned = {{"", version.number}};
+    const bool replaces_snippet = change_.op || change_.to_version || change_.undoes;
+    if (replaces_snippet) version.assigned = {{"", version.number}};
     for (const auto& [name, value] : change_.parameters) version.assigned[name] = version.number;
     for (const auto& [first, last] : change_.ranks) give_ranks(version, first, last);
 
@@ -60,10 +62,38 @@ class Proposer {
           proposal.warnings += compilation->diagnostics;
       }
     }
+    version.awaited_timestep = change_.at_timestep;
+    if (replaces_snippet && !change_.is_trial)
+      proposal.warnings += describe_new_columns(version.op);
     return version;
   }
 
  private:
+  /// The version that the change replaces.
+  wire::Version current() const {
+    const uint64_t step = std::max(stream_.next_step, change_.at_step.value_or(0));
+    wire::History history = stream_.history;
+    if (change_.at_timestep) begin_awaited(history, step, *change_.at_timestep);
+    return version_at(history, step);
+  }
+
+  /// The names of the columns that an operator stores, or nullopt if that is not known.
+  std::optional<std::string> stored_columns(const wire::Operator& op) const {
+    if (!stream_.layout) return std::nullopt;
+    if (op.fields == std::vector<std::string>{wire::no_fields}) return "no columns";
+    const Fit fit = try_operator(op, stream_.layout, strategy_, kernels_);
+    if (!fit.compilation->ok()) return std::nullopt;
+    return fmt::to_string(fmt::join(column_names(fit.compilation->output), ","));
+  }
+
+  /// A new snippet drops the old one's FIELDs and --fields, which is easily overlooked.
+  std::string describe_new_columns(const wire::Operator& op) const {
+    const std::optional<std::string> before = stored_columns(current().op);
+    const std::optional<std::string> after = stored_columns(op);
+    if (!before || !after || before == after) return "";
+    return fmt::format("'{}' will store {} in place of {}\n", stream_.name, *after, *before);
+  }
+
   std::shared_ptr<const jit::Compilation> compile(const wire::Operator& op) const {
     const auto cells =
         stream_.layout ? std::nullopt : jit::cells_named_in(op.source, stream_.arrays);
@@ -77,9 +107,17 @@ class Proposer {
   }
 
   wire::Version base() const {
-    if (!change_.to_version) {
-      return version_at(stream_.history, std::max(stream_.next_step, change_.at_step.value_or(0)));
+    if (change_.undoes) {
+      wire::History earlier = stream_.history;
+      const wire::Version undone = current();
+      std::erase_if(earlier, [&undone](const wire::Version& version) {
+        return version == undone || version.first_step > undone.first_step ||
+               version.awaited_timestep;
+      });
+      if (earlier.empty()) throw UsageError("there is nothing to undo, as nothing was changed");
+      return version_at(earlier, undone.first_step);
     }
+    if (!change_.to_version) return current();
     const auto found =
         std::ranges::find(stream_.history, *change_.to_version, &wire::Version::number);
     if (found != stream_.history.end()) return *found;

@@ -6,6 +6,7 @@
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "formats/wire/run/lost_steps.hpp"
 #include "formats/wire/run/spill_owner.hpp"
 #include "stager/features/whole_step.hpp"
@@ -87,9 +88,10 @@ class Recoverer {
     if (gaps.empty()) return;
     result_.lost += gaps.size();
     warn(
-        fmt::format("{} steps of '{}' are lost, from timestep {} to {}: a tap could neither "
-                    "send nor spill them",
-                    gaps.size(), gaps.front().stream, gaps.front().timestep, gaps.back().timestep));
+        fmt::format("{} of '{}' {} lost, from timestep {} to {}: a tap could neither "
+                    "send nor spill its records",
+                    counted(gaps.size(), "step"), gaps.front().stream,
+                    gaps.size() == 1 ? "is" : "are", gaps.front().timestep, gaps.back().timestep));
     run_state_.note_gaps(gaps);
   }
 
@@ -306,7 +308,8 @@ class Recoverer {
       known =
           std::make_shared<features::PreparedFeatures>(run_state_.recall(first.stream, first.step));
     }
-    const wire::History history = run_state_.history(first.stream);
+    wire::History history = run_state_.history(first.stream);
+    begin_awaited(history, first.step, first.info.timestep);
     const wire::Version version = version_of(blocks, history);
     if (const uint32_t planned = version_at(history, first.step).number;
         version.number != planned) {

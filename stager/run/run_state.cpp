@@ -372,8 +372,9 @@ std::optional<files::StepHeader> RunState::validate(const StepMetadata& metadata
   std::unique_lock lock(mutex_);
   const wire::History& history = operators_.of(summary.stream);
   const wire::Version version =
-      summary.spilled_as ? *std::ranges::find(history, summary.version, &wire::Version::number)
-                         : version_at(history, summary.step);
+      summary.spilled_as
+          ? *std::ranges::find(history, summary.version, &wire::Version::number)
+          : operators_.note_cooked(summary.stream, summary.step, summary.timestep, summary.version);
   const std::string gap = validator_.judge(metadata, step_features, version);
   for (const auto& [hash, source] : metadata.kernels) {
     if (!source.empty() && kernels_.insert(hash).second) journal_.add_kernel(hash, source);

@@ -37,6 +37,7 @@ void BlockStore::note_connected(event::TapConnected& tap) {
 }
 
 void BlockStore::note_offer(const wire::Frame& frame) {
+  shapes_[frame.stream].takes_interval = frame.takes_interval;
   for (const wire::Section& section : frame.sections) {
     if (section.kind != wire::Section::Kind::raw_records || section.schema.empty()) continue;
     wire::Layout& known = shapes_[frame.stream].layout;
@@ -151,7 +152,9 @@ void BlockStore::note_pulled(const Grant& grant) {
 void BlockStore::run(const action::Cook& cook) {
   const Block& block = *find(cook.session, cook.step, cook.rank);
   workers_.cooking.run(
-      [&launch = launch_, &kernels = kernels_, cook, raw = block.raw, scratch = block.scratch] {
+      [&launch = launch_, &kernels = kernels_, &raw_steps = raw_steps_, cook, raw = block.raw,
+       scratch = block.scratch] {
+        if (cook.keeps_raw) raw_steps.keep(raw, scratch);
         return stager::cook(raw, cook.version, cook.features, launch, kernels, scratch);
       },
       [this, result = event::Cooked{cook.session, cook.step, cook.rank}](

@@ -5,6 +5,7 @@
 #include "formats/wire/data/table_pool.hpp"
 #include "stager/compactor/queue.hpp"
 #include "stager/cook/cook.hpp"
+#include "stager/live/raw_steps.hpp"
 #include "stager/protocol/actions.hpp"
 #include "stager/service/tap_server.hpp"
 #include "stager/service/workers.hpp"
@@ -16,17 +17,19 @@ struct StreamShape {
   wire::Layout layout;
   std::vector<grid::Array> arrays;
   wire::StepInfo info;  ///< Of the step that had the arrays.
+  bool takes_interval = false;
 };
 
 class BlockStore {
  public:
   /// `clock_offset` takes this host's wall time to the run's.
   BlockStore(const Launch& launch, KernelCache& kernels, TapServer& taps, WriteQueue& write_queue,
-             Workers& workers, double clock_offset)
+             RawSteps& raw_steps, Workers& workers, double clock_offset)
       : launch_(launch),
         kernels_(kernels),
         taps_(taps),
         write_queue_(write_queue),
+        raw_steps_(raw_steps),
         workers_(workers),
         clock_offset_(clock_offset) {}
 
@@ -85,6 +88,7 @@ class BlockStore {
   KernelCache& kernels_;
   TapServer& taps_;
   WriteQueue& write_queue_;
+  RawSteps& raw_steps_;
   Workers& workers_;
   const double clock_offset_;
   wire::TablePool pool_;  ///< For what is read over the fabric.

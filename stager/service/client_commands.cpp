@@ -14,6 +14,8 @@ CommandReply Service::answer(std::string_view message, const KeepAlive& keep_ali
   if (const auto* fetch = std::get_if<FetchCells>(&request)) return subscribers_.answer(*fetch);
   if (const auto* read = std::get_if<grid::ReadRequest>(&request))
     return write_queue_.answer(*read);
+  if (const auto* fetch = std::get_if<FetchRaw>(&request)) return raw_steps_.answer(*fetch);
+  if (const auto* release = std::get_if<ReleaseRaw>(&request)) return raw_steps_.answer(*release);
   if (own_.run_state == nullptr) throw UsageError("only stager 0 takes that command");
   if (const auto* await = std::get_if<Await>(&request)) return {subscribers_.answer(*await)};
   if (std::holds_alternative<transport::Attach>(request)) {
@@ -76,8 +78,10 @@ void Service::obey(uint64_t command, const ClientRequest& request) {
     std::vector<std::string> streams;
     for (const auto& [stream, session] : protocol_.leader().sessions()) streams.push_back(stream);
     if (streams.empty()) throw Error("no simulation has a stream open, so there is none to stop");
-    workers_.events.emplace_back(event::StopWanted{});
+    workers_.events.emplace_back(event::RequestWanted{streams, {.stop = true}});
     finish(command, [&streams] { return Json(streams); });
+  } else if (const auto* interval = std::get_if<ChangeInterval>(&request)) {
+    finish(command, [&] { return Json(request_interval(*interval)); });
   } else if (const auto* fire = std::get_if<FireTrigger>(&request)) {
     std::vector<std::string> streams = own_.run_state->streams_named(fire->stream);
     std::erase_if(streams, [&sessions = protocol_.leader().sessions()](const std::string& stream) {
@@ -105,11 +109,30 @@ void Service::obey(uint64_t command, const ClientRequest& request) {
 
 void Service::run(const action::AnswerCommand& answer) {
   finish(answer.command, [&answer] {
+    if (const auto* trial = std::get_if<TrialResult>(&answer.answer)) return Json(*trial);
     const auto* refusal = std::get_if<Refusal>(&answer.answer);
     if (refusal == nullptr) return Json(std::get<ChangeResult>(answer.answer));
     if (refusal->is_users_mistake) throw UsageError(refusal->reason);
     throw Error(refusal->reason);
   });
+}
+
+ChangeInterval::Reply Service::request_interval(const ChangeInterval& change) {
+  ChangeInterval::Reply reply;
+  for (const std::string& stream : own_.run_state->streams_named(change.stream)) {
+    if (!protocol_.leader().sessions().contains(stream) || !blocks_.shapes().contains(stream))
+      continue;
+    (blocks_.shapes().at(stream).takes_interval ? reply.asked : reply.unable).push_back(stream);
+  }
+  if (reply.asked.empty() && reply.unable.empty())
+    throw Error("no open stream has had a step yet, so there is no interval to change");
+  if (reply.asked.empty()) {
+    throw UsageError(
+        "this simulation cannot change its interval. LAMMPS can unless it is tapped by --route "
+        "dump, pywarpx can for its species, and your own code can by smarttap_interval_requested");
+  }
+  workers_.events.emplace_back(event::RequestWanted{reply.asked, {.interval = change.every}});
+  return reply;
 }
 
 void Service::adjust(uint64_t command, const Adjustment& adjustment) {

@@ -28,7 +28,7 @@ Service::Service(const Resources& resources, wire::Contact contact, Stack stack)
       storer_(launch_, own_.kernels, own_.run_state,
               std::bind_front(&SubscriberCache::show, &subscribers_)),
       workers_([&endpoint = own_.endpoint] { endpoint.wake(); }),
-      blocks_(launch_, own_.kernels, taps_, write_queue_, workers_, own_.clock_offset) {
+      blocks_(launch_, own_.kernels, taps_, write_queue_, raw_steps_, workers_, own_.clock_offset) {
   protocol_.scheduler().set_stack(std::move(stack));
   command_server_.emplace(contact.host, contact.key, std::bind_front(&Service::answer, this));
   contact.port = command_server_->port();
@@ -60,6 +60,7 @@ int Service::run() {
     const double now = posix::steady_time();
     if (receive(longest_wait(now - last_event))) last_event = now;
     watch_processes();
+    raw_steps_.drop_unwanted(now);
     // Some actions have their results at once, and those may let more start.
     do {
       handle_events();

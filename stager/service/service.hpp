@@ -11,10 +11,10 @@
 
 namespace jitstager::stager {
 
-/// What clients send to a command socket. Each stager takes the first two, and stager 0 takes all.
-using ClientRequest =
-    std::variant<Fetch, FetchCells, grid::ReadRequest, Await, transport::Attach, Change, Adjustment,
-                 MaintenanceJob, Stop, StopSimulation, FireTrigger, Status>;
+/// What clients send to a command socket. Each stager takes the first five, and stager 0 takes all.
+using ClientRequest = std::variant<Fetch, FetchCells, grid::ReadRequest, FetchRaw, ReleaseRaw,
+                                   Await, transport::Attach, Change, Adjustment, MaintenanceJob,
+                                   Stop, StopSimulation, ChangeInterval, FireTrigger, Status>;
 
 class Service {
  public:
@@ -61,6 +61,7 @@ class Service {
   CommandReply answer(std::string_view message, const KeepAlive& keep_alive);
   Json await_answer(std::future<Json> answer, const KeepAlive& keep_alive) const;
   void obey(uint64_t command, const ClientRequest& request);
+  ChangeInterval::Reply request_interval(const ChangeInterval& change);
   void adjust(uint64_t command, const Adjustment& adjustment);
   /// Answers a command with what `result` returns or throws.
   void finish(uint64_t command, const std::function<Json()>& result);
@@ -71,6 +72,7 @@ class Service {
   StagerProtocol protocol_;
   TapServer taps_;
   SubscriberCache subscribers_;
+  RawSteps raw_steps_;
   WriteQueue write_queue_;
   Mailbox mailbox_;
   Storer storer_;  ///< Only the storing worker uses it.

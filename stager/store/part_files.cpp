@@ -145,7 +145,7 @@ void PartFiles::remove(Communicator& communicator, const Steps& steps,
   later_failure = communicator.reduce(std::move(later_failure), keep_first);
   if (!communicator.leads() || (failure.empty() && later_failure.empty())) return;
   throw Error(
-      fmt::format("{} of {} steps are removed: {}{}", removed, shared.size(),
+      fmt::format("{} of {} could be removed: {}{}", removed, counted(shared.size(), "step"),
                   failure.empty() ? later_failure : failure,
                   later_failure.empty() ? "" : "; `jitstager recover` puts the parts in order"));
 }

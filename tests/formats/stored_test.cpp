@@ -92,7 +92,7 @@ TEST_F(Stored, FormatVersionOneStillOpensAndRecovers) {
   std::filesystem::copy(source_path("tests/formats/samples/v1"), path("out"),
                         std::filesystem::copy_options::recursive);
   EXPECT_THAT(output_of({"ls", "out"}), HasSubstr("operator 1 from step 0: -e 'x > cut' cut=1"));
-  EXPECT_THAT(output_of({"recover", "out"}), HasSubstr("stored 1 steps"));
+  EXPECT_THAT(output_of({"recover", "out"}), HasSubstr("stored 1 step;"));
   EXPECT_EQ(output_of({"export", "out", "--to", "csv"}),
             "step,timestep,id,type,x,y,z\n0,0,2,1,2,2,2\n1,10,2,1,2,2,2\n");
   const auto steps = steps_of();
@@ -106,7 +106,7 @@ TEST_F(Stored, FormatVersionOneStillOpensAndRecovers) {
 TEST_F(Stored, FormatVersionTwoStillOpensRecoversAndContinues) {
   std::filesystem::copy(source_path("tests/formats/samples/v2"), path("out"),
                         std::filesystem::copy_options::recursive);
-  EXPECT_THAT(output_of({"verify", "out"}), HasSubstr("1 steps and 1 spill files: 0 problems"));
+  EXPECT_THAT(output_of({"verify", "out"}), HasSubstr("1 step and 1 spill file: 0 problems"));
   EXPECT_THAT(output_of({"ls", "out", "--kernel", "0"}), HasSubstr("jitstager_kernel"));
   output_of({"run", "-o", "out", "--append", "--",
              posix::installed_path("libexec/jitstager-ticker"), "0", "1", "2", "3", "8", "0", "1"});
@@ -128,7 +128,7 @@ TEST_F(Stored, FormatVersionTwoStillOpensRecoversAndContinues) {
 TEST_F(Stored, FormatVersionThreeStillOpensInEveryLayout) {
   std::filesystem::copy(source_path("tests/formats/samples/v3"), path(""),
                         std::filesystem::copy_options::recursive);
-  EXPECT_THAT(output_of({"recover", "steps"}), HasSubstr("stored 1 steps"));
+  EXPECT_THAT(output_of({"recover", "steps"}), HasSubstr("stored 1 step;"));
   for (const char* out : {"steps", "parts", "packed"}) {
     output_of({"verify", out});
     EXPECT_EQ(output_of({"export", out, "--stream", "atoms", "--to", "csv", "--fields", "id,x",
@@ -150,7 +150,7 @@ TEST_F(Stored, FormatVersionFourStillOpensAndKnowsItsSimulations) {
     std::filesystem::copy(source_path(from), path(to), std::filesystem::copy_options::recursive);
   };
   copy_sample("tests/formats/samples/v4", "out");
-  EXPECT_THAT(output_of({"recover", "out"}), HasSubstr("stored 1 steps"));
+  EXPECT_THAT(output_of({"recover", "out"}), HasSubstr("stored 1 step;"));
   EXPECT_EQ(output_of({"export", "out", "--to", "csv"}),
             "step,timestep,id,x\n0,0,18,18\n0,0,19,19\n1,1,17,18\n1,1,18,19\n");
   EXPECT_THAT(output_of({"ls", "out"}), HasSubstr("step 3 (timestep 11) is absent"));

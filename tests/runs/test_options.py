@@ -41,8 +41,7 @@ def ask(*words):
 
 def declarations(command):
     """Each option's flag, type and help."""
-    text = ask(command, "--help").replace("OPTIONS:", "Options:")  # As newer CLI11s write it.
-    text = text.partition("Options:")[2].partition("Example:")[0]
+    text = re.sub(r"^\S.*:$", "", ask(command, "--help-all").partition("Example:")[0], flags=re.M)
     for entry in re.split(r"\n {2,10}(?=-)", text)[1:]:
         flags, kind, *words = re.sub(r"^(-\w,) +", r"\1", entry).split()
         yield flags.split(",")[-1], kind, " ".join(words).removeprefix("... ")
@@ -274,8 +273,8 @@ def test_impossible_numbers_are_refused(jitstager, command, flag):
     usage = ask(command, "--help").partition("[OPTIONS]")[2].partition("\n")[0]
     required = [word for word in usage.split() if not word.startswith("[")]
     required += ["--to=csv"] if command == "export" else []
-    # A piece's key may be negative.
-    for value in ["nan", "inf", "1e400"] + ([] if flag == "--piece" else ["-1", "-1GB"]):
+    negative = [] if flag in ("--piece", "--at-timestep") else ["-1", "-1GB"]
+    for value in ["nan", "inf", "1e400", *negative]:
         said = jitstager(command, *required, f"{flag}={value}", status=2)
         assert f"jitstager: {flag}" in said.replace("Could not convert: ", ""), value
 

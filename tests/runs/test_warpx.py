@@ -15,6 +15,7 @@ from conftest import BUILD, EXAMPLES, WARPX, needs_warpx
 from manual import rows_under, run_page
 from openpmd_viewer import ParticleTracker
 from openpmd_viewer.addons import LpaDiagnostics
+from processes import wait_until
 from scipy import constants
 
 pytestmark = needs_warpx
@@ -405,6 +406,22 @@ def test_a_snippet_stops_warpx_in_good_order(jitstager, program):
     (written,) = Path("own").glob("*.h5")
     steps = json.loads(jitstager("ls", "out", "--json"))["steps"]
     assert last.empty and int(written.stem.rpartition("_")[2]) == steps[-1]["timestep"] >= 10
+
+
+def test_species_take_a_new_interval_and_fields_say_that_they_cannot(cluster):
+    endless = ("max_step=2000000000", "amr.n_cell=16 128", "diag.intervals=0")
+    tap = ("warpx", *PYTHON, "--every", 10, "--only", "electrons,fields", "-o", "out")
+    launcher = cluster.launch(*tap, "--", DECK, *endless)
+    wait_until(
+        lambda: all(Path(f"out/{name}_000001.h5").exists() for name in ("electrons", "fields"))
+    )
+    assert "'fields' keeps its interval" in cluster.run("swap", "out", "--every", 7)
+    assert package.try_filter("out", "uz > -1e9")["stream"] == "electrons"
+    later = (step.timestep for step in package.subscribe("out", stream="electrons"))
+    first = next(timestep for timestep in later if timestep % 10)
+    assert first % 7 == 0 and next(later) == first + 7
+    package.stop("out")
+    assert launcher.finish() == 0
 
 
 def test_fast_electrons_are_tracked_back_as_by_particle_tracker(jitstager):

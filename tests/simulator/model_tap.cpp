@@ -71,7 +71,7 @@ void ModelTap::begin_step() {
     waiting_since_ = world_.now();
     return turn();
   }
-  follower_.start_step(end_);
+  follower_.start_step(end_, 0);
   const wire::Version* version = follower_.version_for(end_);
   const bool cooks = version != nullptr && placement_ == wire::Placement::tap &&
                      (!scenario.has_features || (!scenario.launch.taps.same_step &&

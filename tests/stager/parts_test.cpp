@@ -83,7 +83,7 @@ TEST_F(PartsAndRemoval, ARemovalThatFailsOrIsKilledAtAnyChangeLeavesWholeSteps) 
       continue;
     }
     EXPECT_THAT(failure, HasSubstr(std::to_string(2 - left) +
-                                   " of 2 steps are removed: the disk has failed"));
+                                   " of 2 steps could be removed: the disk has failed"));
     for (const Path& directory : {out, killed}) {
       stager::PartFiles(wire::RunDirectory(directory)).sweep("parts");
       EXPECT_EQ(expect_all_or_nothing(directory), left);
@@ -198,7 +198,7 @@ TEST_F(PartsAndRemoval, KeepLastTrimsAndRmLeavesWhatIsNotTheRuns) {
   EXPECT_EQ(files_under(path("local")).size(), 2);
 
   fs::rename(path("local"), path("elsewhere"));
-  EXPECT_THAT(run({"rm", "out", "--steps", "4"}).err, HasSubstr("0 of 1 steps are removed"));
+  EXPECT_THAT(run({"rm", "out", "--steps", "4"}).err, HasSubstr("0 of 1 step could be removed"));
   fs::rename(path("elsewhere"), path("local"));
   output_of({"rm", "out", "--steps", "4"});
   output_of(Words{"run", "-o", "out", "--append", "--"} + ticker);

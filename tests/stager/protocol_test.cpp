@@ -62,7 +62,7 @@ class SwapWorld {
 
   static void work(Tap& tap) {
     tap.in_step = !tap.in_step;
-    if (tap.in_step) return tap.follower.start_step(tap.step);
+    if (tap.in_step) return tap.follower.start_step(tap.step, 0);
     if (const wire::Version* version = tap.follower.version_for(tap.step))
       tap.cooked[first_step + tap.step] = version->number;
     ++tap.step;

@@ -254,7 +254,7 @@ TEST_F(Subscribers, HearOfRemovedStepsAndBranchesNoticeARewindOrAReplacement) {
   const Words branch{"stage", "--from", "out", "-o", "branch", "--append"};
   tick({"--keep-last", "2"}, "0", "5");
   EXPECT_THAT(run({"subscribe", "out"}).err, HasSubstr("3 steps were missed"));
-  EXPECT_THAT(run(branch).err, HasSubstr("3 steps before step 3 are missed"));
+  EXPECT_THAT(run(branch).err, HasSubstr("3 steps are missed before step 3"));
   tick({"--append", "--rewind"}, "4", "6");
   EXPECT_THAT(run(branch).err, HasSubstr("give this branch --rewind too"));
   output_of(branch + Words{"--rewind"});

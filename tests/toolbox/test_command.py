@@ -15,11 +15,28 @@ def test_every_commands_help_has_an_example_of_its_own_options(jitstager):
     commands = jitstager("complete", "").split()
     assert {"doctor", "replay", "bench"} < set(commands)
     for command in commands:
-        text, _, example = jitstager(command, "--help").partition("Example:")
+        text, _, example = jitstager(command, "--help-all").partition("Example:")
         words = shlex.split(example.partition(" -- ")[0])
         assert words[:2] == ["jitstager", command]
         for flag in filter(re.compile("--?[a-z]").match, words):
             assert re.search(rf"{flag}\b", text), (command, flag)
+
+
+def test_help_is_grouped_by_task_with_the_everyday_options_first(jitstager):
+    for command in jitstager("complete", "").split():
+        assert re.search(rf"^ +{command} ", jitstager("--help"), re.M)
+        assert "Other options" not in jitstager(command, "--help-all"), command
+    short, whole = (jitstager("lammps", flag) for flag in ("--help", "--help-all"))
+    assert short.index("--lmp") < short.index("--expression") < short.index("--output")
+    assert "--tap-memory" in whole and "--tap-memory" not in short and "--help-all lists" in short
+
+
+@pytest.mark.parametrize(
+    "expression, hint",
+    [("c_pe > 0", "--tap"), ("timestep > 5", "step.timestep"), ("x > 0 and x < 1", "&&")],
+)
+def test_a_mistaken_snippet_gets_a_hint(jitstager, expression, hint):
+    assert hint in jitstager("check", "--columns", "id,x", "-e", expression, status=2)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +65,7 @@ def test_the_nearest_name_is_suggested(jitstager, words, advice):
     "line, choices",
     [
         ("re", {"replay", "report", "recover"}),
-        ("report out --h", {"--html", "--help"}),
+        ("report out --h", {"--html", "--help", "--help-all"}),
         ("run --when-full ''", {"wait", "spill", "drop"}),
         ("bench t", {"transforms", "ttd"}),
         ("run -f ''", set()),
@@ -95,9 +112,8 @@ def test_the_doctor_misses_the_compiler_and_shared_memory(tmp_path):
 
 
 def test_an_ordinary_compiler_accepts_snippets_with_the_header(jitstager):
-    names = (
-        "id mol type mass x y z vx vy vz c_pe weighting momentum_x momentum_y momentum_z".split()
-    )
+    names = "id mol type mass x y z xu yu zu vx vy vz c_pe weighting".split()
+    names += [f"momentum_{axis}" for axis in "xyz"]
     columns = ",".join(names + [f"c_stress[{c}]" for c in range(1, 7)])
     Path("record.h").write_text(jitstager("check", "--header", "--columns", columns))
     snippets = [*(EXAMPLES / "cookbook").glob("*.c"), ROOT / "apps/builtin/box.c"]

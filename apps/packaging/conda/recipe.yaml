@@ -58,7 +58,9 @@ requirements:
     - libarchive
     - libclang-cpp 22.*
     - libhwy
+    - libmicrohttpd
     - libnetcdf * nompi*
+    - libpng
     - libsodium
     - llvmdev 22.*
     - nanoflann

@@ -4,7 +4,7 @@ from ._descriptions import Box, Column, Mesh, Slab
 from ._errors import Error, SnippetError, TapWarning, UsageError
 from ._launch import launch
 from ._reading import Run, Step, open, subscribe
-from ._steering import set, status, stop, swap, trigger
+from ._steering import set, status, stop, swap, trigger, try_filter
 from ._tap import Tap
 from ._tree import prefix
 
@@ -29,4 +29,5 @@ __all__ = [
     "subscribe",
     "swap",
     "trigger",
+    "try_filter",
 ]

@@ -108,6 +108,7 @@ _CALLS: dict[str, dict[str, list[Any]]] = {
         "error": [],
         "warning": [],
         "stop_requested": [],
+        "interval_requested": [],
     },
     "smartsub": {
         "open": [c_char_p, c_char_p, c_int, c_int],

@@ -33,6 +33,7 @@ from ._native import (
     library,
     to_c,
 )
+from ._notebook import run_as_html, step_as_html
 from ._steering import Out, as_text, ask, run_command
 
 if TYPE_CHECKING:
@@ -142,6 +143,10 @@ class Step(dict[str, Array]):
 
     def __repr__(self) -> str:
         return f"<step {self.index} of {self.stream}: {self.count} records of {', '.join(self)}>"
+
+    def _repr_html_(self) -> str:
+        title = f"Step {self.index} of {self.stream}, timestep {self.timestep}"
+        return step_as_html(f"{title}: {self.count} records", self, self.series)
 
     def to_pandas(self) -> "pandas.DataFrame":
         import pandas
@@ -269,6 +274,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<{len(self)} steps of {self.stream}>"
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self.stream, self.summaries)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """All records, after the columns `step` and `timestep`."""

@@ -84,6 +84,11 @@ def set(
     return list(ask("set", out, {"stream": stream, "at_step": at_step}, *words)["changes"])
 
 
+def try_filter(out: Out, expression: str | None = None, **options: Any) -> dict[str, Any]:
+    """Runs a candidate on a live run's next step, and returns what `jitstager try --json` does."""
+    return dict(ask("try", out, {"expression": expression, **options}))
+
+
 def trigger(out: Out, stream: str | None = None) -> None:
     """Fires a live run's trigger, so that the steps round now are stored."""
     ask("trigger", out, {"stream": stream})

@@ -253,6 +253,11 @@ class Tap:
         """
         return bool(self._c.smarttap_stop_requested(self._handle))
 
+    @property
+    def interval_requested(self) -> int:
+        """The timesteps between steps that `jitstager swap --every` has last asked for, or 0."""
+        return int(self._c.smarttap_interval_requested(self._handle))
+
     def _pass_warning_on(self) -> None:
         if warning := self._c.smarttap_warning(self._handle):
             warnings.warn(from_c(warning), TapWarning, stacklevel=3)

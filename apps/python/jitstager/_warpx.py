@@ -115,6 +115,10 @@ class Species:
         if self._tap.stop_requested:
             signal.raise_signal(int(os.environ["JITSTAGER_STOP_SIGNAL"]))
 
+    @property
+    def interval_requested(self) -> int:
+        return self._tap.interval_requested
+
     def close(self) -> None:
         self._tap.close()
 
@@ -127,23 +131,35 @@ class Output:
         self._synchronizes: bool = settings["synchronizes"]
         texts = settings["intervals"].split(",")
         self._intervals = [Interval.parse(library, text) for text in texts if text.strip()]
-        self._last: int | None = None
+        self._last: dict[Species, int] = {}
+        has_ranks = library.libwarpx_so.getNProcs() > 1
+        self._world = importlib.import_module("mpi4py.MPI").COMM_WORLD if has_ranks else None
         self.species = [Species(library, **one) for one in settings["species"]]
 
     def put_if_due(self) -> None:
-        if any(interval.contains(self._warpx.getistep(0)) for interval in self._intervals):
-            self.put()
+        timestep = self._warpx.getistep(0)
+        requested = [species.interval_requested for species in self.species]
+        if self._world is not None:
+            requested = self._world.bcast(requested)
+        is_usual = any(interval.contains(timestep) for interval in self._intervals)
+        self.put(
+            [
+                species
+                for species, every in zip(self.species, requested, strict=True)
+                if (timestep % every == 0 if every else is_usual)
+            ]
+        )
         for species in self.species:
             species.pass_stop_on()
 
-    def put(self) -> None:
-        if self._last == self._warpx.getistep(0):
-            return
-        self._last = self._warpx.getistep(0)
-        if self._synchronizes:
+    def put(self, due: list[Species]) -> None:
+        timestep = self._warpx.getistep(0)
+        due = [species for species in due if self._last.get(species) != timestep]
+        if due and self._synchronizes:
             # As WarpX does for a diagnostic, since velocities are otherwise half a timestep behind.
             self._warpx.synchronize_velocity_with_position()
-        for species in self.species:
+        for species in due:
+            self._last[species] = timestep
             species.put()
 
 
@@ -171,6 +187,6 @@ def main(request: str) -> None:
     importlib.import_module("pywarpx.callbacks").installafterstep(output.put_if_due)
     library.warpx.evolve(-1)
     if settings["at_end"]:
-        output.put()
+        output.put(output.species)
     for species in output.species:
         species.close()

@@ -8,7 +8,6 @@
 #include "apps/tools/input/fit_search.hpp"
 #include "apps/tools/launch/launch_options.hpp"
 #include "apps/tools/tools.hpp"
-#include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
 #include "formats/wire/data/json_numbers.hpp"
@@ -214,20 +213,9 @@ class Checker {
       return;
     }
 
-    // A tap's buffers are warm, so the cost is that of a second run into the same memory.
     const auto kernel = kernels_.kernel(*plan);
     const jit::Compilation& compilation = kernel->compilation();
-    const jit::Setup setup(*kernel, version, 0, block.frame.step, step.info, cooked.used, false);
-    refuse_misfit(setup.misfit);
-    const wire::Table buffers = wire::Table::allocate(compilation.buffers, table.rows);
-    jit::Scratch scratch;
-    for (const bool is_warm : {false, true}) {
-      jit::Progress again;
-      const double start = posix::steady_time();
-      kernel->run(setup.context(block.frame.step, step.info), table.columns, table.rows,
-                  buffers.columns, INFINITY, scratch, again);
-      if (is_warm) trial.seconds += posix::steady_time() - start;
-    }
+    trial.seconds += stager::time_kernel(*kernel, version, block.frame, table, cooked.used);
     const files::StepSummary& summary = cooked.metadata.summary;
     ++trial.fitted_steps;
     trial.progress.records_in += summary.records_in;
@@ -283,8 +271,9 @@ class Checker {
     std::string text;
     for (const auto& [stream, trial] : trials_) {
       const bool has_records = !trial.columns.empty() || trial.arrays.empty();
-      text += fmt::format("{}{}: {} steps, {}\n", text.empty() ? "" : "\n", stream, trial.steps,
-                          has_records ? fmt::format("{} records", trial.records) : "only arrays");
+      text += fmt::format("{}{}: {}, {}\n", text.empty() ? "" : "\n", stream,
+                          counted(trial.steps, "step"),
+                          has_records ? counted(trial.records, "record") : "only arrays");
       if (has_records) text += "\n" + trial.columns.as_table("column");
       if (!trial.arrays.empty()) text += "\n" + trial.arrays.as_table("array");
       std::string features;

@@ -11,6 +11,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "stager/control/commands.hpp"
 #include "stager/control/deadlines.hpp"
 #include "stager/run/recover.hpp"
@@ -130,7 +131,8 @@ int LiveRun::finish() {
   run_state_->sweep_parts();
   const stager::Recovery recovery = stager::recover(*run_state_, kernels_);
   if (stagers_ && recovery.stored > 0)
-    warn(fmt::format("{} steps were spilled, and are now stored", recovery.stored));
+    warn(fmt::format("{} now stored, after being spilled",
+                     counted_as_subject(recovery.stored, "step")));
   if (!stagers_) status = run_state_->exit_status();
   if (recovery.waiting > 0) {
     warn(fmt::format("{} spilled steps are left for `jitstager recover`, as taps are still running",

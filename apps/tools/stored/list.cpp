@@ -6,6 +6,7 @@
 #include "apps/tools/stored/stored_run.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "stager/control/commands.hpp"
 #include "stager/run/maintenance.hpp"
 
@@ -65,7 +66,8 @@ Json as_json(const StoredRun& run) {
       entry["selection"].erase(wire::listed_ids_key);
       entry.update({{"stream", stream},
                     {"version", version.number},
-                    {"first_step", version.first_step},
+                    {"first_step", version.awaited_timestep ? Json() : Json(version.first_step)},
+                    {"awaited_timestep", version.awaited_timestep},
                     {"ranks", version.ranks}});
       operators.push_back(std::move(entry));
     }
@@ -121,8 +123,8 @@ std::string as_text(const StoredRun& run) {
   text += run.histories.empty() ? "" : "\n";
   for (const auto& [stream, history] : run.histories) {
     for (const wire::Version& version : history) {
-      text += fmt::format("{}: operator {} from step {}: {}\n", stream, version.number,
-                          version.first_step, describe(version));
+      text += fmt::format("{}: operator {} {}: {}\n", stream, version.number,
+                          describe_start(version), describe(version));
     }
   }
   files::AlertTally tally;
@@ -142,8 +144,8 @@ std::string as_text(const StoredRun& run) {
     }
   }
   if (run.spilled_steps > 0)
-    text += fmt::format("{} steps are spilled; `jitstager recover` stores those that are whole\n",
-                        run.spilled_steps);
+    text += fmt::format("{} spilled; `jitstager recover` stores those that are whole\n",
+                        counted_as_subject(run.spilled_steps, "step"));
   return text;
 }
 

@@ -7,6 +7,7 @@
 #include "apps/tools/tools.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 
 namespace jitstager::apps {
 
@@ -25,11 +26,11 @@ int recover_run(const Options& options) {
   stager::RunState run_state(run.root());
   run_state.sweep_parts();
   const stager::Recovery result = stager::recover(run_state, kernels, {more});
-  print(fmt::format("stored {} steps; {} are incomplete and {} unusable\n", result.stored,
-                    result.incomplete, result.unusable));
+  print(fmt::format("stored {}; {} are incomplete and {} unusable\n",
+                    counted(result.stored, "step"), result.incomplete, result.unusable));
   if (result.waiting > 0)
-    warn(fmt::format("{} steps are left for later, as the simulation's taps are still running",
-                     result.waiting));
+    warn(fmt::format("{} left for later, as the simulation's taps are still running",
+                     counted_as_subject(result.waiting, "step")));
   return result.unusable > 0 ? 1 : 0;
 }
 

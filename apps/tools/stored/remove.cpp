@@ -6,6 +6,7 @@
 #include "apps/tools/stored/stored_run.hpp"
 #include "apps/tools/tools.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "stager/control/commands.hpp"
 #include "stager/run/maintenance.hpp"
 
@@ -43,7 +44,7 @@ int remove(const Options& options) {
   }
   const size_t count = options.all ? run.steps.size() : removed.size();
   print(options.json ? to_text({{"removed", count}}) + "\n"
-                     : fmt::format("removed {} steps\n", count));
+                     : fmt::format("removed {}\n", counted(count, "step")));
   return 0;
 }
 

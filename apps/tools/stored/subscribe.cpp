@@ -9,6 +9,7 @@
 #include "formats/files/step_source.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "stager/live/subscription.hpp"
 
 namespace jitstager::apps {
@@ -102,7 +103,9 @@ class Printer {
 
 void warn_of_missed(uint64_t steps) {
   if (steps > 0)
-    warn(fmt::format("{} steps were missed: the run had removed them, or stores none", steps));
+    warn(fmt::format("{} missed: the run had removed {}, or stores none",
+                     counted(steps, "step") + (steps == 1 ? " was" : " were"),
+                     steps == 1 ? "it" : "them"));
 }
 
 }  // namespace

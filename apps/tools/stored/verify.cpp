@@ -9,6 +9,7 @@
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/wire/data/text.hpp"
 #include "formats/wire/messages/block.hpp"
 
 namespace jitstager::apps {
@@ -61,8 +62,9 @@ int verify(const Options& options) {
           "\n");
   } else {
     for (const std::string& problem : problems) print_error(problem);
-    print(fmt::format("checked {} steps and {} spill files: {} problems, {} gaps\n",
-                      run.steps.size(), run.spill_files.size(), problems.size(), run.gaps.size()));
+    print(fmt::format("checked {} and {}: {}, {}\n", counted(run.steps.size(), "step"),
+                      counted(run.spill_files.size(), "spill file"),
+                      counted(problems.size(), "problem"), counted(run.gaps.size(), "gap")));
   }
   return problems.empty() ? 0 : 1;
 }

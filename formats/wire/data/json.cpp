@@ -35,7 +35,8 @@ JITSTAGER_DEFINE_JSON(StepInfo, timestep, time, units, box, attributes)
 JITSTAGER_DEFINE_JSON(Operator, source, file, is_expression, parameters, fields, tags, transforms,
                       selection, arrays, array, region)
 JITSTAGER_DEFINE_JSON(RankOperator, first, last, op)
-JITSTAGER_DEFINE_JSON(Version, number, first_step, op, ranks, assigned)
+JITSTAGER_DEFINE_JSON(Version, number, first_step, op, ranks, assigned, awaited_timestep)
+JITSTAGER_DEFINE_JSON(SimulationRequests, stop, interval)
 JITSTAGER_DEFINE_JSON(Faults, count, line, kind)
 JITSTAGER_DEFINE_JSON(Variant, strategy, folded)
 JITSTAGER_DEFINE_JSON(KernelCost, kernel_seconds, copy_seconds, stalled, compile_seconds,

@@ -1,6 +1,7 @@
 #include "formats/wire/data/operator.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "formats/posix/error.hpp"
 #include "formats/wire/data/text.hpp"
@@ -40,6 +41,7 @@ const Operator& Version::for_rank(uint32_t rank) const {
 const Version& version_at(const History& history, uint64_t step) {
   const Version* best = nullptr;
   for (const Version& version : history) {
+    if (version.awaited_timestep) continue;
     if (version.first_step <= step && (best == nullptr || version.first_step >= best->first_step)) {
       best = &version;
     }
@@ -48,16 +50,50 @@ const Version& version_at(const History& history, uint64_t step) {
   return *best;
 }
 
+bool begin_awaited(History& history, uint64_t step, int64_t timestep) {
+  const auto is_due = [=](const Version& version) {
+    return version.awaited_timestep && *version.awaited_timestep <= timestep &&
+           version.first_step <= step;
+  };
+  if (std::ranges::none_of(history, is_due)) return false;
+  // Of the versions with one first step, the last in the list holds.
+  const auto due = std::ranges::stable_partition(history, std::not_fn(is_due));
+  std::ranges::stable_sort(due, {}, &Version::awaited_timestep);
+  for (Version& version : due) {
+    version.first_step = step;
+    version.awaited_timestep.reset();
+  }
+  return true;
+}
+
+void add_version(History& history, const Version& version) {
+  std::erase_if(history, [&version](const Version& earlier) {
+    return earlier.number == version.number && earlier.awaited_timestep;
+  });
+  history.push_back(version);
+}
+
+std::string describe_start(const Version& version) {
+  return version.awaited_timestep ? "from timestep " + std::to_string(*version.awaited_timestep)
+                                  : "from step " + std::to_string(version.first_step);
+}
+
 uint32_t next_number(const History& history) {
   return std::ranges::max(history, {}, &Version::number).number + 1;
 }
 
 History versions_from(const History& history, uint64_t step) {
   std::map<uint64_t, const Version*> by_first_step;
-  for (const Version& version : history) by_first_step[version.first_step] = &version;
+  History live;
+  for (const Version& version : history) {
+    if (version.awaited_timestep) {
+      live.push_back(version);
+    } else {
+      by_first_step[version.first_step] = &version;
+    }
+  }
   auto first = by_first_step.upper_bound(step);
   if (first != by_first_step.begin()) --first;
-  History live;
   for (; first != by_first_step.end(); ++first) live.push_back(*first->second);
   std::ranges::sort(live, {}, &Version::number);
   return live;

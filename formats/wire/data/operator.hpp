@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -90,6 +91,9 @@ struct Version {
   /// version in which the snippet last changed. A value that STEER assigned holds until either
   /// changes.
   std::map<std::string, uint32_t> assigned;
+  /// Set while the version is booked for a timestep that has not come. Until then it is in force
+  /// for no step, and `first_step` is the earliest at which it may begin.
+  std::optional<int64_t> awaited_timestep;
 
   const Operator& for_rank(uint32_t rank) const;
   bool operator==(const Version&) const = default;
@@ -102,6 +106,16 @@ using History = std::vector<Version>;
 /// The version with the latest first step at or before `step`; among those, the newest.
 /// Throws Error if there is none.
 const Version& version_at(const History& history, uint64_t step);
+
+/// Begins, at this step, the versions that await its timestep or an earlier one. Returns whether
+/// there were any. Whoever sees a stream's steps in order comes to the same first steps.
+bool begin_awaited(History& history, uint64_t step, int64_t timestep);
+
+/// Appends a version, in place of the entry that it had while it awaited its timestep.
+void add_version(History& history, const Version& version);
+
+/// Such as "from step 4" or "from timestep 1000".
+std::string describe_start(const Version& version);
 
 /// The number for a new version.
 uint32_t next_number(const History& history);

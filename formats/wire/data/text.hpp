@@ -31,6 +31,11 @@ inline std::string counted(uint64_t count, const std::string& noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
+/// "1 step is" or "2 steps are".
+inline std::string counted_as_subject(uint64_t count, const std::string& noun) {
+  return counted(count, noun) + (count == 1 ? " is" : " are");
+}
+
 /// For collecting the first of several reasons: sets `text` only if it is still empty.
 inline void keep_first(std::string& text, const std::string& later) {
   if (text.empty()) text = later;

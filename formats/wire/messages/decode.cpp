@@ -103,7 +103,8 @@ struct Decoder {
     return {get(a->name()), a->version()};
   }
   static Version get(const fb::Version* v) {
-    return {v->number(), v->first_step(), get(v->op()), list(v->ranks()), map(v->assigned())};
+    return {v->number(),      v->first_step(),    get(v->op()),
+            list(v->ranks()), map(v->assigned()), v->awaited_timestep()};
   }
   static std::pair<std::string, uint64_t> get(const fb::Argument* a) {
     return {get(a->name()), a->bits()};
@@ -157,7 +158,8 @@ struct Decoder {
                 get(f->kernel()),     get(f->kernel_source()),
                 get(f->spill_path()), f->opens_alone(),
                 get(f->slabs()),      f->tap(),
-                f->local_step(),      f->job()};
+                f->local_step(),      f->job(),
+                f->takes_interval()};
     check_stream_name(frame.stream);
     require(frame.rank < frame.ranks, "the rank is out of range");
     return frame;
@@ -180,8 +182,9 @@ struct Decoder {
   }
   static StepRange get(const fb::StepRange* r) { return {r->first(), r->end()}; }
   static OperatorSchedule get(const fb::OperatorSchedule* o) {
-    return {o->first_step(), list(o->versions()),   o->swap(),
-            o->mapped(),     o->first_local_step(), list(o->stored())};
+    return {
+        o->first_step(),   list(o->versions()),    o->swap(), o->mapped(), o->first_local_step(),
+        list(o->stored()), numbers(o->raw_steps())};
   }
   static Message get(const fb::Message* m) {
     if (const auto* hello = m->body_as_Hello()) return get(hello);
@@ -206,7 +209,8 @@ struct Decoder {
     if (const auto* p = m->body_as_Phases()) return Phases{p->began(), p->compute(), p->period()};
     if (const auto* w = m->body_as_Waiting()) return Waiting{w->waiting()};
     if (const auto* c = m->body_as_ClockReading()) return ClockReading{c->tap(), c->run()};
-    if (m->body_as_StopRequest() != nullptr) return StopRequest{};
+    if (const auto* r = m->body_as_SimulationRequests())
+      return SimulationRequests{r->stop(), r->interval()};
     if (const auto* h = m->body_as_Held())
       return Held{get(h->frame()), h->is_only_summarised(), h->asks_for_rows()};
     if (const auto* r = m->body_as_RememberedRows())

@@ -74,8 +74,8 @@ class Encoder {
     return fb::CreateAssignment(b_, put(p.first), p.second);
   }
   auto put(const Version& v) {
-    return fb::CreateVersion(b_, v.number, v.first_step, put(v.op), list(v.ranks),
-                             list(v.assigned));
+    return fb::CreateVersion(b_, v.number, v.first_step, put(v.op), list(v.ranks), list(v.assigned),
+                             v.awaited_timestep);
   }
   auto put(const NamedArguments::value_type& p) {
     return fb::CreateArgument(b_, put(p.first), p.second);
@@ -94,11 +94,12 @@ class Encoder {
                              put(s.region), s.records_in, put(s.faults), s.runaways);
   }
   auto put(const Frame& f) {
-    return fb::CreateFrame(
-        b_, put(f.stream), f.rank, f.ranks, f.step, put(f.info), f.version, list(f.sections),
-        f.interval_began, f.began, f.blocked, put(f.remark), f.dropped, list(f.parameters),
-        list(f.input), put(f.summary), put(f.kernel_cost), put(f.kernel), put(f.kernel_source),
-        put(f.spill_path), f.opens_alone, put(f.slabs), f.tap, f.local_step, f.job);
+    return fb::CreateFrame(b_, put(f.stream), f.rank, f.ranks, f.step, put(f.info), f.version,
+                           list(f.sections), f.interval_began, f.began, f.blocked, put(f.remark),
+                           f.dropped, list(f.parameters), list(f.input), put(f.summary),
+                           put(f.kernel_cost), put(f.kernel), put(f.kernel_source),
+                           put(f.spill_path), f.opens_alone, put(f.slabs), f.tap, f.local_step,
+                           f.job, f.takes_interval);
   }
   auto put(const Hello& h) {
     return fb::CreateHello(b_, put(h.stream), h.rank, h.ranks, put(h.address), put(h.memory_path),
@@ -108,7 +109,7 @@ class Encoder {
   auto put(const StepRange& r) { return fb::CreateStepRange(b_, r.first, r.end); }
   auto put(const OperatorSchedule& o) {
     return fb::CreateOperatorSchedule(b_, o.first_step, list(o.versions), o.swap, o.mapped,
-                                      o.first_local_step, list(o.stored));
+                                      o.first_local_step, list(o.stored), numbers(o.raw_steps));
   }
   auto put(const Fence& f) { return fb::CreateFence(b_, f.swap, f.step); }
   auto put(const VetRequest& v) {
@@ -127,7 +128,9 @@ class Encoder {
   auto put(const Tuning& t) { return fb::CreateTuning(b_, code(t.placement), put(t.variant)); }
   auto put(const Phases& p) { return fb::CreatePhases(b_, p.began, p.compute, p.period); }
   auto put(const Waiting& w) { return fb::CreateWaiting(b_, w.waiting); }
-  auto put(const StopRequest& /*request*/) { return fb::CreateStopRequest(b_); }
+  auto put(const SimulationRequests& r) {
+    return fb::CreateSimulationRequests(b_, r.stop, r.interval);
+  }
   auto put(const Held& h) {
     return fb::CreateHeld(b_, put(h.frame), h.is_only_summarised, h.asks_for_rows);
   }

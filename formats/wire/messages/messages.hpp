@@ -109,6 +109,7 @@ struct Frame {
   uint64_t tap = 0;
   uint64_t local_step = 0;
   uint64_t job = 0;  ///< A hash of the name of the tap's parallel job, or 0 if that is not known.
+  bool takes_interval = false;  ///< The simulation has asked whether a new interval is requested.
 
   bool operator==(const Frame&) const = default;
 };
@@ -155,6 +156,7 @@ struct OperatorSchedule {
   uint64_t first_local_step = 0;
   /// Those of the earlier steps that are stored, in the tap's own count. It must spill the others.
   std::vector<StepRange> stored;
+  std::vector<uint64_t> raw_steps;  ///< These are to be sent raw, for `jitstager try`.
 };
 
 /// A tap's promise to cook nothing from `step` on until it gets new operators.
@@ -240,8 +242,13 @@ struct ClockReading {
   double run = 0;
 };
 
-/// The user, or the snippet's stop(), asks the simulation to end its run in good order.
-struct StopRequest {};
+/// What the user, or the snippet's stop(), has asked of the simulation so far.
+struct SimulationRequests {
+  bool stop = false;     ///< To end its run in good order.
+  int32_t interval = 0;  ///< To give a step every so many timesteps; 0 if that was not asked.
+
+  bool operator==(const SimulationRequests&) const = default;
+};
 
 /// Tells of a block that the tap holds back. The frame has its counts and summary, and nothing in
 /// it can be pulled. The block is offered later, in its turn.
@@ -273,7 +280,7 @@ struct Ended {
 using Message =
     std::variant<Hello, Frame, OperatorSchedule, Fence, VetRequest, VetResult, Release, Close,
                  Dismiss, Heartbeat, FeatureUpdate, Question, Reply, Tuning, Phases, Waiting,
-                 ClockReading, StopRequest, Held, RememberedRows, Decision, Ended>;
+                 ClockReading, SimulationRequests, Held, RememberedRows, Decision, Ended>;
 
 std::string encode(const Message& message);
 Message decode_message(std::string_view bytes);
