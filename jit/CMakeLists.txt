@@ -28,7 +28,7 @@ endforeach()
 
 add_library(jitstager_jit MODULE
   engine/compiler.cpp engine/flatten.cpp engine/fuse.cpp engine/linker.cpp engine/optimise.cpp
-  engine/target.cpp
+  engine/split_filters.cpp engine/target.cpp
   frontend/columns.cpp frontend/condition.cpp
   frontend/diagnostics.cpp frontend/directives.cpp frontend/features.cpp
   frontend/frontend.cpp frontend/inspector.cpp frontend/reach.cpp frontend/roles.cpp

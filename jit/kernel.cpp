@@ -27,9 +27,19 @@ struct KernelCallbacks {
   std::vector<features::Sites>& sites;
   std::exception_ptr failure;
 
+  void attach_to(KernelCall& call) {
+    call.host = this;
+    call.is_near = is_near;
+    call.was_kept = was_kept;
+    call.is_listed = is_listed;
+    call.found_site = found_site;
+    for (size_t s = 0; context.lookups != nullptr && s < context.lookups->sites.size(); ++s)
+      call.searchable |= context.lookups->sites[s] ? 1ULL << s : 0;
+  }
+
   static int is_near(void* self, int sites, double x, double y, double z, double radius) {
     const Lookups* lookups = static_cast<KernelCallbacks*>(self)->context.lookups;
-    if (lookups == nullptr || !lookups->sites[sites]) return -1;
+    if (lookups == nullptr || !lookups->sites[sites]) return 0;
     return lookups->sites[sites]->finds({x, y, z}, radius) ? 1 : 0;
   }
   static int was_kept(void* self, long long id) {
@@ -125,12 +135,8 @@ bool Kernel::run(const KernelContext& context, std::span<const char* const> arra
   call.arrays = arrays.data();
   call.outputs = scratch.outputs.data();
   call.marks = scratch.marks.data();
-  call.host = &host;
-  call.is_near = KernelCallbacks::is_near;
-  call.was_kept = KernelCallbacks::was_kept;
-  call.is_listed = KernelCallbacks::is_listed;
+  host.attach_to(call);
   call.given = context.given.empty() ? nullptr : context.given.data();
-  call.found_site = KernelCallbacks::found_site;
   call.faults = static_cast<long long>(progress.faults.count);
   call.first_fault = static_cast<int>(progress.faults.line << 8 | uint8_t(progress.faults.kind));
   call.runaways = static_cast<int>(progress.runaways);
@@ -144,6 +150,42 @@ bool Kernel::run(const KernelContext& context, std::span<const char* const> arra
   progress.faults = faults_of(call.faults, call.first_fault);
   progress.runaways = call.runaways;
   return true;
+}
+
+std::vector<wire::TestCost> Kernel::time_tests(const KernelContext& context,
+                                               std::span<const char* const> arrays, uint64_t count,
+                                               Scratch& scratch) const {
+  constexpr uint64_t records_per_sample = 512;
+  constexpr uint64_t least_sample = 32;
+  const uint64_t sample = std::min<uint64_t>(count / records_per_sample, window_size / 2);
+  if (compilation_.tests.empty() || sample < least_sample) return {};
+  const DefaultArithmetic arithmetic;
+  std::vector<features::Sites> no_sites;
+  KernelCallbacks host{context, no_sites};
+  KernelCall call =
+      call_for(context, gather_attributes(context.info, scratch.attributes), INFINITY);
+  host.attach_to(call);
+  call.task = task_test;
+  call.count = static_cast<long long>(std::min<uint64_t>(count, UINT32_MAX));
+  call.arrays = arrays.data();
+  call.sample_size = static_cast<int>(sample);
+  const auto time_of = [&](int test) {
+    call.test = test;
+    const double start = posix::steady_time();
+    code_->call(call);
+    return posix::steady_time() - start;
+  };
+  // No test has this number, so this is the time of the call itself.
+  const double overhead = std::min(time_of(-1), time_of(-1));
+  std::vector<wire::TestCost> costs;
+  for (const std::string& text : compilation_.tests) {
+    // The first run fills the cache.
+    const int test = static_cast<int>(costs.size());
+    const double seconds = std::max(0.0, std::min(time_of(test), time_of(test)) - overhead);
+    costs.push_back({text, seconds / static_cast<double>(sample),
+                     static_cast<double>(call.kept) / static_cast<double>(sample)});
+  }
+  return costs;
 }
 
 wire::Table Kernel::cook(const KernelContext& context, const wire::Table& raw, Progress& progress,

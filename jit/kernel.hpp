@@ -85,6 +85,12 @@ class Kernel {
                    double time_limit = INFINITY, wire::Table* sides = nullptr,
                    const std::filesystem::path& scratch_directory = {}) const;
 
+  /// Times each of the filters' tests on a sample that is small beside `count`. It gives none for
+  /// too few records to be worth specializing for.
+  std::vector<wire::TestCost> time_tests(const KernelContext& context,
+                                         std::span<const char* const> arrays, uint64_t count,
+                                         Scratch& scratch) const;
+
   /// The rows that buffer column `column` has after `progress`.
   uint64_t rows_in(size_t column, const Progress& progress) const;
 

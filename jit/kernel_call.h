@@ -3,11 +3,15 @@
 /* After this many runaway loops, the rest of a block is kept as faulted. */
 enum { runaways_to_give_up = 100 };
 
+/* The most records that a kernel with stages packs at a time, and that task_test samples. */
+enum { window_size = 2048 };
+
 /* What a call is for. Those from task_evaluate to task_schedule take no records, and write
    eight bytes to `results` for each result. */
 enum {
   task_cook,
   task_summarise, /* Only the summarised functions are run, as the features are not known yet. */
+  task_test,      /* Counts, in `kept`, the records of a sample for which one of the tests holds. */
   task_evaluate,  /* Gives each feature's quantile level, and then the bounds of all bins. */
   task_steer,     /* Gives every PARAM. */
   task_series,    /* Gives each SERIES. */
@@ -33,6 +37,7 @@ struct KernelCall {
   unsigned char* marks; /* `count` zeroed bytes, for BATCH and for the two-pass strategy. */
   const unsigned long long *firsts, *seconds; /* Each pair's records. */
   const double* distances;
+  int test, sample_size;
 
   /* For top() and the words that remember: a value for each record. Null stands for zeros. */
   const double* const* given;
@@ -44,8 +49,8 @@ struct KernelCall {
   const double* attributes;
   const void* arguments; /* Eight bytes for each PARAM, feature and bound of bins. */
 
-  /* Callbacks for near(), kept_before() and listed(). is_near returns -1 if there are too many
-   * sites. */
+  /* Callbacks for near(), kept_before() and listed(). */
+  unsigned long long searchable; /* A bit for each near() that does not have too many sites. */
   void* host;
   int (*is_near)(void* host, int sites, double x, double y, double z, double radius);
   int (*was_kept)(void* host, long long id);

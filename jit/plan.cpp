@@ -10,7 +10,7 @@
 namespace jitstager::jit {
 
 JITSTAGER_DEFINE_JSON(KernelPlan, op, layout, strategy, cpu, listing, checked, guess_columns,
-                      folded)
+                      folded, stages)
 JITSTAGER_DEFINE_JSON(Summarised, name, fingerprint, parameters)
 JITSTAGER_DEFINE_JSON(Feature, kind, subject, second_subject, is_for_records, is_for_profile,
                       is_for_steer)
@@ -25,11 +25,15 @@ JITSTAGER_DEFINE_JSON(Condition, column, lo, hi, terms, needs_all)
 JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns,
                       columns_read, has_filter, has_batch, has_schedule, pair_columns, condition,
                       needs, arguments, attributes, buffers, source, source_hash, object, listing,
-                      seconds, plan_hash)
+                      seconds, plan_hash, tests)
 
 KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
                     const wire::Variant& variant) {
-  return {.op = op, .layout = layout, .strategy = variant.strategy, .folded = variant.folded};
+  return {.op = op,
+          .layout = layout,
+          .strategy = variant.strategy,
+          .folded = variant.folded,
+          .stages = variant.stages};
 }
 
 std::string identity(const KernelPlan& plan) {

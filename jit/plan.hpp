@@ -25,7 +25,8 @@ struct KernelPlan {
   /// Set if the columns are not known yet. They are then guessed from the snippet, which is only
   /// checked for mistakes. Code is generated only for a SCHEDULE, which reads no columns.
   bool guess_columns = false;
-  wire::NamedArguments folded;  ///< The arguments to compile in as constants.
+  wire::NamedArguments folded;   ///< The arguments to compile in as constants.
+  std::vector<uint32_t> stages;  ///< As in wire::Variant.
 };
 
 KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
@@ -84,8 +85,9 @@ struct Compilation {
   std::string source_hash;
   std::string object;
   std::string listing;
-  double seconds = 0;     ///< What compiling took, even if this came from the cache.
-  std::string plan_hash;  ///< hash_of() the plan that was compiled.
+  double seconds = 0;              ///< What compiling took, even if this came from the cache.
+  std::string plan_hash;           ///< hash_of() the plan that was compiled.
+  std::vector<std::string> tests;  ///< The text of each part of the filters that can be reordered.
 
   bool ok() const { return outcome == Outcome::compiled; }
   /// Whether compiling the plan again would give the same outcome.

@@ -316,8 +316,10 @@ std::vector<wire::VetRequest> AsyncCompiler::take_vet_requests() {
     if (kept.state != Entry::State::unasked && kept.ask_again_at > now) continue;
     kept.ask_again_at = HUGE_VAL;
     kept.state = Entry::State::asked;
-    requests.push_back(
-        {kept.ticket, kept.plan.op, kept.plan.layout, {kept.plan.strategy, kept.plan.folded}});
+    requests.push_back({kept.ticket,
+                        kept.plan.op,
+                        kept.plan.layout,
+                        {kept.plan.strategy, kept.plan.folded, kept.plan.stages}});
   }
   return requests;
 }

@@ -12,17 +12,15 @@ namespace {
 constexpr int readings = 3;
 constexpr double reading_period = 60;
 
-/// Copies a section's columns end to end, and makes its offsets and size those of the copy.
-std::vector<char> pack_columns(const wire::Table& table, wire::Section& section) {
-  std::vector<char> packed;
-  packed.reserve(table.size_in_bytes() + 8 * table.schema.size());
-  for (size_t c = 0; c < table.schema.size(); ++c) {
-    section.offsets[c] = packed.size();
-    const std::string_view values = table.bytes(c);
-    packed.insert(packed.end(), values.begin(), values.end());
-    packed.resize(posix::round_up(packed.size(), 8));
-  }
-  section.region.size = packed.size();
+/// A smaller section is packed, so that the stager can read all its columns at once.
+constexpr uint64_t most_packed_bytes = 128 * 1024;
+
+/// Copies the columns into memory of their own, and makes the section describe that.
+wire::Table pack_columns(const wire::Table& table, wire::Section& section) {
+  wire::Table packed = wire::copy_of(table.schema, {table});
+  for (size_t c = 0; c < packed.schema.size(); ++c)
+    section.offsets[c] = packed.columns[c] - packed.columns[0];
+  section.region.size = section.offsets.back() + packed.bytes(packed.schema.size() - 1).size();
   return packed;
 }
 
@@ -66,9 +64,10 @@ void StagerLink::offer(wire::Block block, bool mapped) {
     Exposed& exposed = exposed_[frame.step].emplace_back();
     const char* first = block.tables[s].columns[0] - section.offsets[0];
     const bool is_sparse = block.tables[s].size_in_bytes() < section.region.size / 2;
-    if (endpoint_.domain().rules().pins_memory && (is_sparse || !frame.spill_path.empty())) {
+    if (block.tables[s].size_in_bytes() <= most_packed_bytes ||
+        (endpoint_.domain().rules().pins_memory && (is_sparse || !frame.spill_path.empty()))) {
       exposed.packed = pack_columns(block.tables[s], section);
-      first = exposed.packed.data();
+      first = exposed.packed.columns[0];
     }
     exposed.registration = endpoint_.domain().register_for_peers(first, section.region.size);
     section.region.address = exposed.registration.address;

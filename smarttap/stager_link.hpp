@@ -54,8 +54,8 @@ class StagerLink {
   transport::Endpoint::Peer peer_;
   transport::Channel channel_;
   struct Exposed {
-    /// A copy, where the provider should not be given the buffer itself.
-    std::vector<char> packed;
+    /// A copy, for a small section or where the provider should not be given the buffer itself.
+    wire::Table packed;
     transport::Registration registration;
   };
   std::map<uint64_t, std::vector<Exposed>> exposed_;

@@ -202,15 +202,17 @@ bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout
   const auto rows_in = [&](size_t column) { return kernel.rows_in(column, pending.progress); };
   make_room(part, count, likely_records(), rows_in);
   const double start = posix::steady_time();
-  const bool finished = kernel.run(
-      pending.bound_kernel->setup.context(pending.bound_kernel->first_step + pending.step,
-                                          input_.info()),
-      input_.arrays(), count, part.buffer->columns(),
-      start + kernel_time_limit_ - pending.kernel_cost.kernel_seconds, scratch_, pending.progress);
+  const jit::KernelContext context = pending.bound_kernel->setup.context(
+      pending.bound_kernel->first_step + pending.step, input_.info());
+  const bool finished = kernel.run(context, input_.arrays(), count, part.buffer->columns(),
+                                   start + kernel_time_limit_ - pending.kernel_cost.kernel_seconds,
+                                   scratch_, pending.progress);
   pending.kernel_cost.kernel_seconds += posix::steady_time() - start;
   for (size_t c = 0; c < part.schema->size(); ++c)
     part.buffer->note_written(c, rows_in(c) + (finished ? 0 : count));
   part.rows = pending.progress.kept;
+  if (finished && pending.kernel_cost.tests.empty())
+    pending.kernel_cost.tests = kernel.time_tests(context, input_.arrays(), count, scratch_);
   if (finished) return true;
 
   pending.remark = "its kernel ran past the time limit";

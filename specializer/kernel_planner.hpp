@@ -1,9 +1,10 @@
 // Chooses the variant of an operator's kernel that the taps run.
 //
-// Arguments that have stayed the same are compiled in, and the strategy follows from how many
-// records survive and how they lie. Nobody knows how long a run will go on, so a variant is
-// compiled once the time that it would have saved so far equals the time to compile it. It is then
-// timed, and dropped for good if it is slower.
+// The filters' tests are put in stages by what they cost and decide, arguments that have stayed the
+// same are compiled in, and the strategy follows from how many records survive and how they lie.
+// Better stages, and the first variant of a kernel that takes long enough to time, are compiled at
+// once. Any other is compiled once the time that it would have saved so far equals the time to
+// compile it. A variant is then timed, and dropped if it is slower.
 #pragma once
 
 #include <string>
@@ -22,6 +23,8 @@ class KernelPlanner {
 
   const wire::Variant& variant() const { return current_; }
   const std::string& reason() const { return reason_; }
+  /// The tests of each stage of the variant, with what was last measured of them.
+  std::vector<std::vector<wire::TestCost>> stages() const;
   uint32_t compilations() const { return compilations_; }
 
  private:
@@ -42,7 +45,10 @@ class KernelPlanner {
   std::map<std::string, std::pair<uint64_t, uint64_t>> arguments_;
   wire::Variant candidate_;
   double missed_savings_ = 0;  ///< The seconds that the candidate would have saved.
-  std::vector<wire::Variant> slower_;
+  /// Each with the share of records that was kept when it was slower.
+  std::vector<std::pair<wire::Variant, double>> slower_;
+  std::vector<wire::TestCost> tests_;
+  bool has_folded_ = false;
   Recent general_times_;  ///< These two are in seconds per record.
   Recent variant_times_;
   bool on_trial_ = false;

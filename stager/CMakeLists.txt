@@ -29,8 +29,8 @@ target_link_libraries(jitstager_pipeline
 add_library(jitstager_protocol STATIC
   protocol/feature_coordinator.cpp protocol/leader.cpp protocol/leader_session.cpp
   protocol/peer_messages.cpp protocol/progress_monitor.cpp protocol/quantile_round.cpp
-  protocol/shard_session.cpp protocol/stager_protocol.cpp protocol/swap_coordinator.cpp
-  protocol/tap_table.cpp)
+  protocol/shard_session.cpp protocol/stager_protocol.cpp protocol/subtree_reports.cpp
+  protocol/swap_coordinator.cpp protocol/tap_table.cpp)
 target_link_libraries(jitstager_protocol PUBLIC jitstager_pipeline)
 
 add_library(jitstager_mpi STATIC service/mpi_group.cpp service/watchdog.cpp)

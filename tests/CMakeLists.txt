@@ -18,7 +18,7 @@ endforeach()
 add_executable(jitstager_tests
   support/workspace.cpp
   formats/dump_test.cpp formats/grid_test.cpp formats/stored_test.cpp formats/wire_test.cpp
-  jit/cases_test.cpp jit/kernel_test.cpp jit/vetting_test.cpp
+  jit/cases_test.cpp jit/kernel_test.cpp jit/stages_test.cpp jit/vetting_test.cpp
   smarttap/tap_test.cpp
   specializer/planner_test.cpp specializer/quantile_test.cpp
   stager/arrays_test.cpp stager/control_test.cpp stager/parts_test.cpp
@@ -44,6 +44,7 @@ if(JITSTAGER_SANITIZE)
   add_test(NAME simulator COMMAND jitstager-simulate 500)
 else()
   add_test(NAME simulator COMMAND jitstager-simulate 5000)
+  add_test(NAME simulator.messages COMMAND jitstager-simulate --messages)
 endif()
 
 # The tests build the examples as an outside project. These are for the linter.

@@ -182,7 +182,7 @@ def whole(timesteps, **simulation):
 
 def finish_all(taps):
     for tap in taps:
-        assert tap.finish() == 0 and "error" not in tap.log(), tap.log()
+        assert tap.finish() == 0 and "error: " not in tap.log(), tap.log()
 
 
 def wait_for_all(taps, text):

@@ -1,5 +1,6 @@
 foreach(file afterwards.py ovito_select.py peers/arrays.py peers/by_hand.c peers/by_hand.h
-             peers/warpx_outputs.py)
+             peers/warpx_outputs.py in_best_order.c ../examples/cookbook/crack.c
+             ../examples/cookbook/health.c ../examples/cookbook/trapped.c)
   embed_text(${CMAKE_CURRENT_SOURCE_DIR}/${file})
 endforeach()
 
@@ -9,8 +10,8 @@ target_link_libraries(jitstager_measuring PUBLIC jitstager_jobs)
 
 add_executable(jitstager-bench
   allocations.cpp apply.cpp compactor.cpp faults.cpp feedback.cpp main.cpp marshal.cpp melt.cpp
-  metadata.cpp programs.cpp replay.cpp scale.cpp schedule.cpp swap.cpp tapped_run.cpp transforms.cpp
-  ttd.cpp peers/kernels.cpp peers/lammps.cpp peers/peer.cpp peers/peers.cpp peers/transports.cpp
+  metadata.cpp programs.cpp replay.cpp scale.cpp schedule.cpp specialize.cpp swap.cpp tapped_run.cpp
+  transforms.cpp ttd.cpp peers/kernels.cpp peers/lammps.cpp peers/peer.cpp peers/peers.cpp peers/transports.cpp
   peers/warpx.cpp)
 target_link_libraries(jitstager-bench PRIVATE jitstager_launcher jitstager_measuring)
 add_dependencies(jitstager-bench jitstager)

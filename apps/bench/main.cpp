@@ -45,19 +45,13 @@ int main(int count, char** arguments) {
     const std::optional<Options> options = parse_options(count, arguments);
     if (!options) return 0;
     const std::map<std::string, Rows (*)(const Options&)> benchmarks = {
-        {"faults", bench_faults},
-        {"feedback", bench_feedback},
-        {"marshal", bench_marshal},
-        {"replay", bench_replay},
-        {"scale", bench_scale},
-        {"schedule", bench_schedule},
-        {"swap", bench_swap},
-        {"apply", bench_apply},
-        {"metadata", bench_metadata},
-        {"compactor", bench_compactor},
-        {"transforms", bench_transforms},
-        {"peers", bench_peers},
-        {"ttd", bench_ttd}};
+        {"faults", bench_faults},         {"feedback", bench_feedback},
+        {"marshal", bench_marshal},       {"replay", bench_replay},
+        {"scale", bench_scale},           {"schedule", bench_schedule},
+        {"specialize", bench_specialize}, {"swap", bench_swap},
+        {"apply", bench_apply},           {"metadata", bench_metadata},
+        {"compactor", bench_compactor},   {"transforms", bench_transforms},
+        {"peers", bench_peers},           {"ttd", bench_ttd}};
     jitstager::catch_interrupts();
     print_rows(benchmarks.at(options->bench.name)(*options), *options);
     return 0;

@@ -68,6 +68,7 @@ Rows bench_peers(const Options& options);
 Rows bench_replay(const Options& options);
 Rows bench_scale(const Options& options);
 Rows bench_schedule(const Options& options);
+Rows bench_specialize(const Options& options);
 Rows bench_swap(const Options& options);
 Rows bench_transforms(const Options& options);
 Rows bench_ttd(const Options& options);

@@ -32,6 +32,8 @@ double TappedRun::step(const Atoms& atoms) {
   const double start = posix::steady_time();
   check(smarttap_begin(tap_, timestep_++, NAN));
   check(smarttap_attribute(tap_, "dt", 0.005));
+  constexpr std::array<double, 6> corners{0, 0, 0, 1, 1, 1};
+  if (box) check(smarttap_box(tap_, corners.data(), &corners[3], nullptr, "ff ff ff"));
   for (size_t c = 0; c < layout.columns.size(); ++c) {
     const auto [array, offset, stride, scale] = layout.access[c];
     check(smarttap_field(tap_, layout.columns[c].name.c_str(),

@@ -41,6 +41,8 @@ class TappedRun {
     return journalled_steps(directory(), "atoms");
   }
 
+  bool box = false;  ///< Whether steps have the unit cube as their box, with fixed faces.
+
  private:
   void check(int code) const;
 

@@ -123,7 +123,7 @@ class Experiments {
 
   /// Each stager is taken to have a core, a link and a disk like this host's to itself. The three
   /// work at once, so the slowest sets the shortest interval between outputs. Stager 0 also hears
-  /// from every other, which is taken to cost as much as a block.
+  /// from each of its children in the tree, which is taken to cost as much as a block.
   Rows model() {
     const Steps& plain = measured("plain", "tap");
     const Steps& filtered = measured("box-filtered", "tap");
@@ -138,11 +138,12 @@ class Experiments {
       for (const double taps : {256, 512}) {
         const double stagers = std::ceil(model_ranks / taps);
         const double atoms = taps * model_atoms * kept;
-        const auto [seconds, bottleneck] = std::max(
-            {std::pair((taps + stagers) * per_block + atoms * per_atom(&Timing::stager_cpu),
-                       "stager 0's CPU"),
-             {atoms * per_atom(&Timing::pulled), "a stager's link"},
-             {atoms * per_atom(&Timing::stored), "a stager's own disk"}});
+        const auto [seconds, bottleneck] =
+            std::max({std::pair((taps + std::ceil(std::log2(stagers))) * per_block +
+                                    atoms * per_atom(&Timing::stager_cpu),
+                                "stager 0's CPU"),
+                      {atoms * per_atom(&Timing::pulled), "a stager's link"},
+                      {atoms * per_atom(&Timing::stored), "a stager's own disk"}});
         rows.push_back(
             {fmt::format("MODEL: 100,000 ranks, {} stagers of {} taps, keeping {:g}%", stagers,
                          taps, 100 * kept),

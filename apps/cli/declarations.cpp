@@ -30,7 +30,7 @@ class Declarations {
     command("bench", "Run a benchmark beside its baselines", "bench marshal --quick");
     choice("name", o_.bench.name,
            {"apply", "compactor", "faults", "feedback", "marshal", "metadata", "peers", "replay",
-            "scale", "schedule", "swap", "transforms", "ttd"},
+            "scale", "schedule", "specialize", "swap", "transforms", "ttd"},
            "Which")
         ->required();
     c_->add_flag("--quick", o_.quick, "Fewer and smaller cases");

@@ -76,6 +76,13 @@ std::string explain(const Json& stream) {
       text(plan["strategy"]),
       folded.empty() ? "no values" : printable(fmt::format("{}", fmt::join(folded, ", "))),
       text(plan["kernel_reason"]), text(plan["specializations"]));
+  for (size_t s = 0; s < plan["stages"].size(); ++s) {
+    for (const wire::TestCost test : plan["stages"][s]) {
+      lines +=
+          fmt::format("  stage {}: `{}` takes {:.2g} ns a record, and leaves {:.3g}% undecided\n",
+                      s + 1, printable(test.text), 1e9 * test.seconds, 100 * test.undecided);
+    }
+  }
   for (const char* kind : {"parameters", "features"}) {
     for (const auto& [name, value] : stream[kind].items())
       lines += fmt::format("  {} = {}\n", printable(name), text(value));

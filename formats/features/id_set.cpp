@@ -26,6 +26,10 @@ IdSet IdSet::from(Bitmap bitmap) {
 
 IdSet::IdSet(std::span<const uint64_t> ids) : IdSet(from({{ids.size(), ids.data()}})) {}
 
+IdSet::IdSet(std::span<const uint32_t> ids) {
+  if (!ids.empty()) *this = from({Roaring64Map(Roaring(ids.size(), ids.data()))});
+}
+
 IdSet IdSet::union_of(std::span<const IdSet> sets) {
   std::vector<const IdSet*> filled;
   for (const IdSet& set : sets) {

@@ -17,6 +17,8 @@ class IdSet {
  public:
   IdSet() = default;
   explicit IdSet(std::span<const uint64_t> ids);
+  /// This is several times as fast.
+  explicit IdSet(std::span<const uint32_t> ids);
 
   static IdSet union_of(std::span<const IdSet> sets);
   IdSet without(const IdSet& other) const;

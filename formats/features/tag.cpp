@@ -1,15 +1,48 @@
 #include "formats/features/tag.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace jitstager::features {
 namespace {
 
 int64_t coarsen(int64_t bin, int32_t by) { return bin >> std::min(by, 63); }
 
+constexpr uint64_t tagged_run_size = 2048;
+
+/// Adding zero makes -0.0 into 0.0, as a Sample needs.
+void read_numbers(const wire::Table& table, size_t column, uint64_t first, std::span<double> into) {
+  visit_type(table.schema[column].type, [&]<class Value>(Value) {
+    if constexpr (std::is_arithmetic_v<Value>) {
+      for (size_t i = 0; i < into.size(); ++i)
+        into[i] = static_cast<double>(table.at<Value>(column, first + i)) + 0.0;
+    } else {
+      std::ranges::fill(into, NAN);
+    }
+  });
+}
+
 int64_t bin_of(double value, double per_width) {
-  const auto bin = static_cast<int64_t>(std::floor(value * per_width));
+  // This is floor(), which a build for any x86-64 would have to call.
+  const double scaled = value * per_width;
+  const auto truncated = static_cast<int64_t>(scaled);
+  const int64_t bin = truncated - (scaled < static_cast<double>(truncated) ? 1 : 0);
   return value < 0 ? std::min<int64_t>(bin, -1) : bin;  // The product may underflow to -0.0.
+}
+
+template <class Row>
+std::vector<IdSet> rows_by_bin(std::span<const uint8_t> bins, size_t count) {
+  std::array<uint64_t, 256> next{};
+  for (const uint8_t bin : bins) ++next[bin];
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), uint64_t{0});
+  const std::array starts = next;
+  std::vector<Row> rows(bins.size());
+  for (uint64_t row = 0; row < bins.size(); ++row) rows[next[bins[row]]++] = static_cast<Row>(row);
+  std::vector<IdSet> members;
+  members.reserve(count);
+  for (size_t bin = 0; bin < count; ++bin)
+    members.emplace_back(std::span<const Row>(rows).subspan(starts[bin], next[bin] - starts[bin]));
+  return members;
 }
 
 Bins around(double value, bool is_whole) {
@@ -41,27 +74,45 @@ size_t Bins::holding(const Bins& finer, size_t bin) const {
 
 Tag Tag::of(const wire::Table& table, const std::string& column, uint32_t rank) {
   const size_t c = find_column(table.schema, column).value();
-  std::vector<double> values(table.rows);
+  // The column is read twice, a run at a time, which is cheaper than the pages for a copy of it.
+  std::vector<double> run;
+  const auto for_each_run = [&](const auto& take) {
+    for (uint64_t first = 0; first < table.rows; first += tagged_run_size) {
+      run.resize(std::min(tagged_run_size, table.rows - first));
+      read_numbers(table, c, first, run);
+      take(first);
+    }
+  };
+  Tag tag{column, rank, table.rows};
   double least = HUGE_VAL;
   double most = -HUGE_VAL;
-  for (uint64_t row = 0; row < table.rows; ++row) {
-    values[row] = table.number(c, row) + 0.0;
-    if (!std::isfinite(values[row])) continue;
-    least = std::min(least, values[row]);
-    most = std::max(most, values[row]);
-  }
-  Tag tag{column, rank, table.rows, Moments::of({values}, Moments::Order::squares)};
+  for_each_run([&](uint64_t /*first*/) {
+    const Moments own = Moments::of({run}, Moments::Order::squares);
+    tag.moments.merge(own);
+    const std::array extremes{value_of(own.least), value_of(own.most)};
+    const bool is_finite =
+        own.count > 0 && std::isfinite(extremes[0]) && std::isfinite(extremes[1]);
+    for (const double value : is_finite ? std::span<const double>(extremes) : run) {
+      if (!std::isfinite(value)) continue;
+      least = std::min(least, value);
+      most = std::max(most, value);
+    }
+  });
   if (least > most) return tag;
 
   const bool is_whole = !is_float(table.schema[c].type);
   tag.bins = around(least, is_whole).with(around(most, is_whole));
   const double per_width = std::ldexp(1, -tag.bins.exponent);
-  std::vector<std::vector<uint64_t>> rows(tag.bins.size());
-  for (uint64_t row = 0; row < table.rows; ++row) {
-    if (std::isfinite(values[row]))
-      rows.at(bin_of(values[row], per_width) - tag.bins.first).push_back(row);
-  }
-  for (const std::vector<uint64_t>& in_bin : rows) tag.members.emplace_back(in_bin);
+  // Each row's bin, or one more than the last for a value that is not finite.
+  std::vector<uint8_t> bins(table.rows);
+  const size_t count = tag.bins.size();
+  for_each_run([&](uint64_t first) {
+    for (size_t i = 0; i < run.size(); ++i)
+      bins[first + i] = static_cast<uint8_t>(
+          std::isfinite(run[i]) ? bin_of(run[i], per_width) - tag.bins.first : count);
+  });
+  tag.members = table.rows <= UINT32_MAX ? rows_by_bin<uint32_t>(bins, count)
+                                         : rows_by_bin<uint64_t>(bins, count);
   return tag;
 }
 

@@ -8,9 +8,9 @@ namespace jitstager::grid {
 
 enum class Compression : uint8_t { none, deflate, zstd };
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Compression, {{Compression::none, "none"},
-                                           {Compression::deflate, "deflate"},
-                                           {Compression::zstd, "zstd"}})
+JITSTAGER_JSON_ENUM(Compression, {{Compression::none, "none"},
+                                  {Compression::deflate, "deflate"},
+                                  {Compression::zstd, "zstd"}})
 
 constexpr int deflate_level = 4;
 constexpr int zstd_level = 3;

@@ -1,6 +1,7 @@
 // The module's entry point, and the order of a compilation's stages.
 #include <fmt/format.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/DiagnosticHandler.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -14,6 +15,7 @@
 #include "formats/posix/process.hpp"
 #include "jit/engine/linker.hpp"
 #include "jit/engine/optimise.hpp"
+#include "jit/engine/split_filters.hpp"
 #include "jit/engine/target.hpp"
 #include "jit/frontend/frontend.hpp"
 #include "jit/sandbox/sandbox.hpp"
@@ -175,6 +177,11 @@ Compilation compile_plan(KernelPlan plan) {
     return {.outcome = Compilation::Outcome::mismatch, .diagnostics = "error: " + misfit + "\n"};
   result.buffers = result.output;
   std::ranges::copy(result.needs.side_columns(), std::back_inserter(result.buffers));
+
+  if (plan.op.array.empty() && plan.strategy != wire::Strategy::two_pass)
+    split_filters(*snippet, *target, text, roles);
+  llvm::StripDebugInfo(*snippet);
+  for (const RoleFunction& test : roles.tests.functions) result.tests.push_back(test.name);
 
   const std::string& c = result.source = write_kernel(plan, model, roles, outputs);
   result.source_hash = fmt::format("{:016x}", XXH3_64bits(c.data(), c.size()));

@@ -45,7 +45,7 @@ void offer_vector_maths(llvm::Module& module, const llvm::TargetMachine& target)
 constexpr const char* main_pipeline =
     "function("
     "instcombine<no-verify-fixpoint>,simplifycfg,"
-    "loop-mssa(loop-rotate,licm<allowspeculation>),loop(indvars,loop-deletion,loop-unroll-full),"
+    "loop(loop-rotate,loop-unroll-full),"
     "sroa,memcpyopt,early-cse<memssa>,sccp,correlated-propagation,instcombine<no-verify-fixpoint>,"
     "simplifycfg,gvn,dse,adce,simplifycfg,"
     "loop-mssa(loop-rotate,licm<allowspeculation>),infer-alignment,loop-vectorize,"
@@ -69,6 +69,13 @@ class Optimiser {
     modules_.invalidate(module, llvm::PreservedAnalyses::none());
   }
 
+  void run(llvm::Function& function, llvm::StringRef pipeline) {
+    llvm::FunctionPassManager passes;
+    llvm::cantFail(builder_.parsePassPipeline(passes, pipeline));
+    passes.run(function, functions_);
+    functions_.invalidate(function, llvm::PreservedAnalyses::none());
+  }
+
  private:
   llvm::LoopAnalysisManager loops_;
   llvm::FunctionAnalysisManager functions_;
@@ -78,6 +85,13 @@ class Optimiser {
 };
 
 }  // namespace
+
+void simplify(llvm::Function& function, llvm::TargetMachine& target) {
+  Optimiser optimiser(target);
+  // A local array becomes values only once its indices have become constants.
+  for (int round = 0; round < (function.size() > 1 ? 3 : 1); ++round)
+    optimiser.run(function, "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg");
+}
 
 void optimise(llvm::Function& kernel, llvm::TargetMachine& target) {
   llvm::Module& module = *kernel.getParent();

@@ -19,6 +19,9 @@ llvm::Function* fuse(llvm::Module& kernel, std::unique_ptr<llvm::Module> snippet
 /// Returns whether anything moved.
 bool flatten_conditions(llvm::Function& function);
 
+/// Brings one of a snippet's functions into a plain form, with its locals as values.
+void simplify(llvm::Function& function, llvm::TargetMachine& target);
+
 void optimise(llvm::Function& kernel, llvm::TargetMachine& target);
 
 }  // namespace jitstager::jit

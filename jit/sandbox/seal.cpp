@@ -1,7 +1,5 @@
 // Prepares the module for linking with the kernel. Whatever the kernel uses gets the name it
 // expects, and all else loses its name, so that nothing the user wrote can stand in for a symbol.
-#include <llvm/IR/DebugInfo.h>
-
 #include <map>
 
 #include "jit/sandbox/passes.hpp"
@@ -11,7 +9,6 @@ namespace jitstager::jit {
 
 void seal_module(const Sandbox& sandbox) {
   llvm::Module& module = sandbox.module;
-  llvm::StripDebugInfo(module);
   std::map<std::string, std::string> symbols{{"step", "__js_step"}};
   for (const RoleFunction& role : sandbox.roles.functions()) symbols[role.name] = role.symbol;
   for (size_t p = 0; p < sandbox.roles.parameters.size(); ++p) {

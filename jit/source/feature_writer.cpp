@@ -69,6 +69,8 @@ class FeatureWriter {
     std::string sites;
     for (const auto& [place, index] : found_.sites_at)
       sites += fmt::format("place == {} ? {} : ", place, index);
+    line("bool __js_has_too_many_sites(int place) {{ return !(call->searchable >> ({}0) & 1); }}",
+         sites);
     line("int __js_near(int place, double x, double y, double z, double radius) {{");
     line("  return call->is_near(call->host, {}0, x, y, z, radius);", sites);
     line("}}");

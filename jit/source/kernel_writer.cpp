@@ -50,6 +50,7 @@ class KernelWriter {
     write_snippet_interface();
     write_load();
     write_passes();
+    write_tests();
     write_fields();
     text_ += write_features(model_, roles_, outputs_.size());
     text_ += loops_text;
@@ -66,6 +67,18 @@ class KernelWriter {
   bool is_copy(const Output& output) const {
     return output.value != nullptr && output.value->input &&
            plan_.layout.access[*output.value->input].scale == 1;
+  }
+
+  /// Stages count only if they have each test once, as they may have been chosen for another
+  /// layout.
+  bool is_staged() const {
+    uint64_t sum = 0;
+    uint64_t all = 0;
+    for (const uint32_t stage : plan_.stages) {
+      sum += stage;
+      all |= stage;
+    }
+    return sum == all && all > 0 && all + 1 == uint64_t{1} << roles_.tests.functions.size();
   }
 
   void note_read(const RecordModel::Value& value) {
@@ -89,6 +102,9 @@ class KernelWriter {
     // array's cells, which come a few at a time.
     line("  HAS_PAIR = {:d}, HAS_STAGING = {:d},", roles_.pair.has_value(),
          outputs_.size() <= narrow_columns && plan_.op.array.empty());
+    line("  HAS_TESTS = {:d}, STAGED = {:d}, TESTS_ARE_NEGATED = {:d}, PACKS_FIELDS = {:d},",
+         !roles_.tests.functions.empty(), is_staged(), roles_.tests.are_negated,
+         roles_.packs_fields && outputs_.size() <= narrow_columns);
     using enum wire::Strategy;
     line("  TWO_PASS = {:d}, SPARSE = {:d}, DENSE = {:d}, CLUSTERED = {:d},",
          plan_.strategy == two_pass, plan_.strategy == sparse, plan_.strategy == dense,
@@ -99,6 +115,22 @@ class KernelWriter {
     // Wide records are walked by loops over the tables, or compiling would take minutes.
     line("#define EACH_COLUMN _Pragma(\"{}\")",
          std::max(outputs_.size(), strides_.size()) <= narrow_columns ? "unroll" : "nounroll");
+  }
+
+  /// A constant expression for whether the first stage reads the array.
+  std::string is_read_first(uint32_t array) const {
+    std::string any = "0";
+    for (size_t t = 0; is_staged() && t < roles_.tests.functions.size(); ++t) {
+      for (const RecordModel::Value& value : model_.values()) {
+        if ((plan_.stages[0] >> t & 1) == 0 || !value.input ||
+            !members_read_.contains(value.member) ||
+            plan_.layout.access[*value.input].array != array)
+          continue;
+        for (const int64_t offset : roles_.tests.offsets_read[t])
+          any += fmt::format(" || __builtin_offsetof(record, {}) == {}", value.access, offset);
+      }
+    }
+    return any;
   }
 
   void write_tables() {
@@ -121,8 +153,8 @@ class KernelWriter {
     line("}};");
     line("static const struct array arrays[] = {{");
     for (const auto& [array, stride] : strides_) {
-      line("  {{.stride = {}, .read = {:d}, .used = {:d}}},", stride, tested.contains(array),
-           used.contains(array));
+      line("  {{.stride = {}, .read = {:d}, .used = {:d}, .first = {}}},", stride,
+           tested.contains(array), used.contains(array), is_read_first(array));
     }
     line("}};");
   }
@@ -188,6 +220,35 @@ class KernelWriter {
     if (const FeatureUses& needs = roles_.features.needs; !needs.whole.empty())
       all = fmt::format("({}) | (r.__js_given_values[{}] != 0)", all, needs.given.size() - 1);
     line("INLINE bool passes(record r) {{ return {}; }}", all);
+  }
+
+  void write_tests() {
+    const FilterTests& tests = roles_.tests;
+    const auto all_of = [&tests](uint32_t stage) {
+      std::string all = "1";
+      for (size_t t = 0; t < tests.functions.size(); ++t)
+        all += (stage >> t & 1) != 0 ? " & " + tests.functions[t].symbol + "(r)" : "";
+      return all;
+    };
+    std::string any_check = "0";
+    for (const RoleFunction& check : tests.checks) {
+      text_ += declare(check);
+      any_check += " | " + check.symbol + "(r)";
+    }
+    for (const RoleFunction& test : tests.functions) text_ += declare(test);
+    line("INLINE int may_fault(record r) {{ return {}; }}", is_staged() ? any_check : "0");
+    line("INLINE int first_stage(record r) {{ return {}; }}",
+         all_of(is_staged() ? plan_.stages[0] : 0));
+    line("INLINE int later_stages(long long first, int n) {{");
+    for (size_t s = 1; is_staged() && s < plan_.stages.size(); ++s)
+      line("  NARROW({});", all_of(plan_.stages[s]));
+    line("  return n;");
+    line("}}");
+    line("INLINE int one_test(int test, long long first, int n) {{");
+    for (size_t t = 0; t < tests.functions.size(); ++t)
+      line("  if (test == {}) NARROW({});", t, all_of(1U << t));
+    line("  return n;");
+    line("}}");
   }
 
   /// The restrict parameters tell the vectoriser that new columns overlap nothing.

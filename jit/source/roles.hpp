@@ -65,8 +65,21 @@ struct FeatureRoles {
   }
 };
 
+/// The parts of the filters that may be run in any order. Each is a function of the record.
+struct FilterTests {
+  std::vector<RoleFunction> functions;  ///< A record is kept if all hold. The names are their text.
+  /// For each, the offsets in the record that it reads, as far as they are known.
+  std::vector<std::set<int64_t>> offsets_read;
+  bool are_negated = false;  ///< In that case, a record is rejected if all hold.
+  std::vector<RoleFunction>
+      checks;  ///< The filters can fault only on a record for which one holds.
+};
+
 struct Roles {
   std::vector<RoleFunction> filters;
+  FilterTests tests;
+  /// The FIELDs are costly and cannot fault, so they are computed for many survivors at once.
+  bool packs_fields = false;
   std::vector<RoleFunction> fields;
   std::vector<RoleFunction> series;
   std::optional<RoleFunction> batch;

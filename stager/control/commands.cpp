@@ -19,7 +19,19 @@ JITSTAGER_DEFINE_JSON(ChangeInterval, stream, every)
 JITSTAGER_DEFINE_JSON(ChangeInterval::Reply, asked, unable)
 JITSTAGER_DEFINE_JSON(FireTrigger, stream)
 JITSTAGER_DEFINE_JSON(Adjustment, stream, placement, max_overhead, layers, max_delay)
-JITSTAGER_DEFINE_JSON(Agreed, stream, version, first_step, awaited_timestep)
+
+void to_json(Json& encoded, const Agreed& value) {
+  encoded = {
+      {"stream", value.stream}, {"version", value.version}, {"first_step", value.first_step}};
+  if (value.awaited_timestep) encoded["awaited_timestep"] = *value.awaited_timestep;
+}
+
+void from_json(const Json& encoded, Agreed& value) {
+  value = {encoded.at("stream"), encoded.at("version"), encoded.at("first_step")};
+  if (encoded.contains("awaited_timestep"))
+    value.awaited_timestep = encoded["awaited_timestep"].get<int64_t>();
+}
+
 JITSTAGER_DEFINE_JSON(ChangeResult, changes, warnings, compile_seconds)
 
 Json send_encoded_command(const std::string& out, const std::string& command) {

@@ -6,8 +6,8 @@ namespace jitstager::stager {
 
 JITSTAGER_DEFINE_JSON(StartRelay, launch, rank, ranks)
 JITSTAGER_DEFINE_JSON(Launch, out, existing, operators, histories, skip_on_mismatch, taps,
-                      chooses_strategy, max_overhead, storage, layout, part_directory, writing,
-                      keep_last, application, stager_memory, schedule, stores, upstream,
+                      chooses_strategy, specializes, max_overhead, storage, layout, part_directory,
+                      writing, keep_last, application, stager_memory, schedule, stores, upstream,
                       upstream_stream, compactor_without, waits_for_lost_taps, rewinds, first_steps,
                       interface, provider, first_tap_timeout, cook_time_limit, launcher_pid,
                       features_were_chosen, lammps_options, on_alert, triggered_steps)

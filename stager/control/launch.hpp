@@ -25,6 +25,7 @@ struct Launch {
   bool skip_on_mismatch = false;
   wire::TapSettings taps;
   bool chooses_strategy = false;  ///< The specializer may depart from `taps.strategy`.
+  bool specializes = true;        ///< Off only in the benchmark that measures what that gains.
   double max_overhead = 5;        ///< In percent of the simulation's time.
   files::Storage storage;
   Layout layout = Layout::steps;
@@ -71,9 +72,9 @@ struct Launch {
   bool has_operator() const;
 };
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Launch::Layout, {{Launch::Layout::steps, "steps"},
-                                              {Launch::Layout::per_stager, "per-stager"},
-                                              {Launch::Layout::packed, "packed"}})
+JITSTAGER_JSON_ENUM(Launch::Layout, {{Launch::Layout::steps, "steps"},
+                                     {Launch::Layout::per_stager, "per-stager"},
+                                     {Launch::Layout::packed, "packed"}})
 /// What a stager tells the relay process that it starts under `stage --from`.
 struct StartRelay {
   Launch launch;

@@ -20,8 +20,8 @@ struct ForgetTap {
 };
 
 struct ToStager {
-  uint32_t stager = 0;
-  peer::Message message;
+  uint32_t stager = 0;  ///< The next on the envelope's way.
+  peer::Envelope envelope;
 };
 
 struct Report {
@@ -224,11 +224,25 @@ struct Outbox {
     if (stager == rank) {
       to_self.push_back(std::move(message));
     } else {
-      add(action::ToStager{stager, std::move(message)});
+      pass_on({rank, stager, std::move(message)});
     }
   }
+  /// Sends this stager's report on a step, which is first joined with those of its children.
+  void report(peer::Message message) { to_self.push_back(std::move(message)); }
+  /// Only stager 0 calls it.
   void to_all(const peer::Message& message) {
-    for (uint32_t stager = 0; stager < stagers; ++stager) to_stager(stager, message);
+    to_self.push_back(message);
+    pass_on({rank, peer::Envelope::everyone, message});
+  }
+  /// One end of each way is stager 0, or else the ends are neighbours in the tree.
+  void pass_on(peer::Envelope envelope) {
+    if (envelope.to < rank) return add(action::ToStager{parent_of(rank), std::move(envelope)});
+    const std::vector<uint32_t> children = children_of(rank, stagers);
+    if (envelope.to != peer::Envelope::everyone) {
+      const uint32_t child = *std::prev(std::ranges::upper_bound(children, envelope.to));
+      return add(action::ToStager{child, std::move(envelope)});
+    }
+    for (const uint32_t child : children) add(action::ToStager{child, envelope});
   }
 };
 

@@ -47,8 +47,7 @@ struct TapLost {
 };
 
 struct FromStager {
-  uint32_t stager = 0;
-  peer::Message message;
+  peer::Envelope envelope;
 };
 
 /// A signal or a client has asked the run to end, or the launcher or the upstream run has ended.

@@ -5,7 +5,10 @@ namespace jitstager::stager {
 FeatureCoordinator::FeatureCoordinator(uint64_t session, const event::ResumePointFound& opening,
                                        const Launch& launch, const PlacementSetting& setting,
                                        Outbox& out)
-    : out_(out), session_(session), kernel_(launch.taps.strategy, launch.chooses_strategy) {
+    : out_(out),
+      session_(session),
+      specializes_(launch.specializes),
+      kernel_(launch.taps.strategy, launch.chooses_strategy) {
   // New taps will not bring the blocks that old ones left missing, so the spilled steps after such
   // a hole need wait no longer.
   const bool recovers = !opening.start.is_resumed && opening.start.first_step > 0;
@@ -51,7 +54,8 @@ void FeatureCoordinator::reduce(std::shared_ptr<const StoreRequest> step,
 
 bool FeatureCoordinator::take_result(const event::FeaturesReduced& result) {
   if (!result.queries.empty()) {
-    for (uint32_t stager = 0; stager < out_.stagers; ++stager) awaited_.insert(stager);
+    awaited_ = {0};
+    for (const uint32_t child : children_of(0, out_.stagers)) awaited_.insert(child);
     out_.to_all(peer::CountRanges{session_, known_->feature_set.step, result.queries});
     return false;
   }
@@ -85,7 +89,7 @@ void FeatureCoordinator::observe(const StepMetadata& metadata, size_t stagers) {
       .cook_seconds = metadata.cook_seconds,
       .pull_seconds = metadata.timing.pulled};
   placement_.observe(step);
-  kernel_.observe(step);
+  if (specializes_) kernel_.observe(step);
   tune();
 }
 
@@ -106,7 +110,7 @@ Json FeatureCoordinator::explanation() const {
   return {{"placement", placement_.placement()},    {"placement_reason", placement_.reason()},
           {"strategy", kernel_.variant().strategy}, {"folded", folded},
           {"kernel_reason", kernel_.reason()},      {"specializations", kernel_.compilations()},
-          {"refinement_rounds", last_rounds_}};
+          {"refinement_rounds", last_rounds_},      {"stages", kernel_.stages()}};
 }
 
 }  // namespace jitstager::stager

@@ -51,6 +51,7 @@ class FeatureCoordinator {
 
   Outbox& out_;
   uint64_t session_;
+  bool specializes_;
   std::optional<action::RecallFeatures> recall_after_rewind_;
   features::FeaturesPointer known_;
   bool is_reducing_ = false;

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
+#include "stager/protocol/subtree_reports.hpp"
+
 namespace jitstager::stager {
 namespace {
 
@@ -22,6 +26,7 @@ LeaderSession::LeaderSession(uint64_t id, const event::ResumePointFound& opening
       stream_(opening.stream),
       ranks_(opening.ranks),
       stagers_with_taps_(std::min(opening.ranks, out.stagers)),
+      reporters_(count_reporters(0, out.stagers, opening.ranks)),
       versions_(opening.versions),
       next_step_(opening.start.first_step),
       next_features_(next_step_),
@@ -38,8 +43,9 @@ StepState LeaderSession::oldest_step() const {
     return {StepPhase::finding_features,
             fmt::format("step {}, which may fire the trigger", next_features_)};
   const std::optional<uint32_t> stager = features_.awaited_stager();
-  return {StepPhase::finding_features,
-          stager ? fmt::format("stager {} to count for a quantile", *stager) : ""};
+  return {
+      StepPhase::finding_features,
+      stager ? fmt::format("stager {}, or one below it, to count for a quantile", *stager) : ""};
 }
 
 void LeaderSession::add_version(const wire::Version& version) { versions_.push_back(version); }
@@ -62,7 +68,7 @@ void LeaderSession::hear(uint32_t /*stager*/, const peer::Began& began) {
 }
 
 void LeaderSession::hear(uint32_t stager, const peer::StepCooked& cooked) {
-  cooked_[cooked.metadata.summary.step][stager] = cooked.metadata;
+  cooked_[cooked.metadata.summary.step][stager] = cooked;
   if (cooked.metadata.summary.step + 1 == frontier())
     last_timestep_ = cooked.metadata.summary.timestep;
 }
@@ -72,6 +78,8 @@ void LeaderSession::hear(uint32_t stager, const peer::RangesCounted& counted) {
 }
 
 void LeaderSession::hear(uint32_t /*stager*/, const peer::Hurry& hurry) {
+  if (hurry.end <= hurried_) return;
+  hurried_ = hurry.end;
   out_.to_all(peer::Hurry{.session = id_, .end = hurry.end, .is_passed_on = true});
 }
 
@@ -117,7 +125,7 @@ bool LeaderSession::advance(double now) {
   const bool is_due = windows_.first_undecided() || (next_features_ == next_step_ && !is_writing_);
   const auto parts = cooked_.find(next_features_);
   if (is_due && next_features_ < end_ && parts != cooked_.end() &&
-      parts->second.size() == stagers_with_taps_ && features_.is_free())
+      parts->second.size() == reporters_ && features_.is_free())
     find_features(now);
   return true;
 }
@@ -143,7 +151,7 @@ void LeaderSession::take_decisions() {
 void LeaderSession::store_if_ready() {
   if (is_writing_ || next_step_ >= std::min(next_decision_, end_) ||
       std::ranges::any_of(cooked_.at(next_step_),
-                          [](const auto& part) { return part.second.is_held; }))
+                          [](const auto& part) { return part.second.metadata.is_held; }))
     return;
   std::shared_ptr<StoreRequest> request = found_.extract(next_step_).mapped();
   if (request->metadata.is_held) {
@@ -158,20 +166,17 @@ void LeaderSession::store_if_ready() {
 
 /// Blocks can be written as they are pulled only if all stagers want that, and their rows go to the
 /// file unchanged.
-void LeaderSession::hear(uint32_t stager, const peer::StepOffered& offered) {
-  auto& reports = offered_[offered.step];
-  reports[stager] = offered.rows;
-  if (reports.size() < stagers_with_taps_) return;
+void LeaderSession::hear(uint32_t /*stager*/, const peer::StepOffered& offered) {
+  peer::StepOffered& all = offered_[offered.step];
+  all.stagers += offered.stagers;
+  all.rows.insert(offered.rows.begin(), offered.rows.end());
+  if (all.stagers < stagers_with_taps_) return;
   follows_cut_off_ = false;
-  size_t willing = 0;
+  const size_t willing = all.rows.size();
   uint64_t rows = 0;
-  for (const auto& [from, report] : reports) {
-    if (!report) continue;
-    ++willing;
-    rows += report->summary.records_out;
-  }
+  for (const auto& [from, report] : all.rows) rows += report.summary.records_out;
   const wire::Operator& op = version_at(versions_, offered.step).op;
-  if (willing == reports.size() && rows > 0 && launch_.layout == Launch::Layout::steps &&
+  if (willing == all.stagers && rows > 0 && launch_.layout == Launch::Layout::steps &&
       launch_.stores && !launch_.spans_hosts &&
       launch_.storage.compression == files::Compression::none && op.transforms.empty() &&
       !op.has_no_fields() && !op.may_have_trigger() &&
@@ -186,12 +191,12 @@ void LeaderSession::hear(uint32_t stager, const peer::StepOffered& offered) {
 
 void LeaderSession::reserve_early() {
   const auto reports = offered_.find(next_step_);
-  if (reports == offered_.end() || reports->second.size() < stagers_with_taps_) return;
+  if (reports == offered_.end() || reports->second.stagers < stagers_with_taps_) return;
   std::optional<StepMetadata> rows;
   early_rows_.clear();
-  for (const auto& [stager, report] : reports->second) {
+  for (const auto& [stager, report] : reports->second.rows) {
     early_rows_[stager] = rows ? rows->summary.records_out : 0;
-    append(rows, *report);
+    append(rows, report);
   }
   offered_.erase(reports);
   if (!rows->problem.empty()) return out_.to_all(peer::Place{id_, next_step_});
@@ -208,14 +213,11 @@ void LeaderSession::on(const event::Reserved& reserved, double /*now*/) {
 }
 
 void LeaderSession::gather(uint64_t step, StoreRequest& request) const {
-  request.first_rows.clear();
-  std::optional<StepMetadata> joined;
-  const std::map<uint32_t, StepMetadata>& parts = cooked_.at(step);
-  for (uint32_t stager = 0; stager <= out_.stagers; ++stager) {
-    request.first_rows.push_back(joined ? joined->summary.records_out : 0);
-    if (parts.contains(stager)) append(joined, parts.at(stager));
-  }
-  request.metadata = std::move(*joined);
+  peer::StepCooked joined = join_reports(cooked_.at(step));
+  std::vector<uint64_t>& firsts = request.first_rows = std::vector<uint64_t>(out_.stagers + 1);
+  for (const auto& [stager, rows] : joined.rows) firsts[stager + 1] = rows;
+  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+  request.metadata = std::move(joined.metadata);
 }
 
 void LeaderSession::find_features(double now) {
@@ -239,7 +241,7 @@ void LeaderSession::on(const event::FeaturesReduced& reduced, double now) {
   if (is_own) {
     // The blocks that have had only the summary pass are now cooked, and reported again.
     std::erase_if(cooked_[next_features_],
-                  [](const auto& part) { return part.second.is_only_summarised; });
+                  [](const auto& part) { return part.second.metadata.is_only_summarised; });
     return;
   }
   if (reduced.features.asks_to_stop) request({.stop = true});
@@ -276,7 +278,7 @@ void LeaderSession::end() {
   std::map<uint64_t, int64_t> unstored(begun_after_end_.lower_bound(next_step_),
                                        begun_after_end_.end());
   for (const auto& [step, parts] : cooked_) {
-    if (!parts.empty()) unstored[step] = parts.begin()->second.summary.timestep;
+    if (!parts.empty()) unstored[step] = parts.begin()->second.metadata.summary.timestep;
   }
   action::CloseSession close{id_};
   for (const auto& [step, timestep] : unstored)

@@ -77,8 +77,10 @@ class LeaderSession {
   std::string stream_;
   uint32_t ranks_;
   size_t stagers_with_taps_;
+  size_t reporters_;
   wire::History versions_;
   bool is_fenced_ = false;
+  uint64_t hurried_ = 0;  ///< All stagers know that the steps before this may not be delayed.
   std::vector<uint64_t> raw_steps_;
   std::optional<int64_t> last_timestep_;
 
@@ -94,10 +96,9 @@ class LeaderSession {
   wire::SimulationRequests requests_;
   std::set<uint32_t> halted_stagers_;
 
-  // These two are by step and stager. The second is for steps that may be written as they are
-  // pulled.
-  std::map<uint64_t, std::map<uint32_t, StepMetadata>> cooked_;
-  std::map<uint64_t, std::map<uint32_t, std::optional<StepMetadata>>> offered_;
+  std::map<uint64_t, std::map<uint32_t, peer::StepCooked>> cooked_;  ///< By step and sender.
+  /// The reports so far on each step, joined. They stay if it may be written as it is pulled.
+  std::map<uint64_t, peer::StepOffered> offered_;
 
   // The work on the oldest step.
   std::map<uint32_t, uint64_t>

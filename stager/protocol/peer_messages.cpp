@@ -18,8 +18,8 @@ namespace peer {
 JITSTAGER_DEFINE_JSON(Join, hello, last_session)
 JITSTAGER_DEFINE_JSON(Began, session, timestep)
 JITSTAGER_DEFINE_JSON(Fenced, session, swap, step, refusal)
-JITSTAGER_DEFINE_JSON(StepOffered, session, step, rows)
-JITSTAGER_DEFINE_JSON(StepCooked, session, metadata)
+JITSTAGER_DEFINE_JSON(StepOffered, session, step, stagers, rows)
+JITSTAGER_DEFINE_JSON(StepCooked, session, metadata, rows)
 JITSTAGER_DEFINE_JSON(RangesCounted, session, counts)
 JITSTAGER_DEFINE_JSON(Leave, session, end, beyond, failure, lost_a_tap)
 JITSTAGER_DEFINE_JSON(Open, session, stream, ranks, start, versions)
@@ -40,9 +40,17 @@ JITSTAGER_DEFINE_JSON(Hurry, session, end, is_final, is_passed_on)
 JITSTAGER_DEFINE_JSON(RequestHalt, has_failed)
 JITSTAGER_DEFINE_JSON(OldestSteps, by_session)
 
-std::string encode(const Message& message) { return wire::to_message(message); }
+std::string encode(const Envelope& envelope) {
+  const std::array ends{envelope.from, envelope.to};
+  return std::string(reinterpret_cast<const char*>(ends.data()), sizeof ends) +
+         wire::to_message(envelope.message);
+}
 
-Message decode(std::string_view bytes) { return wire::from_message<Message>(bytes); }
+Envelope decode(std::string_view bytes) {
+  std::array<uint32_t, 2> ends{};
+  bytes.copy(reinterpret_cast<char*>(ends.data()), sizeof ends);
+  return {ends[0], ends[1], wire::from_message<Message>(bytes.substr(sizeof ends))};
+}
 
 }  // namespace peer
 }  // namespace jitstager::stager

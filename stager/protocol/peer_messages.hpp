@@ -3,7 +3,8 @@
 //
 // A session is a stream from the opening of its taps to their closing. A stream can have several,
 // one after another, and messages name the session so that a late one cannot be misapplied.
-// Messages from one stager to another arrive in order.
+// Messages travel along a binomial tree that is rooted at stager 0, and those from one stager to
+// another arrive in order. Reports on a step are joined on their way up.
 #pragma once
 
 #include <variant>
@@ -37,18 +38,21 @@ struct Fenced {
   std::string refusal;  ///< Set if some tap did not promise that in time.
 };
 
-/// All the sender's taps have offered their blocks of a step.
+/// All the taps of the sender, and of the stagers below it, have offered their blocks of a step.
 struct StepOffered {
   uint64_t session = 0;
   uint64_t step = 0;
-  /// The blocks' rows and columns, if the sender would like to write each block as it is pulled.
-  std::optional<StepMetadata> rows;
+  uint32_t stagers = 0;  ///< How many stagers that is.
+  /// The blocks' rows and columns, for each stager that would like to write them as they are
+  /// pulled.
+  std::map<uint32_t, StepMetadata> rows;
 };
 
-/// All the sender's blocks of a step are cooked, or have had the summary pass.
+/// All those stagers' blocks of a step are cooked, or have had the summary pass.
 struct StepCooked {
   uint64_t session = 0;
   StepMetadata metadata;
+  std::vector<std::pair<uint32_t, uint64_t>> rows;  ///< Each stager, with the records it has kept.
 };
 
 /// The answer to CountRanges.
@@ -191,7 +195,15 @@ using Message = std::variant<Join, Began, Fenced, StepOffered, StepCooked, Range
                              Requested, Decided, Place, Store, RunMaintenance, Settled, End, Halt,
                              Exit, Hurry, RequestHalt, OldestSteps>;
 
-std::string encode(const Message& message);
-Message decode(std::string_view bytes);
+/// A message on one hop of its way.
+struct Envelope {
+  static constexpr uint32_t everyone = UINT32_MAX;
+  uint32_t from = 0;
+  uint32_t to = 0;
+  Message message;
+};
+
+std::string encode(const Envelope& envelope);
+Envelope decode(std::string_view bytes);
 
 }  // namespace jitstager::stager::peer

@@ -27,8 +27,7 @@ bool QuantileRound::count_in_place_of(uint32_t rank) {
 
 void QuantileRound::take(const features::RangeCountsList& counts) {
   merge(counts_, counts);
-  if (--missing_ == 0)
-    out_.to_stager(0, peer::RangesCounted{question_.session, std::move(counts_)});
+  if (--missing_ == 0) out_.report(peer::RangesCounted{question_.session, std::move(counts_)});
 }
 
 }  // namespace jitstager::stager

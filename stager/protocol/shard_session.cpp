@@ -171,11 +171,13 @@ void ShardSession::take_held(uint32_t rank, const wire::Held& held) {
 }
 
 void ShardSession::report_offered(uint64_t index) {
-  peer::StepOffered report{session(), index};
+  peer::StepOffered report{session(), index, 1};
   if (scheduler_.is_paced(session(), index)) {
-    for (const auto& [rank, rows] : steps_.at(index).offered) append(report.rows, rows);
+    std::optional<StepMetadata> all;
+    for (const auto& [rank, rows] : steps_.at(index).offered) append(all, rows);
+    report.rows[out_.rank] = std::move(*all);
   }
-  out_.to_stager(0, std::move(report));
+  out_.report(std::move(report));
 }
 
 void ShardSession::pull(const Grant& grant) {
@@ -249,7 +251,8 @@ void ShardSession::report_cooked(Step& step) {
     if (!queue.arrays.empty()) queue.info = joined->info;
     out_.add(std::move(queue));
   }
-  out_.to_stager(0, peer::StepCooked{session(), std::move(*joined)});
+  const uint64_t rows = joined->summary.records_out;
+  out_.report(peer::StepCooked{session(), std::move(*joined), {{out_.rank, rows}}});
 }
 
 void ShardSession::on(const peer::NewOperators& operators, double now) {

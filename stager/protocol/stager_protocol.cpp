@@ -28,8 +28,18 @@ void StagerProtocol::hear(uint32_t stager, const Other& message) {
   } else if constexpr (std::is_same_v<Other, peer::Exit>) {
     out_.add(action::Exit{message.status});
   } else if constexpr (requires(LeaderSession& session) { session.hear(stager, message); }) {
+    if constexpr (requires(SubtreeReports& subtree) { subtree.hear(stager, message); }) {
+      if (subtrees_.contains(message.session)) subtrees_.at(message.session).hear(stager, message);
+      if (!leader_) return;
+    }
     if (LeaderSession* session = leader_->session(message.session)) session->hear(stager, message);
   } else {
+    if (const auto subtree = subtrees_.find(message.session); subtree != subtrees_.end()) {
+      if constexpr (std::is_same_v<Other, peer::FeaturesReady>)
+        subtree->second.note_features(message.features);
+      if constexpr (std::is_same_v<Other, peer::Settled>)
+        subtree->second.note_settled(message.step);
+    }
     shards_.at(message.session).on(message, now_);
   }
 }
@@ -37,6 +47,7 @@ void StagerProtocol::hear(uint32_t stager, const Other& message) {
 void StagerProtocol::hear(uint32_t /*stager*/, const peer::Open& open) {
   joining_.erase(open.stream);
   shards_.try_emplace(open.session, open, launch_, scheduler_, out_);
+  if (!leader_) subtrees_.try_emplace(open.session, open, out_);
 }
 
 void StagerProtocol::hear(uint32_t /*stager*/, const peer::Store& store) {
@@ -63,6 +74,7 @@ void StagerProtocol::hear(uint32_t /*stager*/, const peer::End& end) {
   shard.end(end);
   last_ended_[shard.stream()] = end.session;
   shards_.erase(end.session);
+  subtrees_.erase(end.session);
   std::erase_if(admitted_,
                 [&end](const auto& entry) { return entry.second.session == end.session; });
 }
@@ -73,13 +85,26 @@ void StagerProtocol::hear(uint32_t /*stager*/, const peer::Halt& /*halt*/) {
 }
 
 void StagerProtocol::on(const event::FromStager& from) {
-  std::visit([&](const auto& message) { hear(from.stager, message); }, from.message);
+  const peer::Envelope& envelope = from.envelope;
+  if (envelope.to != out_.rank) {
+    const auto* hurry = std::get_if<peer::Hurry>(&envelope.message);
+    if (hurry != nullptr && !hurry->is_passed_on && subtrees_.contains(hurry->session) &&
+        !subtrees_.at(hurry->session).is_news(*hurry))
+      return;
+    peer::Envelope passed = envelope;
+    if (auto* leave = std::get_if<peer::Leave>(&passed.message);
+        leave != nullptr && subtrees_.contains(leave->session))
+      subtrees_.at(leave->session).add_begun_steps(*leave);
+    out_.pass_on(std::move(passed));
+  }
+  if (envelope.to == out_.rank || envelope.to == peer::Envelope::everyone)
+    std::visit([&](const auto& message) { hear(envelope.from, message); }, envelope.message);
 }
 
 bool StagerProtocol::hear_own_messages() {
   const bool has_any = !out_.to_self.empty();
   while (!out_.to_self.empty()) {
-    const event::FromStager own{out_.rank, std::move(out_.to_self.front())};
+    const event::FromStager own{{out_.rank, out_.rank, std::move(out_.to_self.front())}};
     out_.to_self.pop_front();
     on(own);
   }
@@ -222,8 +247,9 @@ void StagerProtocol::share_oldest_steps() {
   for (const auto& [session, shard] : shards_)
     news.by_session[session] = leader_ ? oldest_step(session) : shard.oldest_step();
   if (news.by_session == std::exchange(oldest_steps_sent_, news).by_session) return;
-  if (!leader_) return out_.to_stager(0, news);
-  for (uint32_t stager = 1; stager < out_.stagers; ++stager) out_.to_stager(stager, news);
+  if (leader_) return out_.pass_on({0, peer::Envelope::everyone, news});
+  // It goes straight there, so that a stager which is stuck cannot hide what the others wait for.
+  out_.add(action::ToStager{0, {out_.rank, 0, news}});
 }
 
 JobLimits StagerProtocol::limits(bool is_busy) const {

@@ -7,6 +7,7 @@
 
 #include "stager/protocol/leader.hpp"
 #include "stager/protocol/shard_session.hpp"
+#include "stager/protocol/subtree_reports.hpp"
 
 namespace jitstager::stager {
 
@@ -69,6 +70,7 @@ class StagerProtocol {
   Scheduler scheduler_;
   std::optional<Leader> leader_;
   std::map<uint64_t, ShardSession> shards_;
+  std::map<uint64_t, SubtreeReports> subtrees_;          ///< By session. Stager 0 has none.
   std::map<ConnectionId, event::TapConnected> waiting_;  ///< Taps that have yet to be admitted.
   std::map<ConnectionId, Admitted> admitted_;
   std::set<std::string> joining_;               ///< Streams that stager 0 has been asked to open.

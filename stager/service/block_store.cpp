@@ -9,6 +9,22 @@
 namespace jitstager::stager {
 namespace {
 
+/// Each read costs a round trip. So a range is joined to the last if both ends have the same
+/// padding between them, as they have for a section that the tap has packed.
+void add_range(std::vector<transport::RemoteRange>& ranges, const transport::RemoteRange& range,
+               bool follows_in_table) {
+  constexpr uint64_t most_padding = 128;
+  if (follows_in_table) {
+    transport::RemoteRange& last = ranges.back();
+    const auto distance = static_cast<uint64_t>(range.into - last.into);
+    if (range.address - last.address == distance && distance - last.size <= most_padding) {
+      last.size = distance + range.size;
+      return;
+    }
+  }
+  ranges.push_back(range);
+}
+
 /// The parts of a block's columns that a grant covers, as if the columns all lay end to end.
 std::vector<transport::RemoteRange> ranges_of(const wire::Block& block, const Grant& grant) {
   std::vector<transport::RemoteRange> ranges;
@@ -16,12 +32,15 @@ std::vector<transport::RemoteRange> ranges_of(const wire::Block& block, const Gr
   for (size_t s = 0; s < block.tables.size(); ++s) {
     const wire::Section& section = block.frame.sections[s];
     const wire::Table& table = block.tables[s];
+    const size_t of_earlier_tables = ranges.size();
     for (size_t c = 0; c < table.schema.size(); start += table.bytes(c++).size()) {
       const uint64_t first = std::max(start, grant.offset);
       const uint64_t end = std::min(start + table.bytes(c).size(), grant.offset + grant.bytes);
       if (first >= end) continue;
-      ranges.push_back({section.region.address + section.offsets[c] + (first - start),
-                        section.region.key, table.columns[c] + (first - start), end - first});
+      add_range(ranges,
+                {section.region.address + section.offsets[c] + (first - start), section.region.key,
+                 table.columns[c] + (first - start), end - first},
+                ranges.size() > of_earlier_tables);
     }
   }
   return ranges;

@@ -149,7 +149,7 @@ void Service::adjust(uint64_t command, const Adjustment& adjustment) {
           workers_.events.emplace_back(event::PlacementWanted{streams, adjustment});
           if (!adjustment.layers && !adjustment.max_delay) return Json();
           for (uint32_t stager = 1; stager < own_.group.size(); ++stager)
-            run(action::ToStager{stager, peer::Rescheduled{stack.schedule()}});
+            run(action::ToStager{stager, {0, stager, peer::Rescheduled{stack.schedule()}}});
           protocol_.scheduler().set_stack(std::move(stack));
           return Json();
         });

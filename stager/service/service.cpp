@@ -101,7 +101,7 @@ bool Service::receive(double seconds) {
     if (message.kind == StagerGroup::Kind::collective) {
       mailbox_.deliver(message.from, std::move(message.bytes));
     } else {
-      workers_.events.emplace_back(event::FromStager{message.from, peer::decode(message.bytes)});
+      workers_.events.emplace_back(event::FromStager{peer::decode(message.bytes)});
     }
   }
   return has_results || !messages.empty() || !workers_.events.empty();
@@ -146,7 +146,7 @@ size_t Service::handle_events() {
 void Service::run(const action::ToTap& send) { taps_.send(send.connection, send.message); }
 
 void Service::run(const action::ToStager& send) {
-  own_.group.send(StagerGroup::Kind::protocol, send.stager, encode(send.message));
+  own_.group.send(StagerGroup::Kind::protocol, send.stager, encode(send.envelope));
 }
 
 void Service::run(const action::Report& report) {

@@ -43,6 +43,7 @@ class Mailbox {
 /// A rank's children in the binomial tree rooted at rank 0, in ascending order. Each child's
 /// subtree holds the ranks from that child up to the next.
 std::vector<uint32_t> children_of(uint32_t rank, uint32_t size);
+constexpr uint32_t parent_of(uint32_t rank) { return rank & (rank - 1); }
 
 /// One stager's handle on one job. Its operations are collective: all members must make the same
 /// calls in the same order.
@@ -128,7 +129,7 @@ class Communicator {
   wire::Table route(const wire::Table& table, const std::vector<std::vector<uint64_t>>& rows);
 
  private:
-  uint32_t parent() const { return rank_ & (rank_ - 1); }
+  uint32_t parent() const { return parent_of(rank_); }
   void send(uint32_t to, std::string bytes);
   std::string receive(uint32_t from) { return mailbox_->await(job_, from); }
 

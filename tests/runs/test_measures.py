@@ -75,7 +75,7 @@ run 100"""
 @needs_debians_lammps
 def test_profiles_are_those_of_ave_chunk_with_atoms_outside_the_box(cluster):
     script = f"""compute slab all chunk/atom bin/1d x lower 0.05 units reduced
-fix own all ave/chunk 20 1 20 slab temp c_pe file own.txt format {EXACT.replace(" ", "")}
+fix own all ave/chunk 20 1 20 slab temp c_pe file own.txt format %26.17g
 variable t equal temp
 fix overall all ave/time 20 1 20 v_t file overall.txt format {EXACT}
 dump all all custom 20 all.dump x

@@ -201,3 +201,28 @@ def test_an_interval_is_refused_until_the_simulation_asks_for_one(jitstager):
         tap.flush()
         package.swap("out", every=5)
         wait_until(lambda: tap.interval_requested == 5)
+
+
+def test_the_specializer_puts_a_cheap_test_first_and_follows_the_data(jitstager):
+    rng = np.random.default_rng(3)
+    records = {name: rng.random(200_000) for name in "xyz"}
+    costly = "near(r, r.z > 0.999, 0.05)"
+    options = {"placement": "tap", "when_late": "wait"}
+
+    def first_stage():
+        tap.put(0, records)
+        tap.flush()
+        stages = package.status("out")["streams"][0]["plan"]["stages"]
+        return [test["text"] for stage in stages[:1] for test in stage]
+
+    with package.launch("out", f"{costly} && x < 0.02", **options), package.Tap() as tap:
+        wait_until(lambda: first_stage() == ["r.x < 0.02"])
+        said = jitstager("status", "out", "--explain")
+        assert "stage 1: `r.x < 0.02`" in said and "stage 2: `near(" in said
+        general = package.open("out").summaries[-1]["kernels"]
+        wait_until(lambda: first_stage() and package.open("out").summaries[-1]["kernels"] != general)
+        steps = list(package.open("out"))
+        records["x"] = records["x"] / 100
+        wait_until(lambda: first_stage() == [])
+    assert steps[0].count > 100
+    assert all(step["y"].tolist() == steps[0]["y"].tolist() for step in steps)

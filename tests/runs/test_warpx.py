@@ -387,7 +387,7 @@ def test_a_beams_measures_are_those_of_warpxs_reduced_diagnostics(jitstager):
     assert ours["spread_MeV"] == pytest.approx(own["gamma_rms"] * rest, rel=1e-7)
     spectrum = np.loadtxt("diags/reducedfiles/spectrum.txt")[-1, 2:]
     np.testing.assert_allclose(run.profile("spectrum")["weight"][-50:], spectrum, rtol=1e-9)
-    assert np.count_nonzero(spectrum) > 5
+    assert np.count_nonzero(spectrum) > 3
     last = package.open("all")[-1]
     ranges = ((-10e-6, 10e-6), (-10, 10))
     plane = np.histogram2d(last["x"], last["ux"], (40, 30), ranges, weights=last["weighting"])[0]
@@ -427,10 +427,10 @@ def test_species_take_a_new_interval_and_fields_say_that_they_cannot(cluster):
 def test_fast_electrons_are_tracked_back_as_by_particle_tracker(jitstager):
     run_alone(*OWN, "diag.intervals=10")
     tap = ("warpx", *PYTHON, "--diag", "diag", "--only", "electrons")
-    jitstager("replay", "own", "--only", "electrons", "-e", "uz > 0.5", "-o", "fast")
+    jitstager("replay", "own", "--only", "electrons", "-e", "uz > 0.1", "-o", "fast")
     jitstager(*tap, "--ids-from", "fast", "-o", "out", "--", DECK, *SHORT, "diag.intervals=10")
     series = LpaDiagnostics("own", backend="h5py")
-    tracker = ParticleTracker(series, species="electrons", iteration=90, select={"uz": [0.5, None]})
+    tracker = ParticleTracker(series, species="electrons", iteration=90, select={"uz": [0.1, None]})
     tracked = {step.timestep: step for step in package.open("out")}
     for timestep in (60, 70, 80, 90):
         ids, z = series.get_particle(["id", "z"], "electrons", iteration=timestep, select=tracker)

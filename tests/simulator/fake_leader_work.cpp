@@ -83,12 +83,13 @@ void FakeService::run(const action::CloseSession& close) {
   });
 }
 
-void FakeService::run(const action::VetChange& /*vet*/) {
+void FakeService::run(const action::VetChange& vet) {
   stager::OperatorHistory& operators = job_.run_state().operators();
   const std::string stream = operators.contains(stream_name) ? stream_name : "";
   event::ChangeVetted vetted;
   vetted.proposal.versions[stream] = {.number = next_number(operators.of(stream)),
-                                      .op = context_.scenario.first_operator()};
+                                      .op = context_.scenario.first_operator(),
+                                      .awaited_timestep = vet.change.at_timestep};
   work([this, vetted] { handle(vetted); });
 }
 

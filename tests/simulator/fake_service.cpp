@@ -85,8 +85,10 @@ size_t FakeService::handle_events() {
 }
 
 void FakeService::run(const action::ToStager& send) {
+  if (!std::holds_alternative<stager::peer::OldestSteps>(send.envelope.message))
+    job_.count_message(rank_, send.stager);
   job_.send(rank_, send.stager, [this, send = send]() mutable {
-    job_.at(send.stager).handle(event::FromStager{rank_, std::move(send.message)});
+    job_.at(send.stager).handle(event::FromStager{std::move(send.envelope)});
   });
 }
 

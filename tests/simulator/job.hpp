@@ -21,6 +21,10 @@ class Job {
   Link& connect(ModelTap& tap, uint32_t rank, uint32_t ranks);
   /// Runs `deliver` at stager `to`.
   void send(uint32_t from, uint32_t to, World::Task deliver);
+  void count_message(uint32_t from, uint32_t to) {
+    messages_at_leader_ += from == 0 || to == 0 ? 1 : 0;
+  }
+  uint64_t messages_at_leader() const { return messages_at_leader_; }
   /// Kills one stager now, and the others a little later, as MPI does.
   void abort(uint32_t rank);
   /// Sends every stager the signal that asks it to stop.
@@ -34,6 +38,7 @@ class Job {
   std::deque<FakeService> stagers_;
   std::vector<Route> routes_;
   std::deque<Link> links_;
+  uint64_t messages_at_leader_ = 0;
 };
 
 }  // namespace jitstager::simulator

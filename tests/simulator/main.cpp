@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <bit>
 #include <charconv>
 #include <csignal>
 #include <optional>
@@ -57,6 +58,18 @@ int run_seeds(uint64_t first, uint64_t count, bool traces) {
   return failures == 0 ? 0 : 1;
 }
 
+/// Each doubling of the stagers may add as many messages as two stagers need.
+int check_messages() {
+  const double for_two = jitstager::simulator::leader_messages_per_step(2);
+  bool is_logarithmic = true;
+  for (const uint32_t stagers : {10U, 100U, 1000U}) {
+    const double messages = jitstager::simulator::leader_messages_per_step(stagers);
+    fmt::print("With {} stagers, stager 0 has {} messages for a step.\n", stagers, messages);
+    is_logarithmic &= messages <= for_two * std::bit_width(stagers);
+  }
+  return is_logarithmic ? 0 : 1;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -65,9 +78,10 @@ int main(int argc, char** argv) {
   const std::vector<std::string_view> words(argv + 1, argv + argc);
   if (words.size() == 2 && words[0] == "--trace" && number_in(words[1]))
     return run_seeds(*number_in(words[1]), 1, true);
+  if (words.size() == 1 && words[0] == "--messages") return check_messages();
   const auto count = words.empty() ? std::nullopt : number_in(words[0]);
   const auto first = words.size() == 2 ? number_in(words[1]) : 1;
   if (count > 0 && first && words.size() <= 2) return run_seeds(*first, *count, false);
-  fmt::print(stderr, "usage: jitstager-simulate SEEDS [FIRST_SEED] | --trace SEED\n");
+  fmt::print(stderr, "usage: jitstager-simulate SEEDS [FIRST_SEED] | --trace SEED | --messages\n");
   return 2;
 }

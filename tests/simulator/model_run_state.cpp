@@ -36,7 +36,7 @@ ModelRunState::ModelRunState(Context context, const Process& process)
       operators_(launch_, [this](const std::string& /*stream*/, const wire::Version& version) {
         context_.world.trace(process_, "journals operator {} from step {}", version.number,
                              version.first_step);
-        disk_.versions.push_back(version);
+        wire::add_version(disk_.versions, version);
       }) {
   if (disk_.launch_operator) launch_.operators[""] = *disk_.launch_operator;
   if (!disk_.versions.empty()) operators_.load({{stream_name, disk_.versions}});
@@ -77,6 +77,8 @@ stager::ResumePoint ModelRunState::open_stream(const wire::Hello& hello, bool is
 }
 
 bool ModelRunState::validate(const StepMetadata& metadata) {
+  if (const files::StepSummary& step = metadata.summary; !step.spilled_as)
+    operators_.note_cooked(stream_name, step.step, step.timestep, step.version);
   if (metadata.problem.empty()) return true;
   context_.world.trace(process_, "refuses step {}: {}", metadata.summary.step, metadata.problem);
 
@@ -145,7 +147,8 @@ void ModelRunState::recover(bool stops_at_a_hole, uint64_t end) {
 
 void ModelRunState::recover_step(const SpilledStep& step, uint64_t number) {
   if (!step.is_whole()) return note_gap(step.step);
-  const wire::History& history = operators_.of(stream_name);
+  wire::History history = operators_.of(stream_name);
+  if (number == step.step) begin_awaited(history, step.step, step.first().timestep);
   const wire::Version& planned = version_at(history, step.step);
   wire::Version version = planned;
   std::vector<wire::Frame> frames;

@@ -71,7 +71,7 @@ void ModelTap::begin_step() {
     waiting_since_ = world_.now();
     return turn();
   }
-  follower_.start_step(end_, 0);
+  follower_.start_step(end_, static_cast<int64_t>(100 * end_));
   const wire::Version* version = follower_.version_for(end_);
   const bool cooks = version != nullptr && placement_ == wire::Placement::tap &&
                      (!scenario.has_features || (!scenario.launch.taps.same_step &&
@@ -169,7 +169,7 @@ bool ModelTap::work_on_held(uint64_t step) {
   // A real tap also lets go of a block whose kernel fails or takes too long.
   if (frame.version != 0 || frame.dropped || !(needs_own || scenario.before) ||
       has_waited_too_long || session_.mode() != tap::TapSession::Mode::connected ||
-      placement_ != wire::Placement::tap || follower_.is_passed_over(step) ||
+      placement_ != wire::Placement::tap || follower_.goes_raw(step) ||
       world_.random().chance(0.02))
     return true;
   const wire::Version* version = follower_.version_for(step);

@@ -10,8 +10,8 @@ constexpr double longest_run = 1000;
 
 class SeedRun {
  public:
-  SeedRun(Random random, bool traces)
-      : scenario_(Scenario::draw(random)),
+  SeedRun(Random random, bool traces, const std::optional<Scenario>& given = {})
+      : scenario_(given ? *given : Scenario::draw(random)),
         world_(random, scenario_.latency, traces),
         checker_(scenario_, world_, disk_) {}
 
@@ -42,6 +42,8 @@ class SeedRun {
     totals.simulations += simulations_.size();
     if (checker_.has_refused_step()) totals.seeds_with_refused_steps.push_back(seed);
   }
+
+  uint64_t messages_at_leader() const { return jobs_.front().messages_at_leader(); }
 
  private:
   using Kind = Incident::Kind;
@@ -134,8 +136,11 @@ class SeedRun {
 
   void swap(FakeService& leader) {
     event::ChangeWanted wanted{.command = ++last_command_};
-    if (world_.random().chance(0.2))
-      wanted.change.at_step = world_.random().whole(0, scenario_.steps);
+    const uint32_t kind = world_.random().whole(0, 9);
+    const uint32_t step = world_.random().whole(0, scenario_.steps);
+    if (kind < 2) wanted.change.at_step = step;
+    if (kind == 2 || kind == 3) wanted.change.at_timestep = 100 * int64_t{step} - 50;
+    wanted.change.is_trial = kind == 4;
     world_.after(leader.process(), 0, [&leader, wanted] { leader.handle(wanted); });
   }
 
@@ -164,6 +169,25 @@ class SeedRun {
 };
 
 }  // namespace
+
+double leader_messages_per_step(uint32_t stagers) {
+  const auto count = [stagers](uint32_t steps) {
+    SeedRun run(Random(1), false,
+                Scenario{.stagers = stagers,
+                         .ranks = stagers,
+                         .steps = steps,
+                         .buffers = 2,
+                         .step_seconds = 0.1,
+                         .work_seconds = 0.001,
+                         .latency = 0.0001,
+                         .has_features = true,
+                         .quantile_rounds = 1});
+    run.run();
+    return static_cast<double>(run.messages_at_leader());
+  };
+  // The difference leaves out opening and closing the stream.
+  return (count(8) - count(4)) / 4;
+}
 
 void run_seed(uint64_t seed, bool traces, Totals& totals) {
   SeedRun run(Random(Random(seed).next()), traces);

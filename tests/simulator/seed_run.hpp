@@ -21,4 +21,8 @@ struct Totals {
 /// Throws if a check fails, or if the code under test throws.
 void run_seed(uint64_t seed, bool traces, Totals& totals);
 
+/// Runs this many stagers, each with one tap and without faults. Returns the messages that stager 0
+/// sends and gets for a step with a quantile, apart from heartbeats.
+double leader_messages_per_step(uint32_t stagers);
+
 }  // namespace jitstager::simulator

@@ -38,6 +38,7 @@ std::string text_of(const std::variant<Kinds...>& any) {
     if constexpr (requires { one.failure; }) add("failure", one.failure);
     if constexpr (requires { one.text; }) add("text", one.text);
     if constexpr (requires { one.message; }) text += ": " + text_of(one.message);
+    if constexpr (requires { one.envelope; }) text += ": " + text_of(one.envelope.message);
     return text;
   };
   return std::visit(text_of_one, any);

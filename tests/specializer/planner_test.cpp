@@ -114,10 +114,35 @@ void run(specializer::KernelPlanner& planner, const World& world, int steps, dou
   }
 }
 
-TEST(KernelPlanner, CompilesOnceItHasPaidAndThenStops) {
+TEST(KernelPlanner, SpecializesAQuickKernelOnlyOnceThatHasPaid) {
   specializer::KernelPlanner planner(Strategy::fused, true);
-  run(planner, {}, 100, 0.8);
+  run(planner, {.kernel = 1e-4}, 10000, 0.8);
   EXPECT_EQ(planner.compilations(), 0);
+  run(planner, {.kernel = 1e-4}, 10000, 0.8);
+  EXPECT_EQ(planner.compilations(), 1);
+}
+
+TEST(KernelPlanner, StagesTestsAtOnceAndFollowsTheData) {
+  specializer::KernelPlanner planner(Strategy::fused, false);
+  const auto stages_after = [&planner](double slab, double energy) {
+    specializer::Observation step = World().step(Placement::tap);
+    step.kernel_cost.variant = planner.variant();
+    step.kernel_cost.tests = {
+        {"maths", 30e-9, 0.5}, {"slab", 1e-9, slab}, {"energy", 10e-9, energy}};
+    planner.observe(step);
+    return planner.variant().stages;
+  };
+  using Stages = std::vector<uint32_t>;
+  EXPECT_EQ(stages_after(0.02, 1), (Stages{2, 1, 4}));
+  EXPECT_EQ(stages_after(0.03, 0.9), (Stages{2, 1, 4}));
+  EXPECT_EQ(stages_after(1, 0.01), (Stages{4, 3}));
+  EXPECT_EQ(planner.compilations(), 2);
+}
+
+TEST(KernelPlanner, CompilesWithinTwoStepsAndThenStops) {
+  specializer::KernelPlanner planner(Strategy::fused, true);
+  run(planner, {}, 2, 0.8);
+  EXPECT_EQ(planner.compilations(), 1);
   run(planner, {}, 5000, 0.8);
   EXPECT_EQ(planner.compilations(), 1);
   EXPECT_EQ(planner.variant(), (wire::Variant{Strategy::sparse, {{"cut", 1}}}));

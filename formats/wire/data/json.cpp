@@ -38,9 +38,10 @@ JITSTAGER_DEFINE_JSON(RankOperator, first, last, op)
 JITSTAGER_DEFINE_JSON(Version, number, first_step, op, ranks, assigned, awaited_timestep)
 JITSTAGER_DEFINE_JSON(SimulationRequests, stop, interval)
 JITSTAGER_DEFINE_JSON(Faults, count, line, kind)
-JITSTAGER_DEFINE_JSON(Variant, strategy, folded)
+JITSTAGER_DEFINE_JSON(Variant, strategy, folded, stages)
+JITSTAGER_DEFINE_JSON(TestCost, text, seconds, undecided)
 JITSTAGER_DEFINE_JSON(KernelCost, kernel_seconds, copy_seconds, stalled, compile_seconds,
-                      mixed_tiles, variant, arguments)
+                      mixed_tiles, variant, arguments, tests)
 JITSTAGER_DEFINE_JSON(Tuning, placement, variant)
 JITSTAGER_DEFINE_JSON(TapSettings, transport, placement, when_late, strategy, memory, timeout,
                       kernel_time_limit, spill_directory, same_step, when_full, morphs)

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <array>
 #include <optional>
 
 #include "formats/wire/messages/messages.hpp"
@@ -57,6 +58,24 @@ Json from_binary(std::string_view bytes);
     if (encoded.contains(key)) encoded[key].get_to(value.member);               \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(JITSTAGER_JSON_FROM, __VA_ARGS__)) \
   }
+/// An enum as text, from pairs of a value and its name. An unknown name gives the first value.
+/// nlohmann-json's own macro has a static table, which exit() destroys while a tap is still
+/// closing.
+#define JITSTAGER_JSON_ENUM(Type, ...)                               \
+  constexpr auto json_names(Type /*any*/) {                          \
+    return std::to_array<std::pair<Type, const char*>>(__VA_ARGS__); \
+  }                                                                  \
+  inline void to_json(Json& encoded, const Type& value) {            \
+    for (const auto& [known, name] : json_names(value)) {            \
+      if (known == value) encoded = name;                            \
+    }                                                                \
+  }                                                                  \
+  inline void from_json(const Json& encoded, Type& value) {          \
+    value = json_names(Type{})[0].first;                             \
+    for (const auto& [known, name] : json_names(value)) {            \
+      if (encoded == name) value = known;                            \
+    }                                                                \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace jitstager::wire {
@@ -74,25 +93,26 @@ JITSTAGER_DECLARE_JSON(Version);
 JITSTAGER_DECLARE_JSON(SimulationRequests);
 JITSTAGER_DECLARE_JSON(Faults);
 JITSTAGER_DECLARE_JSON(Variant);
+JITSTAGER_DECLARE_JSON(TestCost);
 JITSTAGER_DECLARE_JSON(KernelCost);
 JITSTAGER_DECLARE_JSON(Tuning);
 JITSTAGER_DECLARE_JSON(TapSettings);
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Transport, {{Transport::automatic, "auto"},
-                                         {Transport::fabric, "fabric"},
-                                         {Transport::file, "file"},
-                                         {Transport::null, "null"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Placement, {{Placement::tap, "tap"},
-                                         {Placement::stager, "stager"},
-                                         {Placement::automatic, "auto"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(WhenLate, {{WhenLate::send, "send"}, {WhenLate::wait, "wait"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Strategy, {{Strategy::fused, "fused"},
-                                        {Strategy::two_pass, "two-pass"},
-                                        {Strategy::sparse, "sparse"},
-                                        {Strategy::dense, "dense"},
-                                        {Strategy::clustered, "clustered"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(WhenFull, {{WhenFull::wait, "wait"},
-                                        {WhenFull::spill, "spill"},
-                                        {WhenFull::drop, "drop"}})
+JITSTAGER_JSON_ENUM(Transport, {{Transport::automatic, "auto"},
+                                {Transport::fabric, "fabric"},
+                                {Transport::file, "file"},
+                                {Transport::null, "null"}})
+JITSTAGER_JSON_ENUM(Placement, {{Placement::tap, "tap"},
+                                {Placement::stager, "stager"},
+                                {Placement::automatic, "auto"}})
+JITSTAGER_JSON_ENUM(WhenLate, {{WhenLate::send, "send"}, {WhenLate::wait, "wait"}})
+JITSTAGER_JSON_ENUM(Strategy, {{Strategy::fused, "fused"},
+                               {Strategy::two_pass, "two-pass"},
+                               {Strategy::sparse, "sparse"},
+                               {Strategy::dense, "dense"},
+                               {Strategy::clustered, "clustered"}})
+JITSTAGER_JSON_ENUM(WhenFull, {{WhenFull::wait, "wait"},
+                               {WhenFull::spill, "spill"},
+                               {WhenFull::drop, "drop"}})
 
 }  // namespace jitstager::wire

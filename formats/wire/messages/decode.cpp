@@ -110,12 +110,15 @@ struct Decoder {
     return {get(a->name()), a->bits()};
   }
   static Variant get(const fb::Variant* v) {
-    return {up_to(Strategy::clustered, v->strategy()), map(v->folded())};
+    return {up_to(Strategy::clustered, v->strategy()), map(v->folded()), numbers(v->stages())};
+  }
+  static TestCost get(const fb::TestCost* t) {
+    return {get(t->text()), t->seconds(), t->undecided()};
   }
   static KernelCost get(const fb::KernelCost* e) {
     if (e == nullptr) return {};
-    return {e->kernel_seconds(), e->copy_seconds(), e->stalled(),       e->compile_seconds(),
-            e->mixed_tiles(),    get(e->variant()), map(e->arguments())};
+    return {e->kernel_seconds(), e->copy_seconds(), e->stalled(),        e->compile_seconds(),
+            e->mixed_tiles(),    get(e->variant()), map(e->arguments()), list(e->tests())};
   }
   static Region get(const fb::Region* r) {
     return {r->size(), r->file_offset(), r->address(), r->key()};

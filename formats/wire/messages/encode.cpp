@@ -80,10 +80,15 @@ class Encoder {
   auto put(const NamedArguments::value_type& p) {
     return fb::CreateArgument(b_, put(p.first), p.second);
   }
-  auto put(const Variant& v) { return fb::CreateVariant(b_, code(v.strategy), list(v.folded)); }
+  auto put(const Variant& v) {
+    return fb::CreateVariant(b_, code(v.strategy), list(v.folded), numbers(v.stages));
+  }
+  auto put(const TestCost& t) {
+    return fb::CreateTestCost(b_, put(t.text), t.seconds, t.undecided);
+  }
   auto put(const KernelCost& e) {
     return fb::CreateKernelCost(b_, e.kernel_seconds, e.copy_seconds, e.stalled, e.compile_seconds,
-                                e.mixed_tiles, put(e.variant), list(e.arguments));
+                                e.mixed_tiles, put(e.variant), list(e.arguments), list(e.tests));
   }
   auto put(const Region& r) {
     return fb::CreateRegion(b_, r.size, r.file_offset, r.address, r.key);

@@ -31,8 +31,22 @@ using NamedArguments = std::map<std::string, uint64_t>;
 struct Variant {
   Strategy strategy = Strategy::fused;
   NamedArguments folded;  ///< Compiled in as constants, so it serves only these values.
+  /// The filters' tests, as a set of bits for each stage. A stage runs only on the records that the
+  /// earlier ones leave undecided. Without any, the filters run as they are written.
+  std::vector<uint32_t> stages;
 
   bool operator==(const Variant&) const = default;
+};
+
+constexpr size_t max_filter_tests = 32;
+
+/// One of the filters' tests, as timed on a sample of a block.
+struct TestCost {
+  std::string text;
+  double seconds = 0;    ///< For each record.
+  double undecided = 0;  ///< The share of records that it leaves to the other tests.
+
+  bool operator==(const TestCost&) const = default;
 };
 
 /// What making a block cost the tap, for the specializer.
@@ -44,6 +58,7 @@ struct KernelCost {
   uint64_t mixed_tiles = 0;  ///< Tiles of which the kernel kept some records but not all.
   Variant variant;
   NamedArguments arguments;
+  std::vector<TestCost> tests;
 
   bool operator==(const KernelCost&) const = default;
 };
