@@ -45,6 +45,7 @@ std::vector<std::vector<double>> Remembering::unwrap(const Unwrapping& unwrappin
                                                      const wire::Table& sides) {
   const size_t axes = unwrapping.positions.size();
   std::vector<std::vector<double>> positions;
+  positions.reserve(unwrapping.positions.size());
   for (const uint32_t subject : unwrapping.positions) positions.push_back(in_order(sides, subject));
   if (unwrapping.is_given || box.shape == wire::Box::Shape::none) return positions;
   for (size_t edge = 0; edge < unwrapping.images.size(); ++edge) {

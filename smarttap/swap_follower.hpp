@@ -33,7 +33,7 @@ class SwapFollower {
     fence_ = operator_schedule_->swap != 0 ? std::optional(next_step_) : std::nullopt;
     if (!fence_) return std::nullopt;
     if (!first_awaited_timestep()) highest_timestep_ = INT64_MIN;
-    return wire::Fence{operator_schedule_->swap, index_of(*fence_)};
+    return wire::Fence{operator_schedule_->swap, index_of(*fence_), has_missed_a_timestep()};
   }
 
   /// Whether the stagers have gone on without this step, so that its block can only be spilled raw.

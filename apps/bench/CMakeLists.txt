@@ -25,8 +25,6 @@ target_link_libraries(jitstager-peer-hdf5 PRIVATE jitstager_measuring PkgConfig:
 set(programs chimera metadata-server flash gtc matrix peer-hdf5 phased)
 if(ADIOS2_FOUND)
   add_executable(jitstager-peer-adios2 peers/adios2_main.cpp)
-  # As a unit of its own it would not find the .clang-tidy beside it.
-  set_target_properties(jitstager-peer-adios2 PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(jitstager-peer-adios2 PRIVATE adios2::cxx jitstager_measuring)
   list(APPEND programs peer-adios2)
 endif()

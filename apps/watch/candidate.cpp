@@ -28,6 +28,10 @@ class RawStepReader {
                                timeout())
                    .reply()
                    .stagers;
+    for (const transport::Address& stager : stagers_)
+      transport::Call(stager, contact_.key,
+                      stager::FetchRaw{client_, trial_.stream, trial_.version.first_step},
+                      timeout());
   }
   ~RawStepReader() {
     for (const transport::Address& stager : stagers_) {
@@ -112,6 +116,18 @@ wire::Version with_all_columns(wire::Version version) {
   return version;
 }
 
+/// A change that keeps the snippet also keeps what its STEER has assigned, which no version holds.
+void keep_steered_values(const std::string& out, const stager::Change& change,
+                         stager::TrialResult& trial) {
+  const Json status = stager::send_command(out, stager::Status());
+  for (const Json& stream : status["streams"]) {
+    if (stream["stream"] != trial.stream) continue;
+    for (const auto& [name, value] : stream["parameters"].items()) {
+      if (!change.parameters.contains(name)) trial.version.op.parameters[name] = value;
+    }
+  }
+}
+
 std::string warnings_for(const wire::Version& version, const wire::Block& block,
                          const jit::Compilation& compilation) {
   std::string text;
@@ -142,8 +158,10 @@ void PositionSample::add(const wire::Table& table, const std::array<std::string,
 
 CandidateResult run_candidate(const std::string& out, stager::Change change, size_t points) {
   change.is_trial = true;
-  const stager::TrialResult trial = stager::send_encoded_command(out, wire::to_message(change));
+  stager::TrialResult trial = stager::send_encoded_command(out, wire::to_message(change));
   const RawStepReader reader(out, trial);
+  if (!change.op && mentions(trial.version.op.source, "STEER"))
+    keep_steered_values(out, change, trial);
   CandidateResult result{
       .warnings = trial.warnings, .all = PositionSample(points), .kept = PositionSample(points)};
   wire::Block largest;
@@ -202,8 +220,8 @@ std::optional<std::pair<size_t, size_t>> CandidateResult::plane() const {
 }
 
 std::pair<double, double> PositionSample::range(size_t axis) const {
-  double lo = INFINITY;
-  double hi = -INFINITY;
+  double lo = HUGE_VAL;
+  double hi = -HUGE_VAL;
   for (const auto& point : points_) {
     if (!std::isfinite(point[axis])) continue;
     lo = std::min(lo, point[axis]);

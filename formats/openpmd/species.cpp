@@ -35,6 +35,7 @@ Species::Species(const Entry& species, bool is_beam_physics)
   };
   if (weighting_ != nullptr && !weighting_->is_component()) weighting_ = nullptr;
   std::vector<std::string> records;
+  records.reserve(species.children.size());
   for (const auto& [name, record] : species.children) records.push_back(name);
   std::ranges::sort(records, {}, [](const std::string& name) {
     return std::tuple(name != "id", name != "position", name);

@@ -88,9 +88,12 @@ class Optimiser {
 
 void simplify(llvm::Function& function, llvm::TargetMachine& target) {
   Optimiser optimiser(target);
-  // A local array becomes values only once its indices have become constants.
+  // A local array becomes values only once its indices have become constants. Code that is moved
+  // out of its block would lose its line.
   for (int round = 0; round < (function.size() > 1 ? 3 : 1); ++round)
-    optimiser.run(function, "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg");
+    optimiser.run(
+        function,
+        "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg<no-speculate-blocks>");
 }
 
 void optimise(llvm::Function& kernel, llvm::TargetMachine& target) {

@@ -227,9 +227,9 @@ std::string quote(const Term& term, const SnippetText& text) {
   for (int depth = 0; first > 0 && !is_boundary(first - 1) && (depth -= opens(first - 1)) >= 0;)
     --first;
   for (int depth = 0; end < c.size() && !is_boundary(end) && (depth += opens(end)) >= 0;) ++end;
-  std::string_view quoted = trimmed(c.substr(first, end - first));
-  if (quoted.starts_with("return ")) quoted.remove_prefix(7);
-  return quoted.empty() ? "a test" : std::string(quoted.substr(0, 100));
+  std::string quoted = trimmed(c.substr(first, end - first));
+  if (quoted.starts_with("return ")) quoted.erase(0, 7);
+  return quoted.empty() ? "a test" : quoted.substr(0, 100);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "smarttap/transport/call.hpp"
 
+#include <sys/uio.h>
+
 #include <cstring>
 
 #include "formats/posix/clock.hpp"
@@ -24,8 +26,15 @@ void over_the_socket(const Talk& talk) {
   }
 }
 
+bool read_from_process(int process, uint64_t address, void* into, size_t size) {
+  const iovec ours{into, size};
+  const iovec theirs{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
+  return std::cmp_equal(::process_vm_readv(process, &ours, 1, &theirs, 1, 0), size);
+}
+
 }  // namespace
 
+JITSTAGER_DEFINE_JSON(LentValues, process, mark, mark_address, ranges)
 JITSTAGER_DEFINE_JSON(Address, host, port)
 
 JITSTAGER_DEFINE_JSON(Attach::Reply, stagers, streams, stores, clock)
@@ -57,10 +66,45 @@ Exchange::Exchange(const Address& address, const std::string& key, const std::st
   if (reply.at("status") == 2) throw UsageError(reply.at("message").get<std::string>());
   if (reply.at("status") != 0) throw Error(reply.at("message").get<std::string>());
   answer_ = std::move(reply.at("answer"));
+  if (!reply.contains("lent")) return;
+  LentValues lent = reply["lent"];
+  // This fails on another host, and where the system does not let one process read another.
+  if (uint64_t mark = 0;
+      read_from_process(lent.process, lent.mark_address, &mark, sizeof mark) && mark == lent.mark) {
+    std::ranges::reverse(lent.ranges);
+    lent_ = std::move(lent);
+  } else {
+    over_the_socket([this] { posix::send_message(socket_, LentValues::send_them); });
+  }
+}
+
+void Exchange::copy_lent(char* into, size_t size) const {
+  constexpr uint64_t largest_read = 1 << 30;
+  auto& ranges = lent_->ranges;
+  while (size > 0) {
+    if (ranges.empty()) throw Error("a message was cut short");
+    auto& [address, left] = ranges.back();
+    const uint64_t count = std::min<uint64_t>({size, left, largest_read});
+    if (!read_from_process(lent_->process, address, into, count))
+      throw_errno("cannot read the stager's memory");
+    into += count;
+    size -= count;
+    address += count;
+    left -= count;
+    if (left == 0) ranges.pop_back();
+    if (!ranges.empty()) continue;
+    posix::send_message(socket_, LentValues::have_them);
+    if (posix::receive_message(socket_, 16, posix::steady_time() + silence_timeout) !=
+        LentValues::have_them)
+      throw Error("the stager let go of the values while they were being read");
+  }
 }
 
 void Exchange::receive(char* into, size_t size) const {
-  over_the_socket([&] { posix::receive_exactly(socket_, into, size, silence_timeout); });
+  over_the_socket([&] {
+    if (lent_) return copy_lent(into, size);
+    posix::receive_exactly(socket_, into, size, silence_timeout);
+  });
 }
 
 }  // namespace jitstager::transport

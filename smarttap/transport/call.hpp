@@ -26,6 +26,22 @@ struct Attach {
   };
 };
 
+/// Where the large values of a reply lie in the stager's memory. A caller on its host may copy them
+/// from there, which saves a copy and the socket's work. The stager keeps them until the caller
+/// says one of the two words below.
+struct LentValues {
+  static constexpr uint64_t least_bytes = 256 * 1024;
+  static constexpr const char* send_them = "send";
+  static constexpr const char* have_them = "done";  ///< It is echoed if they were kept until then.
+
+  int process = 0;
+  uint64_t mark =
+      0;  ///< A random number that lies at `mark_address`, and so identifies the process.
+  uint64_t mark_address = 0;
+  std::vector<std::pair<uint64_t, uint64_t>> ranges;  ///< Addresses and sizes.
+};
+
+JITSTAGER_DECLARE_JSON(LentValues);
 JITSTAGER_DECLARE_JSON(Address);
 JITSTAGER_DECLARE_JSON(Attach::Reply);
 
@@ -49,7 +65,11 @@ class Exchange {
   void receive(char* into, size_t size) const;
 
  private:
+  void copy_lent(char* into, size_t size) const;
+
   posix::File socket_;
+  /// What is still to be copied. Nothing if the values come through the socket.
+  mutable std::optional<LentValues> lent_;
   Json answer_;
 };
 

@@ -1,6 +1,7 @@
 #include "stager/control/command_server.hpp"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
@@ -68,8 +69,24 @@ void CommandServer::serve(const posix::File& socket) const {
     posix::send_message(socket, std::string("refused: ") + error.what());
   }
   if (!request) return;
-  const CommandReply reply = reply_to(*request, [&socket] { posix::send_message(socket, ""); });
+  CommandReply reply = reply_to(*request, [&socket] { posix::send_message(socket, ""); });
+  transport::LentValues lent{::getpid(), id, reinterpret_cast<uint64_t>(&id)};
+  uint64_t bytes = 0;
+  for (const wire::Table& table : reply.values) {
+    bytes += table.size_in_bytes();
+    for (size_t c = 0; c < table.schema.size() && table.rows > 0; ++c)
+      lent.ranges.emplace_back(reinterpret_cast<uint64_t>(table.columns[c]), table.bytes(c).size());
+  }
+  const bool lends = bytes >= transport::LentValues::least_bytes;
+  if (lends) reply.json["lent"] = lent;
   posix::send_message(socket, channel.seal(to_binary(reply.json), SIZE_MAX).front());
+  if (lends) {
+    // It allows for copying at 100 MB/s.
+    const double deadline = posix::steady_time() + send_timeout + 1e-8 * static_cast<double>(bytes);
+    const std::optional<std::string> word = posix::receive_message(socket, 16, deadline);
+    if (word == transport::LentValues::have_them) posix::send_message(socket, *word);
+    if (word != transport::LentValues::send_them) return;
+  }
   for (const wire::Table& table : reply.values) {
     for (size_t c = 0; c < table.schema.size(); ++c) posix::send_exactly(socket, table.bytes(c));
   }

@@ -198,8 +198,8 @@ features::RememberedUpdate recall_remembered(const std::vector<Path>& side_files
   };
   // The files are read twice, so that only one is in memory at a time.
   size_t first = side_files.size();
-  while (first > 0 &&
-         !update_in(side_files[--first]).value_or(features::RememberedUpdate()).absences) {
+  while (first > 0) {
+    if (const auto update = update_in(side_files[--first]); update && update->absences) break;
   }
   features::RememberedTable table;
   for (const Path& path : std::span(side_files).subspan(first)) {

@@ -28,7 +28,9 @@ void RawSteps::keep(const wire::Block& block, const Path& scratch) {
   const wire::Frame& frame = block.frame;
   std::unique_lock lock(mutex_);
   // A block is cooked once for each pass.
-  if (use(frame.stream, frame.step).blocks.contains(frame.rank)) return;
+  if (const Step& step = use(frame.stream, frame.step);
+      step.is_released || step.blocks.contains(frame.rank))
+    return;
   lock.unlock();
   wire::Block copy{{frame.stream, frame.rank, frame.ranks, frame.step, frame.info}};
   copy.frame.dropped = frame.dropped;
@@ -64,20 +66,21 @@ CommandReply RawSteps::answer(const FetchRaw& fetch) {
   std::unique_lock lock(mutex_);
   const std::pair key(fetch.stream, fetch.step);
   const auto has_come = [&] {
-    return steps_.contains(key) && steps_[key].blocks.contains(fetch.rank);
+    return steps_.contains(key) && steps_[key].blocks.contains(*fetch.rank);
   };
-  use(fetch.stream, fetch.step).clients.insert(fetch.client);
-  if (!changed_.wait_for(lock, wait_for_raw_block, has_come)) return {};
-  const wire::Block& block = steps_[key].blocks[fetch.rank];
+  Step& step = use(fetch.stream, fetch.step);
+  step.clients.insert(fetch.client);
+  step.is_released = false;
+  if (!fetch.rank || !changed_.wait_for(lock, wait_for_raw_block, has_come)) return {};
+  const wire::Block& block = steps_[key].blocks[*fetch.rank];
   return {wire::encode(block.frame), block.tables};
 }
 
 CommandReply RawSteps::answer(const ReleaseRaw& release) {
   const std::scoped_lock lock(mutex_);
-  for (auto step = steps_.begin(); step != steps_.end();) {
-    std::set<uint64_t>& clients = step->second.clients;
-    step =
-        clients.erase(release.client) > 0 && clients.empty() ? steps_.erase(step) : std::next(step);
+  for (auto& [key, step] : steps_) {
+    if (step.clients.erase(release.client) > 0 && step.clients.empty())
+      step = {.is_released = true, .last_used = step.last_used};
   }
   return {};
 }

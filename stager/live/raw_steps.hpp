@@ -10,7 +10,8 @@
 
 namespace jitstager::stager {
 
-/// Waits briefly for a rank's block.
+/// Waits briefly for a rank's block. Without a rank, it only says that the client will want the
+/// step.
 struct FetchRaw {
   /// It is empty if the block has not come. Otherwise it is an encoded wire::Frame with at most one
   /// section, whose columns follow.
@@ -18,10 +19,10 @@ struct FetchRaw {
   uint64_t client = 0;
   std::string stream;
   uint64_t step = 0;
-  uint32_t rank = 0;
+  std::optional<uint32_t> rank;
 };
 
-/// The client is done. A step is freed once all that have fetched from it are.
+/// The client is done. A step is freed once all that have asked for it are.
 struct ReleaseRaw {
   using Reply = Json;
   uint64_t client = 0;
@@ -44,6 +45,7 @@ class RawSteps {
   struct Step {
     std::map<uint32_t, wire::Block> blocks;
     std::set<uint64_t> clients;
+    bool is_released = false;  ///< Blocks that come now are not kept.
     double last_used = 0;
   };
 

@@ -227,8 +227,10 @@ void LeaderSession::find_features(double now) {
     request_->metadata.summary.triggered_by_hand = std::exchange(is_fired_by_hand_, false);
   reduction_began_ = now;
   // A swap that is under way sends the operators as it ends.
-  if (begin_awaited(versions_, next_features_, request_->metadata.summary.timestep) && !is_fenced_)
-    send_operators(0);
+  if (begin_awaited(versions_, next_features_, request_->metadata.summary.timestep)) {
+    after_begun_ = next_features_ + 1;
+    if (!is_fenced_) send_operators(0);
+  }
   features_.reduce(request_, version_at(versions_, next_features_));
 }
 

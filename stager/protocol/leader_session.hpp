@@ -51,6 +51,9 @@ class LeaderSession {
   /// close.
   void request(const wire::SimulationRequests& more);
   bool is_asked_to_stop() const { return requests_.stop; }
+  /// Whether a version that has awaited its timestep has begun at this step or a later one.
+  bool has_begun_awaited(uint64_t step) const { return step < after_begun_; }
+  uint64_t next_step() const { return next_step_; }
   /// That of the latest step that some stager has cooked.
   std::optional<int64_t> last_timestep() const { return last_timestep_; }
   bool may_have_trigger() const {
@@ -80,6 +83,7 @@ class LeaderSession {
   size_t reporters_;
   wire::History versions_;
   bool is_fenced_ = false;
+  uint64_t after_begun_ = 0;
   uint64_t hurried_ = 0;  ///< All stagers know that the steps before this may not be delayed.
   std::vector<uint64_t> raw_steps_;
   std::optional<int64_t> last_timestep_;

@@ -38,6 +38,10 @@ struct Fenced {
   std::string refusal;  ///< Set if some tap did not promise that in time.
 };
 
+constexpr const char* booked_version_is_beginning =
+    "an operator that was booked by timestep is just beginning, and changes must wait until its "
+    "first step is stored";
+
 /// All the taps of the sender, and of the stagers below it, have offered their blocks of a step.
 struct StepOffered {
   uint64_t session = 0;

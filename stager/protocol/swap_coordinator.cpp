@@ -19,6 +19,7 @@ void SwapCoordinator::vet() {
   for (const auto& [stream, session] : streams_.open) {
     request.next_steps[stream] = std::max(request.next_steps[stream], session.frontier());
     request.ranks[stream] = session.ranks();
+    settled_at_vetting_[stream] = session.next_step();
   }
   out_.add(std::move(request));
 }
@@ -39,6 +40,10 @@ std::optional<Refusal> SwapCoordinator::objection() const {
     }
     if (!streams_.open.contains(stream)) continue;
     open.push_back(stream);
+    // The vetting may have seen the version before that one as the current.
+    if (settled_at_vetting_.contains(stream) &&
+        streams_.open.at(stream).has_begun_awaited(settled_at_vetting_.at(stream)))
+      return Refusal{std::string(peer::booked_version_is_beginning) + ", so nothing has changed"};
     const std::optional<int64_t> last = streams_.open.at(stream).last_timestep();
     if (change.at_timestep && last >= change.at_timestep) {
       return Refusal{fmt::format("'{}' is at timestep {}, so it is too late for timestep {}",

@@ -52,7 +52,8 @@ class SwapCoordinator {
   Phase phase_ = Phase::idle;
   uint64_t last_swap_ = 0;
   Proposal proposal_;
-  std::map<std::string, Round> rounds_;  ///< Of the open streams that it changes.
+  std::map<std::string, uint64_t> settled_at_vetting_;  ///< By stream, the first step that was not.
+  std::map<std::string, Round> rounds_;                 ///< Of the open streams that it changes.
   /// For each stream, a step that its taps are known to have come to.
   std::map<std::string, uint64_t> last_fences_;
 };

@@ -74,7 +74,13 @@ void TapTable::change_operators(const peer::NewOperators& operators, double dead
 }
 
 void TapTable::hear(uint32_t rank, const wire::Fence& fence) {
-  if (round_) round_->answer(fence.swap, rank, fence.step);
+  if (!round_) return;
+  round_->answer(fence.swap, rank, fence.step);
+  if (!fence.has_reached_awaited || fence.swap != round_->id()) return;
+  // The change was worked out from the version before that one, and would undo it.
+  out_.to_stager(
+      0, peer::Fenced{session_.session, fence.swap, fence.step, peer::booked_version_is_beginning});
+  round_.reset();
 }
 
 void TapTable::report_fence(double now, double timeout) {

@@ -115,7 +115,9 @@ class Proposer {
                version.awaited_timestep;
       });
       if (earlier.empty()) throw UsageError("there is nothing to undo, as nothing was changed");
-      return version_at(earlier, undone.first_step);
+      // Another version with the same first step has been replaced before it could run.
+      const bool has_run = undone.first_step < stream_.next_step && undone.first_step > 0;
+      return version_at(earlier, undone.first_step - (has_run ? 1 : 0));
     }
     if (!change_.to_version) return current();
     const auto found =

@@ -158,6 +158,49 @@ def test_a_change_begins_at_its_timestep_however_uneven_the_steps(jitstager, pla
     assert "operator 5 from step 4:" in listed and "operator 6 from timestep 1000000:" in listed
 
 
+def test_no_change_undoes_a_booked_one_by_surprise(jitstager):
+    x = np.arange(10.0)
+    with package.launch("out", "x < 1", when_late="wait"):
+        taps = [package.Tap(rank=rank, ranks=2) for rank in range(2)]
+
+        def put(timestep, ranks=(0, 1)):
+            for rank in ranks:
+                taps[rank].put(timestep, {"x": x[rank::2]})
+            if 1 in ranks:
+                taps[1].flush()
+
+        put(0)
+        for count in (9, 5):
+            package.swap("out", f"x < {count}", at_timestep=50)
+        put(100, [0])
+        assert "just beginning" in jitstager("swap", "out", "--fields", "x", status=1)
+        put(100, [1])
+        package.swap("out", undo=True)
+        put(200)
+    assert kept_by_timestep() == {0: 1, 100: 5, 200: 1}
+
+
+def test_trials_share_a_step_and_keep_what_steer_has_assigned(jitstager):
+    source = """PARAM double cut = 1;
+        FILTER bool f(record r) { return r.x < cut; }
+        STEER void s(void) { cut = 7; }"""
+    with package.launch("out", source=source, stagers=2):
+        taps = [package.Tap(rank=rank, ranks=2) for rank in range(2)]
+
+        def put():
+            for rank, tap in enumerate(taps):
+                tap.put(0, {"x": np.arange(10.0)[rank::2]})
+            taps[0].flush()
+            return True
+
+        assert put() and put()
+        pool = ThreadPoolExecutor()
+        steered = pool.submit(package.try_filter, "out", fields="x")
+        other = pool.submit(package.try_filter, "out", "top(r, x, 0.2)")
+        wait_until(lambda: put() and steered.done() and other.done())
+    assert (steered.result()["records_out"], other.result()["records_out"]) == (7, 2)
+
+
 def test_a_change_booked_by_timestep_holds_for_spilled_steps(cluster):
     stagers = cluster.stage("-e", "x < 1", "--placement", "stager")
     tap = cluster.tap(pause=2, steps=6, flush=1)
@@ -218,9 +261,11 @@ def test_the_specializer_puts_a_cheap_test_first_and_follows_the_data(jitstager)
     with package.launch("out", f"{costly} && x < 0.02", **options), package.Tap() as tap:
         wait_until(lambda: first_stage() == ["r.x < 0.02"])
         said = jitstager("status", "out", "--explain")
-        assert "stage 1: `r.x < 0.02`" in said and "stage 2: `near(" in said
+        assert "stage 1: `r.x < 0.02`" in said and f"stage 2: `{costly}`" in said
         general = package.open("out").summaries[-1]["kernels"]
-        wait_until(lambda: first_stage() and package.open("out").summaries[-1]["kernels"] != general)
+        wait_until(
+            lambda: first_stage() and package.open("out").summaries[-1]["kernels"] != general
+        )
         steps = list(package.open("out"))
         records["x"] = records["x"] / 100
         wait_until(lambda: first_stage() == [])

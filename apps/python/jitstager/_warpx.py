@@ -4,6 +4,7 @@ The columns are those that WarpX's openPMD diagnostic would give, with the same 
 """
 
 import importlib
+import importlib.util
 import json
 import math
 import os
@@ -132,13 +133,16 @@ class Output:
         texts = settings["intervals"].split(",")
         self._intervals = [Interval.parse(library, text) for text in texts if text.strip()]
         self._last: dict[Species, int] = {}
+        # Several ranks can agree on a new interval only by mpi4py.
         has_ranks = library.libwarpx_so.getNProcs() > 1
-        self._world = importlib.import_module("mpi4py.MPI").COMM_WORLD if has_ranks else None
+        has_mpi4py = has_ranks and importlib.util.find_spec("mpi4py") is not None
+        self._takes_interval = has_mpi4py or not has_ranks
+        self._world = importlib.import_module("mpi4py.MPI").COMM_WORLD if has_mpi4py else None
         self.species = [Species(library, **one) for one in settings["species"]]
 
     def put_if_due(self) -> None:
         timestep = self._warpx.getistep(0)
-        requested = [species.interval_requested for species in self.species]
+        requested = [one.interval_requested if self._takes_interval else 0 for one in self.species]
         if self._world is not None:
             requested = self._world.bcast(requested)
         is_usual = any(interval.contains(timestep) for interval in self._intervals)

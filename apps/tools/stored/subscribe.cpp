@@ -64,6 +64,7 @@ class Printer {
   void print_cells(const stager::Delivery& step) {
     if (!step.data.arrays) {
       std::vector<std::string> names;
+      names.reserve(step.header.summary.arrays.size());
       for (const grid::Array& array : step.header.summary.arrays) names.push_back(array.name);
       if (!std::exchange(has_hinted_, true))
         warn(fmt::format("step {} has no array '{}'. {}", step.header.summary.step, array_,

@@ -194,7 +194,8 @@ struct Decoder {
     if (const auto* frame = m->body_as_Frame()) return get(frame);
     if (const auto* operator_schedule = m->body_as_OperatorSchedule())
       return get(operator_schedule);
-    if (const auto* f = m->body_as_Fence()) return Fence{f->swap(), f->step()};
+    if (const auto* f = m->body_as_Fence())
+      return Fence{f->swap(), f->step(), f->has_reached_awaited()};
     if (const auto* v = m->body_as_VetRequest()) {
       return VetRequest{v->ticket(), get(v->op()), get(v->layout()), get(v->variant())};
     }

@@ -116,7 +116,7 @@ class Encoder {
     return fb::CreateOperatorSchedule(b_, o.first_step, list(o.versions), o.swap, o.mapped,
                                       o.first_local_step, list(o.stored), numbers(o.raw_steps));
   }
-  auto put(const Fence& f) { return fb::CreateFence(b_, f.swap, f.step); }
+  auto put(const Fence& f) { return fb::CreateFence(b_, f.swap, f.step, f.has_reached_awaited); }
   auto put(const VetRequest& v) {
     return fb::CreateVetRequest(b_, v.ticket, put(v.op), put(v.layout), put(v.variant));
   }

@@ -178,6 +178,7 @@ struct OperatorSchedule {
 struct Fence {
   uint64_t swap = 0;
   uint64_t step = 0;
+  bool has_reached_awaited = false;  ///< It has come to the timestep that some version awaits.
 };
 
 /// Asks the stager to try a compilation, in a process that may crash, before the tap does.
