@@ -41,11 +41,12 @@ void offer_vector_maths(llvm::Module& module, const llvm::TargetMachine& target)
 
 /// A swap waits for compilation, so this is only the part of -O2 that a single function of loops
 /// needs. Loops are unrolled only where that removes them: partial unrolling doubles the compile
-/// time and gains nothing.
+/// time and gains nothing. Without indvars it compiles an eighth faster, but copies structs a
+/// quarter slower.
 constexpr const char* main_pipeline =
     "function("
     "instcombine<no-verify-fixpoint>,simplifycfg,"
-    "loop(loop-rotate,loop-unroll-full),"
+    "loop-mssa(loop-rotate,licm<allowspeculation>),loop(indvars,loop-deletion,loop-unroll-full),"
     "sroa,memcpyopt,early-cse<memssa>,sccp,correlated-propagation,instcombine<no-verify-fixpoint>,"
     "simplifycfg,gvn,dse,adce,simplifycfg,"
     "loop-mssa(loop-rotate,licm<allowspeculation>),infer-alignment,loop-vectorize,"
