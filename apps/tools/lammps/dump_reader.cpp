@@ -5,6 +5,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <csignal>
 #include <deque>
@@ -20,6 +21,8 @@
 
 namespace jitstager::apps {
 namespace {
+
+std::atomic<bool> lammps_has_ended = false;
 
 /// A frame's file is called LAUNCH-SYSTEM-DUMP.RANK.TIMESTEP.bin. SYSTEM changes with `clear`.
 struct DumpFileName {
@@ -62,7 +65,7 @@ class FinishedFiles {
   void watch(const std::stop_token& stop) {
     alignas(inotify_event) std::array<char, 1 << 16> buffer{};
     while (!stop.stop_requested()) {
-      const bool was_last = interrupted();
+      const bool was_last = lammps_has_ended || interrupted();
       pollfd waiting{events_.descriptor(), POLLIN, 0};
       if (::poll(&waiting, 1, was_last ? 0 : 50) <= 0) {
         if (was_last) break;
@@ -173,6 +176,9 @@ class DumpFeeder {
 
 int read_dumps(const ReadDumps& dumps) {
   catch_interrupts();
+  // Linux sends us SIGTERM for each thread of LAMMPS that ends as our parent. However many come,
+  // they must not kill us while frames are unread, as a third interrupt would.
+  std::signal(SIGTERM, [](int) { lammps_has_ended = true; });
   std::signal(SIGPIPE, SIG_IGN);  // An mpirun that has aborted no longer reads our warnings.
   posix::yield_to_others();
   const auto [stream, place] = stream_of(dumps, own_job_rank());
