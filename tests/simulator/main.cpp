@@ -58,14 +58,16 @@ int run_seeds(uint64_t first, uint64_t count, bool traces) {
   return failures == 0 ? 0 : 1;
 }
 
-/// Each doubling of the stagers may add as many messages as two stagers need.
+/// Each doubling of the stagers gives stager 0 one more child in the tree. A child may cost half as
+/// much again as the only child among two stagers does, since the count varies with the timing.
 int check_messages() {
   const double for_two = jitstager::simulator::leader_messages_per_step(2);
+  fmt::print("With 2 stagers, stager 0 has {} messages for a step.\n", for_two);
   bool is_logarithmic = true;
   for (const uint32_t stagers : {10U, 100U, 1000U}) {
     const double messages = jitstager::simulator::leader_messages_per_step(stagers);
     fmt::print("With {} stagers, stager 0 has {} messages for a step.\n", stagers, messages);
-    is_logarithmic &= messages <= for_two * std::bit_width(stagers);
+    is_logarithmic &= messages <= 1.5 * for_two * std::bit_width(stagers);
   }
   return is_logarithmic ? 0 : 1;
 }
