@@ -97,8 +97,10 @@ int watch(const Options& options) {
     }
     if (std::exchange(seen, text) == text && !text.empty() && sent != text) {
       stager::Change change = change_for(options);
-      if (sent) change.at_step.reset();
-      if (sent) change.at_timestep.reset();
+      if (sent) {
+        change.at_step.reset();
+        change.at_timestep.reset();
+      }
       sent = change.op->source;
       exit_status_of([&] { return submit(options, change); });
     }

@@ -194,7 +194,8 @@ CandidateResult run_candidate(const std::string& out, stager::Change change, siz
   const jit::KernelPlan plan =
       stager::plan_for_packed(trial.version.for_rank(largest.frame.rank), records.schema,
                               largest.frame.info, launch.taps.strategy);
-  refuse_misfit(kernels.compile(plan)->ok() ? "" : kernels.compile(plan)->diagnostics);
+  if (const auto compilation = kernels.compile(plan); !compilation->ok())
+    refuse_misfit(compilation->diagnostics);
   const auto kernel = kernels.kernel(plan);
   if (!trial.version.op.has_no_fields()) result.stored = kernel->compilation().output;
   result.largest_block = records.rows;

@@ -10,6 +10,7 @@
 
 #include "formats/posix/error.hpp"
 #include "formats/wire/data/text.hpp"
+#include "smarttap/transport/channel.hpp"
 
 namespace jitstager::apps {
 namespace {
@@ -19,12 +20,7 @@ constexpr size_t max_body = 1 << 20;
 constexpr unsigned max_http_connections = 64;
 constexpr unsigned idle_seconds = 30;
 
-std::string new_token() {
-  if (sodium_init() < 0) throw Error("cannot initialise libsodium");
-  std::string bytes(16, '\0');
-  randombytes_buf(bytes.data(), bytes.size());
-  return to_hex(bytes);
-}
+std::string new_token() { return to_hex(transport::random_key().substr(0, 16)); }
 
 HttpResponse refusal(unsigned status, const std::string& reason) {
   return {status, "text/plain; charset=utf-8", reason + "\n"};

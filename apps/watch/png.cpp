@@ -20,8 +20,9 @@ constexpr uint32_t picture_margin = 12;
 }  // namespace
 
 void write_png(const Path& path, const CandidateResult& result) {
-  if (!result.plane()) throw UsageError("--png needs two coordinates among the tapped columns");
-  const std::array axes{result.plane()->first, result.plane()->second};
+  const auto plane = result.plane();
+  if (!plane) throw UsageError("--png needs two coordinates among the tapped columns");
+  const std::array axes{plane->first, plane->second};
   std::array<double, 2> lo{};
   std::array<double, 2> length{};
   for (size_t a = 0; a < 2; ++a) {

@@ -80,7 +80,7 @@ class Proposer {
   /// The names of the columns that an operator stores, or nullopt if that is not known.
   std::optional<std::string> stored_columns(const wire::Operator& op) const {
     if (!stream_.layout) return std::nullopt;
-    if (op.fields == std::vector<std::string>{wire::no_fields}) return "no columns";
+    if (op.has_no_fields()) return "no columns";
     const Fit fit = try_operator(op, stream_.layout, strategy_, kernels_);
     if (!fit.compilation->ok()) return std::nullopt;
     return fmt::to_string(fmt::join(column_names(fit.compilation->output), ","));
