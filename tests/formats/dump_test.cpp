@@ -261,17 +261,40 @@ TEST_F(Dump, ShortNumbersAreReadAsStrtodReadsThem) {
   std::vector<double> integers;
   std::string rows;
   for (int row = 0; row < 20000; ++row) {
-    const std::string integer = (random() % 2 == 0 ? "-" : "") + digits(1 + random() % 9);
-    const std::string real = integer + (random() % 9 == 0 ? "" : "." + digits(random() % 10)) +
+    const std::string sign = std::array{"-", "-", "", "", "+"}[random() % 5];
+    const std::string integer = sign + digits(1 + random() % 15);
+    const std::string whole = random() % 9 == 0 ? "" : digits(1 + random() % 17);
+    const std::string real = sign + whole +
+                             (!whole.empty() && random() % 9 == 0
+                                  ? ""
+                                  : "." + digits(random() % 17 + (whole.empty() ? 1 : 0))) +
                              (random() % 20 == 0 ? "e-3" : "");
     reals.push_back(std::strtod(real.c_str(), nullptr));
     integers.push_back(std::stod(integer));
-    rows += fmt::format("{} {}\n", real, integer);
+    const auto gap = [&] { return std::array{" ", " ", "\t", ", ", "    "}[random() % 5]; };
+    rows += fmt::format("{}{}{}{}{}", random() % 9 == 0 ? " " : "", real, gap(), integer,
+                        std::array{"\n", "\n", " \n", "\r\n"}[random() % 4]);
+    if (row % 3000 == 0) rows += std::array{"\n", "# 1\n"}[random() % 2];
   }
   const Step step = read_text(frame(0, 20000, "x id", rows)).at(0);
   EXPECT_TRUE(step.table.bytes(0) ==
               std::string_view(reinterpret_cast<char*>(reals.data()), 160000));
   EXPECT_EQ(step.column("id"), integers);
+}
+
+TEST_F(Dump, AMistakeAmongPlainRowsIsFoundAtItsLine) {
+  std::string rows;
+  for (int row = 0; row < 700; ++row) rows += fmt::format("{} {}.25\n", row % 5, row);
+  for (const char* wrong :
+       {"1", "1 2 3", "1\n1 2 3", "1 #2", "1 2.5.5", "1 -", "1 .", "1 -.", "1 2-3", "1 --2", "1 2x",
+        "1 x2", "1.5 2", "2147483648 2", "1 2\xb0", "1 2/3", "1 2:"}) {
+    const int count = 1401 + static_cast<int>(std::ranges::count(std::string(wrong), '\n'));
+    EXPECT_THAT(refusal_of(frame(0, count, "type x", rows + wrong + "\n" + rows)),
+                HasSubstr("line 710: "))
+        << wrong;
+  }
+  EXPECT_THAT(refusal_of(frame(0, 1400, "type x", rows) + frame(1, 700, "type x", rows)),
+              HasSubstr("line 710: timestep 0 has 700 rows"));
 }
 
 TEST_F(Dump, MutationsAreReadOrRefusedButNeverCrash) {

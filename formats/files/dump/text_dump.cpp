@@ -31,7 +31,7 @@ class TextDump : public TextFrames {
     InputStep step;
     const Words names = read_header(step);
     const uint64_t names_line = line_number();
-    step.schema = lammps_schema(names, take_rows(step), names_line);
+    step.schema = lammps_schema(names, take_rows(step, {'-', '9'}), names_line);
     load_taken_rows(step);
     return step;
   }

@@ -91,7 +91,7 @@ TextFrames::Words TextFrames::words_of(std::string_view line) {
   return {views.begin(), views.end()};
 }
 
-TextFrames::Words TextFrames::take_rows(InputStep& step) {
+TextFrames::Words TextFrames::take_rows(InputStep& step, CharacterRange row_starts) {
   marks_.clear();
   Words first;
   for (uint64_t row = 0; row < step.rows; ++row) {
@@ -102,6 +102,12 @@ TextFrames::Words TextFrames::take_rows(InputStep& step) {
       fail(fmt::format("timestep {} has {} rows, but its header says {}", step.info.timestep, row,
                        step.rows));
     }
+    const Lines plain =
+        leading_lines(bytes_->view().substr(at_, max_line_size), row_starts,
+                      std::min(step.rows - row, rows_between_marks - row % rows_between_marks) - 1);
+    at_ += plain.bytes;
+    line_ += plain.count;
+    row += plain.count;
   }
   marks_.push_back({at_, line_, step.rows});
   if (const std::optional<uint64_t> start = bytes_->file_offset();

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "formats/files/dump/byte_stream.hpp"
+#include "formats/files/dump/plain_text.hpp"
 
 namespace jitstager::files {
 
@@ -44,7 +45,8 @@ class TextFrames : public StepSource {
   static Words words_of(std::string_view line);
 
   /// Consumes `step.rows` lines, and sets the step's address. Returns the words of the first row.
-  Words take_rows(InputStep& step);
+  /// A line that begins with one of `row_starts` must have words and must not start a frame.
+  Words take_rows(InputStep& step, CharacterRange row_starts);
   /// Sets `step.load` to parse the rows from the last take_rows(), using the step's schema.
   void load_taken_rows(InputStep& step);
   /// The columns that a LAMMPS header names. A mistake in them is blamed on `line`.

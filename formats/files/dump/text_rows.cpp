@@ -8,12 +8,12 @@
 #include <cmath>
 #include <utility>
 
-#include "formats/files/dump/short_number.hpp"
+#include "formats/files/dump/plain_text.hpp"
 
 namespace jitstager::files {
 namespace {
 
-bool is_separator(char c) { return c == ' ' || c == '\t' || c == '\r' || c == ','; }
+constexpr size_t batch_bytes = 16 * 1024;
 
 const char* skip_separators(const char* at, const char* end) {
   while (at < end && is_separator(*at)) ++at;
@@ -87,36 +87,48 @@ const char* parse_value(const char* at, const char* end, char* into) {
   return stop;
 }
 
-template <class Number>
-const char* parse_short(const char* at, char* into) {
-  Number value{};
-  const char* stop = scan_short_number(at, value);
-  std::memcpy(into, &value, sizeof value);
-  return stop;
+/// Reads one column of the rows whose `ends` are given, as find_word_ends() gives them, starting
+/// with the column's own. Returns false if a word does not fit.
+template <class Value>
+bool parse_column(const char* text, const uint16_t* ends, size_t ends_per_row, uint64_t rows,
+                  char* into) {
+  for (uint64_t row = 0; row < rows; ++row, ends += ends_per_row, into += sizeof(Value)) {
+    const char* last = text + *ends;
+    if constexpr (std::is_integral_v<Value> || std::is_same_v<Value, double>) {
+      if (Value value{}; read_short_number(last, value)) {
+        std::memcpy(into, &value, sizeof value);
+        continue;
+      }
+    }
+    if (*last == '\n') return false;
+    const char* first = skip_separators(text + ends[-1] + 1, last);
+    if (*first == '#' || parse_value<Value>(first, last + 1, into) == nullptr) return false;
+  }
+  return true;
 }
 
-/// Where a column's next value goes.
-struct Cursor {
-  wire::Type type;
-  const char* (*parse)(const char*, const char*, char*);
-  char* next;
-  size_t width;
-  /// How many more failures in a row are allowed before the fast parser is no longer tried. That
-  /// happens in a column of long numbers, such as those written with all 17 digits.
-  int short_tries = 16;
-
-  /// Stores the word from `at` to `stop` if it is a short number.
-  bool take_short(const char* at, const char* stop) {
-    const char* reached = at;
-    if (type == wire::Type::f64) reached = parse_short<double>(at, next);
-    if (type == wire::Type::i64) reached = parse_short<int64_t>(at, next);
-    if (type == wire::Type::i32) reached = parse_short<int32_t>(at, next);
-    // The subtraction keeps the compiler from using `reached` where the caller has `stop`.
-    const bool whole = reached != at && static_cast<uint8_t>(reached - stop) == 0;
-    short_tries = whole ? 16 : short_tries - 1;
-    return whole;
+/// Parses a few kilobytes of rows, column by column, unless some line among them is not a good row.
+/// `text` must begin with the line feed before them, and short_number_reach characters must precede
+/// it. The result's size does not count that line feed.
+Lines parse_plain_rows(std::string_view text, const wire::Table& table, uint64_t first_row) {
+  std::array<uint16_t, batch_bytes> ends;  // NOLINT(*-member-init): clearing it is slow
+  const size_t count = find_word_ends(text.substr(0, batch_bytes), ends);
+  const size_t per_row = table.schema.size() + 1;
+  const uint64_t most =
+      std::min((std::max<size_t>(count, 1) - 1) / per_row, table.rows - first_row);
+  uint64_t rows = 0;
+  while (rows < most && text[ends[(rows + 1) * per_row]] == '\n') ++rows;
+  if (rows == 0 || table.schema.empty()) return {};
+  for (size_t c = 0; c < table.schema.size(); ++c) {
+    bool fits = false;
+    visit_type(table.schema[c].type, [&]<class Value>(Value) {
+      fits = parse_column<Value>(std::to_address(text.begin()), &ends[c + 1], per_row, rows,
+                                 table.columns[c] + first_row * sizeof(Value));
+    });
+    if (!fits) return {};
   }
-};
+  return {ends[rows * per_row], rows};
+}
 
 std::string explain(std::string_view line, const wire::Schema& schema, size_t column) {
   const std::vector<std::string_view> words = split_words(line);
@@ -134,6 +146,24 @@ std::string explain(std::string_view line, const wire::Schema& schema, size_t co
   return fmt::format("{} is not {} ({}), as column {} must be", excerpt(words[column]),
                      is_float(wanted.type) ? "a number" : "an integer in range",
                      type_name(wanted.type), wanted.name);
+}
+
+std::optional<BadRow> parse_row(std::string_view line, uint64_t number, const wire::Table& table,
+                                uint64_t row) {
+  if (row == table.rows) return BadRow{number, "the file has changed while it was being read"};
+  const char* at = std::to_address(line.begin());
+  const char* end = at + line.size();
+  for (size_t c = 0; c < table.schema.size(); ++c) {
+    at = skip_separators(at, end);
+    visit_type(table.schema[c].type, [&]<class Value>(Value) {
+      at = at == end || *at == '#'
+               ? nullptr
+               : parse_value<Value>(at, end, table.columns[c] + row * sizeof(Value));
+    });
+    if (at == nullptr) return BadRow{number, explain(line, table.schema, c)};
+  }
+  if (has_words({at, end})) return BadRow{number, explain(line, table.schema, 0), true};
+  return std::nullopt;
 }
 
 }  // namespace
@@ -177,39 +207,24 @@ std::string excerpt(std::string_view text) {
 
 std::optional<BadRow> parse_rows(std::string_view text, const wire::Table& table,
                                  uint64_t first_row) {
-  std::vector<Cursor> cursors;
-  for (size_t c = 0; c < table.schema.size(); ++c) {
-    visit_type(table.schema[c].type, [&]<class Value>(Value) {
-      cursors.push_back({table.schema[c].type, parse_value<Value>,
-                         table.columns[c] + first_row * sizeof(Value), sizeof(Value)});
-    });
-  }
-  for (uint64_t number = 0; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (!has_words(line)) continue;
-    if (first_row++ == table.rows)
-      return BadRow{number, "the file has changed while it was being read"};
-    const char* at = std::to_address(line.begin());
-    const char* end = at + line.size();
-    const bool can_look_ahead = text.size() >= short_number_reach;
-    for (Cursor& cursor : cursors) {
-      if (can_look_ahead && cursor.short_tries > 0) {
-        const char* stop = end_of_short_word(at);
-        if ((*stop == ' ' || stop == end) && cursor.take_short(at, stop)) {
-          at = std::min(stop + 1, end);
-          cursor.next += cursor.width;
-          continue;
-        }
-      }
-      at = skip_separators(at, end);
-      at = at == end || *at == '#' ? nullptr : cursor.parse(at, end, cursor.next);
-      if (at == nullptr)
-        return BadRow{number, explain(line, table.schema, &cursor - cursors.data())};
-      at = std::min(at + 1, end);
-      cursor.next += cursor.width;
+  // After the shortcut has failed, it is not tried again for a batch.
+  size_t next_try = short_number_reach + 1;
+  uint64_t number = 0;
+  for (size_t at = 0; at < text.size();) {
+    if (at >= next_try) {
+      const Lines plain = parse_plain_rows(text.substr(at - 1), table, first_row);
+      at += plain.bytes;
+      number += plain.count;
+      first_row += plain.count;
+      if (plain.count == 0) next_try = at + batch_bytes;
+      continue;
     }
-    if (has_words({at, end})) return BadRow{number, explain(line, table.schema, 0), true};
+    const std::string_view line = text.substr(at, text.find('\n', at) - at);
+    if (has_words(line)) {
+      if (std::optional<BadRow> bad = parse_row(line, number, table, first_row++)) return bad;
+    }
+    at += line.size() + 1;
+    ++number;
   }
   return std::nullopt;
 }

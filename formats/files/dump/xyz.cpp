@@ -69,7 +69,7 @@ class XyzFile : public TextFrames {
       fail(error.what());
     }
     const uint64_t comment_line = line_number();
-    const Words first_row = take_rows(step);
+    const Words first_row = take_rows(step, {'A', 'z'});
     if (!properties) step.schema = plain_schema(first_row.size(), comment_line);
     load_taken_rows(step);
     return step;
