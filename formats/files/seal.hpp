@@ -9,7 +9,7 @@
 namespace jitstager::files {
 
 struct Seal {
-  /// The offset and size of each column that is stored uncompressed.
+  /// The offset and size of each column and array, or of each run of their compressed chunks.
   using Extents = std::vector<std::pair<uint64_t, uint64_t>>;
 
   Extents columns;

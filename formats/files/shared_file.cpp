@@ -1,7 +1,6 @@
 #include "formats/files/shared_file.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace jitstager::files {
 
@@ -35,9 +34,8 @@ OwnPages set_ends_aside(uint64_t offset, const std::vector<std::string_view>& pi
 
 void write_range(const posix::File& file, uint64_t offset,
                  const std::vector<std::string_view>& pieces, std::vector<Fragment>* ends) {
-  OwnPages own = set_ends_aside(offset, pieces, ends);
-  for (const std::string_view piece : own.pieces)
-    file.write_at(std::exchange(own.offset, own.offset + piece.size()), piece);
+  const OwnPages own = set_ends_aside(offset, pieces, ends);
+  file.write_all_at(own.offset, own.pieces);
 }
 
 void write_ends(const posix::File& file, const std::vector<Fragment>& ends) {

@@ -4,11 +4,13 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <system_error>
 
 #include "formats/posix/error.hpp"
@@ -88,6 +90,27 @@ void File::write_at(uint64_t offset, std::string_view bytes) const {
     if (count < 0) throw_errno("cannot write " + name_);
     bytes.remove_prefix(count);
     offset += count;
+  }
+}
+
+void File::write_all_at(uint64_t offset, const std::vector<std::string_view>& pieces) const {
+  std::vector<iovec> left;
+  for (const std::string_view piece : pieces) {
+    if (!piece.empty()) left.push_back({const_cast<char*>(piece.data()), piece.size()});
+  }
+  for (size_t first = 0; first < left.size();) {
+    const int given = static_cast<int>(std::min<size_t>(left.size() - first, IOV_MAX));
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::pwritev(descriptor_, &left[first], given, static_cast<off_t>(offset)));
+    if (count < 0) throw_errno("cannot write " + name_);
+    offset += count;
+    for (size_t written = count; written > 0;) {
+      iovec& piece = left[first];
+      const size_t part = std::min(written, piece.iov_len);
+      piece = {static_cast<char*>(piece.iov_base) + part, piece.iov_len - part};
+      written -= part;
+      if (piece.iov_len == 0) ++first;
+    }
   }
 }
 

@@ -42,6 +42,8 @@ class File {
   void read_at(uint64_t offset, char* into, size_t size) const;
   void write(std::string_view bytes) const;
   void write_at(uint64_t offset, std::string_view bytes) const;
+  /// Writes the pieces one after the other, with as few system calls as it can.
+  void write_all_at(uint64_t offset, const std::vector<std::string_view>& pieces) const;
   void sync() const;
 
  private:

@@ -6,10 +6,7 @@
 #include "formats/files/checksum.hpp"
 #include "formats/files/packed_step.hpp"
 #include "formats/wire/run/catalogue.hpp"
-
-namespace jitstager::files {
-JITSTAGER_DEFINE_JSON(Piece, column, first_row, is_chunk, bytes)
-}  // namespace jitstager::files
+#include "stager/store/compressed_chunks.hpp"
 
 namespace jitstager::stager {
 namespace {
@@ -18,19 +15,6 @@ using files::Compression;
 
 uint64_t rows_of(const OutputStep& output_step, uint32_t stager) {
   return output_step.first_rows[stager + 1] - output_step.first_rows[stager];
-}
-
-/// Writes uncompressed rows straight into the file. Compressed rows are returned as pieces instead,
-/// since only HDF5 can write those.
-std::vector<files::Piece> fill(const posix::File& file, const files::Offsets& offsets,
-                               const files::StepHeader& header, uint64_t first_row,
-                               const std::vector<wire::Table>& tables,
-                               std::vector<files::Fragment>* ends = nullptr) {
-  if (header.storage.compression != Compression::none && !tables.empty())
-    return files::compress_rows(concatenate(tables), first_row, header.summary.records_out,
-                                header.storage.compression);
-  fill_step_file(file, offsets, first_row, tables, ends);
-  return {};
 }
 
 class StepFiles : public StepSink {
@@ -45,10 +29,29 @@ class StepFiles : public StepSink {
     return reservation;
   }
 
-  WriteResult write(const Reservation& reservation, const OutputStep& output_step, uint32_t stager,
+  WriteResult write(Communicator& communicator, const Reservation& reservation,
+                    const OutputStep& output_step, std::vector<files::Chunk> chunks,
                     bool syncs_anyway) override {
-    return write_rows(reservation, output_step.header, output_step.first_rows[stager],
-                      output_step.data.tables, stager, syncs_anyway);
+    const files::StepHeader& header = output_step.header;
+    const uint32_t stager = communicator.rank();
+    const bool takes_rows = header.summary.parts.empty();
+    const bool has_rows = takes_rows && !output_step.data.tables.empty();
+    const bool compresses = header.storage.compression != Compression::none;
+    if (!has_rows && !compresses && !syncs_anyway && stager != 0) return {};
+    const posix::File file = open_unfinished(launch_, reservation);
+    WriteResult result;
+    std::vector<files::Fragment>* ends = ends_for(launch_, stager, result);
+    if (compresses) {
+      if (takes_rows)
+        std::ranges::move(compress_rows(communicator, output_step), std::back_inserter(chunks));
+      result.chunks = write_chunks(communicator, file, header, chunks, ends);
+    } else if (has_rows) {
+      fill_step_file(file, reservation.offsets, output_step.first_rows[stager],
+                     output_step.data.tables, ends);
+    }
+    // Stager 0's sync, here or as it finishes the file, also covers what it wrote to reserve it.
+    if (reservation.is_final || stager != 0) file.sync();
+    return result;
   }
 
   files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,
@@ -56,10 +59,10 @@ class StepFiles : public StepSink {
     const Path path = unfinished(reservation);
     const files::Offsets& offsets = reservation.offsets;
     if (!all.ends.empty()) write_ends(posix::File(path, O_WRONLY), all.ends);
-    if (!reservation.is_final) finish_step_file(path, header, offsets, all.pieces);
+    if (!reservation.is_final) finish_step_file(path, header, offsets);
     files::StepSummary summary = header.summary;
     summary.bytes_stored = std::filesystem::file_size(path) + all.bytes_apart;
-    files::Seal::Extents values;
+    files::Seal::Extents values = all.chunks;
     for (size_t c = 0; c < offsets.columns.size(); ++c)
       values.emplace_back(offsets.columns[c], summary.records_out * width(header.schema[c].type));
     for (size_t a = 0; a < offsets.arrays.size(); ++a)
@@ -77,19 +80,6 @@ class StepFiles : public StepSink {
  protected:
   const Launch& launch() const { return launch_; }
   const wire::RunDirectory& run() const { return run_; }
-
-  WriteResult write_rows(const Reservation& reservation, const files::StepHeader& header,
-                         uint64_t first_row, const std::vector<wire::Table>& tables,
-                         uint32_t stager, bool syncs_anyway) const {
-    if (tables.empty() && !syncs_anyway && stager != 0) return {};
-    const posix::File file = open_unfinished(launch_, reservation);
-    WriteResult write_result;
-    write_result.pieces = fill(file, reservation.offsets, header, first_row, tables,
-                               ends_for(launch_, stager, write_result));
-    // Stager 0's sync, here or as it finishes the file, also covers what it wrote to reserve it.
-    if (reservation.is_final || stager != 0) file.sync();
-    return write_result;
-  }
 
  private:
   Path unfinished(const Reservation& reservation) const {
@@ -116,10 +106,12 @@ class Parts : public StepFiles {
     return StepFiles::reserve(output_step, is_final);
   }
 
-  WriteResult write(const Reservation& reservation, const OutputStep& output_step, uint32_t stager,
+  WriteResult write(Communicator& communicator, const Reservation& reservation,
+                    const OutputStep& output_step, std::vector<files::Chunk> chunks,
                     bool syncs_anyway) override {
+    const uint32_t stager = communicator.rank();
     WriteResult write_result =
-        write_rows(reservation, output_step.header, 0, {}, stager, syncs_anyway);
+        StepFiles::write(communicator, reservation, output_step, std::move(chunks), syncs_anyway);
     if (rows_of(output_step, stager) == 0) return write_result;
     files::StepHeader header = output_step.header;
     header.auxiliary.clear();
@@ -138,12 +130,14 @@ class Parts : public StepFiles {
     const bool is_final = header.storage.compression == Compression::none;
     const files::Offsets offsets = create_step_file(path, header, is_final);
     const posix::File file(path, O_WRONLY);
-    const std::vector<files::Piece> pieces =
-        fill(file, offsets, header, 0, output_step.data.tables);
     if (is_final) {
+      fill_step_file(file, offsets, 0, output_step.data.tables);
       file.sync();
     } else {
-      finish_step_file(path, header, offsets, pieces);
+      Communicator alone;
+      const OutputStep part{header, {0, header.summary.records_out}, output_step.data};
+      write_chunks(alone, file, header, compress_rows(alone, part), nullptr);
+      finish_step_file(path, header, offsets);
     }
     posix::File(path.parent_path(), O_RDONLY | O_DIRECTORY).sync();
     write_result.bytes_apart = file.size();
@@ -187,10 +181,13 @@ class Pack : public StepFiles {
     return reservation;
   }
 
-  WriteResult write(const Reservation& reservation, const OutputStep& output_step, uint32_t stager,
+  WriteResult write(Communicator& communicator, const Reservation& reservation,
+                    const OutputStep& output_step, std::vector<files::Chunk> chunks,
                     bool syncs_anyway) override {
     if (reservation.extents.empty())
-      return StepFiles::write(reservation, output_step, stager, syncs_anyway);
+      return StepFiles::write(communicator, reservation, output_step, std::move(chunks),
+                              syncs_anyway);
+    const uint32_t stager = communicator.rank();
     const bool has_rows = rows_of(output_step, stager) > 0;
     WriteResult result;
     if (has_rows) {
@@ -225,7 +222,7 @@ class Pack : public StepFiles {
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(Reservation, stream, step, offsets, is_final, extents)
-JITSTAGER_DEFINE_JSON(WriteResult, pieces, bytes_apart, ends)
+JITSTAGER_DEFINE_JSON(WriteResult, chunks, bytes_apart, ends)
 
 posix::File open_unfinished(const Launch& launch, const Reservation& reservation) {
   const Path path =

@@ -8,6 +8,7 @@
 #include "formats/files/step_data.hpp"
 #include "formats/wire/run/run_directory.hpp"
 #include "stager/control/launch.hpp"
+#include "stager/transform/communicator.hpp"
 
 namespace jitstager::stager {
 
@@ -32,8 +33,8 @@ JITSTAGER_DECLARE_JSON(Reservation);
 
 /// What each stager reports to stager 0 after it has written its rows.
 struct WriteResult {
-  std::vector<files::Piece> pieces;   ///< Compressed chunks for stager 0 to write.
-  uint64_t bytes_apart = 0;           ///< The size of this stager's part file, if it has one.
+  files::Seal::Extents chunks;  ///< Where all compressed chunks lie. Only stager 0 knows that.
+  uint64_t bytes_apart = 0;     ///< The size of this stager's part file, if it has one.
   std::vector<files::Fragment> ends;  ///< What stager 0 writes in pages that several hosts share.
 };
 
@@ -47,10 +48,11 @@ class StepSink {
   /// Called on stager 0. Unless `is_final`, the header's checksums and auxiliary datasets may still
   /// change before the commit.
   virtual Reservation reserve(OutputStep& output_step, bool is_final) = 0;
-  /// Called on every stager, to write and sync its rows. With `syncs_anyway` it syncs even if it
-  /// has no rows left to write.
-  virtual WriteResult write(const Reservation& reservation, const OutputStep& output_step,
-                            uint32_t stager, bool syncs_anyway) = 0;
+  /// Collective. Each stager writes and syncs its rows, and the compressed `chunks` that it has
+  /// made of arrays. With `syncs_anyway` it syncs even if it has no rows left to write.
+  virtual WriteResult write(Communicator& communicator, const Reservation& reservation,
+                            const OutputStep& output_step, std::vector<files::Chunk> chunks,
+                            bool syncs_anyway) = 0;
   /// On stager 0, once all have written. The step then survives any kill. Returns its summary,
   /// with the size and seal of what is stored.
   virtual files::StepSummary commit(const files::StepHeader& header, const Reservation& reservation,

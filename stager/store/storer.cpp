@@ -72,17 +72,14 @@ std::shared_ptr<grid::ArrayWrites> copy_of(const grid::ArrayWrites& writes) {
   return copy;
 }
 
-/// HDF5 stores a chunk at the edge of an array at its full size.
-files::Piece compress_cells(const files::StepHeader& header, size_t a, uint64_t offset,
+files::Chunk compress_cells(const files::StepHeader& header, size_t a, uint64_t offset,
                             std::string_view bytes) {
   const grid::Array& array = header.summary.arrays[a];
   const grid::Tiling chunks = grid::Tiling::of_chunks(array);
   const size_t size = width(array.type);
-  std::string whole(bytes);
-  whole.resize(chunks.length * size);
-  return {static_cast<uint32_t>(header.schema.size() + a),
-          static_cast<uint64_t>(chunks.index_of(static_cast<int64_t>(offset / size))), true,
-          grid::compress_chunk(whole, size, header.storage.compression)};
+  return files::Chunk::of(header.schema.size() + a,
+                          chunks.index_of(static_cast<int64_t>(offset / size)), bytes,
+                          chunks.length, size, header.storage.compression);
 }
 
 /// Whether `--fields none` holds for the step. One that the operator did not fit is stored whole.
@@ -270,7 +267,7 @@ void Storer::transform_step(Communicator& communicator, const wire::Schema& inpu
 }
 
 WriteResult Storer::write_arrays(Communicator& communicator, const Reservation& reservation,
-                                 OutputStep& output_step) const {
+                                 OutputStep& output_step, std::vector<files::Chunk>& chunks) const {
   files::StepHeader& header = output_step.header;
   std::vector<grid::Array>& arrays = header.summary.arrays;
   FlushOptions options{!launch_.compactor_without.contains("buffering"),
@@ -294,7 +291,7 @@ WriteResult Storer::write_arrays(Communicator& communicator, const Reservation& 
       communicator, arrays, *output_step.data.arrays, options,
       [&](size_t array, uint64_t offset, std::string_view bytes) {
         if (options.writes_chunks)
-          return result.pieces.push_back(compress_cells(header, array, offset, bytes));
+          return chunks.push_back(compress_cells(header, array, offset, bytes));
         const uint64_t start = reservation.offsets.arrays.at(array);
         // Start writing a finished tile to disk while the next is assembled. This is only a hint:
         // the step's sync reports errors.
@@ -322,11 +319,13 @@ std::vector<WriteResult> Storer::write(Communicator& communicator,
   Written own;
   for (size_t p = 0; p < reservations.size(); ++p) {
     const bool has_arrays = !output_steps[p].header.summary.arrays.empty();
+    std::vector<files::Chunk> chunks;
     WriteResult of_arrays =
-        has_arrays ? write_arrays(communicator, reservations[p], output_steps[p]) : WriteResult();
-    own.write_results.push_back(sink_->write(reservations[p], output_steps[p], communicator.rank(),
+        has_arrays ? write_arrays(communicator, reservations[p], output_steps[p], chunks)
+                   : WriteResult();
+    own.write_results.push_back(sink_->write(communicator, reservations[p], output_steps[p],
+                                             std::move(chunks),
                                              has_arrays || local_data.has_written));
-    std::ranges::move(of_arrays.pieces, std::back_inserter(own.write_results.back().pieces));
     std::ranges::move(of_arrays.ends, std::back_inserter(own.write_results.back().ends));
   }
   const double now = posix::cpu_time();
@@ -334,8 +333,6 @@ std::vector<WriteResult> Storer::write(Communicator& communicator,
   own.bytes_stolen = local_data.bytes_stolen();
   Written all = communicator.reduce(std::move(own), [](Written& ours, Written theirs) {
     for (size_t p = 0; p < ours.write_results.size(); ++p) {
-      std::ranges::move(theirs.write_results[p].pieces,
-                        std::back_inserter(ours.write_results[p].pieces));
       std::ranges::move(theirs.write_results[p].ends,
                         std::back_inserter(ours.write_results[p].ends));
       ours.write_results[p].bytes_apart += theirs.write_results[p].bytes_apart;

@@ -50,8 +50,9 @@ class Storer {
   /// Leaves the records as they are if the transforms refuse them.
   void transform_step(Communicator& communicator, const wire::Schema& input,
                       std::vector<OutputStep>& output_steps);
+  /// Collective. If the step is compressed, it only adds this stager's chunks to `chunks`.
   WriteResult write_arrays(Communicator& communicator, const Reservation& reservation,
-                           OutputStep& output_step) const;
+                           OutputStep& output_step, std::vector<files::Chunk>& chunks) const;
   /// Collective. Returns the summaries on stager 0. If it fails, every stager undoes whatever is
   /// not committed.
   std::vector<files::StepSummary> write_and_commit(Communicator& communicator,

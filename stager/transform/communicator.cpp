@@ -126,4 +126,31 @@ wire::Table Communicator::route(const wire::Table& table,
   return copy_of(table.schema, parts);
 }
 
+wire::Table Communicator::redistribute(const wire::Table& table, const std::vector<uint64_t>& from,
+                                       const std::vector<uint64_t>& to) {
+  const auto rows_between = [&](uint32_t sender, uint32_t receiver) {
+    const uint64_t first = std::max(from[sender], to[receiver]);
+    return std::max(first, std::min(from[sender + 1], to[receiver + 1])) - first;
+  };
+  std::vector<wire::Table> outgoing;
+  for (uint64_t first = 0; outgoing.size() < size_; first += outgoing.back().rows) {
+    const auto receiver = static_cast<uint32_t>(outgoing.size());
+    const wire::Table& rows =
+        outgoing.emplace_back(table.slice(first, rows_between(rank_, receiver)));
+    if (receiver == rank_ || rows.rows == 0) continue;
+    std::string message;
+    for (size_t c = 0; c < rows.schema.size(); ++c) message += rows.bytes(c);
+    send(receiver, std::move(message));
+  }
+  std::deque<std::string> messages;
+  std::vector<wire::Table> parts;
+  for (uint32_t sender = 0; sender < size_; ++sender) {
+    if (rows_between(sender, rank_) == 0) continue;
+    parts.push_back(sender == rank_
+                        ? outgoing[rank_]
+                        : view_of(table.schema, messages.emplace_back(receive(sender))));
+  }
+  return messages.empty() ? outgoing[rank_] : copy_of(table.schema, parts);
+}
+
 }  // namespace jitstager::stager

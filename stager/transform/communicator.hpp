@@ -98,6 +98,18 @@ class Communicator {
     for (auto child = children.rbegin(); child != children.rend(); ++child) send(*child, bytes);
     return leads() ? std::move(value) : from_binary(bytes).get<Value>();
   }
+  /// Returns `all[r]` on member r. Only the leader's `all` is read.
+  template <class Value>
+  Value scatter(std::vector<Value> all) {
+    if (!leads()) all = from_binary(receive(parent())).get<std::vector<Value>>();
+    const std::vector<uint32_t> children = children_of(rank_, size_);
+    for (auto child = children.rbegin(); child != children.rend(); ++child) {
+      const auto subtree = all.begin() + (*child - rank_);
+      send(*child, to_binary(std::vector<Value>(subtree, all.end())));
+      all.erase(subtree, all.end());
+    }
+    return std::move(all.front());
+  }
   template <class Value>
   std::vector<Value> all_gather(Value ours) {
     return broadcast(gather(std::move(ours)));
@@ -127,6 +139,10 @@ class Communicator {
   }
   /// All-to-all for a table: member r gets the rows that `rows[r]` lists.
   wire::Table route(const wire::Table& table, const std::vector<std::vector<uint64_t>>& rows);
+  /// Moves the borders between the members' rows, which keep their order. `from` and `to` are as
+  /// offsets_of() gives them. Only members that have rows in common exchange a message.
+  wire::Table redistribute(const wire::Table& table, const std::vector<uint64_t>& from,
+                           const std::vector<uint64_t>& to);
 
  private:
   uint32_t parent() const { return parent_of(rank_); }

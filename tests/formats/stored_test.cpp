@@ -87,6 +87,30 @@ TEST_F(Stored, AFlippedValueIsNoticedOnExport) {
   EXPECT_THAT(outcome.err, HasSubstr("does not match its checksum"));
 }
 
+TEST_F(Stored, AFlippedByteInACompressedChunkIsNoticed) {
+  std::string dump = "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n1000\nITEM: ATOMS x\n";
+  for (int row = 0; row < 1000; ++row) dump += std::to_string(row * 0.37) + "\n";
+  write("a.dump", dump);
+  for (const char* compression : {"zstd", "deflate"}) {
+    output_of({"replay", "a.dump", "-o", "out", "--overwrite", "--compress", compression});
+    output_of({"verify", "out"});
+    const auto [offset, size] = stored().at(0).seal.value().columns.at(0);
+    std::string bytes = posix::read_file(path("out/atoms_000000.h5"));
+    bytes.at(offset + size / 2) ^= 1;
+    write("out/atoms_000000.h5", bytes);
+    EXPECT_EQ(run({"verify", "out"}).status, 1) << compression;
+  }
+}
+
+TEST_F(Stored, MorePiecesThanOneSystemCallTakesAreAllWritten) {
+  const std::string digits = "0123456789";
+  std::vector<std::string_view> pieces;
+  std::string expected(3, '\0');
+  for (size_t p = 0; p < 3000; ++p) expected += pieces.emplace_back(digits.data(), p % 11);
+  posix::File(Path(path("file")), O_WRONLY | O_CREAT).write_all_at(3, pieces);
+  EXPECT_EQ(posix::read_file(path("file")), expected);
+}
+
 // The sample is never regenerated. A new format version gets a folder and a test beside it.
 TEST_F(Stored, FormatVersionOneStillOpensAndRecovers) {
   std::filesystem::copy(source_path("tests/formats/samples/v1"), path("out"),

@@ -17,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static void reach(const char* function) {
@@ -55,6 +56,15 @@ ssize_t pwrite(int file, const void* bytes, size_t size, off_t at) {
   reach("pwrite");
   log_write(file, size, at);
   return ((__typeof__(&pwrite))dlsym(RTLD_NEXT, "pwrite"))(file, bytes, size, at);
+}
+
+// This counts as a pwrite.
+ssize_t pwritev(int file, const struct iovec* pieces, int count, off_t at) {
+  size_t size = 0;
+  for (int i = 0; i < count; ++i) size += pieces[i].iov_len;
+  reach("pwrite");
+  log_write(file, size, at);
+  return ((__typeof__(&pwritev))dlsym(RTLD_NEXT, "pwritev"))(file, pieces, count, at);
 }
 
 #define INTERCEPT(result, name, parameters, arguments)               \

@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
+import hdf5plugin  # noqa: F401 (It lets h5py read zstd.)
+import numpy as np
 import pytest
 from processes import finish_all, whole
 
@@ -128,6 +131,28 @@ def test_stagers_on_several_hosts_store_the_same_rows_and_write_no_shared_page(c
     assert stagers.finish() == 0, stagers.log()
     cluster.run("verify", "out")
     assert cluster.steps() == whole(range(2), records=60000)
+    assert hosts_of_each_page() == {frozenset([f"host{rank}"]) for rank in range(3)}
+
+
+@pytest.mark.parametrize("compression", ["deflate", "zstd"])
+def test_each_stager_writes_its_own_compressed_chunks(cluster, compression):
+    stage = (cluster.command, "stage", "-o", "out", "--interface", "lo", "--compress", compression)
+    stagers = cluster.start(*cluster.job(3), *on_own_host("env", "LOG_WRITES=writes", *stage))
+    program = (
+        "import sys, numpy, jitstager\n"
+        "with jitstager.Tap('atoms', rank=int(sys.argv[1]), ranks=3) as tap:\n"
+        "    tap.put(0, {'x': numpy.random.default_rng(int(sys.argv[1])).random(100_000)})"
+    )
+    taps = [
+        cluster.start("env", "JITSTAGER_OUT=out", sys.executable, "-c", program, rank)
+        for rank in range(3)
+    ]
+    finish_all(taps)
+    assert stagers.finish() == 0, stagers.log()
+    cluster.run("verify", "out")
+    expected = np.concatenate([np.random.default_rng(rank).random(100_000) for rank in range(3)])
+    with h5py.File("out/atoms_000000.h5") as file:
+        assert np.array_equal(file["data/0/particles/atoms/position/x"], expected)
     assert hosts_of_each_page() == {frozenset([f"host{rank}"]) for rank in range(3)}
 
 

@@ -237,6 +237,30 @@ TEST(Transforms, WrongOptionsAreNamed) {
   }
 }
 
+TEST(Communicator, ScattersAndMovesBordersOnAnyNumberOfStagers) {
+  std::mt19937 random(5);
+  const wire::Table all = atoms_in(tilted, 12, random);
+  for (uint32_t size = 1; size <= 11; ++size) {
+    const auto draw_borders = [&] {
+      std::vector<uint64_t> borders{0, all.rows};
+      while (borders.size() <= size) borders.push_back(random() % (all.rows + 1));
+      std::ranges::sort(borders);
+      return borders;
+    };
+    const std::vector<uint64_t> from = draw_borders();
+    const std::vector<uint64_t> to = draw_borders();
+    as_stagers(size, [&](stager::Communicator& communicator) {
+      const uint32_t rank = communicator.rank();
+      std::vector<uint32_t> ranks(communicator.leads() ? size : 0);
+      std::iota(ranks.begin(), ranks.end(), 0);
+      EXPECT_EQ(communicator.scatter(ranks), rank);
+      expect_same_values(
+          communicator.redistribute(all.slice(from[rank], from[rank + 1] - from[rank]), from, to),
+          all.slice(to[rank], to[rank + 1] - to[rank]));
+    });
+  }
+}
+
 TEST(Transforms, AFailureOnOneStagerEndsTheJobOnAll) {
   std::atomic<int> failures = 0;
   EXPECT_THROW(as_stagers(3,

@@ -38,23 +38,11 @@ void register_zstd_filter() {
 
 uint64_t rows_per_chunk(uint64_t rows) { return std::clamp<uint64_t>(rows, 1, 32768); }
 
-std::vector<Piece> compress_rows(const wire::Table& table, uint64_t first_row, uint64_t total_rows,
-                                 Compression compression) {
-  const uint64_t chunk = rows_per_chunk(total_rows);
-  std::vector<Piece> pieces;
-  for (uint32_t c = 0; c < table.schema.size(); ++c) {
-    const size_t size = width(table.schema[c].type);
-    for (uint64_t done = 0; done < table.rows;) {
-      const uint64_t row = first_row + done;
-      const uint64_t count = std::min(chunk - row % chunk, table.rows - done);
-      const std::string_view values = table.bytes(c).substr(done * size, count * size);
-      pieces.push_back(
-          {c, row, count == chunk,
-           count == chunk ? grid::compress_chunk(values, size, compression) : std::string(values)});
-      done += count;
-    }
-  }
-  return pieces;
+Chunk Chunk::of(uint32_t dataset, uint64_t index, std::string_view values, uint64_t length,
+                size_t width, Compression compression) {
+  std::string whole(values);
+  whole.resize(length * width);
+  return {dataset, index, grid::compress_chunk(whole, width, compression)};
 }
 
 }  // namespace jitstager::files

@@ -16,17 +16,23 @@ void register_zstd_filter();
 
 uint64_t rows_per_chunk(uint64_t rows);
 
-/// Some rows of one column. It is either a whole chunk, shuffled and compressed, or the plain
-/// values of part of a chunk whose other rows belong to another stager.
-struct Piece {
-  uint32_t column = 0;     ///< The step's arrays are numbered on after its columns.
-  uint64_t first_row = 0;  ///< For an array, the index of the chunk.
-  bool is_chunk = false;
+/// One chunk of a column or an array, shuffled and compressed.
+struct Chunk {
+  uint32_t dataset = 0;  ///< The step's arrays are numbered on after its columns.
+  uint64_t index = 0;
   std::string bytes;
+
+  /// Pads `values` to `length` values of `width` bytes, as HDF5 stores a dataset's last chunk at
+  /// its full size. It calls no HDF5.
+  static Chunk of(uint32_t dataset, uint64_t index, std::string_view values, uint64_t length,
+                  size_t width, Compression compression);
 };
 
-/// The pieces for `table`, which starts at `first_row` of a step of `total_rows`. It calls no HDF5.
-std::vector<Piece> compress_rows(const wire::Table& table, uint64_t first_row, uint64_t total_rows,
-                                 Compression compression);
+/// What HDF5 must know of a Chunk to make room for it.
+struct ChunkRoom {
+  uint32_t dataset = 0;
+  uint64_t index = 0;
+  uint64_t size = 0;
+};
 
 }  // namespace jitstager::files

@@ -29,13 +29,6 @@ void move_cells(const grid::Array& array, int64_t first, const wire::Table& cell
   }
 }
 
-h5::Shape start_of_chunk(const grid::Array& array, int64_t chunk) {
-  h5::Shape start;
-  for (const grid::Axis& axis : slab_of_tile(array, grid::Tiling::of_chunks(array), chunk))
-    start.push_back(axis.offset);
-  return start;
-}
-
 /// Sets the attributes that all components of a record share.
 void describe_grid(const h5::Node& record, const grid::Array& array, const UnitStyle& style) {
   const grid::Mesh& mesh = array.mesh;
@@ -94,11 +87,11 @@ h5::Node open_mesh(const h5::Node& file, uint64_t step, const grid::Array& array
   return file.open(fmt::format("data/{}/meshes/{}", step, array.path()));
 }
 
-void write_mesh_chunk(const h5::Node& mesh, const grid::Array& array, int64_t chunk,
-                      std::string_view bytes) {
-  h5::check(H5Dwrite_chunk(mesh.id(), H5P_DEFAULT, 0, start_of_chunk(array, chunk).data(),
-                           bytes.size(), bytes.data()),
-            "write " + mesh.path());
+h5::Shape start_of_chunk(const grid::Array& array, int64_t chunk) {
+  h5::Shape start;
+  for (const grid::Axis& axis : slab_of_tile(array, grid::Tiling::of_chunks(array), chunk))
+    start.push_back(axis.offset);
+  return start;
 }
 
 std::vector<std::pair<uint64_t, uint64_t>> find_mesh_chunks(const h5::Node& mesh,

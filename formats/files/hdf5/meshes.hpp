@@ -12,9 +12,8 @@ h5::Node create_mesh(const h5::Node& file, const StepHeader& header, const grid:
 void write_mesh(const h5::Node& mesh, const grid::Array& array, uint64_t first,
                 const wire::Table& cells);
 h5::Node open_mesh(const h5::Node& file, uint64_t step, const grid::Array& array);
-/// Stores the compressed bytes of a chunk of Tiling::of_chunks().
-void write_mesh_chunk(const h5::Node& mesh, const grid::Array& array, int64_t chunk,
-                      std::string_view bytes);
+/// The indices of the first cell of a chunk of Tiling::of_chunks().
+h5::Shape start_of_chunk(const grid::Array& array, int64_t chunk);
 /// The offset and size in the file of each of those chunks.
 std::vector<std::pair<uint64_t, uint64_t>> find_mesh_chunks(const h5::Node& mesh,
                                                             const grid::Array& array);

@@ -177,6 +177,15 @@ void Node::write_slices(hid_t type, hsize_t first, hsize_t count, const void* va
   check(H5Dwrite(id_, type, in_memory, in_file, H5P_DEFAULT, values), "write " + path_);
 }
 
+uint64_t Node::place_chunk(const Shape& start, size_t size) const {
+  // HDF5 has no call that only allocates a compressed chunk.
+  const void* bytes = placeholder_bytes(size);
+  check(H5Dwrite_chunk(id_, H5P_DEFAULT, 0, start.data(), size, bytes), "write " + path_);
+  const std::optional<uint64_t> offset = take_placeholder_offset();
+  if (!offset) throw Error("cannot write " + path_ + ": HDF5 did not say where it put a chunk");
+  return *offset;
+}
+
 void Node::read_slices(hid_t type, hsize_t first, hsize_t count, void* into) const {
   const auto [in_memory, in_file] = select_slices(first, count);
   check(H5Dread(id_, type, in_memory, in_file, H5P_DEFAULT, into), "read " + path_);

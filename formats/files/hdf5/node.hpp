@@ -82,6 +82,9 @@ class Node {
   void write(hid_t type, const void* values) const;
   /// Writes `count` slices along the first dimension, from `first` on.
   void write_slices(hid_t type, hsize_t first, hsize_t count, const void* values) const;
+  /// Makes room for the compressed chunk that begins at `start`, and returns its offset in the
+  /// file. The caller must write its `size` bytes there.
+  uint64_t place_chunk(const Shape& start, size_t size) const;
   void read(hid_t type, void* into) const;
   void read_slices(hid_t type, hsize_t first, hsize_t count, void* into) const;
   void add_text(const std::string& name, const std::string& text) const;

@@ -204,33 +204,6 @@ void describe(const Node& file, const StepHeader& header) {
   write_provenance(file, species, header);
 }
 
-void write_pieces(const Node& file, const StepHeader& header, const std::vector<Piece>& pieces) {
-  std::vector<Node> datasets;
-  for (const openpmd::RecordName& name : openpmd::name_records(header.schema))
-    datasets.push_back(species_of(file, header).open(name.path()));
-  for (const Piece& piece : pieces) {
-    if (piece.column >= datasets.size()) {
-      const grid::Array& array = header.summary.arrays.at(piece.column - datasets.size());
-      write_mesh_chunk(open_mesh(file, header.summary.step, array), array,
-                       static_cast<int64_t>(piece.first_row), piece.bytes);
-      continue;
-    }
-    const Node& dataset = datasets.at(piece.column);
-    const wire::Type type = header.schema[piece.column].type;
-    const hsize_t first = piece.first_row;
-    if (piece.is_chunk) {
-      h5::check(H5Dwrite_chunk(dataset.id(), H5P_DEFAULT, 0, &first, piece.bytes.size(),
-                               piece.bytes.data()),
-                "write " + dataset.path());
-    } else {
-      dataset.write_slices(h5::native_type(type), first, piece.bytes.size() / width(type),
-                           piece.bytes.data());
-    }
-  }
-  // Closing a dataset writes its cached chunks too, but its failure would go unseen.
-  h5::check(H5Fflush(file.id(), H5F_SCOPE_LOCAL), "write " + file.path());
-}
-
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(Offsets, columns, arrays)
@@ -266,10 +239,34 @@ void fill_step_file(const posix::File& file, const Offsets& offsets, uint64_t fi
   }
 }
 
-void finish_step_file(const Path& path, const StepHeader& header, const Offsets& offsets,
-                      const std::vector<Piece>& pieces) {
+std::vector<std::vector<uint64_t>> place_chunks(const Path& path, const StepHeader& header,
+                                                const std::vector<std::vector<ChunkRoom>>& rooms) {
+  std::vector<std::vector<uint64_t>> offsets(rooms.size());
   Node file = Node::open_file(path, true);
-  write_pieces(file, header, pieces);
+  std::vector<Node> datasets;
+  for (const openpmd::RecordName& name : openpmd::name_records(header.schema))
+    datasets.push_back(species_of(file, header).open(name.path()));
+  for (const grid::Array& array : header.summary.arrays)
+    datasets.push_back(open_mesh(file, header.summary.step, array));
+  const size_t columns = header.schema.size();
+  for (size_t writer = 0; writer < rooms.size(); ++writer) {
+    for (const auto& [dataset, index, size] : rooms[writer]) {
+      const h5::Shape start = dataset < columns
+                                  ? h5::Shape{index * rows_per_chunk(header.summary.records_out)}
+                                  : start_of_chunk(header.summary.arrays.at(dataset - columns),
+                                                   static_cast<int64_t>(index));
+      offsets[writer].push_back(datasets.at(dataset).place_chunk(start, size));
+    }
+  }
+  // Closing a dataset writes its index too, but a failure would go unseen.
+  h5::check(H5Fflush(file.id(), H5F_SCOPE_LOCAL), "write " + file.path());
+  datasets.clear();
+  file.close_file();
+  return offsets;
+}
+
+void finish_step_file(const Path& path, const StepHeader& header, const Offsets& offsets) {
+  Node file = Node::open_file(path, true);
   describe(file, header);
   grid::ArrayPlaces places{offsets.arrays, header.storage.compression};
   for (const grid::Array& array : header.summary.arrays) {

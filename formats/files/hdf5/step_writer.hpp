@@ -33,9 +33,13 @@ Offsets create_step_file(const Path& path, const StepHeader& header, bool is_fin
 void fill_step_file(const posix::File& file, const Offsets& offsets, uint64_t first_row,
                     const std::vector<wire::Table>& tables, std::vector<Fragment>* ends = nullptr);
 
-/// Adds the compressed values, the checksums and the provenance, and syncs.
-void finish_step_file(const Path& path, const StepHeader& header, const Offsets& offsets,
-                      const std::vector<Piece>& pieces);
+/// Makes room in a compressed step's file for each writer's chunks, and returns their offsets. The
+/// writers must fill them all.
+std::vector<std::vector<uint64_t>> place_chunks(const Path& path, const StepHeader& header,
+                                                const std::vector<std::vector<ChunkRoom>>& rooms);
+
+/// Adds the checksums and the provenance, and syncs.
+void finish_step_file(const Path& path, const StepHeader& header, const Offsets& offsets);
 
 struct LinkedStep {
   StepHeader header;

@@ -22,6 +22,8 @@ struct Driver {
   H5FD_class_t plain{};  ///< The functions of the default driver, which do the work.
   std::map<const H5FD_t*, OpenFile> files;
   std::optional<std::string> failure_of_closed;
+  std::string placeholder;
+  std::optional<uint64_t> placeholder_offset;
 };
 
 /// Never destroyed, as a thread may still be storing a step when the program exits.
@@ -38,6 +40,10 @@ H5FD_t* open_file(const char* name, unsigned flags, hid_t access, haddr_t limit)
 
 herr_t write_bytes(H5FD_t* file, H5FD_mem_t kind, hid_t transfer, haddr_t address, size_t size,
                    const void* bytes) noexcept {
+  if (bytes == driver().placeholder.data()) {
+    driver().placeholder_offset = address;
+    return 0;
+  }
   return driver().files[file].note(
       driver().plain.write(file, kind, transfer, address, size, bytes));
 }
@@ -86,6 +92,16 @@ std::optional<std::string> failure_of_open_files() {
 
 std::optional<std::string> take_failure_of_closed_file() {
   return std::exchange(driver().failure_of_closed, std::nullopt);
+}
+
+const void* placeholder_bytes(size_t size) {
+  std::string& placeholder = driver().placeholder;
+  placeholder.resize(std::max(placeholder.size(), size));
+  return placeholder.data();
+}
+
+std::optional<uint64_t> take_placeholder_offset() {
+  return std::exchange(driver().placeholder_offset, std::nullopt);
 }
 
 }  // namespace jitstager::files::h5
