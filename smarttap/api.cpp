@@ -105,6 +105,10 @@ int smarttap_active(const smarttap* tap) {
   return tap != nullptr && tap->tap && !tap->is_inherited() ? 1 : 0;
 }
 
+int smarttap_reserve(smarttap* tap, size_t bytes) {
+  return with_tap(tap, [&](Tap& open) { open.progress_thread().reserve(bytes); });
+}
+
 int smarttap_begin(smarttap* tap, int64_t timestep, double time) {
   return with_tap(tap, [&](Tap& open) { open.begin(timestep, time); });
 }

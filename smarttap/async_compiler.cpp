@@ -172,7 +172,7 @@ HeldKernel AsyncCompiler::kernel_for_held(uint64_t step, const wire::Schema& col
       request(jit::plan_for(version->for_rank(rank_), *layout, {settings_.strategy}));
   if (!entry->kernel) return {.must_wait = !stopping_ && !is_final(*entry)};
   if (entry->kernel->compilation().needs.needs_feature_set() &&
-      (!prepared_ || prepared_->feature_set.step != follower_.index_of(step)))
+      (!are_features_current_ || prepared_->feature_set.step != follower_.index_of(step)))
     return {.must_wait = true};
   return {entry->kernel,     false,     *version,           follower_.index_of(0),
           std::move(layout), prepared_, settings_.same_step};
@@ -270,6 +270,7 @@ void AsyncCompiler::learn(features::FeatureSet feature_set) {
       std::make_shared<features::PreparedFeatures>(std::move(feature_set), prepared_);
   const std::scoped_lock lock(mutex_);
   prepared_.swap(known);
+  are_features_current_ = true;
   expecting_answers_ = true;
   changed_.notify_all();
 }
@@ -337,6 +338,11 @@ void AsyncCompiler::stop_waiting() {
   const std::scoped_lock lock(mutex_);
   expecting_answers_ = false;
   changed_.notify_all();
+}
+
+void AsyncCompiler::note_new_link() {
+  const std::scoped_lock lock(mutex_);
+  are_features_current_ = false;
 }
 
 void AsyncCompiler::start_over() {

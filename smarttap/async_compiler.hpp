@@ -86,6 +86,9 @@ class AsyncCompiler {
   void stop_waiting();
   /// Forgets what was asked of earlier stagers and not answered.
   void start_over();
+  /// From now on, held blocks wait for a feature set that has come over the new link. A pass with
+  /// an earlier one would be out of step with the stagers, who begin again with the first pass.
+  void note_new_link();
   /// Whether the simulation is waiting for a kernel or a feature set.
   bool is_waiting() const { return waiting_; }
 
@@ -125,6 +128,7 @@ class AsyncCompiler {
   wire::TapSettings settings_;
   SwapFollower follower_;
   features::FeaturesPointer prepared_;
+  bool are_features_current_ = false;  ///< `prepared_` has come over the present link.
   wire::Tuning tuning_;
   uint32_t tuned_version_ = 0;  ///< The one that was in use when the tuning came.
   bool has_stagers_ = true;

@@ -1,34 +1,62 @@
 #include "smarttap/buffer.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace jitstager::tap {
 namespace {
 
 constexpr uint64_t page_size = 4096;
 
+/// Columns are written side by side, so those a whole number of pages apart would compete for one
+/// cache set. Each starts this much further into its page than the last.
+constexpr uint64_t column_shift = uint64_t{5} * 64;
+
+uint64_t room_for(const wire::Column& column, uint64_t capacity) {
+  const uint64_t bytes = capacity * width(column.type);
+  return posix::round_up(bytes, bytes < page_size ? 64 : page_size) + column_shift;
+}
+
 }  // namespace
+
+BufferMemory::BufferMemory(std::shared_ptr<transport::MemoryFile> shared_file, uint64_t size)
+    : file(std::move(shared_file)),
+      file_offset(file ? file->extend(size) : 0),
+      mapping(file ? posix::Mapping(file->file(), file_offset, size, true) : posix::Mapping(size)) {
+}
+
+BufferMemory::~BufferMemory() {
+  if (file && !is_abandoned) file->discard(file_offset, mapping.size());
+}
 
 Buffer::Buffer(std::shared_ptr<transport::MemoryFile> file, const wire::Schema& schema,
                uint64_t capacity)
-    : file_(std::move(file)), capacity_(capacity), touched_rows_(schema.size()) {
-  std::vector<uint64_t> offsets;
+    : capacity_(capacity), touched_rows_(schema.size()) {
   uint64_t size = 0;
-  for (const wire::Column& column : schema) {
-    widths_.push_back(width(column.type));
-    offsets.push_back(size);
-    // Columns are written side by side, so those a whole number of pages apart would compete for
-    // one cache set. Each starts five cache lines further into its page than the last.
-    const uint64_t bytes = capacity * widths_.back();
-    size += posix::round_up(bytes, bytes < page_size ? 64 : page_size) + 5 * 64;
-  }
-  if (file_) file_offset_ = file_->extend(size);
-  mapping_ = file_ ? posix::Mapping(file_->file(), file_offset_, size, true) : posix::Mapping(size);
-  for (const uint64_t offset : offsets) columns_.push_back(mapping_.data() + offset);
+  for (const wire::Column& column : schema) size += room_for(column, capacity);
+  memory_ = std::make_shared<BufferMemory>(std::move(file), size);
+  lay_out(schema);
 }
 
-Buffer::~Buffer() {
-  if (file_ && !abandoned_) file_->discard(file_offset_, mapping_.size());
+Buffer::Buffer(std::shared_ptr<BufferMemory> touched, const wire::Schema& schema)
+    : memory_(std::move(touched)),
+      capacity_(capacity_of(*memory_, schema)),
+      touched_rows_(schema.size(), capacity_) {
+  lay_out(schema);
+}
+
+uint64_t Buffer::capacity_of(const BufferMemory& memory, const wire::Schema& schema) {
+  const uint64_t padding = schema.size() * (page_size + column_shift);
+  if (schema.empty() || memory.mapping.size() < padding) return 0;
+  return (memory.mapping.size() - padding) / record_width(schema);
+}
+
+void Buffer::lay_out(const wire::Schema& schema) {
+  char* next = mapping().data();
+  for (const wire::Column& column : schema) {
+    widths_.push_back(width(column.type));
+    columns_.push_back(std::exchange(next, next + room_for(column, capacity_)));
+  }
 }
 
 bool Buffer::fits(const wire::Schema& schema, uint64_t rows) const {
@@ -42,7 +70,7 @@ uint64_t Buffer::resident_bytes(uint64_t rows) const {
   for (size_t c = 0; c < widths_.size(); ++c)
     written += std::max(rows, touched_rows_[c]) * widths_[c];
   return std::min<uint64_t>(written + widths_.size() * 2 * page_size,
-                            posix::round_up(mapping_.size(), page_size));
+                            posix::round_up(mapping().size(), page_size));
 }
 
 void Buffer::warm(const std::vector<uint64_t>& rows) {

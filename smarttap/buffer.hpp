@@ -13,19 +13,33 @@
 
 namespace jitstager::tap {
 
+/// A mapped range of `file`, or private memory if that is null.
+struct BufferMemory {
+  BufferMemory(std::shared_ptr<transport::MemoryFile> shared_file, uint64_t size);
+  ~BufferMemory();
+
+  const std::shared_ptr<transport::MemoryFile> file;
+  const uint64_t file_offset;
+  const posix::Mapping mapping;
+  bool is_abandoned = false;
+};
+
 class Buffer {
  public:
   /// The buffer lies in `file`, or in private memory if that is null.
   Buffer(std::shared_ptr<transport::MemoryFile> file, const wire::Schema& schema,
          uint64_t capacity);
-  ~Buffer();
+  /// The buffer fills memory whose pages have been touched already.
+  Buffer(std::shared_ptr<BufferMemory> touched, const wire::Schema& schema);
+  /// The rows that such a buffer would have room for.
+  static uint64_t capacity_of(const BufferMemory& memory, const wire::Schema& schema);
 
   bool fits(const wire::Schema& schema, uint64_t rows) const;
   uint64_t capacity() const { return capacity_; }
   const std::vector<char*>& columns() const { return columns_; }
-  const posix::Mapping& mapping() const { return mapping_; }
-  uint64_t file_offset() const { return file_offset_; }
-  const transport::MemoryFile* file() const { return file_.get(); }
+  const posix::Mapping& mapping() const { return memory_->mapping; }
+  uint64_t file_offset() const { return memory_->file_offset; }
+  const transport::MemoryFile* file() const { return memory_->file.get(); }
 
   /// Returns the memory that it holds, or would hold after `rows` rows had been written.
   uint64_t resident_bytes(uint64_t rows = 0) const;
@@ -38,17 +52,16 @@ class Buffer {
   void warm(const std::vector<uint64_t>& rows);
 
   /// Leaves the contents as they are for ever, because a stager might still be reading them.
-  void abandon() { abandoned_ = true; }
+  void abandon() { memory_->is_abandoned = true; }
 
  private:
-  std::shared_ptr<transport::MemoryFile> file_;
+  void lay_out(const wire::Schema& schema);
+
+  std::shared_ptr<BufferMemory> memory_;
   std::vector<size_t> widths_;
   uint64_t capacity_;
-  uint64_t file_offset_ = 0;
-  posix::Mapping mapping_;
   std::vector<char*> columns_;
   std::vector<uint64_t> touched_rows_;
-  bool abandoned_ = false;
 };
 
 }  // namespace jitstager::tap

@@ -31,6 +31,38 @@ std::shared_ptr<transport::MemoryFile> BufferPool::memory_file() const {
   return file_;
 }
 
+void BufferPool::reserve(uint64_t bytes) {
+  // This leaves room to grow, and for the padding between columns.
+  const uint64_t size = bytes + bytes / 8 + (1 << 18);
+  const std::scoped_lock lock(mutex_);
+  if (has_made_buffer_ || bytes == 0 || std::max(bytes, size) > budget_) return;
+  if (reserved_ && reserved_->mapping.size() >= size) return;
+  reserved_ = std::make_shared<BufferMemory>(file_, size);
+  reserved_touched_ = 0;
+}
+
+bool BufferPool::touch_reserved() {
+  constexpr uint64_t bytes_at_once = 8 << 20;
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<BufferMemory> memory = reserved_;
+  if (!memory || reserved_touched_ >= memory->mapping.size()) return false;
+  const uint64_t first = std::exchange(reserved_touched_, reserved_touched_ + bytes_at_once);
+  lock.unlock();
+  // This changes no byte, so the simulation may take the memory and write it meanwhile.
+  posix::map_for_writing(memory->mapping.data() + first,
+                         std::min(bytes_at_once, memory->mapping.size() - first));
+  return true;
+}
+
+std::unique_ptr<Buffer> BufferPool::make_buffer(const wire::Schema& schema, uint64_t rows) {
+  has_made_buffer_ = true;
+  if (auto memory = std::exchange(reserved_, nullptr);
+      memory && Buffer::capacity_of(*memory, schema) >= rows)
+    return std::make_unique<Buffer>(std::move(memory), schema);
+  // Ranks gain and lose records, so leave room to grow.
+  return std::make_unique<Buffer>(file_, schema, rows + rows / 4 + 64);
+}
+
 uint64_t BufferPool::free_bytes() const {
   uint64_t bytes = 0;
   for (const auto& buffer : free_) bytes += buffer->resident_bytes();
@@ -56,8 +88,7 @@ std::unique_ptr<Buffer> BufferPool::take(const wire::Schema& schema, uint64_t ro
     buffer = std::move(*found);
     free_.erase(std::next(found).base());
   } else {
-    // Ranks gain and lose records, so leave room to grow.
-    buffer = std::make_unique<Buffer>(file_, schema, rows + rows / 4 + 64);
+    buffer = make_buffer(schema, rows);
   }
   // The simulation's thread has moved on to another shape of block. A held block's output is a
   // second shape beside that one.
@@ -110,10 +141,12 @@ void BufferPool::release(std::unique_ptr<Buffer> buffer) {
 void BufferPool::stop_sharing() {
   const std::scoped_lock lock(mutex_);
   file_ = try_memory_file();
+  reserved_.reset();
   std::ranges::move(std::exchange(free_, {}), std::back_inserter(unwanted_));
 }
 
-void BufferPool::maintain() {
+bool BufferPool::maintain() {
+  if (touch_reserved()) return true;
   std::unique_lock lock(mutex_);
   auto unwanted = std::exchange(unwanted_, {});
   std::optional<SpareRequest> spare_request;
@@ -124,11 +157,12 @@ void BufferPool::maintain() {
   const auto file = file_;
   lock.unlock();
   unwanted.clear();
-  if (!spare_request) return;
+  if (!spare_request) return false;
   auto spare = std::make_unique<Buffer>(file, spare_request->schema, spare_request->capacity);
   spare->warm(spare_request->rows);
   lock.lock();
   if (!filling_) release(std::move(spare));
+  return false;
 }
 
 }  // namespace jitstager::tap

@@ -26,6 +26,10 @@ class BufferPool {
   /// Returns null if the buffers lie in private memory.
   std::shared_ptr<transport::MemoryFile> memory_file() const;
 
+  /// Has maintain() touch the pages for a first block of about this size. It does nothing once a
+  /// buffer has been taken, or if they would exceed the budget.
+  void reserve(uint64_t bytes);
+
   /// Returns a buffer for at least `rows` rows, or null if that could exceed the budget and there
   /// are blocks in flight to wait for. With none in flight a block of any size is admitted.
   std::unique_ptr<Buffer> try_acquire(const wire::Schema& schema, uint64_t rows) {
@@ -49,8 +53,8 @@ class BufferPool {
 
   /// Does the slow work, on a background thread. It frees the buffers that are no longer wanted. It
   /// also touches the pages of a spare buffer, if the simulation has ever had to take a new one
-  /// while others were in flight.
-  void maintain();
+  /// while others were in flight. Returns true if it should be called again at once.
+  bool maintain();
 
  private:
   struct SpareRequest {
@@ -60,6 +64,9 @@ class BufferPool {
   };
 
   std::unique_ptr<Buffer> take(const wire::Schema& schema, uint64_t rows, bool keeps_budget);
+  std::unique_ptr<Buffer> make_buffer(const wire::Schema& schema, uint64_t rows);
+  /// Touches the next few reserved pages. Returns false if there were none left.
+  bool touch_reserved();
   uint64_t free_bytes() const;
   void release(std::unique_ptr<Buffer> buffer);
 
@@ -74,6 +81,9 @@ class BufferPool {
   bool full_ = false;
   bool filling_ = false;
   std::optional<SpareRequest> spare_;
+  bool has_made_buffer_ = false;
+  std::shared_ptr<BufferMemory> reserved_;
+  uint64_t reserved_touched_ = 0;  ///< In bytes.
 };
 
 }  // namespace jitstager::tap

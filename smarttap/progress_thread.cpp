@@ -109,6 +109,12 @@ void ProgressThread::report_phases(const wire::Phases& phases) {
   wake();
 }
 
+void ProgressThread::reserve(uint64_t bytes) {
+  // A first step that waits for its kernel needs pages only for what it keeps.
+  if (!waits_for_kernels_) pool_.reserve(bytes);
+  wake();
+}
+
 std::unique_ptr<Buffer> ProgressThread::acquire(const wire::Schema& schema, uint64_t rows,
                                                 PendingBlock& pending) {
   std::optional<Waiting> waiting;
@@ -326,8 +332,8 @@ void ProgressThread::listen() {
   if (link_) {
     std::ranges::move(link_->poll(0), std::back_inserter(received_));
     if (received_.empty()) {
-      pool_.maintain();
-      std::ranges::move(link_->poll(session_.longest_wait()), std::back_inserter(received_));
+      const double wait = pool_.maintain() ? 0 : session_.longest_wait();
+      std::ranges::move(link_->poll(wait), std::back_inserter(received_));
     }
     backlog_.clock_offset = link_->clock_offset().value_or(backlog_.clock_offset);
     while (link_ && !received_.empty()) {
@@ -335,8 +341,7 @@ void ProgressThread::listen() {
       received_.pop_front();
       hear(message);
     }
-  } else {
-    pool_.maintain();
+  } else if (!pool_.maintain()) {
     sleep(session_.longest_wait());
   }
   event::Listened listened{.patience = patience_};
@@ -415,6 +420,7 @@ void ProgressThread::carry_out(const action::Configure& configure) {
   pool_.set_budget(settings.memory);
   kernel_time_limit_ = settings.kernel_time_limit;
   timeout_ = settings.timeout;
+  waits_for_kernels_ = settings.when_late == wire::WhenLate::wait;
 }
 
 void ProgressThread::carry_out(const action::FollowFixedSchedule& follow) {
@@ -429,6 +435,7 @@ void ProgressThread::carry_out(const action::Connect& connect) {
   }
   auto link = std::make_unique<StagerLink>(connect.contact, std::move(hello));
   received_.clear();
+  kernels_.note_new_link();
   const std::scoped_lock lock(mutex_);
   link_.swap(link);
 }

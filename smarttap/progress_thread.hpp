@@ -30,6 +30,8 @@ class ProgressThread {
   void submit(PendingBlock pending, const wire::StepInfo& info);
   void report_phases(const wire::Phases& phases);
 
+  /// Has the pages for a first block of this size touched in the background.
+  void reserve(uint64_t bytes);
   /// A buffer for the pending block, as --when-full says: null if the step is to be dropped, and
   /// one beyond the budget if it is to be spilled. Throws Error if waiting leads nowhere.
   std::unique_ptr<Buffer> acquire(const wire::Schema& schema, uint64_t rows, PendingBlock& pending);
@@ -115,6 +117,7 @@ class ProgressThread {
   std::atomic<double> last_progress_ = 0;
   std::atomic<double> waiting_since_ = 0;
   std::atomic<wire::WhenFull> when_full_ = wire::WhenFull::wait;  ///< What applies just now.
+  std::atomic<bool> waits_for_kernels_ = false;
   std::atomic<bool> is_asked_to_stop_ = false;
   std::atomic<bool> takes_interval_ = false;
   std::atomic<int32_t> requested_interval_ = 0;

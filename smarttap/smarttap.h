@@ -94,6 +94,11 @@ SMARTTAP_API int smarttap_open(smarttap** tap, const char* stream, int rank, int
 /* Non-zero if the tap belongs to a run, and so it is worth preparing data for it. */
 SMARTTAP_API int smarttap_active(const smarttap* tap);
 
+/* Optional, before the first step: at most how many bytes of records or cells this rank will give
+ * in it. That step is copied whole, and the first touch of a page costs many times the copy. So the
+ * tap's own thread now touches that much memory, while the simulation sets up. */
+SMARTTAP_API int smarttap_reserve(smarttap* tap, size_t bytes);
+
 /* Starts a step. Every rank begins and ends every step, with zero records if it has none. `time`
  * is NAN if there is none. What the calls below describe lasts until the step ends. */
 SMARTTAP_API int smarttap_begin(smarttap* tap, int64_t timestep, double time);

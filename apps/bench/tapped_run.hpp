@@ -32,6 +32,7 @@ class TappedRun {
   /// Gives the atoms to the tap, and returns the seconds from smarttap_begin to the end of
   /// smarttap_end.
   double step(const Atoms& atoms);
+  void reserve(size_t bytes) { check(smarttap_reserve(tap_, bytes)); }
   void flush() { check(smarttap_flush(tap_)); }
   /// As step(), but it returns only once the step is stored.
   double blocked(const Atoms& atoms);

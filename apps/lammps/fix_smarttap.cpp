@@ -222,6 +222,8 @@ void FixSmarttap::init() {
       script_error(lmp, "fix smarttap needs an equal-style variable called " + name);
   }
   if (update->whichflag == 1) datamask_read = all_arrays;
+  if (selection_.is_everything())
+    smarttap_reserve(tap_, sizeof(double) * columns_.size() * atom->nlocal);
 }
 
 /// The dump is added here and not in init(), because the second stage of `neb` skips that.

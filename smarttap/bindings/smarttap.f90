@@ -37,7 +37,7 @@ module smarttap
   contains
     procedure :: open => open_tap, close => close_tap, flush => flush_tap, end => end_step
     procedure :: active, failed, error, warning, box, units, attribute, phase
-    procedure :: stop_requested, interval_requested
+    procedure :: stop_requested, interval_requested, reserve
     procedure, private :: begin_i32, begin_i64
     procedure, private :: field_i32, field_i64, field_f32, field_f64
     procedure, private :: view_i32, view_i64, view_f32, view_f64
@@ -176,6 +176,12 @@ module smarttap
       implicit none (type, external)
       type(c_ptr), value :: tap
     end function smarttap_interval_requested
+    integer(c_int) function smarttap_reserve(tap, bytes) bind(c)
+      import :: c_int, c_ptr, c_size_t
+      implicit none (type, external)
+      type(c_ptr), value :: tap
+      integer(c_size_t), value :: bytes
+    end function smarttap_reserve
     integer(c_size_t) function strlen(text) bind(c)
       import :: c_ptr, c_size_t
       implicit none (type, external)
@@ -245,6 +251,14 @@ contains
     class(tap_t), intent(in) :: tap
     interval_requested = smarttap_interval_requested(tap%handle)
   end function interval_requested
+
+  subroutine reserve(tap, bytes)
+    class(tap_t), intent(inout) :: tap
+    integer(c_int64_t), intent(in) :: bytes
+    integer(c_int) :: code
+    code = smarttap_reserve(tap%handle, int(bytes, c_size_t))
+    call check(tap, code)
+  end subroutine reserve
 
   subroutine open_tap(tap, stream, rank, ranks)
     class(tap_t), intent(out) :: tap

@@ -127,6 +127,7 @@ class Tap {
     return text != nullptr ? text : "";
   }
 
+  void reserve(size_t bytes) { smarttap_reserve(get(), bytes); }
   [[nodiscard]] Step begin(int64_t timestep, double time = NAN) {
     succeeded(smarttap_begin(get(), timestep, time), get());
     return Step(get());

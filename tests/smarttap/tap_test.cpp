@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <numeric>
@@ -212,6 +213,54 @@ TEST(BufferPool, AdmitsWithinItsBudgetOrWhenNothingIsInFlight) {
   const char* memory = large->mapping().data();
   pool.release_landed(std::move(large));
   EXPECT_EQ(pool.try_acquire(schema, 200000)->mapping().data(), memory);
+}
+
+uint64_t bytes_touched(const tap::BufferPool& pool) {
+  struct stat status{};
+  ::fstat(pool.memory_file()->file().descriptor(), &status);
+  return status.st_blocks * 512;
+}
+
+TEST(BufferPool, AFirstBlockFindsReservedPagesTouched) {
+  const wire::Schema schema = {{"x"}, {"type", wire::Type::i32}};
+  constexpr uint64_t rows = 1'000'000;
+  tap::BufferPool pool(1 << 30);
+  pool.reserve(rows * 12);
+  while (pool.maintain()) {
+  }
+  const uint64_t touched = bytes_touched(pool);
+  const auto buffer = pool.try_acquire(schema, rows);
+  std::fill_n(buffer->columns()[0], buffer->capacity() * 8, 1);
+  std::fill_n(buffer->columns()[1], buffer->capacity() * 4, 2);
+  EXPECT_EQ(bytes_touched(pool), touched);
+  EXPECT_GE(buffer->resident_bytes(), rows * 12);
+  EXPECT_EQ(buffer->columns()[0][buffer->capacity() * 8 - 1], 1);
+}
+
+TEST(BufferPool, AReservationThatIsTooSmallTooLargeOrLateTakesNoMemory) {
+  tap::BufferPool pool(1 << 30);
+  for (const uint64_t bytes : {uint64_t{1} << 30, UINT64_MAX}) {
+    pool.reserve(bytes);
+    EXPECT_FALSE(pool.maintain());
+  }
+  pool.reserve(1000);
+  EXPECT_TRUE(pool.maintain());
+  const auto buffer = pool.try_acquire({{"x"}}, 1 << 20);
+  EXPECT_GE(buffer->capacity(), 1 << 20);
+  pool.reserve(1000);
+  EXPECT_FALSE(pool.maintain());
+  EXPECT_EQ(bytes_touched(pool), 0);
+}
+
+TEST_F(Tap, AFirstStepIsWholeWhileItsReservedPagesAreBeingTouched) {
+  const auto stagers = start_stagers({});
+  std::vector<double> values(4'000'000);
+  std::iota(values.begin(), values.end(), 1);
+  Simulation simulation(1);
+  EXPECT_EQ(smarttap_reserve(simulation.tap(0), 8 * values.size()), SMARTTAP_OK);
+  end_step(simulation.tap(0), "x", values);
+  simulation.close();
+  EXPECT_TRUE(steps_of().at(0).column("x") == values);
 }
 
 }  // namespace

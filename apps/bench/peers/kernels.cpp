@@ -1,5 +1,6 @@
 // The time for which a tap blocks, beside other ways to filter in the simulation's own thread.
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cmath>
 
@@ -144,6 +145,27 @@ Rows with_costly_field(const PeerSetup& setup) {
   const std::vector<Times> times = time_in_turns(cases, 2 * setup.rounds);
   return {speedup("a FIELD with sqrt, exp and a table", times[0],
                   fastest(std::span(times).subspan(1)), "x the speed of generic C", 2)};
+}
+
+Rows with_first_steps(const PeerSetup& setup) {
+  Atoms atoms(PeerSetup::atoms);
+  atoms.place(0.1, false);
+  Rows rows;
+  for (const bool reserves : {true, false}) {
+    Times first;
+    Times later;
+    for (int round = 0; round < setup.rounds / 2 + 1; ++round) {
+      TappedRun run(Atoms::box_filter(), {}, setup.kernels);
+      if (reserves) run.reserve(PeerSetup::atoms * Atoms::bytes_each);
+      ::sleep(1);  // This stands for the simulation's setting up.
+      first.push_back(run.blocked(atoms));
+      later.push_back(median_times({[&] { return run.blocked(atoms); }}, 7)[0]);
+    }
+    rows.push_back(share_of(
+        reserves ? "a first step, after smarttap_reserve" : "a first step, without it", first,
+        later, "x a later step, keeping 10%", reserves ? std::optional(3.0) : std::nullopt));
+  }
+  return rows;
 }
 
 Rows with_small_steps(const PeerSetup& setup) {

@@ -22,6 +22,7 @@ Rows bench_peers(const Options& options) {
                              {"python", part(beside_python)},
                              {"field", part(with_costly_field)},
                              {"small", part(with_small_steps)},
+                             {"first", part(with_first_steps)},
                              {"sst", part(beside_sst)},
                              {"writers", part(beside_writers)},
                              {"dumps", part(beside_dumps)},

@@ -21,6 +21,7 @@ void require_same_count(double theirs, size_t ours);
 Rows beside_c(const PeerSetup& setup);
 Rows beside_python(const PeerSetup& setup);
 Rows with_costly_field(const PeerSetup& setup);
+Rows with_first_steps(const PeerSetup& setup);
 Rows with_small_steps(const PeerSetup& setup);
 
 // Getting the data away.

@@ -84,6 +84,7 @@ _CALLS: dict[str, dict[str, list[Any]]] = {
         "open": [c_char_p, c_int, c_int],
         "open_reader": [c_char_p, c_char_p],
         "active": [],
+        "reserve": [c_size_t],
         "begin": [c_int64, c_double],
         "field": [c_char_p, c_int, c_void_p, ctypes.c_ssize_t],
         "unit": [c_char_p, c_double, c_void_p],

@@ -68,6 +68,11 @@ class Tap:
         """Whether it belongs to a run, and so it is worth preparing data for it."""
         return bool(self._c.smarttap_active(self._handle))
 
+    def reserve(self, nbytes: int) -> None:
+        """Readies memory, in the background, for a first step of at most this many bytes."""
+        with self._lock:
+            self._call("reserve", operator.index(nbytes))
+
     def put(
         self,
         timestep: int,
