@@ -37,7 +37,8 @@ gtest_discover_tests(jitstager_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 add_executable(jitstager-simulate
   simulator/checker.cpp simulator/fake_blocks.cpp simulator/fake_leader_work.cpp
   simulator/fake_service.cpp simulator/job.cpp simulator/main.cpp simulator/model_run_state.cpp
-  simulator/model_tap.cpp simulator/scenario.cpp simulator/seed_run.cpp simulator/world.cpp)
+  simulator/model_snippet.cpp simulator/model_tap.cpp
+  simulator/scenario.cpp simulator/seed_run.cpp simulator/world.cpp)
 target_link_libraries(jitstager-simulate PRIVATE jitstager_protocol jitstager_tap)
 # The sanitizers make a seed many times slower.
 if(JITSTAGER_SANITIZE)

@@ -148,7 +148,7 @@ void ShardSession::take_offer(uint32_t rank, wire::Frame frame, double now) {
 void ShardSession::take_held(uint32_t rank, const wire::Held& held) {
   const uint64_t index = held.frame.step;
   const TapTable::Tap& tap = taps_.at(rank);
-  if (index < tap.next_step || held.frame.rank != rank)
+  if (index < tap.next_step || held.frame.rank != rank || (held.asks_for_rows && !features_))
     return lose(rank, "it held a step out of turn");
   taps_.note_step(index, held.frame.info.timestep);
   event::Cooked report{session(), index, rank,
@@ -293,6 +293,13 @@ void ShardSession::on(const peer::FeaturesReady& ready, double /*now*/) {
 }
 
 void ShardSession::on(const peer::CountRanges& question, double /*now*/) {
+  for (const auto& [rank, tap] : taps_.connected()) {
+    // Nothing is counted for a step with a problem. But a tap may drop a block that it has held.
+    const std::string& problem = steps_.at(question.step).cooked.at(rank).metadata->problem;
+    if (problem.empty()) continue;
+    return leave(question.step, fmt::format("a quantile of step {} of '{}' cannot be found, as {}",
+                                            question.step, stream(), problem));
+  }
   quantile_round_.emplace(question, out_);
   for (const auto& [rank, tap] : taps_.connected()) {
     quantile_round_->add(tap.connection, steps_.at(question.step).cooked.at(rank));

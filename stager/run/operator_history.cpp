@@ -12,6 +12,10 @@ bool is_same_snippet(wire::Operator a, const wire::Operator& b) {
   return a == b;
 }
 
+bool has_number(const wire::History& history, uint32_t number) {
+  return std::ranges::count(history, number, &wire::Version::number) > 0;
+}
+
 }  // namespace
 
 void OperatorHistory::record(const std::string& stream, const wire::Version& version) {
@@ -68,7 +72,10 @@ wire::Version OperatorHistory::note_cooked(const std::string& stream, uint64_t s
     wire::History begun = of(stream);
     begin_awaited(begun, step, timestep);
     for (const wire::Version& version : begun) {
-      if (std::ranges::count(of(stream), version) == 0) record(stream, version);
+      if (std::ranges::count(of(stream), version) > 0) continue;
+      record(stream, version);
+      if (inherited_.contains(stream) && has_number(inherited_[stream], version.number))
+        add_version(inherited_[stream], version);
     }
   }
   // A session may have opened before the recovery of an earlier one's steps began such a version.
@@ -109,14 +116,15 @@ std::vector<std::string> OperatorHistory::reinstate(const std::string& stream) {
   const auto inherited = inherited_.extract(stream);
   if (inherited.empty()) return warnings;
   const wire::History now = histories_.at(stream);
-  for (size_t added = inherited.mapped().size(); added < now.size(); ++added) {
-    wire::Version old = version_at(inherited.mapped(), now[added].first_step);
-    old.first_step = now[added].first_step;
+  for (const wire::Version& added : now) {
+    if (std::ranges::count(inherited.mapped(), added) > 0) continue;
+    wire::Version old = version_at(inherited.mapped(), added.first_step);
+    old.first_step = added.first_step;
     record(stream, old);
     warnings.push_back(
         fmt::format("the taps of '{}' have been running operator {}, so that stays; `jitstager "
                     "swap --to-version {}` changes it",
-                    stream, old.number, now[added].number));
+                    stream, old.number, added.number));
   }
   return warnings;
 }

@@ -58,7 +58,8 @@ class OperatorHistory {
   const Launch& launch_;
   Record record_;
   std::map<std::string, wire::History> histories_;
-  std::map<std::string, wire::History> inherited_;  ///< As they were before this launch.
+  /// The versions of earlier launches. Those that were booked by timestep may have begun since.
+  std::map<std::string, wire::History> inherited_;
 };
 
 }  // namespace jitstager::stager

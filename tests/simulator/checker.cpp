@@ -36,6 +36,11 @@ void Checker::note_admitted(uint64_t tap) {
   admitted_.insert(tap);
 }
 
+void Checker::note_swap(const wire::Version& version) {
+  taps_at_swap_[version.number] = admitted_;
+  if (version.awaited_timestep) booked_timesteps_[version.number] = *version.awaited_timestep;
+}
+
 // A swap must wait for every tap that the stagers know, or be refused. They cannot do so for a tap
 // that they have never met, or for a block that later gets another number.
 void Checker::check_operator(const wire::Frame& frame, uint32_t version) {
@@ -90,12 +95,27 @@ void Checker::check_commit(const StepFile& file) {
   if (!is_new) fail("{} is stored as steps {} and {}", describe(first), earlier->second, number);
 }
 
+// A simulation may start before the recovery of an earlier one's steps has begun a version that was
+// booked by timestep. It then waits for that timestep itself.
+std::optional<int64_t> Checker::awaits_again(uint32_t version,
+                                             const files::StepSummary& step) const {
+  const auto begun = std::ranges::find(disk_.versions, version, &wire::Version::number);
+  const bool began_earlier =
+      begun != disk_.versions.end() && begun->first_step < step.step - step.local_step;
+  if (!began_earlier || !booked_timesteps_.contains(version)) return std::nullopt;
+  return booked_timesteps_.at(version);
+}
+
 void Checker::check_end() const {
   for (const auto& [number, file] : disk_.steps) {
     // A step that has lost its number to another simulation keeps the operator that its taps had.
     // So does one that they had cooked while they were out of reach.
     if (file.summary.spilled_as || with_old_operator_.contains(number)) continue;
     const uint32_t expected = version_at(disk_.versions, number).number;
+    if (awaits_again(expected, file.summary) > file.summary.timestep) continue;
+    if (awaits_again(file.summary.version, file.summary).value_or(INT64_MAX) <=
+        file.summary.timestep)
+      continue;
     if (file.summary.version != expected)
       fail("step {} has operator {}, but the journal has {}", number, file.summary.version,
            expected);

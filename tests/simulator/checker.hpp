@@ -25,7 +25,12 @@ class Checker {
   /// The stagers have sent the tap its operators.
   void note_admitted(uint64_t tap);
   /// A swap has been journalled.
-  void note_swap(uint32_t version) { taps_at_swap_[version] = admitted_; }
+  void note_swap(const wire::Version& version);
+  /// Whether the block's operator was booked for its timestep or an earlier one.
+  bool was_booked_for(const wire::Frame& frame) const {
+    const auto booked = booked_timesteps_.find(frame.version);
+    return booked != booked_timesteps_.end() && booked->second <= frame.info.timestep;
+  }
   /// Some stager has done a piece of work, or a process that was frozen or delayed goes on.
   void note_progress() { last_progress_ = world_.now(); }
   /// A fault is in force for this long from now.
@@ -52,6 +57,10 @@ class Checker {
   bool has_refused_step() const { return has_refused_step_; }
 
  private:
+  /// The timestep for which `version` was booked, if an earlier simulation than the step's began
+  /// it.
+  std::optional<int64_t> awaits_again(uint32_t version, const files::StepSummary& step) const;
+
   struct Origin {
     uint32_t simulation;
     uint32_t rank;
@@ -70,6 +79,7 @@ class Checker {
   std::map<BlockId, std::optional<uint64_t>> ended_;
   std::set<uint64_t> admitted_;  ///< The taps of the last simulation that these stagers admitted.
   std::map<uint32_t, std::set<uint64_t>> taps_at_swap_;  ///< What that was, by version.
+  std::map<uint32_t, int64_t> booked_timesteps_;         ///< By version.
   bool has_refused_step_ = false;
   std::set<uint64_t> with_old_operator_;
   std::set<BlockId> acknowledged_;

@@ -1,5 +1,6 @@
 // FakeService's work on blocks and steps, in place of block_store.cpp and the Storer.
 #include "tests/simulator/job.hpp"
+#include "tests/simulator/model_snippet.hpp"
 
 namespace jitstager::simulator {
 
@@ -88,7 +89,10 @@ event::Cooked FakeService::cook(const action::Cook& order, Block& block) const {
     const features::FeatureSet& given = order.features->feature_set;
     if (given.step != order.step)
       fail("step {} is cooked with the features for step {}", order.step, given.step);
-    metadata.is_only_summarised = scenario.launch.taps.same_step && !given.is_own;
+    const features::Pass pass = pass_with(scenario, given);
+    metadata.is_only_summarised = pass != features::Pass::final;
+    if (scenario.remembers)
+      metadata.feature_summary = remember(frame, pass, given, order.features->remembered.get());
     result.has_own_values = true;
   } else if (scenario.has_features && metadata.problem.empty()) {
     result.tap_values =
@@ -98,6 +102,18 @@ event::Cooked FakeService::cook(const action::Cook& order, Block& block) const {
     block.cooked = {{frame.tap, frame.local_step}, is_raw ? order.version.number : frame.version};
   result.metadata = std::move(metadata);
   return result;
+}
+
+void FakeService::run(const action::SendRemembered& send) {
+  work([this, send] {
+    const features::RememberedTable nothing;
+    features::RememberedTable& at_tap = rows_at_tap_[send.connection];
+    const features::RememberedUpdate update =
+        (send.table ? *send.table : nothing).update_for(at_tap, send.ids);
+    at_tap = at_tap.updated(update, 0);
+    run(action::ToTap{send.connection, wire::RememberedRows{send.step, to_binary(update)}});
+    handle(tick());
+  });
 }
 
 void FakeService::run(const action::CountValues& count) {

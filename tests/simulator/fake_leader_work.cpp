@@ -1,6 +1,7 @@
 // The work that only stager 0's FakeService does, in place of leader_work.cpp.
 #include "formats/posix/error.hpp"
 #include "tests/simulator/job.hpp"
+#include "tests/simulator/model_snippet.hpp"
 
 namespace jitstager::simulator {
 
@@ -31,8 +32,10 @@ void FakeService::run(const action::RecallFeatures& recall) {
 void FakeService::run(const action::ReduceFeatures& order) {
   const Scenario& scenario = context_.scenario;
   const stager::StepMetadata& metadata = order.step->metadata;
-  const bool searches = metadata.problem.empty() && !order.used->feature_set.is_own;
-  reductions_[order.session] = {order.step, searches ? scenario.quantile_rounds : 0};
+  const features::FeatureSet& used = order.used->feature_set;
+  const bool searches =
+      metadata.problem.empty() && (scenario.remembers ? used.has_only_checked_ids : !used.is_own);
+  reductions_[order.session] = {order.step, order.used, searches ? scenario.quantile_rounds : 0};
   if (scenario.has_features) return work([this, next = reduce(order.session)] { handle(next); });
   events_.emplace_back(reduce(order.session));
 }
@@ -56,8 +59,10 @@ event::FeaturesReduced FakeService::reduce(uint64_t session) {
   const uint64_t step = metadata.summary.step + (is_own ? 0 : 1);
   const Scenario& scenario = context_.scenario;
   const bool fires = scenario.firing_steps.contains(metadata.summary.local_step);
+  features::FeatureSet next{.step = step, .is_own = is_own};
+  if (scenario.remembers) carry_remembered(metadata, reduction.used->feature_set, next);
   return {.session = session,
-          .features = {.feature_set = {.step = step, .is_own = is_own},
+          .features = {.feature_set = std::move(next),
                        .trigger = {fires, scenario.before && !fires && metadata.problem.empty(),
                                    scenario.before.value_or(0)}}};
 }

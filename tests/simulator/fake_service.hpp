@@ -53,6 +53,7 @@ class FakeService {
   };
   struct Reduction {
     std::shared_ptr<const stager::StoreRequest> step;
+    features::FeaturesPointer used;
     uint32_t rounds_left = 0;
   };
 
@@ -85,9 +86,7 @@ class FakeService {
   void run(const action::OpenShard& open) { shards_[open.session] = {}; }
   void run(const action::Pull& pull);
   void run(const action::Cook& order);
-  void run(const action::SendRemembered& send) {
-    run(action::ToTap{send.connection, wire::RememberedRows{send.step}});
-  }
+  void run(const action::SendRemembered& send);
   void run(const action::CountValues& count);
   void run(const action::WriteBlock& order);
   void run(const action::Store& store);
@@ -123,6 +122,7 @@ class FakeService {
 
   std::map<stager::ConnectionId, Conversation> conversations_;
   std::set<stager::ConnectionId> mapped_;  ///< A tap's mapped memory outlasts its connection.
+  std::map<stager::ConnectionId, features::RememberedTable> rows_at_tap_;
   std::map<uint64_t, Shard> shards_;
   std::map<uint64_t, Reduction> reductions_;
   uint32_t works_under_way_ = 0;

@@ -26,6 +26,8 @@ StepMetadata metadata_of(const wire::Frame& frame, const wire::Version& version)
     metadata.problem = fmt::format("rank {} used operator {} for step {}, where the journal has {}",
                                    frame.rank, frame.version, frame.step, version.number);
   }
+  if (!frame.summary.empty())
+    metadata.feature_summary = from_binary(frame.summary).get<features::Summary>();
   return metadata;
 }
 
@@ -58,7 +60,7 @@ void ModelRunState::start(const wire::Operator& op) {
 void ModelRunState::add_version(const std::string& stream, const wire::Version& version) {
   context_.world.trace(process_, "books operator {} from step {}", version.number,
                        version.first_step);
-  context_.checker.note_swap(version.number);
+  context_.checker.note_swap(version);
   if (!stream.empty()) disk_.versions.push_back(version);
   operators_.add(stream, version);
 }
@@ -161,7 +163,11 @@ void ModelRunState::recover_step(const SpilledStep& step, uint64_t number) {
   StepMetadata metadata = metadata_of(frames[0], version);
   std::vector<CookedBlock> blocks;
   for (const wire::Frame& frame : frames) {
-    if (number == step.step) context_.checker.check_operator(frame, planned.number);
+    // A version that was booked by timestep gets its first step in the journal from the first
+    // simulation whose step at that timestep is stored. That may be a later one than this.
+    const bool began_early =
+        version.first_step > step.step && context_.checker.was_booked_for(frame);
+    if (number == step.step && !began_early) context_.checker.check_operator(frame, planned.number);
     if (frame.version != 0 && frame.version != version.number) context_.checker.note_refused_step();
     if (!blocks.empty()) metadata.append(metadata_of(frame, version));
     blocks.push_back(

@@ -1,6 +1,7 @@
 #include "tests/simulator/model_tap.hpp"
 
 #include "tests/simulator/job.hpp"
+#include "tests/simulator/model_snippet.hpp"
 #include "tests/simulator/trace.hpp"
 
 namespace jitstager::simulator {
@@ -75,7 +76,7 @@ void ModelTap::begin_step() {
   const wire::Version* version = follower_.version_for(end_);
   const bool cooks = version != nullptr && placement_ == wire::Placement::tap &&
                      (!scenario.has_features || (!scenario.launch.taps.same_step &&
-                                                 features_step_ == follower_.index_of(end_)));
+                                                 !scenario.remembers && has_features_for(end_)));
   cooked_as_ = cooks ? std::optional(follower_.index_of(end_)) : std::nullopt;
   // All simulations have the same timesteps, so that only the taps' ids tell them apart.
   begun_ = {.stream = stream_name,
@@ -162,7 +163,8 @@ void ModelTap::turn() {
 bool ModelTap::work_on_held(uint64_t step) {
   const Scenario& scenario = context_.scenario;
   wire::Frame& frame = pending_.at(step).frame;
-  const bool needs_own = scenario.has_features && scenario.launch.taps.same_step;
+  const bool needs_own =
+      scenario.has_features && (scenario.launch.taps.same_step || scenario.remembers);
   const bool has_waited_too_long =
       waiting_since_ &&
       world_.now() - std::max(*waiting_since_, last_freed_) > scenario.timeout() / 4;
@@ -173,15 +175,24 @@ bool ModelTap::work_on_held(uint64_t step) {
       world_.random().chance(0.02))
     return true;
   const wire::Version* version = follower_.version_for(step);
-  if (version == nullptr || (scenario.has_features && features_step_ != follower_.index_of(step)))
+  if (version == nullptr ||
+      (scenario.has_features && !(are_features_current_ && has_features_for(step))))
     return false;
-  if (needs_own && !are_features_own_) {
-    wire::Frame summary = block(step);
-    cook(summary, version->number);
-    if (std::exchange(summarised_step_, step) != step) send(wire::Held{summary, true});
+  const features::Pass pass = needs_own ? pass_with(scenario, *features_) : features::Pass::final;
+  if (last_pass_ && last_pass_->first == step &&
+      (last_pass_->second == pass ||
+       (scenario.remembers && remembered_step_ != follower_.index_of(step))))
+    return false;
+  wire::Frame passed = block(step);
+  cook(passed, version->number);
+  if (scenario.remembers)
+    passed.summary = to_binary(remember(passed, pass, *features_, &remembered_));
+  if (pass != features::Pass::final) {
+    last_pass_ = {step, pass};
+    send(wire::Held{passed, true, pass == features::Pass::ids});
     return false;
   }
-  cook(frame, version->number);
+  frame = std::move(passed);
   context_.checker.note_ended({id_, step}, follower_.index_of(step));
   return true;
 }
@@ -212,11 +223,14 @@ void ModelTap::carry_out(const tap::Action& action) {
   } else if (const auto* connect = std::get_if<act::Connect>(&action)) {
     drop_link();
     link_ = &jobs_.at(connect->contact.key)->connect(*this, rank_, ranks_);
-    has_link_failed_ = has_told_waiting_ = has_told_close_ = false;
+    has_link_failed_ = has_told_waiting_ = has_told_close_ = are_features_current_ = false;
     last_heard_ = world_.now();
     send(connect->hello);
   } else if (std::holds_alternative<act::StartOver>(action)) {
     last_relief_ = world_.now();
+    last_pass_.reset();
+    remembered_ = {};
+    remembered_step_.reset();
   } else if (std::holds_alternative<act::Disconnect>(action)) {
     world_.trace(process_, "gives its stagers up");
     drop_link();
@@ -261,9 +275,11 @@ void ModelTap::handle(const wire::Message& message) {
     tell_session(*schedule);
     if (const auto fence = follower_.follow(*schedule)) send(*fence);
   } else if (const auto* update = std::get_if<wire::FeatureUpdate>(&message)) {
-    const Json features = from_binary(update->feature_set);
-    features_step_ = features.at("step").get<uint64_t>();
-    are_features_own_ = features.at("is_own");
+    features_ = from_binary(update->feature_set).get<features::FeatureSet>();
+    are_features_current_ = true;
+  } else if (const auto* rows = std::get_if<wire::RememberedRows>(&message)) {
+    remembered_ = remembered_.updated(from_binary(rows->update), 0);
+    remembered_step_ = rows->step;
   } else if (const auto* decision = std::get_if<wire::Decision>(&message)) {
     tell_session(*decision);
   } else if (const auto* tuning = std::get_if<wire::Tuning>(&message)) {

@@ -2,6 +2,8 @@
 // decisions. This carries them out, as smarttap/progress_thread.cpp and backlog.cpp do.
 #pragma once
 
+#include "formats/features/feature_set.hpp"
+#include "formats/features/summary.hpp"
 #include "smarttap/swap_follower.hpp"
 #include "smarttap/tap_session.hpp"
 #include "tests/simulator/checker.hpp"
@@ -55,6 +57,9 @@ class ModelTap {
   void turn();
   /// Returns false while the step's block stays held for its features, as in HeldBlocks.
   bool work_on_held(uint64_t step);
+  bool has_features_for(uint64_t step) const {
+    return features_ && features_->step == follower_.index_of(step);
+  }
   void cook(wire::Frame& frame, uint32_t version) const;
   void handle(const wire::Message& message);
   template <class Event>
@@ -98,9 +103,12 @@ class ModelTap {
   uint64_t earlier_steps_ = 0;
 
   tap::SwapFollower follower_;
-  std::optional<uint64_t> features_step_;
-  bool are_features_own_ = false;
-  std::optional<uint64_t> summarised_step_;  ///< The held block that the stagers have a summary of.
+  std::optional<features::FeatureSet> features_;
+  bool are_features_current_ = false;  ///< They have come over the present link.
+  /// The held block that has last had a pass, and which pass that was.
+  std::optional<std::pair<uint64_t, features::Pass>> last_pass_;
+  features::RememberedTable remembered_;
+  std::optional<uint64_t> remembered_step_;
   wire::Placement placement_ = wire::Placement::tap;
 
   // These count steps from the tap's first.

@@ -60,6 +60,7 @@ Scenario Scenario::draw(Random& random) {
   drawn.latency = timeout * random.pick({0.0001, 0.003, 0.02});
   drawn.mapped_share = random.pick({0.0, 0.5, 1.0});
   drawn.has_features = random.chance(0.5);
+  drawn.remembers = drawn.has_features && random.chance(0.4);
   drawn.quantile_rounds = drawn.has_features ? random.whole(0, 2) : 0;
   if (random.chance(0.3)) drawn.before = random.whole(0, 6);
   for (uint32_t step = 0; drawn.before && step < drawn.steps; ++step) {
@@ -106,8 +107,8 @@ bool Scenario::has_faults() const {
 std::string Scenario::describe() const {
   return fmt::format(
       "{} stagers, {} ranks, {} steps, {} buffers, timeout {} s, features {}, quantile rounds {}, "
-      "same step {}, before {}, launcher {}, waits for lost taps {}",
-      stagers, ranks, steps, buffers, timeout(), has_features, quantile_rounds,
+      "remembers {}, same step {}, before {}, launcher {}, waits for lost taps {}",
+      stagers, ranks, steps, buffers, timeout(), has_features, quantile_rounds, remembers,
       launch.taps.same_step, before ? std::to_string(*before) : "none", launch.launcher_pid != 0,
       launch.waits_for_lost_taps);
 }

@@ -46,6 +46,7 @@ struct Scenario {
   double latency = 0;
   double mapped_share = 0;  ///< The chance that a stager can map a tap's memory.
   bool has_features = false;
+  bool remembers = false;  ///< The snippet also remembers a value for each id.
   uint32_t quantile_rounds = 0;
   std::optional<uint32_t> before;   ///< If set, the operator has a trigger with this --before.
   std::set<uint64_t> firing_steps;  ///< In each simulation's own count.

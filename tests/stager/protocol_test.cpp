@@ -1,4 +1,5 @@
-// The two halves of the swap protocol, joined by ordered links with random delays.
+// The two halves of the swap protocol, joined by ordered links with random delays, and the history
+// of operators that they agree on.
 #include <gtest/gtest.h>
 
 #include <deque>
@@ -6,6 +7,7 @@
 
 #include "smarttap/swap_follower.hpp"
 #include "stager/protocol/swap_round.hpp"
+#include "stager/run/operator_history.hpp"
 
 namespace jitstager::tests {
 namespace {
@@ -117,6 +119,25 @@ TEST(SwapProtocol, NoStepIsMadeByTwoVersionsUnderAnyDelays) {
   EXPECT_GT(commits, 1000);
   EXPECT_GT(aborts, 100);
   EXPECT_GT(cooked, 10000);
+}
+
+TEST(OperatorHistory, ABookingOutlastsALaunchThatMeetsTheEarlierTaps) {
+  // The step at the booked timestep is recovered either before or after the taps come back.
+  for (const bool is_recovered_first : {true, false}) {
+    const stager::Launch previous{.operators = {{"", {"x > 1"}}}};
+    const stager::Launch launch{.operators = {{"", {"x > 3"}}}};
+    stager::OperatorHistory history(launch, [](const std::string&, const wire::Version&) {});
+    history.load(
+        {{"atoms", {{1, 0, {"x > 1"}}, {.number = 2, .op = {"x > 2"}, .awaited_timestep = 500}}}});
+    if (is_recovered_first) history.note_cooked("atoms", 5, 500, 2);
+    history.begin_launch(previous, [](const std::string&) { return 8; });
+    EXPECT_EQ(version_at(history.of("atoms"), 8).number, 3);
+    history.reinstate("atoms");
+    if (!is_recovered_first) history.note_cooked("atoms", 5, 500, 2);
+    EXPECT_EQ(version_at(history.of("atoms"), 4).number, 1);
+    EXPECT_EQ(version_at(history.of("atoms"), 5).number, 2);
+    EXPECT_EQ(version_at(history.of("atoms"), 8).number, 2);
+  }
 }
 
 }  // namespace

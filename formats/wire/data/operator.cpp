@@ -56,12 +56,24 @@ bool begin_awaited(History& history, uint64_t step, int64_t timestep) {
            version.first_step <= step;
   };
   if (std::ranges::none_of(history, is_due)) return false;
+  // A launch that meets taps of an earlier one puts their version back from some step on. The
+  // version that begins now must replace it there too.
+  std::vector<uint64_t> put_back_at;
+  for (const Version& later : versions_from(history, step)) {
+    if (!later.awaited_timestep && later.first_step > step &&
+        later.number == version_at(history, step).number)
+      put_back_at.push_back(later.first_step);
+  }
   // Of the versions with one first step, the last in the list holds.
   const auto due = std::ranges::stable_partition(history, std::not_fn(is_due));
   std::ranges::stable_sort(due, {}, &Version::awaited_timestep);
   for (Version& version : due) {
     version.first_step = step;
     version.awaited_timestep.reset();
+  }
+  for (const uint64_t first_step : put_back_at) {
+    history.push_back(history.back());
+    history.back().first_step = first_step;
   }
   return true;
 }
