@@ -10,11 +10,7 @@
 #include <cstring>
 #include <utility>
 
-#ifdef __x86_64__
-#define JITSTAGER_ALSO_FOR_FMA __attribute__((target_clones("fma", "default")))
-#else
-#define JITSTAGER_ALSO_FOR_FMA
-#endif
+#include "formats/posix/cpu.hpp"
 
 namespace jitstager::features {
 namespace {
@@ -37,7 +33,7 @@ struct Batch {
 };
 
 /// Sets `greatest`, and returns whether every value is zero or of an ordinary size.
-JITSTAGER_ALSO_FOR_FMA bool measure_batch(Batch& batch) {
+JITSTAGER_INLINE bool measure_batch(Batch& batch) {
   Lanes most[chains] = {};  // NOLINT(*-c-arrays): a template would drop the vector's size
   Lanes odd[chains] = {};   // NOLINT(*-c-arrays)
   for (size_t row = 0; row < batch_rows; row += chains * lane_count) {
@@ -60,7 +56,7 @@ JITSTAGER_ALSO_FOR_FMA bool measure_batch(Batch& batch) {
 }
 
 /// Takes the leading bits off every value, and returns their sum.
-JITSTAGER_ALSO_FOR_FMA double extract_leading(Batch& batch) {
+JITSTAGER_INLINE double extract_leading(Batch& batch) {
   const double large = std::ldexp(1.0, std::ilogb(batch.greatest) + batch_bits + 2);
   Lanes sums[chains] = {};  // NOLINT(*-c-arrays)
   Lanes most[chains] = {};  // NOLINT(*-c-arrays)
@@ -87,8 +83,8 @@ JITSTAGER_ALSO_FOR_FMA double extract_leading(Batch& batch) {
 }
 
 /// Multiplies `term` by `factor`, and puts what the rounding has lost in `error`.
-JITSTAGER_ALSO_FOR_FMA void multiply_exactly(Batch& __restrict term, const Batch& __restrict factor,
-                                             Batch& __restrict error) {
+JITSTAGER_INLINE void multiply_exactly(Batch& __restrict term, const Batch& __restrict factor,
+                                       Batch& __restrict error) {
   for (size_t row = 0; row < batch_rows; ++row) {
     const double product = term.values[row] * factor.values[row];
     error.values[row] = std::fma(term.values[row], factor.values[row], -product);
@@ -124,9 +120,8 @@ void take_odd_rows(ExactSum& sum, std::span<Batch> factors) {
   for (Batch& factor : factors) measure_batch(factor);
 }
 
-}  // namespace
-
-void add_products(ExactSum& sum, std::initializer_list<std::span<const double>> factors) {
+JITSTAGER_INLINE void add_in_batches(ExactSum& sum,
+                                     std::initializer_list<std::span<const double>> factors) {
   // NOLINTBEGIN(*-member-init): they are written before they are read, and clearing them is slow
   std::array<Batch, 3> batches;
   std::array<Batch, 3> errors;
@@ -152,6 +147,12 @@ void add_products(ExactSum& sum, std::initializer_list<std::span<const double>> 
       while (term.greatest > 0) sum.add(extract_leading(term));
     }
   }
+}
+
+}  // namespace
+
+void add_products(ExactSum& sum, std::initializer_list<std::span<const double>> factors) {
+  posix::with_newest_instructions([&] { add_in_batches(sum, factors); });
 }
 
 }  // namespace jitstager::features

@@ -5,17 +5,28 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "formats/files/dump/pipe_set.hpp"
 #include "formats/posix/clock.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/parallel.hpp"
 
 namespace jitstager::files {
+namespace {
+
+constexpr size_t least_read = size_t{256} << 10;
+/// A thread reads this much at a time, which stays in the cache until its lines are found.
+constexpr size_t most_read = size_t{2} << 20;
+
+}  // namespace
 
 ByteStream::ByteStream(const Path& path, ReadOptions options)
     : name_(path == "-" ? "standard input" : path.string()),
       options_(std::move(options)),
       is_in_pipe_set_(options_.pipes && options_.pipes->has(path)),
-      input_(256 * 1024),
+      input_(least_read),
       archive_(archive_read_new(), archive_read_free) {
   if (!is_in_pipe_set_)
     file_ = path == "-" ? posix::File(::dup(STDIN_FILENO), name_) : posix::File(path, O_RDONLY);
@@ -90,6 +101,7 @@ ssize_t ByteStream::read_input(const void** bytes) {
 
 bool ByteStream::extend() {
   if (ended_) return false;
+  if (is_plain_ && !options_.follow) return extend_from_file();
   const void* bytes = nullptr;
   size_t count = 0;
   la_int64_t offset = 0;
@@ -100,9 +112,42 @@ bool ByteStream::extend() {
   }
   ended_ = status == ARCHIVE_EOF || status < ARCHIVE_WARN;
   if (ended_) return false;
-  if (start_ >= size()) window_.erase(0, std::exchange(start_, 0));
-  window_.append(static_cast<const char*>(bytes), count);
+  std::copy_n(static_cast<const char*>(bytes), count, make_room(count));
+  end_ += count;
   return true;
+}
+
+/// Reads straight into the window. Several threads share the work once a frame has proved large.
+bool ByteStream::extend_from_file() {
+  const size_t each = std::clamp(size(), least_read, most_read);
+  const size_t threads =
+      std::clamp<size_t>(size() / each, 1, std::max<size_t>(options_.threads, 1));
+  char* into = make_room(threads * each);
+  const uint64_t offset = consumed_ + size();
+  std::vector<size_t> counts(threads);
+  if (!options_.interrupted()) {
+    posix::in_parallel(threads, [&](size_t t) {
+      const ssize_t count = TEMP_FAILURE_RETRY(::pread(file_.descriptor(), into + t * each, each,
+                                                       static_cast<off_t>(offset + t * each)));
+      if (count < 0) throw_errno("cannot read " + name_);
+      counts[t] = count;
+    });
+  }
+  for (const size_t count : counts) {
+    end_ += count;
+    if (count < each) break;
+  }
+  ended_ = counts[0] == 0;
+  return !ended_;
+}
+
+char* ByteStream::make_room(size_t count) {
+  if (start_ >= size()) {
+    std::memmove(window_.data(), data(), size());
+    end_ -= std::exchange(start_, 0);
+  }
+  window_.resize(std::max(window_.size(), end_ + count));
+  return window_.data() + end_;
 }
 
 bool ByteStream::extend_to(size_t count) {

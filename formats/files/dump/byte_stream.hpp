@@ -27,7 +27,7 @@ class ByteStream {
 
   /// What has been read and not yet consumed. It moves when the window is extended.
   char* data() { return window_.data() + start_; }
-  size_t size() const { return window_.size() - start_; }
+  size_t size() const { return end_ - start_; }
   std::string_view view() const { return {window_.data() + start_, size()}; }
 
   /// Reads some more. Returns false at the end.
@@ -48,6 +48,9 @@ class ByteStream {
   void start();
   [[noreturn]] void fail() const;
   ssize_t read_input(const void** bytes);
+  bool extend_from_file();
+  /// Returns where `count` more bytes may be put. The window may move.
+  char* make_room(size_t count);
 
   std::string name_;
   ReadOptions options_;
@@ -61,6 +64,7 @@ class ByteStream {
   bool input_ended_ = false;
   std::string window_;
   size_t start_ = 0;
+  size_t end_ = 0;
   uint64_t consumed_ = 0;
   bool is_plain_ = false;
 };

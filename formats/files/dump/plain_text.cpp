@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "formats/posix/cpu.hpp"
+
 namespace jitstager::files {
 
 #ifdef __x86_64__
@@ -28,6 +30,28 @@ uint64_t find_line_feeds(const char* at) {
   return find_in_block(at, [](Characters c) { return c == '\n'; });
 }
 
+JITSTAGER_INLINE size_t list_word_ends(std::string_view text, std::span<uint16_t> into) {
+  const auto is_gap = [](auto c) {
+    return (c == ' ') | (c == '\t') | (c == '\r') | (c == ',') | (c == '\n');
+  };
+  size_t count = 0;
+  for (size_t at = 0; at + block_size < text.size(); at += block_size) {
+    const uint64_t gaps = find_in_block(&text[at], is_gap);
+    const uint64_t gap_follows = gaps >> 1 | static_cast<uint64_t>(is_gap(text[at + block_size]))
+                                                 << 63;
+    uint64_t ends = (~gaps & gap_follows) | find_line_feeds(&text[at]);
+    const size_t found = std::popcount(ends);
+    // Writing more than were found costs less than a branch that cannot be foreseen.
+    for (size_t first = 0; first < found; first += 12) {
+#pragma GCC unroll 12
+      for (size_t i = first; i < first + 12; ++i, ends &= ends - 1)
+        into[count + i] = at + std::countr_zero(ends);
+    }
+    count += found;
+  }
+  return count;
+}
+
 }  // namespace
 
 Lines leading_lines(std::string_view text, CharacterRange starts, uint64_t most) {
@@ -43,25 +67,7 @@ Lines leading_lines(std::string_view text, CharacterRange starts, uint64_t most)
 }
 
 size_t find_word_ends(std::string_view text, std::span<uint16_t> into) {
-  const auto is_gap = [](auto c) {
-    return (c == ' ') | (c == '\t') | (c == '\r') | (c == ',') | (c == '\n');
-  };
-  size_t count = 0;
-  for (size_t at = 0; at + block_size < text.size(); at += block_size) {
-    const uint64_t gaps = find_in_block(&text[at], is_gap);
-    const uint64_t gap_follows = gaps >> 1 | static_cast<uint64_t>(is_gap(text[at + block_size]))
-                                                 << 63;
-    uint64_t ends = (~gaps & gap_follows) | find_line_feeds(&text[at]);
-    const size_t found = std::popcount(ends);
-    // Writing more than were found costs less than a branch that cannot be foreseen.
-    for (size_t first = 0; first < found; first += 16) {
-#pragma GCC unroll 16
-      for (size_t i = first; i < first + 16; ++i, ends &= ends - 1)
-        into[count + i] = at + std::countr_zero(ends | uint64_t{1} << 63);
-    }
-    count += found;
-  }
-  return count;
+  return posix::with_newest_instructions([&] { return list_word_ends(text, into); });
 }
 #else
 Lines leading_lines(std::string_view, CharacterRange, uint64_t) { return {}; }

@@ -7,12 +7,12 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
-#include <type_traits>
-#include <utility>
 
 #ifdef __x86_64__
 #include <emmintrin.h>
 #endif
+
+#include "formats/posix/cpu.hpp"
 
 namespace jitstager::files {
 
@@ -40,11 +40,18 @@ size_t find_word_ends(std::string_view text, std::span<uint16_t> into);
 /// How many characters before a word's last one read_short_number() may look at.
 constexpr size_t short_number_reach = 16;
 
+/// A decimal number without its point. Both parts are exact as doubles, so that one division of
+/// them rounds correctly.
+struct ShortNumber {
+  int64_t digits = 0;
+  double divisor = 1;  ///< A power of ten, with the number's sign.
+};
+
 /// Reads the word that ends at `last`, if it is a decimal number without an exponent, and has at
 /// most 15 characters after its minus sign. Otherwise it returns false.
-template <class Number>
-[[gnu::always_inline]] inline bool read_short_number([[maybe_unused]] const char* last,
-                                                     [[maybe_unused]] Number& value) {
+template <bool may_have_point>
+JITSTAGER_INLINE bool read_short_number([[maybe_unused]] const char* last,
+                                        [[maybe_unused]] ShortNumber& number) {
 #ifdef __x86_64__
   // NOLINTBEGIN(portability-simd-intrinsics)
   const auto load = [](const void* at) { return _mm_loadu_si128(static_cast<const __m128i*>(at)); };
@@ -56,9 +63,8 @@ template <class Number>
   __m128i characters = load(window);
   const unsigned digits = _mm_movemask_epi8(
       _mm_cmplt_epi8(_mm_add_epi8(characters, _mm_set1_epi8(128 - '0')), _mm_set1_epi8(-128 + 10)));
-  unsigned points = std::is_integral_v<Number>
-                        ? 0
-                        : _mm_movemask_epi8(_mm_cmpeq_epi8(characters, _mm_set1_epi8('.')));
+  unsigned points =
+      may_have_point ? _mm_movemask_epi8(_mm_cmpeq_epi8(characters, _mm_set1_epi8('.'))) : 0;
   const int start = std::bit_width((digits | points | 1U) ^ 0xfffeU);
   points &= ~0U << start;
   const bool negative = window[start - 1] == '-';
@@ -72,8 +78,8 @@ template <class Number>
 
   // The digits before the point move up by one, and take its place.
   const int has_point = points != 0 ? 1 : 0;
-  const int fraction_start = std::bit_width(points << 1 | 1U) - 1;
-  if constexpr (!std::is_integral_v<Number>) {
+  const int fraction_start = std::countr_zero(points << 1) % 32;
+  if constexpr (may_have_point) {
     const __m128i moved = mask_of_first(fraction_start);
     characters =
         _mm_or_si128(_mm_and_si128(moved, load(window - 1)), _mm_andnot_si128(moved, characters));
@@ -85,18 +91,12 @@ template <class Number>
   sums = _mm_madd_epi16(_mm_packs_epi32(sums, sums), _mm_set1_epi32(1 << 16 | 10'000));
   const int64_t halves = _mm_cvtsi128_si64(sums);
   // NOLINTEND(portability-simd-intrinsics)
-  const int64_t whole = (halves & UINT32_MAX) * 100'000'000 + (halves >> 32);
-  if constexpr (std::is_integral_v<Number>) {
-    value = static_cast<Number>(negative ? -whole : whole);
-    return std::in_range<Number>(negative ? -whole : whole);
-  } else {
-    // Both are exact as doubles, so the one division rounds correctly.
-    static constexpr std::array divisors{1.0, 1e15, 1e14, 1e13, 1e12, 1e11, 1e10, 1e9, 1e8,
-                                         1e7, 1e6,  1e5,  1e4,  1e3,  1e2,  1e1,  1.0};
-    const double size = static_cast<double>(whole) / divisors[fraction_start];
-    value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | uint64_t{negative} << 63);
-    return true;
-  }
+  static constexpr std::array divisors{1.0, 1e15, 1e14, 1e13, 1e12, 1e11, 1e10, 1e9, 1e8,
+                                       1e7, 1e6,  1e5,  1e4,  1e3,  1e2,  1e1,  1.0};
+  number = {(halves & UINT32_MAX) * 100'000'000 + (halves >> 32),
+            std::bit_cast<double>(std::bit_cast<uint64_t>(divisors[fraction_start]) |
+                                  uint64_t{negative} << 63)};
+  return true;
 #else
   return false;
 #endif

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "formats/files/dump/dump_header.hpp"
@@ -155,14 +156,16 @@ std::optional<wire::Table> TextFrames::parse(const wire::Schema& schema, uint64_
     reused_table_ = wire::Table::allocate(schema, rows + rows / 8);
   }
   const size_t spans = marks_.size() - 1;
-  const size_t threads = std::min(options().threads, spans);
-  std::vector<std::optional<BadRow>> bad(threads);
-  posix::in_parallel(threads, [&](size_t t) {
-    const TextMark& from = marks_[spans * t / threads];
-    const TextMark& to = marks_[spans * (t + 1) / threads];
-    bad[t] = parse_rows(bytes_->view().substr(from.offset, to.offset - from.offset), reused_table_,
-                        from.row);
-    if (bad[t]) bad[t]->line += from.line + 1;
+  std::vector<std::optional<BadRow>> bad(spans);
+  // A thread that must share its core with a stager takes fewer spans.
+  std::atomic<size_t> next = 0;
+  posix::in_parallel(std::min(options().threads, spans), [&](size_t /*thread*/) {
+    for (size_t s = next++; s < spans; s = next++) {
+      const TextMark& from = marks_[s];
+      bad[s] = parse_rows(bytes_->view().substr(from.offset, marks_[s + 1].offset - from.offset),
+                          reused_table_, from.row);
+      if (bad[s]) bad[s]->line += from.line + 1;
+    }
   });
   for (const std::optional<BadRow>& row : bad) {
     if (!row) continue;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "formats/files/dump/plain_text.hpp"
+#include "formats/posix/cpu.hpp"
 
 namespace jitstager::files {
 namespace {
@@ -87,24 +88,66 @@ const char* parse_value(const char* at, const char* end, char* into) {
   return stop;
 }
 
-/// Reads one column of the rows whose `ends` are given, as find_word_ends() gives them, starting
-/// with the column's own. Returns false if a word does not fit.
-template <class Value>
-bool parse_column(const char* text, const uint16_t* ends, size_t ends_per_row, uint64_t rows,
-                  char* into) {
-  for (uint64_t row = 0; row < rows; ++row, ends += ends_per_row, into += sizeof(Value)) {
-    const char* last = text + *ends;
-    if constexpr (std::is_integral_v<Value> || std::is_same_v<Value, double>) {
-      if (Value value{}; read_short_number(last, value)) {
-        std::memcpy(into, &value, sizeof value);
-        continue;
-      }
-    }
+/// One column's words in a batch of rows.
+struct ColumnWords {
+  const char* text;
+  const uint16_t* ends;  ///< As find_word_ends() gives them, starting with the column's first.
+  size_t ends_per_row;
+  uint64_t rows;
+
+  const char* last_character(uint64_t row) const { return text + ends[row * ends_per_row]; }
+
+  /// Stores a row's value by the general code. Returns false if the word does not fit.
+  template <class Value>
+  bool parse(uint64_t row, char* into) const {
+    const char* last = last_character(row);
     if (*last == '\n') return false;
-    const char* first = skip_separators(text + ends[-1] + 1, last);
-    if (*first == '#' || parse_value<Value>(first, last + 1, into) == nullptr) return false;
+    const char* first = skip_separators(text + *(ends + row * ends_per_row - 1) + 1, last);
+    return *first != '#' && parse_value<Value>(first, last + 1, into) != nullptr;
+  }
+};
+
+JITSTAGER_INLINE bool parse_doubles(const ColumnWords words, double* into) {
+  // The divisions have a loop of their own, where they need not wait for the digits.
+  std::array<double, batch_bytes / 2> divisors;  // NOLINT(*-member-init): clearing it is slow
+  for (uint64_t row = 0; row < words.rows; ++row) {
+    ShortNumber number;
+    if (read_short_number<true>(words.last_character(row), number)) {
+      into[row] = static_cast<double>(number.digits);
+    } else if (!words.parse<double>(row, reinterpret_cast<char*>(into + row))) {
+      return false;
+    }
+    divisors[row] = number.divisor;
+  }
+  for (uint64_t row = 0; row < words.rows; ++row) into[row] /= divisors[row];
+  return true;
+}
+
+template <class Integer>
+JITSTAGER_INLINE bool parse_integers_of(const ColumnWords words, Integer* into) {
+  for (uint64_t row = 0; row < words.rows; ++row) {
+    ShortNumber number;
+    const bool is_short = read_short_number<false>(words.last_character(row), number);
+    const int64_t value = number.divisor < 0 ? -number.digits : number.digits;
+    into[row] = static_cast<Integer>(value);
+    if (!(is_short && std::in_range<Integer>(value)) &&
+        !words.parse<Integer>(row, reinterpret_cast<char*>(into + row)))
+      return false;
   }
   return true;
+}
+
+/// Returns false if a word does not fit.
+JITSTAGER_INLINE bool parse_column(const ColumnWords words, wire::Type type, char* into) {
+  if (type == wire::Type::f64) return parse_doubles(words, reinterpret_cast<double*>(into));
+  if (type == wire::Type::i64) return parse_integers_of(words, reinterpret_cast<int64_t*>(into));
+  if (type == wire::Type::i32) return parse_integers_of(words, reinterpret_cast<int32_t*>(into));
+  bool fits = true;
+  visit_type(type, [&]<class Value>(Value) {
+    for (uint64_t row = 0; row < words.rows && fits; ++row)
+      fits = words.parse<Value>(row, into + row * sizeof(Value));
+  });
+  return fits;
 }
 
 /// Parses a few kilobytes of rows, column by column, unless some line among them is not a good row.
@@ -120,12 +163,11 @@ Lines parse_plain_rows(std::string_view text, const wire::Table& table, uint64_t
   while (rows < most && text[ends[(rows + 1) * per_row]] == '\n') ++rows;
   if (rows == 0 || table.schema.empty()) return {};
   for (size_t c = 0; c < table.schema.size(); ++c) {
-    bool fits = false;
-    visit_type(table.schema[c].type, [&]<class Value>(Value) {
-      fits = parse_column<Value>(std::to_address(text.begin()), &ends[c + 1], per_row, rows,
-                                 table.columns[c] + first_row * sizeof(Value));
-    });
-    if (!fits) return {};
+    const wire::Type type = table.schema[c].type;
+    const ColumnWords words{std::to_address(text.begin()), &ends[c + 1], per_row, rows};
+    char* into = table.columns[c] + first_row * width(type);
+    if (!posix::with_newest_instructions([&] { return parse_column(words, type, into); }))
+      return {};
   }
   return {ends[rows * per_row], rows};
 }
