@@ -122,7 +122,8 @@ std::vector<features::Tag> tag(const wire::Table& cooked, const std::vector<std:
                                uint32_t rank) {
   std::vector<features::Tag> tags;
   tags.reserve(columns.size());
-  for (const std::string& column : columns) tags.push_back(features::Tag::of(cooked, column, rank));
+  for (const std::string& column : columns)
+    tags.push_back(features::Tag::without_rows(cooked, column, rank));
   return tags;
 }
 

@@ -12,6 +12,7 @@ features::Summary summarise(const Compilation& compilation, const Setup& setup,
                             const wire::Table& sides, uint64_t kept,
                             std::vector<features::Sites> sites);
 
+/// The tags still lack the bins of their rows.
 std::vector<features::Tag> tag(const wire::Table& cooked, const std::vector<std::string>& columns,
                                uint32_t rank);
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "formats/features/product_sum.hpp"
+#include "formats/posix/cpu.hpp"
 
 namespace jitstager::features {
 namespace {
@@ -14,7 +15,7 @@ constexpr size_t run_size = 2048;
 /// Running results are kept side by side, which lets the loop vectorise under IEEE rules.
 constexpr size_t lanes = 8;
 
-Moments count_in_lanes(std::span<const double> values) {
+JITSTAGER_INLINE Moments count_in_lanes(std::span<const double> values) {
   std::array<double, lanes> counts{};
   std::array<double, lanes> least{};
   std::array<double, lanes> most{};
@@ -43,7 +44,8 @@ Sample run_of(const Sample& sample, size_t first) {
 void add_run(const Sample& run, Moments::Order order, Moments& moments) {
   const bool weighted = !run.weights.empty();
   const size_t in_lanes = weighted ? 0 : run.values.size() / lanes * lanes;
-  Moments own = count_in_lanes(run.values.first(in_lanes));
+  Moments own =
+      posix::with_newest_instructions([&] { return count_in_lanes(run.values.first(in_lanes)); });
   std::array<double, run_size> counted_weights;  // NOLINT(*-member-init)
   for (size_t i = in_lanes; i < run.values.size(); ++i) {
     if (std::isnan(run.values[i]) || (weighted && run.weights[i] == 0)) continue;

@@ -55,9 +55,7 @@ uint64_t Summary::payload_bytes() const {
   for (const Histogram& one : histograms) bytes += 8 * (one.counts.size() + 3 * one.weights.size());
   for (const Profile& profile : profiles) bytes += 64 * profile.filled.size();
   for (const IdSet& ids : kept_ids) bytes += ids.encoded_size();
-  for (const Tag& tag : tags) {
-    for (const IdSet& rows : tag.members) bytes += rows.encoded_size();
-  }
+  for (const Tag& tag : tags) bytes += tag.bin_of_row.size();
   return bytes;
 }
 

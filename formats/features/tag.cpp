@@ -1,7 +1,8 @@
 #include "formats/features/tag.hpp"
 
 #include <algorithm>
-#include <numeric>
+
+#include "formats/posix/cpu.hpp"
 
 namespace jitstager::features {
 namespace {
@@ -11,50 +12,66 @@ int64_t coarsen(int64_t bin, int32_t by) { return bin >> std::min(by, 63); }
 constexpr uint64_t tagged_run_size = 2048;
 
 /// Adding zero makes -0.0 into 0.0, as a Sample needs.
+template <class Value>
+JITSTAGER_INLINE void widen(const char* from, size_t count, double* __restrict into) {
+  for (size_t i = 0; i < count; ++i) {
+    Value value;
+    std::memcpy(&value, from + i * sizeof value, sizeof value);
+    into[i] = static_cast<double>(value) + 0.0;
+  }
+}
+
 void read_numbers(const wire::Table& table, size_t column, uint64_t first, std::span<double> into) {
   visit_type(table.schema[column].type, [&]<class Value>(Value) {
     if constexpr (std::is_arithmetic_v<Value>) {
-      for (size_t i = 0; i < into.size(); ++i)
-        into[i] = static_cast<double>(table.at<Value>(column, first + i)) + 0.0;
+      const char* from = table.columns[column] + first * sizeof(Value);
+      posix::with_newest_instructions([&] { widen<Value>(from, into.size(), into.data()); });
     } else {
       std::ranges::fill(into, NAN);
     }
   });
 }
 
-int64_t bin_of(double value, double per_width) {
-  // This is floor(), which a build for any x86-64 would have to call.
-  const double scaled = value * per_width;
-  const auto truncated = static_cast<int64_t>(scaled);
-  const int64_t bin = truncated - (scaled < static_cast<double>(truncated) ? 1 : 0);
-  return value < 0 ? std::min<int64_t>(bin, -1) : bin;  // The product may underflow to -0.0.
+/// Reading a column a run at a time is cheaper than the pages for a copy of it.
+template <class Take>
+void for_each_run(const wire::Table& table, size_t column, const Take& take) {
+  std::vector<double> run;
+  for (uint64_t first = 0; first < table.rows; first += tagged_run_size) {
+    run.resize(std::min(tagged_run_size, table.rows - first));
+    read_numbers(table, column, first, run);
+    take(first, run);
+  }
 }
 
-template <class Row>
-std::vector<IdSet> rows_by_bin(std::span<const uint8_t> bins, size_t count) {
-  std::array<uint64_t, 256> next{};
-  for (const uint8_t bin : bins) ++next[bin];
-  std::exclusive_scan(next.begin(), next.end(), next.begin(), uint64_t{0});
-  const std::array starts = next;
-  std::vector<Row> rows(bins.size());
-  for (uint64_t row = 0; row < bins.size(); ++row) rows[next[bins[row]]++] = static_cast<Row>(row);
-  std::vector<IdSet> members;
-  members.reserve(count);
-  for (size_t bin = 0; bin < count; ++bin)
-    members.emplace_back(std::span<const Row>(rows).subspan(starts[bin], next[bin] - starts[bin]));
-  return members;
+/// It is a whole number below 2^53.
+JITSTAGER_INLINE double bin_of(double value, double per_width) {
+  const double bin = std::floor(value * per_width);
+  return value < 0 && bin == 0 ? -1 : bin;  // The product may underflow to -0.0.
+}
+
+JITSTAGER_INLINE void find_bins(std::span<const double> values, const Bins& bins,
+                                char* __restrict into) {
+  const double per_width = std::ldexp(1, -bins.exponent);
+  const auto first = static_cast<double>(bins.first);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double bin = bin_of(values[i], per_width) - first;
+    into[i] =
+        static_cast<char>(static_cast<int32_t>(std::abs(values[i]) < HUGE_VAL ? bin : Tag::no_bin));
+  }
 }
 
 Bins around(double value, bool is_whole) {
   const int32_t exponent = std::max(Dyadic(value).exponent, is_whole ? 0 : -1022);
-  const int64_t bin = bin_of(value, std::ldexp(1, -exponent));
+  const auto bin = static_cast<int64_t>(bin_of(value, std::ldexp(1, -exponent)));
   return {exponent, bin, bin};
 }
 
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(Bins, exponent, first, last)
-JITSTAGER_DEFINE_JSON(Tag, column, rank, rows, moments, bins, members)
+
+// Spill files of earlier releases also have `members`, which their values make unnecessary.
+JITSTAGER_DEFINE_JSON(Tag, column, rank, rows, moments, bins, bin_of_row)
 
 Bins Bins::with(const Bins& other) const {
   if (size() == 0 || other.size() == 0) return size() == 0 ? other : *this;
@@ -73,20 +90,17 @@ size_t Bins::holding(const Bins& finer, size_t bin) const {
 }
 
 Tag Tag::of(const wire::Table& table, const std::string& column, uint32_t rank) {
+  Tag tag = without_rows(table, column, rank);
+  tag.find_bins_of_rows(table);
+  return tag;
+}
+
+Tag Tag::without_rows(const wire::Table& table, const std::string& column, uint32_t rank) {
   const size_t c = find_column(table.schema, column).value();
-  // The column is read twice, a run at a time, which is cheaper than the pages for a copy of it.
-  std::vector<double> run;
-  const auto for_each_run = [&](const auto& take) {
-    for (uint64_t first = 0; first < table.rows; first += tagged_run_size) {
-      run.resize(std::min(tagged_run_size, table.rows - first));
-      read_numbers(table, c, first, run);
-      take(first);
-    }
-  };
   Tag tag{column, rank, table.rows};
   double least = HUGE_VAL;
   double most = -HUGE_VAL;
-  for_each_run([&](uint64_t /*first*/) {
+  for_each_run(table, c, [&](uint64_t /*first*/, std::span<const double> run) {
     const Moments own = Moments::of({run}, Moments::Order::squares);
     tag.moments.merge(own);
     const std::array extremes{value_of(own.least), value_of(own.most)};
@@ -102,18 +116,16 @@ Tag Tag::of(const wire::Table& table, const std::string& column, uint32_t rank) 
 
   const bool is_whole = !is_float(table.schema[c].type);
   tag.bins = around(least, is_whole).with(around(most, is_whole));
-  const double per_width = std::ldexp(1, -tag.bins.exponent);
-  // Each row's bin, or one more than the last for a value that is not finite.
-  std::vector<uint8_t> bins(table.rows);
-  const size_t count = tag.bins.size();
-  for_each_run([&](uint64_t first) {
-    for (size_t i = 0; i < run.size(); ++i)
-      bins[first + i] = static_cast<uint8_t>(
-          std::isfinite(run[i]) ? bin_of(run[i], per_width) - tag.bins.first : count);
-  });
-  tag.members = table.rows <= UINT32_MAX ? rows_by_bin<uint32_t>(bins, count)
-                                         : rows_by_bin<uint64_t>(bins, count);
   return tag;
+}
+
+void Tag::find_bins_of_rows(const wire::Table& table) {
+  if (bins.size() == 0) return;
+  bin_of_row.resize(table.rows);
+  for_each_run(table, find_column(table.schema, column).value(),
+               [&](uint64_t first, std::span<const double> run) {
+                 posix::with_newest_instructions([&] { find_bins(run, bins, &bin_of_row[first]); });
+               });
 }
 
 }  // namespace jitstager::features

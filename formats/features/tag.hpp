@@ -1,10 +1,10 @@
-// The statistics, histogram and bitmap index of one stored column of one block.
+// The statistics of one stored column of one block, and the bin of each of its rows. Stager 0 makes
+// the step's histogram and bitmap index from those.
 //
 // Bins are as wide as a power of two and start at multiples of it. So a block can choose its own,
 // knowing nothing of the others, and they still merge into the bins that the whole step would have.
 #pragma once
 
-#include "formats/features/id_set.hpp"
 #include "formats/features/moments.hpp"
 #include "formats/wire/data/table.hpp"
 
@@ -27,14 +27,20 @@ struct Bins {
 };
 
 struct Tag {
+  static constexpr char no_bin = 127;  ///< That of a value which is not finite.
+
   std::string column;
   uint32_t rank = 0;
   uint64_t rows = 0;
   Moments moments;
-  Bins bins;                   ///< The bins cover all the finite values.
-  std::vector<IdSet> members;  ///< The rows in each bin, counted from the block's first.
+  Bins bins;               ///< The bins cover all the finite values.
+  std::string bin_of_row;  ///< One byte for each row. It is empty if there are no bins.
 
   static Tag of(const wire::Table& table, const std::string& column, uint32_t rank);
+  /// The same in two parts. A tap does only the first, since its stager gets the values anyway, and
+  /// finds their bins in less time than it would take to send those.
+  static Tag without_rows(const wire::Table& table, const std::string& column, uint32_t rank);
+  void find_bins_of_rows(const wire::Table& table);
 };
 
 JITSTAGER_DECLARE_JSON(Tag);

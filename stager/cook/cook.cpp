@@ -169,12 +169,23 @@ class Cook {
     metadata_.feature_summary->tags = jit::tag(concatenate(parts), columns, frame_.rank);
   }
 
+  void finish_tags(const std::vector<wire::Table>& parts) {
+    if (parts.empty() || !metadata_.feature_summary || metadata_.feature_summary->tags.empty())
+      return;
+    const wire::Table whole = concatenate(parts);
+    for (features::Tag& tag : metadata_.feature_summary->tags) {
+      // The block of a quiet step comes without its rows.
+      if (tag.rows == whole.rows) tag.find_bins_of_rows(whole);
+    }
+  }
+
   void take(const std::vector<wire::Table>& parts) {
+    finish_tags(parts);
     for (const wire::Table& part : parts) {
       wire::Table table = files::round_to_precision(part, launch_.storage.precision);
       metadata_.schema = table.schema;
       metadata_.checksums.resize(table.schema.size());
-      for (size_t c = 0; c < table.schema.size(); ++c)
+      for (size_t c = 0; c < table.schema.size() && launch_.stores; ++c)
         metadata_.checksums[c].append(files::Checksum::of(table, c));
       if (table.rows > 0) result_.data.tables.push_back(std::move(table));
     }

@@ -119,6 +119,31 @@ void collect_paths(const wire::Schema& schema, const jit::Condition& condition,
   for (const jit::Condition& term : condition.terms) collect_paths(schema, term, paths);
 }
 
+/// The rows of all the runs that are in each of `bins`. `counts` says how many those are.
+template <class Row>
+std::vector<features::IdSet> rows_by_bin(std::span<const features::Tag> runs,
+                                         const features::Bins& bins,
+                                         const std::vector<uint64_t>& counts) {
+  std::vector<std::vector<Row>> rows(bins.size());
+  for (size_t bin = 0; bin < rows.size(); ++bin) rows[bin].reserve(counts[bin]);
+  uint64_t first_row = 0;
+  for (const features::Tag& run : runs) {
+    std::array<std::vector<Row>*, 256> lists{};
+    for (size_t own = 0; own < run.bins.size(); ++own)
+      lists.at(own) = &rows[bins.holding(run.bins, own)];
+    for (uint64_t row = first_row; const uint8_t own : run.bin_of_row) {
+      if (lists[own] != nullptr) lists[own]->push_back(static_cast<Row>(row));
+      ++row;
+    }
+    first_row += run.rows;
+  }
+  std::vector<features::IdSet> members;
+  members.reserve(rows.size());
+  for (std::vector<Row>& listed : rows)
+    members.emplace_back(std::span<const Row>(std::exchange(listed, {})));
+  return members;
+}
+
 }  // namespace
 
 std::vector<uint64_t> add_bitmaps(const std::string& path, std::span<const features::Tag> runs,
@@ -126,25 +151,24 @@ std::vector<uint64_t> add_bitmaps(const std::string& path, std::span<const featu
   features::Bins bins;
   for (const features::Tag& run : runs) bins = bins.with(run.bins);
   std::vector<uint64_t> run_counts(runs.size() * bins.size());
-  std::vector<std::vector<uint64_t>> rows(bins.size());
-  uint64_t first_row = 0;
-  for (size_t r = 0; r < runs.size(); first_row += runs[r++].rows) {
-    for (size_t own = 0; own < runs[r].members.size(); ++own) {
-      const size_t bin = bins.holding(runs[r].bins, own);
-      for (const uint64_t row : runs[r].members[own].members()) {
-        rows[bin].push_back(first_row + row);
-        ++run_counts[r * bins.size() + bin];
-      }
+  std::vector<uint64_t> counts(bins.size());
+  uint64_t rows = 0;
+  for (size_t r = 0; r < runs.size(); rows += runs[r++].rows) {
+    std::array<uint64_t, 256> own_counts{};
+    for (const uint8_t own : runs[r].bin_of_row) ++own_counts[own];
+    for (size_t own = 0; own < runs[r].bins.size(); ++own) {
+      run_counts[r * bins.size() + bins.holding(runs[r].bins, own)] += own_counts.at(own);
+      counts[bins.holding(runs[r].bins, own)] += own_counts[own];
     }
   }
   std::vector<double> edges;
-  std::vector<uint64_t> counts;
   std::vector<uint64_t> offsets{0};
   std::string bitmaps;
-  for (size_t bin = 0; bin < bins.size(); ++bin) {
-    edges.push_back(bins.edge(bin));
-    counts.push_back(rows[bin].size());
-    bitmaps += features::IdSet(rows[bin]).encode();
+  for (const features::IdSet& members : rows <= UINT32_MAX
+                                            ? rows_by_bin<uint32_t>(runs, bins, counts)
+                                            : rows_by_bin<uint64_t>(runs, bins, counts)) {
+    edges.push_back(bins.edge(edges.size()));
+    bitmaps += members.encode();
     offsets.push_back(bitmaps.size());
   }
   edges.push_back(bins.edge(bins.size()));

@@ -109,9 +109,11 @@ TEST(Tag, BinsOfAnySplitJoinIntoThoseOfTheWhole) {
         part.bins.with(features::Tag::of(table.slice(split, table.rows - split), "value", 1).bins);
     ASSERT_EQ(std::tuple(joined.exponent, joined.first, joined.last),
               std::tuple(whole.bins.exponent, whole.bins.first, whole.bins.last));
-    for (size_t bin = 0; bin < part.members.size(); ++bin) {
-      for (const uint64_t row : part.members[bin].members())
-        EXPECT_TRUE(whole.members.at(joined.holding(part.bins, bin)).contains(row));
+    for (size_t row = 0; row < part.bin_of_row.size(); ++row) {
+      const char bin = part.bin_of_row[row];
+      ASSERT_EQ(bin == features::Tag::no_bin, !std::isfinite(table.number(0, row)));
+      if (bin != features::Tag::no_bin)
+        EXPECT_EQ(joined.holding(part.bins, bin), whole.bin_of_row.at(row));
     }
   }
 }
