@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "formats/posix/clock.hpp"
+#include "formats/posix/parallel.hpp"
 #include "formats/posix/socket.hpp"
 #include "smarttap/transport/channel.hpp"
 
@@ -85,8 +86,10 @@ void Exchange::copy_lent(char* into, size_t size) const {
     if (ranges.empty()) throw Error("a message was cut short");
     auto& [address, left] = ranges.back();
     const uint64_t count = std::min<uint64_t>({size, left, largest_read});
-    if (!read_from_process(lent_->process, address, into, count))
-      throw_errno("cannot read the stager's memory");
+    posix::copy_in_shares(count, [&, from = address](size_t offset, size_t share) {
+      if (!read_from_process(lent_->process, from + offset, into + offset, share))
+        throw_errno("cannot read the stager's memory");
+    });
     into += count;
     size -= count;
     address += count;

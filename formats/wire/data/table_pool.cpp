@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/posix/parallel.hpp"
+
 namespace jitstager::wire {
 namespace {
 
@@ -58,8 +60,12 @@ Table TablePool::copy_of(const Schema& schema, const std::vector<Table>& tables)
   Table whole = take(schema, rows);
   for (size_t c = 0; c < schema.size(); ++c) {
     char* next = whole.columns[c];
-    for (const Table& table : tables)
-      next = std::copy_n(table.columns[c], table.bytes(c).size(), next);
+    for (const Table& table : tables) {
+      posix::copy_in_shares(table.bytes(c).size(), [&](size_t offset, size_t count) {
+        std::copy_n(table.columns[c] + offset, count, next + offset);
+      });
+      next += table.bytes(c).size();
+    }
   }
   return whole;
 }
