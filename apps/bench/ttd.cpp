@@ -72,6 +72,12 @@ class Experiments {
       rows.push_back(
           {name, 1000 * in_threads_.at({name, "tap"}), "ms of CPU in the tap's threads"});
     }
+    rows.push_back(share_of("box-filtered", each(measured("box-filtered", "tap"), &Timing::blocked),
+                            each(measured("plain", "tap"), &Timing::blocked),
+                            "x as long blocked as plain", 0.8));
+    const double plain_cpu = in_threads_.at({"plain", "tap"});
+    rows.push_back({"tagged", in_threads_.at({"tagged", "tap"}) / plain_cpu,
+                    "x the CPU of plain in the tap's threads", 1000 * plain_cpu, 2});
     const double plain = sum(each(measured("plain", "tap"), residency));
     rows.push_back({"staging time of 25 outputs, box-filtered",
                     plain / sum(each(measured("box-filtered", "tap"), residency)),

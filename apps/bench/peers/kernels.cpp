@@ -45,14 +45,21 @@ size_t kept_by_the_tap(const Atoms& atoms, const PeerSetup& setup) {
   return run.stored_steps().at(0).records_out;
 }
 
-void add_summary(const std::string& layout, const std::vector<double>& ratios, Rows& rows) {
+double geometric_mean(const std::vector<double>& ratios) {
   double logarithms = 0;
   for (const double ratio : ratios) logarithms += std::log(ratio);
-  rows.push_back({layout + ", geometric mean",
-                  std::exp(logarithms / static_cast<double>(ratios.size())),
-                  "x hand-written C",
-                  {},
-                  0.85});
+  return std::exp(logarithms / static_cast<double>(ratios.size()));
+}
+
+/// The time to bring the arrays from memory, by reading one byte of each cache line. No filter that
+/// needs them can take less.
+double time_to_read(const std::vector<std::string_view>& arrays) {
+  return time_of([&] {
+    for (const std::string_view array : arrays) {
+      const volatile char* bytes = std::to_address(array.begin());
+      for (size_t at = 0; at < array.size(); at += 64) static_cast<void>(bytes[at] + 0);
+    }
+  });
 }
 
 }  // namespace
@@ -68,11 +75,20 @@ Rows beside_c(const PeerSetup& setup) {
   const posix::Mapping copy(PeerSetup::atoms * sizeof(Atom));
   TappedRun run(Atoms::box_filter(), TappedRun::unsent(), setup.kernels);
   TimedCases cases = {[&] { return run.blocked(atoms); },
-                      [&] { return time_of([&] { atoms.copy_to(copy.data()); }); }};
+                      [&] { return time_of([&] { atoms.copy_to(copy.data()); }); },
+                      [&] { return time_to_read(atoms.memory()); },
+                      [&] {
+                        return time_to_read({{reinterpret_cast<const char*>(atoms.x.data()),
+                                              atoms.x.size() * sizeof(double)}});
+                      }};
   add_filters_by_hand(atoms, kept, cases);
   Rows rows;
   ProgressLine progress;
   for (const bool as_structs : {false, true}) {
+    // Structs have no targets, as every filter must read all of them.
+    const auto target = [as_structs](double of_arrays) {
+      return as_structs ? std::nullopt : std::optional(of_arrays);
+    };
     const std::string layout = as_structs ? "structs" : "arrays";
     std::vector<double> ratios;
     for (const bool clustered : {false, true}) {
@@ -82,17 +98,22 @@ Rows beside_c(const PeerSetup& setup) {
         progress.update([&] { return name; });
         atoms.place(percent / 100.0, clustered, as_structs);
         const std::vector<Times> times = time_in_turns(cases, setup.rounds);
-        rows.push_back(share_of(name, times[0], fastest(std::span(times).subspan(2)),
-                                "x hand-written C", 1.05));
+        rows.push_back(share_of(name, times[0], fastest(std::span(times).subspan(4)),
+                                "x hand-written C", target(1.05)));
         ratios.push_back(rows.back().value);
-        if (!clustered && (percent == 10 || percent == 100))
-          rows.push_back(share_of(name, times[0], times[1], "x memcpy",
-                                  percent == 100 ? 1
-                                  : as_structs   ? 0.55
-                                                 : 0.5));
+        if (clustered || (percent != 10 && percent != 100)) continue;
+        rows.push_back(
+            share_of(name, times[0], times[1], "x memcpy", target(percent == 100 ? 1 : 0.5)));
+        rows.push_back(as_structs || percent == 100
+                           ? share_of(name, times[0], times[2], "x reading the input")
+                           : share_of(name, times[0], times[3], "x reading the positions"));
       }
     }
-    add_summary(layout, ratios, rows);
+    rows.push_back({layout + ", geometric mean",
+                    geometric_mean(ratios),
+                    "x hand-written C",
+                    {},
+                    target(0.85)});
   }
   return rows;
 }
@@ -177,6 +198,7 @@ Rows with_small_steps(const PeerSetup& setup) {
   // Between lone steps the stager runs, the tap's code leaves the cache and its thread falls
   // asleep.
   Rows rows;
+  std::vector<double> medians;
   for (const int in_a_row : {16, 1}) {
     const std::string name =
         in_a_row == 1 ? "1,000 records, lone steps" : "1,000 records, 16 steps in a row";
@@ -191,11 +213,13 @@ Rows with_small_steps(const PeerSetup& setup) {
       microseconds.push_back(1e6 * seconds);
       allocations += static_cast<double>(run.allocations());
     }
-    rows.push_back(
-        {name, median(microseconds), "us blocked", {}, 20, false, quartiles(microseconds)});
+    medians.push_back(median(microseconds));
+    rows.push_back({name, medians.back(), "us blocked", {}, 20, false, quartiles(microseconds)});
     rows.push_back(
         {name, allocations / static_cast<double>(microseconds.size()), "allocations", {}, 0});
   }
+  rows.push_back({"1,000 records, lone steps", medians[1] / medians[0], "x a step of 16 in a row",
+                  medians[0] / 1000, 1.5});
   return rows;
 }
 

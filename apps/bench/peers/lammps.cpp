@@ -32,7 +32,7 @@ Rows beside_dumps(const PeerSetup& setup) {
   for (size_t run = 3; run < in_fixes.size(); ++run)
     times.at(run % 3).push_back((in_fixes[run] + in_dumps[run]) / outputs);
   const std::string name = fmt::format("LAMMPS, {} atoms, 10%, blocked", melt.atoms());
-  return {speedup(name, times[0], times[1], "x less than a binary dump", 3),
+  return {speedup(name, times[0], times[1], "x less than a binary dump", 4),
           speedup(name, times[0], times[2], "x less than a text dump", 50)};
 }
 

@@ -155,7 +155,7 @@ Rows beside_sst(const PeerSetup& setup) {
   return {speedup(name, times[0], fastest(std::span(times).subspan(1, 2)),
                   "x sooner than SST, filtering at the reader", 8),
           speedup(name, times[0], fastest(std::span(times).subspan(3, 2)),
-                  "x sooner than SST, filtering at the writer", 1.5),
+                  "x sooner than SST, filtering at the writer", 1.8),
           in_milliseconds(name, blocked, "of it in the tap"),
           in_milliseconds(name, staged, "of it in the stager"),
           in_milliseconds(name, fetched, "of it in the subscriber's fetch")};
