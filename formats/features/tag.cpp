@@ -43,7 +43,7 @@ void for_each_run(const wire::Table& table, size_t column, const Take& take) {
   }
 }
 
-/// It is a whole number below 2^53.
+/// Returns a whole number whose size is below 2^53.
 JITSTAGER_INLINE double bin_of(double value, double per_width) {
   const double bin = std::floor(value * per_width);
   return value < 0 && bin == 0 ? -1 : bin;  // The product may underflow to -0.0.
@@ -70,7 +70,7 @@ Bins around(double value, bool is_whole) {
 
 JITSTAGER_DEFINE_JSON(Bins, exponent, first, last)
 
-// Spill files of earlier releases also have `members`, which their values make unnecessary.
+// Old spill files also hold `members`. It is ignored, as the stager finds the bins from the values.
 JITSTAGER_DEFINE_JSON(Tag, column, rank, rows, moments, bins, bin_of_row)
 
 Bins Bins::with(const Bins& other) const {

@@ -174,8 +174,9 @@ class Cook {
       return;
     const wire::Table whole = concatenate(parts);
     for (features::Tag& tag : metadata_.feature_summary->tags) {
-      // The block of a quiet step comes without its rows.
-      if (tag.rows == whole.rows) tag.find_bins_of_rows(whole);
+      // The block of a quiet step comes without its rows. A piece from `apply` has its bins
+      // already, and its values have been rounded since.
+      if (tag.bin_of_row.empty() && tag.rows == whole.rows) tag.find_bins_of_rows(whole);
     }
   }
 

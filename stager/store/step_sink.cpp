@@ -34,7 +34,7 @@ class StepFiles : public StepSink {
                     bool syncs_anyway) override {
     const files::StepHeader& header = output_step.header;
     const uint32_t stager = communicator.rank();
-    const bool takes_rows = header.summary.parts.empty();
+    const bool takes_rows = launch_.layout != Launch::Layout::per_stager;
     const bool has_rows = takes_rows && !output_step.data.tables.empty();
     const bool compresses = header.storage.compression != Compression::none;
     if (!has_rows && !compresses && !syncs_anyway && stager != 0) return {};

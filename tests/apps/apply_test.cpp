@@ -90,6 +90,21 @@ INSTANTIATE_TEST_SUITE_P(
                       Words{"-f", "steered.c"},
                       Words{"-e", "c_pe > global_mean(c_pe)", "--features", "same-step"}));
 
+TEST_F(Apply, TagsTheValuesOfPiecesBeforeTheyAreRounded) {
+  write_dump({9000});
+  const Words tagging{"in.dump", "--tag", "x", "--precision", "x=10"};
+  output_of(Words{"replay", "-o", "live"} + tagging);
+  output_of(Words{"apply", "--piece-rows", "4096", "-o", "out"} + tagging);
+  const auto bitmaps_of = [this](const std::string& out) {
+    wire::Catalogue catalogue{wire::RunDirectory(path(out))};
+    const files::StepHeader header = files::read_step_header(
+        catalogue.find("atoms", 0).value(), "atoms", 0, files::datasets_under("tags/"));
+    return header.find("tags/position/x/bitmaps")->bytes;
+  };
+  EXPECT_GT(bitmaps_of("live").size(), 9000);
+  EXPECT_TRUE(bitmaps_of("out") == bitmaps_of("live"));
+}
+
 class ApplyInto : public Apply, public ::testing::WithParamInterface<const char*> {};
 
 TEST_P(ApplyInto, ResumesAfterKillsAndRedoesOnlyWhatIsUnfinished) {

@@ -289,7 +289,7 @@ TEST_F(Dump, AMistakeAmongPlainRowsIsFoundAtItsLine) {
        {"1", "1 2 3", "1\n1 2 3", "1 #2", "1 2.5.5", "1 -", "1 .", "1 -.", "1 2-3", "1 --2", "1 2x",
         "1 x2", "1.5 2", "2147483648 2", "1 2\xb0", "1 2/3", "1 2:"}) {
     const int count = 1401 + static_cast<int>(std::ranges::count(std::string(wrong), '\n'));
-    EXPECT_THAT(refusal_of(frame(0, count, "type x", rows + wrong + "\n" + rows)),
+    EXPECT_THAT(refusal_of(frame(0, count, "type x", fmt::format("{0}{1}\n{0}", rows, wrong))),
                 HasSubstr("line 710: "))
         << wrong;
   }

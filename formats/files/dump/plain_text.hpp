@@ -34,7 +34,7 @@ Lines leading_lines(std::string_view text, CharacterRange starts, uint64_t most)
 
 /// Writes the offset of each line feed in `text`, and of each word's last character, in order, and
 /// returns how many there are. It may leave out the last 64 characters. `text` must have under
-/// 64 KiB, and `into` must be as long as it.
+/// 64 KiB, and `into` must have room for 12 more offsets than `text` has characters.
 size_t find_word_ends(std::string_view text, std::span<uint16_t> into);
 
 /// How many characters before a word's last one read_short_number() may look at.
@@ -65,7 +65,7 @@ JITSTAGER_INLINE bool read_short_number([[maybe_unused]] const char* last,
       _mm_cmplt_epi8(_mm_add_epi8(characters, _mm_set1_epi8(128 - '0')), _mm_set1_epi8(-128 + 10)));
   unsigned points =
       may_have_point ? _mm_movemask_epi8(_mm_cmpeq_epi8(characters, _mm_set1_epi8('.'))) : 0;
-  const int start = std::bit_width((digits | points | 1U) ^ 0xfffeU);
+  const int start = 32 - std::countl_zero((digits | points | 1U) ^ 0xfffeU);
   points &= ~0U << start;
   const bool negative = window[start - 1] == '-';
   const auto before = static_cast<uint8_t>(window[start - (negative ? 2 : 1)]);

@@ -154,7 +154,7 @@ JITSTAGER_INLINE bool parse_column(const ColumnWords words, wire::Type type, cha
 /// `text` must begin with the line feed before them, and short_number_reach characters must precede
 /// it. The result's size does not count that line feed.
 Lines parse_plain_rows(std::string_view text, const wire::Table& table, uint64_t first_row) {
-  std::array<uint16_t, batch_bytes> ends;  // NOLINT(*-member-init): clearing it is slow
+  std::array<uint16_t, batch_bytes + 12> ends;  // NOLINT(*-member-init): clearing it is slow
   const size_t count = find_word_ends(text.substr(0, batch_bytes), ends);
   const size_t per_row = table.schema.size() + 1;
   const uint64_t most =

@@ -59,9 +59,12 @@ bool begin_awaited(History& history, uint64_t step, int64_t timestep) {
   // A launch that meets taps of an earlier one puts their version back from some step on. The
   // version that begins now must replace it there too.
   std::vector<uint64_t> put_back_at;
-  for (const Version& later : versions_from(history, step)) {
-    if (!later.awaited_timestep && later.first_step > step &&
-        later.number == version_at(history, step).number)
+  const History live = versions_from(history, step);
+  const auto current = std::ranges::find_if(live, [step](const Version& version) {
+    return !version.awaited_timestep && version.first_step <= step;
+  });
+  for (const Version& later : live) {
+    if (current != live.end() && later.number == current->number && later.first_step > step)
       put_back_at.push_back(later.first_step);
   }
   // Of the versions with one first step, the last in the list holds.
