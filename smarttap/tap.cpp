@@ -228,6 +228,7 @@ void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& la
   // Copy in tiles, so that an array of structs is read from memory once and not once for each
   // column.
   constexpr uint64_t tile = 128;
+  constexpr uint64_t tiles_ahead = 2;
   const bool streams = count >= least_streamed_records;
   alignas(64) std::array<char, tile * sizeof(double)> cached;
   for (uint64_t first = 0; first < count; first += tile) {
@@ -239,6 +240,15 @@ void Tap::copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& la
       const char* from = input_.arrays()[array] + offset + static_cast<int64_t>(first) * stride;
       const size_t bytes = rows * width(type);
       const bool is_streamed = streams && type != wire::Type::text;
+      // The CPU's own prefetcher does not keep up with so many short runs. Each column asks for its
+      // share of a later tile of its array.
+      if (is_streamed && stride > 0 && first + (tiles_ahead + 1) * tile <= count) {
+        const auto in_record = static_cast<int64_t>(offset) % stride;
+        const char* later =
+            from - in_record +
+            static_cast<int64_t>(tile) * (static_cast<int64_t>(tiles_ahead) * stride + in_record);
+        for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(later + at);
+      }
       if (!is_streamed || scale != 1 || std::cmp_not_equal(stride, width(type))) {
         char* packed = is_streamed ? cached.data() : into;
         wire::pack_values(type, from, stride, rows, packed);
