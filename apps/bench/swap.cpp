@@ -80,7 +80,7 @@ Rows bench_swap(const Options& options) {
   }
   simulation.wait_for_steps(5);
   const double compile = 1000 * median(compile_times);
-  return {{"swap to a new snippet, median", 1000 * median(swap_times), "ms", compile, 250},
+  return {{"swap to a new snippet, median", 1000 * median(swap_times), "ms", compile, 82},
           {"compiling it, in process", compile, "ms"},
           {"set, median", 1000 * median(set_times), "ms", {}, 50},
           {"longest step during swaps", 1000 * simulation.take_longest(), "ms",
