@@ -65,10 +65,11 @@ const wire::History& OperatorHistory::of(const std::string& stream) {
 
 wire::Version OperatorHistory::note_cooked(const std::string& stream, uint64_t step,
                                            int64_t timestep, uint32_t number) {
-  const auto awaits = [](const wire::Version& version) {
-    return version.awaited_timestep.has_value();
+  // A booked version goes on waiting if taps that never heard of it pass its timestep.
+  const auto is_used_and_awaited = [number](const wire::Version& version) {
+    return version.number == number && version.awaited_timestep;
   };
-  if (std::ranges::any_of(of(stream), awaits)) {
+  if (std::ranges::any_of(of(stream), is_used_and_awaited)) {
     wire::History begun = of(stream);
     begin_awaited(begun, step, timestep);
     for (const wire::Version& version : begun) {

@@ -140,5 +140,16 @@ TEST(OperatorHistory, ABookingOutlastsALaunchThatMeetsTheEarlierTaps) {
   }
 }
 
+TEST(OperatorHistory, ABookingBeginsOnlyAtAStepThatHasUsedIt) {
+  const stager::Launch launch{.operators = {{"", {"x > 1"}}}};
+  stager::OperatorHistory history(launch, [](const std::string&, const wire::Version&) {});
+  history.load(
+      {{"atoms", {{1, 0, {"x > 1"}}, {.number = 2, .op = {"x > 2"}, .awaited_timestep = 500}}}});
+  EXPECT_EQ(history.note_cooked("atoms", 5, 500, 1).number, 1);
+  EXPECT_EQ(history.note_cooked("atoms", 6, 600, 2).number, 2);
+  EXPECT_EQ(version_at(history.of("atoms"), 5).number, 1);
+  EXPECT_EQ(version_at(history.of("atoms"), 6).number, 2);
+}
+
 }  // namespace
 }  // namespace jitstager::tests
