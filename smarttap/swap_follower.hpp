@@ -6,8 +6,8 @@
 // no step that a tap has cooked can change its operator.
 //
 // The tap itself begins a version that awaits a timestep, unless it may have passed that timestep
-// before it heard of the version. It then sends its blocks raw until the stagers name the first
-// step.
+// before it heard of the version, or passes it in a step that the stagers have gone on without. It
+// then sends its blocks raw until the stagers name the first step.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +22,7 @@ class SwapFollower {
  public:
   void start_step(uint64_t step, int64_t timestep) {
     next_step_ = step + 1;
-    if (operator_schedule_ && !fence_ && !has_missed_a_timestep())
+    if (operator_schedule_ && !fence_ && !is_passed_over(step) && !has_missed_a_timestep())
       begin_awaited(operator_schedule_->versions, index_of(step), timestep);
     highest_timestep_ = std::max(highest_timestep_, timestep);
   }

@@ -121,6 +121,23 @@ TEST(SwapProtocol, NoStepIsMadeByTwoVersionsUnderAnyDelays) {
   EXPECT_GT(cooked, 10000);
 }
 
+TEST(SwapFollower, LeavesABookingToTheStagersIfItsTimestepFallsInAStepThatTheyPassOver) {
+  wire::OperatorSchedule schedule{
+      .first_step = 2,
+      .versions = {{1, 2, {"x > 1"}}, {.number = 2, .op = {"x > 2"}, .awaited_timestep = 100}},
+      .first_local_step = 2};
+  tap::SwapFollower follower;
+  follower.follow(schedule);
+  for (const int step : {0, 1, 2}) follower.start_step(step, int64_t{100} * step);
+  EXPECT_EQ(follower.version_for(2), nullptr);
+
+  begin_awaited(schedule.versions, 2, 200);
+  follower.follow(schedule);
+  follower.start_step(3, 300);
+  ASSERT_NE(follower.version_for(3), nullptr);
+  EXPECT_EQ(follower.version_for(3)->number, 2);
+}
+
 TEST(OperatorHistory, ABookingOutlastsALaunchThatMeetsTheEarlierTaps) {
   // The step at the booked timestep is recovered either before or after the taps come back.
   for (const bool is_recovered_first : {true, false}) {
