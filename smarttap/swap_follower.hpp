@@ -22,14 +22,16 @@ class SwapFollower {
  public:
   void start_step(uint64_t step, int64_t timestep) {
     next_step_ = step + 1;
-    if (operator_schedule_ && !fence_ && !is_passed_over(step) && !has_missed_a_timestep())
-      begin_awaited(operator_schedule_->versions, index_of(step), timestep);
+    if (operator_schedule_ && !fence_ && !is_passed_over(step) && !has_missed_a_timestep() &&
+        begin_awaited(operator_schedule_->versions, index_of(step), timestep))
+      begun_at_ = index_of(step);
     highest_timestep_ = std::max(highest_timestep_, timestep);
   }
 
   /// Returns the tap's fence, if the schedule asks for one.
   std::optional<wire::Fence> follow(wire::OperatorSchedule operator_schedule) {
     operator_schedule_ = std::move(operator_schedule);
+    begun_at_.reset();
     fence_ = operator_schedule_->swap != 0 ? std::optional(next_step_) : std::nullopt;
     if (!fence_) return std::nullopt;
     if (!first_awaited_timestep()) highest_timestep_ = INT64_MIN;
@@ -44,7 +46,7 @@ class SwapFollower {
   /// Whether the step is not to be cooked here, so that there is no version to wait for.
   bool goes_raw(uint64_t step) const {
     return operator_schedule_ &&
-           (is_passed_over(step) || has_missed_a_timestep() ||
+           (is_passed_over(step) || has_missed_a_timestep() || is_order_unknown(step) ||
             std::ranges::count(operator_schedule_->raw_steps, index_of(step)) > 0);
   }
 
@@ -80,8 +82,16 @@ class SwapFollower {
     const std::optional<int64_t> awaited = first_awaited_timestep();
     return awaited && *awaited <= highest_timestep_;
   }
+  /// Whether a version that is booked by step would replace one that only this tap has begun. If
+  /// the steps between the two are lost, the stagers begin them in the other order.
+  bool is_order_unknown(uint64_t step) const {
+    return begun_at_ &&
+           version_at(operator_schedule_->versions, index_of(step)).first_step > *begun_at_;
+  }
 
   std::optional<wire::OperatorSchedule> operator_schedule_;
+  /// Where the tap last began a version itself, unless it has had a new schedule since.
+  std::optional<uint64_t> begun_at_;
   std::optional<uint64_t> fence_;
   uint64_t next_step_ = 0;
   /// Of the steps begun since the last fence at which no version awaited a timestep.

@@ -42,14 +42,25 @@ void Checker::note_swap(const wire::Version& version) {
 }
 
 // A swap must wait for every tap that the stagers know, or be refused. They cannot do so for a tap
-// that they have never met, or for a block that later gets another number.
+// that they have never met, for a block that later gets another number, or where the steps of two
+// simulations come to a booked timestep at different places.
 void Checker::check_operator(const wire::Frame& frame, uint32_t version) {
   if (frame.version == 0 || frame.version == version) return;
+  if (was_begun_by_another(version, frame) || was_begun_by_another(frame.version, frame)) return;
   const BlockId block{frame.tap, frame.local_step};
   if (taps_at_swap_[version].contains(frame.tap) && ended_.at(block) == frame.step) {
     fail("a swap gave step {} operator {}, but {} was cooked with operator {}", frame.step, version,
          describe(block), frame.version);
   }
+}
+
+bool Checker::was_begun_by_another(uint32_t version, const wire::Frame& frame) const {
+  const auto begun = std::ranges::find(disk_.versions, version, &wire::Version::number);
+  if (!booked_timesteps_.contains(version) || begun == disk_.versions.end() ||
+      begun->awaited_timestep || !disk_.steps.contains(begun->first_step))
+    return false;
+  const BlockId first = disk_.steps.at(begun->first_step).blocks.at(0).id;
+  return taps_.at(first.first).simulation != taps_.at(frame.tap).simulation;
 }
 
 void Checker::note_fault(double duration) {

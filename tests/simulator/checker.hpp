@@ -57,6 +57,8 @@ class Checker {
   bool has_refused_step() const { return has_refused_step_; }
 
  private:
+  /// Whether a version was booked by timestep, and began at a step of another simulation.
+  bool was_begun_by_another(uint32_t version, const wire::Frame& frame) const;
   /// The timestep for which `version` was booked, if an earlier simulation than the step's began
   /// it.
   std::optional<int64_t> awaits_again(uint32_t version, const files::StepSummary& step) const;

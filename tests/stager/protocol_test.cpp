@@ -138,6 +138,18 @@ TEST(SwapFollower, LeavesABookingToTheStagersIfItsTimestepFallsInAStepThatTheyPa
   EXPECT_EQ(follower.version_for(3)->number, 2);
 }
 
+TEST(SwapFollower, SendsRawWhileTheOrderOfTwoBookingsIsNotKnown) {
+  tap::SwapFollower follower;
+  follower.follow({.versions = {{1, 0, {"x > 1"}},
+                                {.number = 2, .op = {"x > 2"}, .awaited_timestep = 100},
+                                {3, 2, {"x > 3"}}}});
+  for (const int step : {0, 1}) follower.start_step(step, int64_t{100} * step);
+  ASSERT_NE(follower.version_for(1), nullptr);
+  EXPECT_EQ(follower.version_for(1)->number, 2);
+  follower.start_step(2, 200);
+  EXPECT_TRUE(follower.goes_raw(2));
+}
+
 TEST(OperatorHistory, ABookingOutlastsALaunchThatMeetsTheEarlierTaps) {
   // The step at the booked timestep is recovered either before or after the taps come back.
   for (const bool is_recovered_first : {true, false}) {
