@@ -30,6 +30,7 @@ void Backlog::write(const Path& directory, const PendingBlock& pending) {
       std::filesystem::create_directories(path.parent_path());
       owners_.try_emplace(directory, path.parent_path(), *first_step, identity_.tap);
       wire::write_spill_file(path, view(pending));
+      timesteps_[pending.step] = pending.info.timestep;
       spilled_[pending.step] = path;
     } catch (const std::exception&) {
       if (tries_left == 1) throw;
@@ -52,6 +53,7 @@ void Backlog::spill(const Path& directory, wire::StepRange steps) {
 }
 
 void Backlog::drop(PendingBlock& pending, const std::string& cause) {
+  timesteps_[pending.step] = pending.info.timestep;
   if (first_step && records_losses)
     lost_.add(run_, *first_step + pending.step, pending.step, pending.info.timestep);
   free_(pending,
@@ -80,6 +82,7 @@ wire::Block Backlog::block(uint64_t step) {
              .rank = identity_.rank,
              .ranks = identity_.ranks,
              .step = *first_step + step,
+             .info = {.timestep = timesteps_[step]},
              .remark = error.what(),
              .dropped = true,
              .tap = identity_.tap,
@@ -107,6 +110,7 @@ void Backlog::settle(uint64_t end) {
   free_blocks({0, end});
   mapped_.erase(mapped_.begin(), mapped_.lower_bound(end));
   spilled_.erase(spilled_.begin(), spilled_.lower_bound(end));
+  timesteps_.erase(timesteps_.begin(), timesteps_.lower_bound(end));
 }
 
 }  // namespace jitstager::tap

@@ -65,6 +65,9 @@ class Backlog {
   uint64_t end_ = 0;
   std::map<uint64_t, PendingBlock> pending_blocks_;
   std::map<uint64_t, Path> spilled_;
+  /// Of the blocks that were spilled or dropped. The notice of a lost block has its timestep, since
+  /// an operator that was booked by timestep may begin there.
+  std::map<uint64_t, int64_t> timesteps_;
   std::map<Path, wire::SpillOwner> owners_;  ///< By directory; a new launch may name another.
   std::map<uint64_t, wire::Block> mapped_;   ///< The spilled blocks that have been offered.
   wire::LostSteps lost_;

@@ -138,8 +138,7 @@ void ShardSession::take_offer(uint32_t rank, wire::Frame frame, double now) {
   scheduler_.submit(session(), request_for(frame, tap.is_mapped, now));
   hurry_for(rank);
   Step& step = steps_[index];
-  // The notice of a lost block has no timestep, and must not replace that of another rank.
-  if (!frame.dropped || frame.info.timestep != 0) step.timestep = frame.info.timestep;
+  step.timestep = frame.info.timestep;
   taps_.note_step(index, step.timestep);
   step.offered[rank] = scheduler_.is_paced(session(), index) ? rows_of(frame) : StepMetadata();
   step.unpulled[rank] = std::move(frame);

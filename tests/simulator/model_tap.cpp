@@ -8,6 +8,13 @@ namespace jitstager::simulator {
 
 using wire::WhenFull;
 
+namespace {
+
+/// All simulations have the same timesteps, so that only the taps' ids tell them apart.
+int64_t timestep_of(uint64_t step) { return static_cast<int64_t>(100 * step); }
+
+}  // namespace
+
 template <class Event>
 void ModelTap::tell_session(const Event& event) {
   for (const tap::Action& action : session_.handle(event, world_.now())) carry_out(action);
@@ -72,17 +79,16 @@ void ModelTap::begin_step() {
     waiting_since_ = world_.now();
     return turn();
   }
-  follower_.start_step(end_, static_cast<int64_t>(100 * end_));
+  follower_.start_step(end_, timestep_of(end_));
   const wire::Version* version = follower_.version_for(end_);
   const bool cooks = version != nullptr && placement_ == wire::Placement::tap &&
                      (!scenario.has_features || (!scenario.launch.taps.same_step &&
                                                  !scenario.remembers && has_features_for(end_)));
   cooked_as_ = cooks ? std::optional(follower_.index_of(end_)) : std::nullopt;
-  // All simulations have the same timesteps, so that only the taps' ids tell them apart.
   begun_ = {.stream = stream_name,
             .rank = rank_,
             .ranks = ranks_,
-            .info = {.timestep = static_cast<int64_t>(100 * end_)},
+            .info = {.timestep = timestep_of(end_)},
             .sections = {{.kind = wire::Section::Kind::raw_records,
                           .schema = {{.name = "x", .type = wire::Type::f64}},
                           .rows = 1,
@@ -336,6 +342,7 @@ wire::Frame ModelTap::block(uint64_t step) const {
   wire::Frame frame{.stream = stream_name,
                     .rank = rank_,
                     .ranks = ranks_,
+                    .info = {.timestep = timestep_of(step)},
                     .dropped = true,
                     .tap = id_,
                     .local_step = step};

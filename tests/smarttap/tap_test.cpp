@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "formats/files/journal.hpp"
+#include "smarttap/backlog.hpp"
 #include "smarttap/buffer_pool.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -200,6 +201,21 @@ TEST_P(LostStagers, MakeTapsSpillAndRecoverStoresEveryStepOnce) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Signals, LostStagers, ::testing::Values(SIGKILL, SIGSTOP, SIGTERM));
+
+TEST(Backlog, TheNoticeOfALostBlockHasItsTimestep) {
+  const wire::RunDirectory run("out");
+  const tap::Identity identity{"atoms"};
+  tap::Backlog backlog(
+      run, identity, [](tap::PendingBlock&, const std::string&) {},
+      [](const auto&) { throw std::runtime_error("the disk is full"); });
+  backlog.first_step = 0;
+  backlog.records_losses = false;
+  backlog.add({.info = {.timestep = 700}});
+  backlog.spill("out", {0, 1});
+  const wire::Frame notice = backlog.block(0).frame;
+  EXPECT_TRUE(notice.dropped);
+  EXPECT_EQ(notice.info.timestep, 700);
+}
 
 TEST(BufferPool, AdmitsWithinItsBudgetOrWhenNothingIsInFlight) {
   const wire::Schema schema = {{"x"}};
