@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -332,26 +333,16 @@ def test_attached_ranks_take_swaps_and_features(lammps, cluster):
     assert [len(step["id"]) for step in read_run("out")] == [5, 5, 5, 128, 128, 128]
 
 
-def descendants(pid):
-    children = [
-        int(child)
-        for listing in Path(f"/proc/{pid}/task").glob("*/children")
-        for child in listing.read_text().split()
-    ]
-    return [one for child in children for one in (child, *descendants(child))]
-
-
 @on("debian-dump")
 def test_lammps_runs_on_when_all_our_processes_die_and_its_frames_can_be_replayed(lammps, cluster):
     waiting_script()
     launcher = cluster.launch(*lammps.words("--every", 10, "--tap", "id,c_pe"))
     wait_until(lambda: Path("ready").exists() and Path("out/atoms_000002.h5").exists())
-    try:
-        for pid in [launcher.pid, *descendants(launcher.pid)][::-1]:
+    for pid in reversed(launcher.family()):
+        # A process may end by itself once another is killed, and the rest must still be killed.
+        with suppress(FileNotFoundError, ProcessLookupError):
             if Path(f"/proc/{pid}/comm").read_text().startswith("jitstager"):
                 os.kill(pid, signal.SIGKILL)
-    except (FileNotFoundError, ProcessLookupError):
-        launcher.kill()
     Path("go").touch()
     wait_until(Path("done").exists)
     prefix = max(Path("out.dumps/atoms").glob("*.0.50.bin")).name.split(".")[0]
