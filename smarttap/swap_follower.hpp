@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "formats/wire/messages/messages.hpp"
 
@@ -34,7 +35,10 @@ class SwapFollower {
     begun_at_.reset();
     fence_ = operator_schedule_->swap != 0 ? std::optional(next_step_) : std::nullopt;
     if (!fence_) return std::nullopt;
-    if (!first_awaited_timestep()) highest_timestep_ = INT64_MIN;
+    if (std::ranges::none_of(operator_schedule_->versions, awaits_timestep)) {
+      highest_earlier_ = std::max(highest_earlier_, std::exchange(highest_timestep_, INT64_MIN));
+      counted_from_ = next_step_;
+    }
     return wire::Fence{operator_schedule_->swap, index_of(*fence_), has_missed_a_timestep()};
   }
 
@@ -70,17 +74,17 @@ class SwapFollower {
   }
 
  private:
-  std::optional<int64_t> first_awaited_timestep() const {
-    std::optional<int64_t> first;
-    for (const wire::Version& version : operator_schedule_->versions) {
-      if (version.awaited_timestep)
-        first = std::min(first.value_or(INT64_MAX), *version.awaited_timestep);
-    }
-    return first;
+  static bool awaits_timestep(const wire::Version& version) {
+    return version.awaited_timestep.has_value();
   }
   bool has_missed_a_timestep() const {
-    const std::optional<int64_t> awaited = first_awaited_timestep();
-    return awaited && *awaited <= highest_timestep_;
+    return std::ranges::any_of(operator_schedule_->versions, [this](const wire::Version& version) {
+      // A launch that has not met this tap may book a version from a step before the tap's fence.
+      const int64_t earlier =
+          version.first_step < index_of(counted_from_) ? highest_earlier_ : INT64_MIN;
+      return version.awaited_timestep &&
+             *version.awaited_timestep <= std::max(earlier, highest_timestep_);
+    });
   }
   /// Whether a version that is booked by step would replace one that only this tap has begun. If
   /// the steps between the two are lost, the stagers begin them in the other order.
@@ -94,8 +98,9 @@ class SwapFollower {
   std::optional<uint64_t> begun_at_;
   std::optional<uint64_t> fence_;
   uint64_t next_step_ = 0;
-  /// Of the steps begun since the last fence at which no version awaited a timestep.
-  int64_t highest_timestep_ = INT64_MIN;
+  uint64_t counted_from_ = 0;  ///< The last fence at which no version awaited a timestep.
+  int64_t highest_timestep_ = INT64_MIN;  ///< Of the steps from that fence on.
+  int64_t highest_earlier_ = INT64_MIN;   ///< Of the steps before it.
 };
 
 }  // namespace jitstager::tap

@@ -138,6 +138,20 @@ TEST(SwapFollower, LeavesABookingToTheStagersIfItsTimestepFallsInAStepThatTheyPa
   EXPECT_EQ(follower.version_for(3)->number, 2);
 }
 
+TEST(SwapFollower, HasMissedATimestepBeforeItsFenceOnlyIfTheBookingReachesBackThere) {
+  for (const uint64_t first_step : {0, 1}) {
+    tap::SwapFollower follower;
+    follower.start_step(0, 300);
+    follower.follow({.versions = {{1, 0, {"x > 1"}}}, .swap = 1});
+    follower.follow(
+        {.versions = {
+             {1, 0, {"x > 1"}},
+             {.number = 2, .first_step = first_step, .op = {"x > 2"}, .awaited_timestep = 250}}});
+    follower.start_step(1, 400);
+    EXPECT_EQ(follower.goes_raw(1), first_step == 0);
+  }
+}
+
 TEST(SwapFollower, SendsRawWhileTheOrderOfTwoBookingsIsNotKnown) {
   tap::SwapFollower follower;
   follower.follow({.versions = {{1, 0, {"x > 1"}},
