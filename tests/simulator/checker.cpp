@@ -45,6 +45,7 @@ void Checker::note_swap(const wire::Version& version) {
 // that they have never met, for a block that later gets another number, or where the steps of two
 // simulations come to a booked timestep at different places.
 void Checker::check_operator(const wire::Frame& frame, uint32_t version) {
+  simulations_at_[frame.step].insert(taps_.at(frame.tap).simulation);
   if (frame.version == 0 || frame.version == version) return;
   if (was_begun_by_another(version, frame) || was_begun_by_another(frame.version, frame)) return;
   const BlockId block{frame.tap, frame.local_step};
@@ -57,10 +58,9 @@ void Checker::check_operator(const wire::Frame& frame, uint32_t version) {
 bool Checker::was_begun_by_another(uint32_t version, const wire::Frame& frame) const {
   const auto begun = std::ranges::find(disk_.versions, version, &wire::Version::number);
   if (!booked_timesteps_.contains(version) || begun == disk_.versions.end() ||
-      begun->awaited_timestep || !disk_.steps.contains(begun->first_step))
+      begun->awaited_timestep || !simulations_at_.contains(begun->first_step))
     return false;
-  const BlockId first = disk_.steps.at(begun->first_step).blocks.at(0).id;
-  return taps_.at(first.first).simulation != taps_.at(frame.tap).simulation;
+  return simulations_at_.at(begun->first_step) != std::set{taps_.at(frame.tap).simulation};
 }
 
 void Checker::note_fault(double duration) {
@@ -91,6 +91,7 @@ void Checker::check_commit(const StepFile& file) {
   if (disk_.steps.contains(number)) fail("step {} is overwritten", number);
   const BlockId first = file.blocks.at(0).id;
   const uint32_t ranks = taps_.at(first.first).ranks;
+  simulations_at_[number].insert(taps_.at(first.first).simulation);
   if (file.blocks.size() != ranks)
     fail("step {} has {} blocks of {}", number, file.blocks.size(), ranks);
   for (uint32_t rank = 0; rank < ranks; ++rank) {

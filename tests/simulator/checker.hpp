@@ -82,6 +82,8 @@ class Checker {
   std::set<uint64_t> admitted_;  ///< The taps of the last simulation that these stagers admitted.
   std::map<uint32_t, std::set<uint64_t>> taps_at_swap_;  ///< What that was, by version.
   std::map<uint32_t, int64_t> booked_timesteps_;         ///< By version.
+  /// For each step's number, the simulations that have offered or stored a block under it.
+  std::map<uint64_t, std::set<uint32_t>> simulations_at_;
   bool has_refused_step_ = false;
   std::set<uint64_t> with_old_operator_;
   std::set<BlockId> acknowledged_;
