@@ -19,16 +19,6 @@ uint64_t room_for(const wire::Column& column, uint64_t capacity) {
 
 }  // namespace
 
-BufferMemory::BufferMemory(std::shared_ptr<transport::MemoryFile> shared_file, uint64_t size)
-    : file(std::move(shared_file)),
-      file_offset(file ? file->extend(size) : 0),
-      mapping(file ? posix::Mapping(file->file(), file_offset, size, true) : posix::Mapping(size)) {
-}
-
-BufferMemory::~BufferMemory() {
-  if (file && !is_abandoned) file->discard(file_offset, mapping.size());
-}
-
 Buffer::Buffer(std::shared_ptr<transport::MemoryFile> file, const wire::Schema& schema,
                uint64_t capacity)
     : capacity_(capacity), touched_rows_(schema.size()) {

@@ -13,16 +13,7 @@
 
 namespace jitstager::tap {
 
-/// A mapped range of `file`, or private memory if that is null.
-struct BufferMemory {
-  BufferMemory(std::shared_ptr<transport::MemoryFile> shared_file, uint64_t size);
-  ~BufferMemory();
-
-  const std::shared_ptr<transport::MemoryFile> file;
-  const uint64_t file_offset;
-  const posix::Mapping mapping;
-  bool is_abandoned = false;
-};
+using transport::BufferMemory;
 
 class Buffer {
  public:

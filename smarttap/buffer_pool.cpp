@@ -3,23 +3,10 @@
 #include <algorithm>
 #include <chrono>
 
-#include "formats/posix/error.hpp"
-
 namespace jitstager::tap {
-namespace {
 
-/// Returns null if no memory file can be made. The stager then reads over the fabric.
-std::shared_ptr<transport::MemoryFile> try_memory_file() {
-  try {
-    return std::make_shared<transport::MemoryFile>();
-  } catch (const Error&) {
-    return nullptr;
-  }
-}
-
-}  // namespace
-
-BufferPool::BufferPool(uint64_t budget) : budget_(budget), file_(try_memory_file()) {}
+BufferPool::BufferPool(uint64_t budget)
+    : budget_(budget), file_(transport::MemoryFile::try_to_make()) {}
 
 void BufferPool::set_budget(uint64_t budget) {
   const std::scoped_lock lock(mutex_);
@@ -140,7 +127,7 @@ void BufferPool::release(std::unique_ptr<Buffer> buffer) {
 
 void BufferPool::stop_sharing() {
   const std::scoped_lock lock(mutex_);
-  file_ = try_memory_file();
+  file_ = transport::MemoryFile::try_to_make();
   reserved_.reset();
   std::ranges::move(std::exchange(free_, {}), std::back_inserter(unwanted_));
 }

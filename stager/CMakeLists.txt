@@ -17,7 +17,7 @@ add_library(jitstager_pipeline STATIC
   cook/step_metadata.cpp
   features/auxiliary_datasets.cpp features/feature_reduction.cpp features/whole_step.cpp
   store/compressed_chunks.cpp store/pack_space.cpp store/pair_kernel.cpp store/part_files.cpp
-  store/step_sink.cpp store/storer.cpp store/weights.cpp
+  store/shared_tables.cpp store/step_sink.cpp store/storer.cpp store/weights.cpp
   run/alert_log.cpp run/maintenance.cpp run/openpmd_series.cpp run/operator_history.cpp run/proposal.cpp
   run/recover.cpp run/run_lock.cpp run/run_state.cpp run/spilled_steps.cpp run/step_index.cpp
   run/step_validator.cpp

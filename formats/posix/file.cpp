@@ -138,6 +138,16 @@ Mapping::Mapping(size_t size)
     : data_(map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)),
       size_(size) {}
 
+Mapping Mapping::private_view(const File& file, uint64_t offset, size_t size) {
+  // A mapping that is writable from the start would be populated with copies of the pages.
+  Mapping view;
+  view.data_ = map(size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file.descriptor(), offset);
+  view.size_ = size;
+  if (::mprotect(view.data_, size, PROT_READ | PROT_WRITE) != 0)
+    throw_errno("cannot map " + file.name());
+  return view;
+}
+
 Mapping& Mapping::operator=(Mapping&& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(size_, other.size_);

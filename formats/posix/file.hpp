@@ -59,6 +59,8 @@ class Mapping {
   Mapping(const File& file, uint64_t offset, size_t size, bool writable);
   /// Private zeroed memory that takes no room until it is touched.
   explicit Mapping(size_t size);
+  /// Maps part of a file and all its pages at once. What is written to it stays in this process.
+  static Mapping private_view(const File& file, uint64_t offset, size_t size);
   Mapping(Mapping&& other) noexcept { *this = std::move(other); }
   Mapping& operator=(Mapping&& other) noexcept;
   ~Mapping();

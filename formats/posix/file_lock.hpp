@@ -13,10 +13,12 @@ enum class LockKind : uint8_t { shared, exclusive };
 enum class LockResult : uint8_t { taken, held_by_another, unsupported };
 
 /// The file must be open for writing to take an exclusive lock, and for reading to share one.
-LockResult try_lock(const File& file, LockKind kind, uint32_t byte = 0);
+LockResult try_lock(const File& file, LockKind kind, uint64_t byte = 0);
 
-/// Whether some other open File holds a lock on that byte. It is false if the file does not exist.
-bool is_locked(const Path& path, uint32_t byte = 0);
+/// Whether some other open File holds a lock on that byte.
+bool is_locked(const File& file, uint64_t byte);
+/// The same. It is false if the file does not exist.
+bool is_locked(const Path& path, uint64_t byte = 0);
 
 /// Whether some process holds the file exclusively with flock, as those that write format 3 and
 /// earlier do.

@@ -1,13 +1,17 @@
 #include "smarttap/transport/call.hpp"
 
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <cstring>
+#include <ranges>
 
 #include "formats/posix/clock.hpp"
+#include "formats/posix/file_lock.hpp"
 #include "formats/posix/parallel.hpp"
 #include "formats/posix/socket.hpp"
 #include "smarttap/transport/channel.hpp"
+#include "smarttap/transport/memory_file.hpp"
 
 namespace jitstager::transport {
 namespace {
@@ -36,6 +40,7 @@ bool read_from_process(int process, uint64_t address, void* into, size_t size) {
 }  // namespace
 
 JITSTAGER_DEFINE_JSON(LentValues, process, mark, mark_address, ranges)
+JITSTAGER_DEFINE_JSON(LentFile, path, name, offset, address)
 JITSTAGER_DEFINE_JSON(Address, host, port)
 
 JITSTAGER_DEFINE_JSON(Attach::Reply, stagers, streams, stores, clock)
@@ -67,16 +72,37 @@ Exchange::Exchange(const Address& address, const std::string& key, const std::st
   if (reply.at("status") == 2) throw UsageError(reply.at("message").get<std::string>());
   if (reply.at("status") != 0) throw Error(reply.at("message").get<std::string>());
   answer_ = std::move(reply.at("answer"));
+  if (reply.contains("lent_file")) lent_file_ = reply["lent_file"];
   if (!reply.contains("lent")) return;
-  LentValues lent = reply["lent"];
-  // This fails on another host, and where the system does not let one process read another.
-  if (uint64_t mark = 0;
-      read_from_process(lent.process, lent.mark_address, &mark, sizeof mark) && mark == lent.mark) {
-    std::ranges::reverse(lent.ranges);
-    lent_ = std::move(lent);
-  } else {
-    over_the_socket([this] { posix::send_message(socket_, LentValues::send_them); });
+  lent_ = reply["lent"];
+  std::ranges::reverse(lent_->ranges);
+}
+
+std::optional<wire::Table> Exchange::map_lent(const wire::Schema& schema, uint64_t rows) const {
+  auto file = lent_file_ ? MemoryFile::open(lent_file_->path, lent_file_->name) : std::nullopt;
+  if (!file ||
+      try_lock(*file, posix::LockKind::shared, lent_file_->offset) != posix::LockResult::taken)
+    return std::nullopt;
+  const auto buffer = std::make_shared<MappedBuffer>(MappedBuffer{std::move(*file)});
+  const uint64_t page_size = ::sysconf(_SC_PAGESIZE);
+  wire::Table table{schema, rows, {}, buffer};
+  // A reader of a share of the rows maps only the pages that hold those.
+  for (const auto& [address, size] : lent_->ranges | std::views::reverse) {
+    const uint64_t offset = lent_file_->offset + address - lent_file_->address;
+    const uint64_t in_page = offset % page_size;
+    buffer->mappings.push_back(
+        posix::Mapping::private_view(buffer->file, offset - in_page, in_page + size));
+    table.columns.push_back(buffer->mappings.back().data() + in_page);
   }
+  over_the_socket([this] { return_lent(); });
+  return table;
+}
+
+void Exchange::return_lent() const {
+  posix::send_message(socket_, LentValues::have_them);
+  if (posix::receive_message(socket_, 16, posix::steady_time() + silence_timeout) !=
+      LentValues::have_them)
+    throw Error("the stager let go of the values while they were being read");
 }
 
 void Exchange::copy_lent(char* into, size_t size) const {
@@ -95,19 +121,31 @@ void Exchange::copy_lent(char* into, size_t size) const {
     address += count;
     left -= count;
     if (left == 0) ranges.pop_back();
-    if (!ranges.empty()) continue;
-    posix::send_message(socket_, LentValues::have_them);
-    if (posix::receive_message(socket_, 16, posix::steady_time() + silence_timeout) !=
-        LentValues::have_them)
-      throw Error("the stager let go of the values while they were being read");
+    if (ranges.empty()) return_lent();
   }
 }
 
 void Exchange::receive(char* into, size_t size) const {
   over_the_socket([&] {
+    // Reading fails on another host, and where the system does not let one process read another.
+    if (uint64_t mark = 0;
+        lent_ && !std::exchange(has_checked_mark_, true) &&
+        !(read_from_process(lent_->process, lent_->mark_address, &mark, sizeof mark) &&
+          mark == lent_->mark)) {
+      lent_.reset();
+      posix::send_message(socket_, LentValues::send_them);
+    }
     if (lent_) return copy_lent(into, size);
     posix::receive_exactly(socket_, into, size, silence_timeout);
   });
+}
+
+wire::Table Exchange::receive_table(const wire::Schema& schema, uint64_t rows,
+                                    wire::TablePool& pool) const {
+  if (std::optional<wire::Table> mapped = map_lent(schema, rows)) return std::move(*mapped);
+  wire::Table table = pool.take(schema, rows);
+  for (size_t c = 0; c < schema.size(); ++c) receive(table.columns[c], table.bytes(c).size());
+  return table;
 }
 
 }  // namespace jitstager::transport

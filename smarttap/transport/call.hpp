@@ -4,6 +4,7 @@
 
 #include "formats/posix/error.hpp"
 #include "formats/posix/file.hpp"
+#include "formats/wire/data/table_pool.hpp"
 #include "formats/wire/messages/typed_message.hpp"
 
 namespace jitstager::transport {
@@ -26,9 +27,9 @@ struct Attach {
   };
 };
 
-/// Where the large values of a reply lie in the stager's memory. A caller on its host may copy them
-/// from there, which saves a copy and the socket's work. The stager keeps them until the caller
-/// says one of the two words below.
+/// Where the large values of a reply lie in the stager's memory. A caller on its host may map them
+/// if they lie in a memory file, or else copy them from there, which saves a copy and the socket's
+/// work. The stager keeps them until the caller says one of the two words below.
 struct LentValues {
   static constexpr uint64_t least_bytes = 256 * 1024;
   static constexpr const char* send_them = "send";
@@ -41,7 +42,16 @@ struct LentValues {
   std::vector<std::pair<uint64_t, uint64_t>> ranges;  ///< Addresses and sizes.
 };
 
+/// Where the BufferMemory that holds all of the LentValues is.
+struct LentFile {
+  std::string path;
+  std::string name;
+  uint64_t offset = 0;
+  uint64_t address = 0;  ///< That of the same byte, in the stager.
+};
+
 JITSTAGER_DECLARE_JSON(LentValues);
+JITSTAGER_DECLARE_JSON(LentFile);
 JITSTAGER_DECLARE_JSON(Address);
 JITSTAGER_DECLARE_JSON(Attach::Reply);
 
@@ -63,13 +73,22 @@ class Exchange {
   /// Reads the next `size` bytes of the values that follow the answer. Like those of fi_read, they
   /// carry no MAC.
   void receive(char* into, size_t size) const;
+  /// Takes all the values, which are one table's columns. They are mapped if they can be, and else
+  /// copied into a table from the pool.
+  wire::Table receive_table(const wire::Schema& schema, uint64_t rows, wire::TablePool& pool) const;
 
  private:
+  /// Returns nullopt if the stager's memory file cannot be mapped here.
+  std::optional<wire::Table> map_lent(const wire::Schema& schema, uint64_t rows) const;
+  /// Throws Error unless the stager has kept the values until now.
+  void return_lent() const;
   void copy_lent(char* into, size_t size) const;
 
   posix::File socket_;
-  /// What is still to be copied. Nothing if the values come through the socket.
+  /// What is still to be copied, last first. Nothing if the values come through the socket.
   mutable std::optional<LentValues> lent_;
+  mutable bool has_checked_mark_ = false;
+  std::optional<LentFile> lent_file_;
   Json answer_;
 };
 

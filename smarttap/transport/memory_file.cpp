@@ -6,20 +6,22 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "formats/posix/error.hpp"
+#include "formats/posix/file_lock.hpp"
 #include "smarttap/transport/channel.hpp"
 
 namespace jitstager::transport {
 
-MemoryFile::MemoryFile() {
+std::shared_ptr<MemoryFile> MemoryFile::try_to_make() {
   // Growing past `ulimit -f` would raise SIGXFSZ in the simulation.
-  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) {
-    throw Error("the size of files is limited");
-  }
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY)
+    return nullptr;
   const std::string name = fmt::format("smarttap-{:016x}", random_id());
-  file_ = posix::File(::memfd_create(name.c_str(), MFD_CLOEXEC), name);
+  const int descriptor = ::memfd_create(name.c_str(), MFD_CLOEXEC);
+  if (descriptor < 0) return nullptr;
+  posix::File file(descriptor, name);
   // The file is sparse, and offsets are never used twice.
-  if (::ftruncate(file_.descriptor(), off_t{1} << 62) != 0) throw_errno("cannot size " + name);
+  if (::ftruncate(descriptor, off_t{1} << 62) != 0) return nullptr;
+  return std::make_shared<MemoryFile>(std::move(file));
 }
 
 std::string MemoryFile::path() const {
@@ -39,6 +41,20 @@ std::optional<posix::File> MemoryFile::open(const std::string& path, const std::
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return std::nullopt;
   return posix::File(descriptor, name);
+}
+
+BufferMemory::BufferMemory(std::shared_ptr<MemoryFile> shared_file, uint64_t size)
+    : file(std::move(shared_file)),
+      file_offset(file ? file->extend(size) : 0),
+      mapping(file ? posix::Mapping(file->file(), file_offset, size, true) : posix::Mapping(size)) {
+}
+
+BufferMemory::~BufferMemory() {
+  if (file && !is_abandoned && !is_mapped_elsewhere()) file->discard(file_offset, mapping.size());
+}
+
+bool BufferMemory::is_mapped_elsewhere() const {
+  return file && posix::is_locked(file->file(), file_offset);
 }
 
 }  // namespace jitstager::transport

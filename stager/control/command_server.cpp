@@ -79,6 +79,11 @@ void CommandServer::serve(const posix::File& socket) const {
   }
   const bool lends = bytes >= transport::LentValues::least_bytes;
   if (lends) reply.json["lent"] = lent;
+  if (const auto& memory = reply.memory; lends && memory && memory->file) {
+    reply.json["lent_file"] =
+        transport::LentFile{memory->file->path(), memory->file->name(), memory->file_offset,
+                            reinterpret_cast<uint64_t>(memory->mapping.data())};
+  }
   posix::send_message(socket, channel.seal(to_binary(reply.json), SIZE_MAX).front());
   if (lends) {
     // It allows for copying at 100 MB/s.
@@ -99,7 +104,8 @@ CommandReply CommandServer::reply_to(const std::string& request,
   };
   try {
     CommandReply answer = handler_(request, keep_alive);
-    return {{{"status", 0}, {"answer", std::move(answer.json)}}, std::move(answer.values)};
+    answer.json = {{"status", 0}, {"answer", std::move(answer.json)}};
+    return answer;
   } catch (const UsageError& error) {
     return refusal(2, error.what());
   } catch (const std::future_error&) {

@@ -10,12 +10,15 @@
 #include "formats/posix/file.hpp"
 #include "formats/wire/data/json.hpp"
 #include "formats/wire/data/table.hpp"
+#include "smarttap/transport/memory_file.hpp"
 
 namespace jitstager::stager {
 
 struct CommandReply {
   Json json;
   std::vector<wire::Table> values;  ///< Their columns' bytes follow the JSON.
+  /// Set if the values are the columns of one table, and lie in this memory.
+  std::shared_ptr<const transport::BufferMemory> memory;
 };
 
 using KeepAlive = std::function<void()>;

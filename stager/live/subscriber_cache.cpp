@@ -33,14 +33,14 @@ JITSTAGER_DEFINE_JSON(StepNotice, settled, header, first_rows)
 JITSTAGER_DEFINE_JSON(Fetch, stream, step, first_row, end_row, op)
 JITSTAGER_DEFINE_JSON(Portion, schema, rows, faults)
 
-void SubscriberCache::show(const OutputStep& output_step) {
-  const auto shown = std::make_shared<OutputStep>(output_step);
+void SubscriberCache::show(ShownStep step) {
+  const auto shown = std::make_shared<ShownStep>(std::move(step));
   files::StepHeader& header = shown->header;
   header.version = {header.version.number};
   std::erase_if(header.auxiliary,
                 [](const auto& dataset) { return !dataset.path.starts_with("pieces/"); });
 
-  std::vector<std::shared_ptr<const OutputStep>> dropped;  // Freed after the lock is released.
+  std::vector<std::shared_ptr<const ShownStep>> dropped;  // Freed after the lock is released.
   const std::scoped_lock lock(mutex_);
   CachedStream& cached = streams_[header.summary.stream];
   cached.shown = header.summary.step + 1;
@@ -103,7 +103,7 @@ StepNotice SubscriberCache::answer(const Await& await) {
   return {cached.settled, step->second->header, step->second->first_rows};
 }
 
-std::shared_ptr<const OutputStep> SubscriberCache::find(const std::string& stream, uint64_t step) {
+std::shared_ptr<const ShownStep> SubscriberCache::find(const std::string& stream, uint64_t step) {
   std::unique_lock lock(mutex_);
   // Stager 0 may have announced the step just before this stager caches its own rows.
   const CachedStream& cached = streams_[stream];
@@ -112,7 +112,7 @@ std::shared_ptr<const OutputStep> SubscriberCache::find(const std::string& strea
 }
 
 CommandReply SubscriberCache::answer(const FetchCells& fetch) {
-  const std::shared_ptr<const OutputStep> output_step = find(fetch.stream, fetch.step);
+  const std::shared_ptr<const ShownStep> output_step = find(fetch.stream, fetch.step);
   if (!output_step || !output_step->data.arrays) return {};
   const grid::Array* array = find_array(output_step->header.summary.arrays, fetch.array);
   if (array == nullptr || fetch.rank >= fetch.ranks) throw UsageError("the step has no such cells");
@@ -125,7 +125,7 @@ CommandReply SubscriberCache::answer(const FetchCells& fetch) {
 }
 
 CommandReply SubscriberCache::answer(const Fetch& fetch) {
-  const std::shared_ptr<const OutputStep> output_step = find(fetch.stream, fetch.step);
+  const std::shared_ptr<const ShownStep> output_step = find(fetch.stream, fetch.step);
   if (!output_step) return {};
   const files::StepHeader& header = output_step->header;
   std::optional<ReaderFilter> filter;
@@ -146,7 +146,7 @@ CommandReply SubscriberCache::answer(const Fetch& fetch) {
     row += table.rows;
   }
   portion.faults = progress.faults;
-  CommandReply reply{portion};
+  CommandReply reply{portion, {}, filter ? nullptr : output_step->memory};
   for (size_t c = 0; c < portion.schema.size(); ++c) {
     for (const wire::Table& part : parts) reply.values.push_back(part.select({c}));
   }

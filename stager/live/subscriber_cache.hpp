@@ -75,7 +75,7 @@ class SubscriberCache {
       : launch_(launch), kernels_(kernels), rank_(rank) {}
 
   /// Caches this stager's rows of a step, and evicts the oldest steps beyond the limits.
-  void show(const OutputStep& output_step);
+  void show(ShownStep step);
   /// Records that the steps before `end` are stored or never will be. Stager 0 calls it, for a
   /// stream and for its stream of bonds.
   void note_settled(const std::string& stream, uint64_t end);
@@ -92,7 +92,7 @@ class SubscriberCache {
 
  private:
   struct CachedStream {
-    std::map<uint64_t, std::shared_ptr<const OutputStep>> steps;
+    std::map<uint64_t, std::shared_ptr<const ShownStep>> steps;
     uint64_t shown = 0;  ///< One past the last step that was cached.
     uint64_t settled = 0;
   };
@@ -105,7 +105,7 @@ class SubscriberCache {
 
   void drop_silent_subscribers();
   /// Null if the step is no longer cached.
-  std::shared_ptr<const OutputStep> find(const std::string& stream, uint64_t step);
+  std::shared_ptr<const ShownStep> find(const std::string& stream, uint64_t step);
 
   const Launch& launch_;
   KernelCache& kernels_;

@@ -167,9 +167,7 @@ std::optional<Delivery> Subscription::fetch(const StepNotice& notice) {
     const Call call(link_->stagers[stager], link_->key, request, fetch_timeout);
     const std::optional<Portion> portion = call.reply();
     if (!portion) return std::nullopt;
-    const wire::Table& part = parts.emplace_back(tables_.take(portion->schema, portion->rows));
-    for (size_t c = 0; c < part.schema.size(); ++c)
-      call.receive(part.columns[c], part.bytes(c).size());
+    parts.push_back(call.receive_table(portion->schema, portion->rows, tables_));
     delivery.faults.append(portion->faults);
   }
   delivery.data = parts.size() == 1 ? parts[0] : tables_.copy_of(parts.at(0).schema, parts);

@@ -187,14 +187,18 @@ std::vector<files::StepSummary> Storer::store(Communicator& communicator,
     header.summary.has_side_file = true;
   }
   if (plan->is_watched) {
-    for (OutputStep shown : output_steps) {
+    for (const OutputStep& output_step : output_steps) {
+      ShownStep shown{output_step};
       const auto arrays = std::exchange(shown.data.arrays, nullptr);
-      if (local_data.is_borrowed && shown.header.summary.derived_from.empty())
-        shown.data = shown_.copy_of(shown.header.schema, shown.data.tables);
+      if (local_data.is_borrowed && shown.header.summary.derived_from.empty()) {
+        const SharedTable copy = shown_.copy_of(shown.header.schema, shown.data.tables);
+        shown.data = copy.table;
+        shown.memory = copy.memory;
+      }
       // The cells may lie in taps' buffers too. Where there are files, subscribers read them there.
       if (!launch_.stores && !shown.header.summary.arrays.empty())
         shown.data.arrays = copy_of(*arrays);
-      show_(shown);
+      show_(std::move(shown));
     }
   }
   shown_.age();

@@ -3,8 +3,8 @@
 // one.
 #pragma once
 
-#include "formats/wire/data/table_pool.hpp"
 #include "stager/store/registry.hpp"
+#include "stager/store/shared_tables.hpp"
 #include "stager/store/step_sink.hpp"
 #include "stager/transform/communicator.hpp"
 
@@ -30,11 +30,17 @@ struct LocalData {
   std::shared_ptr<const std::exception_ptr> write_failure;
 };
 
+/// One stager's rows of a step, for subscribers.
+struct ShownStep : OutputStep {
+  /// Set if the records are one table that lies there, which subscribers on this host can map.
+  std::shared_ptr<const transport::BufferMemory> memory;
+};
+
 /// Used only by the storing thread.
 class Storer {
  public:
   /// Hands a step to subscribers. The callee may keep it, since its values will not change again.
-  using Show = std::function<void(const OutputStep&)>;
+  using Show = std::function<void(ShownStep)>;
 
   /// `registry` is needed only on stager 0. Some process must hold the run's lock already.
   Storer(const Launch& launch, KernelCache& kernels, Registry* registry, Show show = {});
@@ -70,7 +76,7 @@ class Storer {
   Registry* registry_;
   posix::File writers_lock_;
   Show show_;
-  wire::TablePool shown_;
+  SharedTables shown_;
   std::unique_ptr<StepSink> sink_;
   double cpu_reported_;
 };

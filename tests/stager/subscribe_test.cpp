@@ -1,4 +1,5 @@
 // Subscribers and chained services, beside real stagers.
+#include <fmt/format.h>
 #include <smartsub.h>
 #include <sys/inotify.h>
 
@@ -7,6 +8,7 @@
 
 #include "formats/files/stored_step.hpp"
 #include "formats/posix/clock.hpp"
+#include "formats/wire/data/text.hpp"
 #include "formats/wire/run/run_directory.hpp"
 #include "stager/live/subscription.hpp"
 #include "stager/run/run_state.hpp"
@@ -136,6 +138,52 @@ TEST_F(Subscribers, ThatAreFrozenOrKilledMidStepHoldNothingUp) {
   EXPECT_EQ(outcome.err, "");
   EXPECT_EQ(stagers->finish().status, 0);
   EXPECT_EQ(stored().size(), 12);
+}
+
+TEST_F(Subscribers, OnTheStagersHostKeepAMappedStepWhileItsMemoryWouldBeReused) {
+  // A quarter of this memory caches one step.
+  const auto stagers = start_stagers({"--no-store", "--stager-memory", "8MiB"});
+  stager::Subscription whole({.out = path("out"), .stream = "atoms"});
+  stager::Subscription share({.out = path("out"), .stream = "atoms", .rank = 1, .ranks = 3});
+  Simulation simulation(1);
+  const auto ids_at = [](int64_t step) {
+    std::vector<int64_t> ids(150'000);
+    std::iota(ids.begin(), ids.end(), step * 1'000'000);
+    return ids;
+  };
+  const auto ids_in = [](const wire::Table& table) {
+    return std::vector(table.values<int64_t>(0), table.values<int64_t>(0) + table.rows);
+  };
+  std::map<int64_t, wire::Table> kept_shares;
+  std::set<std::string> offsets;
+  for (int64_t step = 0; step < 24; ++step) {
+    const std::vector<int64_t> ids = ids_at(step);
+    smarttap_begin(simulation.tap(0), step, NAN);
+    smarttap_field(simulation.tap(0), "id", SMARTTAP_I64, ids.data(), sizeof ids[0]);
+    ASSERT_EQ(smarttap_end(simulation.tap(0), ids.size()), SMARTTAP_OK);
+    simulation.flush();
+    const wire::Table table = whole.next(60).value().data.records();
+    ASSERT_EQ(ids_in(table), ids);
+    // Note where in the stager's memory file the step lies.
+    const auto mapping = fmt::format("\n{:x}-", reinterpret_cast<uintptr_t>(table.columns[0]));
+    const std::string maps = posix::read_file("/proc/self/maps");
+    if (const size_t at = maps.find(mapping); at != std::string::npos) {
+      const std::string line = maps.substr(at + 1, maps.find('\n', at + 1) - at);
+      if (line.find("memfd:smarttap") != std::string::npos) offsets.insert(split(line, ' ').at(2));
+    }
+    table.values<int64_t>(0)[70'000] = -1;  // No other reader may see this.
+    const wire::Table part = share.next(60).value().data.records();
+    if (step % 8 == 4) kept_shares[step] = part;
+  }
+  EXPECT_THAT(offsets.size(), testing::AllOf(testing::Gt(3), testing::Lt(10)));
+  simulation.close();
+  EXPECT_FALSE(whole.next(0));
+  EXPECT_FALSE(share.next(0));
+  EXPECT_EQ(stagers->finish().status, 0);
+  for (const auto& [step, part] : kept_shares) {
+    const std::vector<int64_t> ids = ids_at(step);
+    EXPECT_EQ(ids_in(part), std::vector(ids.begin() + 50'000, ids.begin() + 100'000)) << step;
+  }
 }
 
 TEST_F(Subscribers, GetTheStepsOfARunThatStoresNoneAndHearOfThoseThatTheyMiss) {

@@ -116,8 +116,9 @@ class Doctor {
   }
 
   std::string share_memory() {
-    const transport::MemoryFile memory;
-    if (!transport::MemoryFile::open(memory.path(), memory.name()))
+    const auto memory = transport::MemoryFile::try_to_make();
+    if (!memory) throw Error("a tap's memory file cannot be made, as under a `ulimit -f`");
+    if (!transport::MemoryFile::open(memory->path(), memory->name()))
       throw Error("a tap's memory cannot be opened through /proc");
     const uint64_t room = fs::space("/dev/shm").available;
     const std::string has = "/dev/shm has " + format_bytes(static_cast<double>(room)) + " free";

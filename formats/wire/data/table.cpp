@@ -4,30 +4,43 @@
 #include <cmath>
 
 #include "formats/posix/file.hpp"
+#include "formats/posix/parallel.hpp"
 
 namespace jitstager::wire {
 
-Table Table::allocate(Schema schema, uint64_t rows, const Path& scratch) {
-  Table table{std::move(schema), rows};
-  std::vector<uint64_t> offsets;
+namespace {
+
+uint64_t room_for_column(const Column& column, uint64_t rows) {
+  return posix::round_up(rows * width(column.type), 64) + 64;
+}
+
+}  // namespace
+
+uint64_t Table::room_for(const Schema& schema, uint64_t rows) {
   uint64_t size = 0;
+  for (const Column& column : schema) size += room_for_column(column, rows);
+  return size;
+}
+
+Table Table::lay_out(Schema schema, uint64_t rows, char* memory,
+                     std::shared_ptr<const void> owner) {
+  Table table{std::move(schema), rows, {}, std::move(owner)};
   for (const Column& column : table.schema) {
-    offsets.push_back(size);
-    size += posix::round_up(rows * width(column.type), 64) + 64;
+    table.columns.push_back(memory);
+    memory += room_for_column(column, rows);
   }
-  char* base = nullptr;
+  return table;
+}
+
+Table Table::allocate(Schema schema, uint64_t rows, const Path& scratch) {
+  const uint64_t size = room_for(schema, rows);
   if (size < 256 * 1024) {
     const auto memory = std::make_shared<std::vector<char>>(size);
-    base = memory->data();
-    table.owner = memory;
-  } else {
-    const auto memory = std::make_shared<posix::Mapping>(
-        scratch.empty() ? posix::Mapping(size) : posix::map_scratch(scratch, size));
-    base = memory->data();
-    table.owner = memory;
+    return lay_out(std::move(schema), rows, memory->data(), memory);
   }
-  for (const uint64_t offset : offsets) table.columns.push_back(base + offset);
-  return table;
+  const auto memory = std::make_shared<posix::Mapping>(
+      scratch.empty() ? posix::Mapping(size) : posix::map_scratch(scratch, size));
+  return lay_out(std::move(schema), rows, memory->data(), memory);
 }
 
 double Table::number(size_t column, uint64_t row) const {
@@ -40,7 +53,9 @@ double Table::number(size_t column, uint64_t row) const {
 Table Table::slice(uint64_t first, uint64_t count) const {
   Table part = *this;
   part.rows = count;
-  for (size_t c = 0; c < schema.size(); ++c) part.columns[c] += first * width(schema[c].type);
+  for (size_t c = 0; c < schema.size(); ++c) {
+    if (columns[c] != nullptr) part.columns[c] += first * width(schema[c].type);
+  }
   return part;
 }
 
@@ -84,14 +99,33 @@ Table concatenate(const std::vector<Table>& tables) {
 }
 
 Table copy_of(const Schema& schema, const std::vector<Table>& tables) {
+  Table whole = Table::allocate(schema, total_rows(tables));
+  copy_rows(tables, whole);
+  return whole;
+}
+
+uint64_t total_rows(const std::vector<Table>& tables) {
   uint64_t rows = 0;
   for (const Table& table : tables) rows += table.rows;
-  Table whole = Table::allocate(schema, rows);
-  for (size_t c = 0; c < whole.schema.size(); ++c) {
-    char* next = whole.columns[c];
-    for (const Table& table : tables) next = std::ranges::copy(table.bytes(c), next).out;
-  }
-  return whole;
+  return rows;
+}
+
+void copy_rows(const std::vector<Table>& tables, const Table& into) {
+  // Each thread takes a range of the bytes, as if the columns lay end to end.
+  posix::copy_in_shares(into.size_in_bytes(), [&](size_t offset, size_t count) {
+    size_t start = 0;
+    for (size_t c = 0; c < into.schema.size(); ++c) {
+      char* next = into.columns[c];
+      for (const Table& table : tables) {
+        const size_t size = table.bytes(c).size();
+        const size_t first = std::clamp(offset, start, start + size) - start;
+        const size_t end = std::clamp(offset + count, start, start + size) - start;
+        std::copy(table.columns[c] + first, table.columns[c] + end, next + first);
+        next += size;
+        start += size;
+      }
+    }
+  });
 }
 
 void pack_values(Type type, const char* from, int64_t stride, uint64_t count, char* into) {

@@ -23,6 +23,11 @@ struct Table {
   /// Room for `rows` zeroed rows. Large tables take memory only where they are written, and lie
   /// in an unnamed file in `scratch` if that is given.
   static Table allocate(Schema schema, uint64_t rows, const std::filesystem::path& scratch = {});
+  /// The bytes that lay_out() needs.
+  static uint64_t room_for(const Schema& schema, uint64_t rows);
+  /// A table in memory that `owner` keeps alive. Its columns are as aligned as `memory`, up to 64.
+  static Table lay_out(Schema schema, uint64_t rows, char* memory,
+                       std::shared_ptr<const void> owner);
 
   std::string_view bytes(size_t column) const {
     return {columns[column], rows * width(schema[column].type)};
@@ -55,6 +60,10 @@ struct Table {
 Table concatenate(const std::vector<Table>& tables);
 /// The same, in memory of its own even for one table, and with `schema` even for none.
 Table copy_of(const Schema& schema, const std::vector<Table>& tables);
+
+uint64_t total_rows(const std::vector<Table>& tables);
+/// Fills `into` with the rows of the tables, in order. A few threads share a large copy.
+void copy_rows(const std::vector<Table>& tables, const Table& into);
 
 /// Packs `count` values that lie `stride` bytes apart. Text ends at a zero byte or at the stride.
 void pack_values(Type type, const char* from, int64_t stride, uint64_t count, char* into);

@@ -2,16 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/posix/parallel.hpp"
-
 namespace jitstager::wire {
-namespace {
-
-/// Smaller tables are not pooled, since malloc reuses their memory anyway.
-constexpr uint64_t least_pooled_bytes = 256 * 1024;
-constexpr int most_idle_steps = 8;
-
-}  // namespace
 
 Table TablePool::reuse_or_allocate(const Schema& schema, uint64_t rows) {
   std::list<PooledTable> evicted;  // Declared first, so they are freed after unlocking.
@@ -55,18 +46,8 @@ void TablePool::age() {
 }
 
 Table TablePool::copy_of(const Schema& schema, const std::vector<Table>& tables) {
-  uint64_t rows = 0;
-  for (const Table& table : tables) rows += table.rows;
-  Table whole = take(schema, rows);
-  for (size_t c = 0; c < schema.size(); ++c) {
-    char* next = whole.columns[c];
-    for (const Table& table : tables) {
-      posix::copy_in_shares(table.bytes(c).size(), [&](size_t offset, size_t count) {
-        std::copy_n(table.columns[c] + offset, count, next + offset);
-      });
-      next += table.bytes(c).size();
-    }
-  }
+  Table whole = take(schema, total_rows(tables));
+  copy_rows(tables, whole);
   return whole;
 }
 

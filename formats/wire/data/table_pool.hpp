@@ -9,6 +9,10 @@
 
 namespace jitstager::wire {
 
+/// Smaller tables are not pooled, since malloc reuses their memory anyway.
+constexpr uint64_t least_pooled_bytes = 256 * 1024;
+constexpr int most_idle_steps = 8;
+
 /// Thread-safe, and its tables may outlive it. It keeps no more tables than were once in use at the
 /// same time.
 class TablePool {
