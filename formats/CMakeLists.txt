@@ -52,9 +52,9 @@ add_library(jitstager_files STATIC
   files/frame_address.cpp files/own_steps.cpp files/packed_step.cpp files/side_file.cpp files/stored_profile.cpp
   files/export/measures.cpp files/stored_step.cpp files/stripe_writer.cpp
   files/dump/binary_dump.cpp files/dump/byte_stream.cpp files/dump/dump_header.cpp
-  files/dump/dump_reader.cpp files/dump/pipe_set.cpp files/dump/plain_text.cpp
-  files/dump/text_dump.cpp files/dump/text_frames.cpp
-  files/dump/text_rows.cpp files/dump/xyz.cpp files/dump/xyz_comment.cpp
+  files/dump/dump_reader.cpp files/dump/lazy_rows.cpp files/dump/pipe_set.cpp
+  files/dump/plain_text.cpp files/dump/text_dump.cpp files/dump/text_frames.cpp
+  files/dump/text_rows.cpp files/dump/word_forms.cpp files/dump/xyz.cpp files/dump/xyz_comment.cpp
   files/dump/yaml_document.cpp files/dump/yaml_dump.cpp
   files/export/csv.cpp files/export/dump.cpp files/export/h5md.cpp files/export/netcdf.cpp
   files/export/openpmd.cpp files/export/particle_rows.cpp files/export/topology.cpp

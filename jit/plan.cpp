@@ -22,10 +22,11 @@ JITSTAGER_DEFINE_JSON(FeatureUses, subjects, weight, sites, features, histograms
                       whole, has_trigger, lists_ids)
 JITSTAGER_DEFINE_JSON(Parameter, name, type, is_bool, initial)
 JITSTAGER_DEFINE_JSON(Condition, column, lo, hi, terms, needs_all)
+JITSTAGER_DEFINE_JSON(ColumnUse, is_loaded, copied_to)
 JITSTAGER_DEFINE_JSON(Compilation, outcome, diagnostics, parameters, output, new_columns,
-                      columns_read, has_filter, has_batch, has_schedule, pair_columns, condition,
-                      needs, arguments, attributes, buffers, source, source_hash, object, listing,
-                      seconds, plan_hash, tests)
+                      columns_read, column_uses, has_filter, has_batch, has_schedule, pair_columns,
+                      condition, needs, arguments, attributes, buffers, source, source_hash, object,
+                      listing, seconds, plan_hash, tests)
 
 KernelPlan plan_for(const wire::Operator& op, const wire::Layout& layout,
                     const wire::Variant& variant) {

@@ -55,6 +55,13 @@ struct Condition {
   bool needs_all = true;  ///< Whether all terms must hold, or any one of them.
 };
 
+/// What a kernel does with an input column.
+struct ColumnUse {
+  bool is_loaded =
+      false;  ///< It looks at the values, for the snippet or to work out other columns.
+  std::vector<size_t> copied_to;  ///< The outputs that get the kept values unchanged.
+};
+
 struct Compilation {
   enum class Outcome : uint8_t {
     compiled,
@@ -70,6 +77,7 @@ struct Compilation {
   wire::Schema output;
   std::vector<std::string> new_columns;   ///< The outputs that FIELDs compute.
   std::vector<std::string> columns_read;  ///< The input columns that the snippet reads.
+  std::vector<ColumnUse> column_uses;     ///< One for each input column.
   bool has_filter = false;
   bool has_batch = false;
   bool has_schedule = false;

@@ -8,7 +8,7 @@ target_link_libraries(jitstager_transport PUBLIC jitstager_wire PkgConfig::SODIU
 
 add_library(jitstager_tap STATIC
   array_output.cpp array_reader.cpp backlog.cpp buffer.cpp buffer_pool.cpp progress_thread.cpp
-  async_compiler.cpp job_id.cpp held_blocks.cpp pending_block.cpp stager_link.cpp
+  async_compiler.cpp job_id.cpp held_blocks.cpp lazy_input.cpp pending_block.cpp stager_link.cpp
   step_input.cpp tap.cpp tap_session.cpp)
 target_link_libraries(jitstager_tap PUBLIC jitstager_transport jitstager_jit_front)
 

@@ -10,6 +10,7 @@
 #include "formats/posix/process.hpp"
 #include "smarttap/handle.hpp"
 #include "smarttap/job_id.hpp"
+#include "smarttap/private_api.hpp"
 #include "smarttap/transport/channel.hpp"
 
 using namespace jitstager;
@@ -189,6 +190,11 @@ int smarttap_chunk(smarttap* tap, size_t count) {
 
 int smarttap_end(smarttap* tap, size_t count) {
   return with_tap(tap, [&](Tap& open) { open.end(count); });
+}
+
+int smarttap_private_end_lazily(smarttap* tap, size_t count,
+                                jitstager::wire::LazyColumns& columns) {
+  return with_tap(tap, [&](Tap& open) { open.end(count, &columns); });
 }
 
 int smarttap_abandon(smarttap* tap, const char* reason) {

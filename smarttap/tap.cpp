@@ -134,11 +134,11 @@ void Tap::chunk(uint64_t count) {
   take(count, false);
 }
 
-void Tap::end(uint64_t count) {
+void Tap::end(uint64_t count, wire::LazyColumns* lazy) {
   input();
   std::exception_ptr failure;
   try {
-    take(count, true);
+    take(count, true, lazy);
   } catch (...) {
     failure = std::current_exception();
   }
@@ -169,13 +169,16 @@ void Tap::hand_over() {
   last_ended_ = posix::wall_time();
 }
 
-void Tap::take(uint64_t count, bool is_last) {
+void Tap::take(uint64_t count, bool is_last, wire::LazyColumns* lazy) {
   if (count == 0) return;
   marshal([&] {
     if (count > max_records) throw UsageError("the count of records is impossibly large");
     input_.check_pointers();
     const auto& layout = input_.layout();
-    if (!cook(count, layout, is_last)) copy_raw(count, layout);
+    if (!cook(count, layout, is_last, lazy)) {
+      if (lazy != nullptr) lazy->load_columns(std::vector(layout->columns.size(), true));
+      copy_raw(count, layout);
+    }
     records_ += count;
   });
 }
@@ -184,7 +187,8 @@ std::optional<uint64_t> Tap::likely_records() const {
   return input_.is_frozen() ? std::optional(last_records_) : std::nullopt;
 }
 
-bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last) {
+bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last,
+               wire::LazyColumns* lazy) {
   PendingBlock& pending = *pending_;
   if (records_ == 0) {
     pending.bound_kernel = progress_thread_.kernels().bound_kernel_for(
@@ -201,18 +205,24 @@ bool Tap::cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout
   part.schema = {pending.bound_kernel->kernel, &kernel.compilation().buffers};
   const auto rows_in = [&](size_t column) { return kernel.rows_in(column, pending.progress); };
   make_room(part, count, likely_records(), rows_in);
+  const std::vector<const char*>& arrays =
+      lazy != nullptr
+          ? lazy_input_.prepare(*lazy, *layout, input_.arrays(), count, kernel.compilation())
+          : input_.arrays();
   const double start = posix::steady_time();
   const jit::KernelContext context = pending.bound_kernel->setup.context(
       pending.bound_kernel->first_step + pending.step, input_.info());
-  const bool finished = kernel.run(context, input_.arrays(), count, part.buffer->columns(),
+  const bool finished = kernel.run(context, arrays, count, part.buffer->columns(),
                                    start + kernel_time_limit_ - pending.kernel_cost.kernel_seconds,
                                    scratch_, pending.progress);
   pending.kernel_cost.kernel_seconds += posix::steady_time() - start;
   for (size_t c = 0; c < part.schema->size(); ++c)
     part.buffer->note_written(c, rows_in(c) + (finished ? 0 : count));
   part.rows = pending.progress.kept;
+  if (finished && lazy != nullptr)
+    lazy_input_.finish(*lazy, part.buffer->columns(), count, part.rows);
   if (finished && pending.kernel_cost.tests.empty())
-    pending.kernel_cost.tests = kernel.time_tests(context, input_.arrays(), count, scratch_);
+    pending.kernel_cost.tests = kernel.time_tests(context, arrays, count, scratch_);
   if (finished) return true;
 
   pending.remark = "its kernel ran past the time limit";

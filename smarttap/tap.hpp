@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smarttap/array_output.hpp"
+#include "smarttap/lazy_input.hpp"
 #include "smarttap/phase_predictor.hpp"
 #include "smarttap/progress_thread.hpp"
 #include "smarttap/step_input.hpp"
@@ -18,8 +19,9 @@ class Tap {
   /// The open step's description.
   StepInput& input();
   void chunk(uint64_t count);
-  /// Ends the step even if it throws; the stagers then learn that the block is lost.
-  void end(uint64_t count);
+  /// Ends the step even if it throws; the stagers then learn that the block is lost. With `lazy`,
+  /// the columns' values are loaded as they are needed.
+  void end(uint64_t count, wire::LazyColumns* lazy = nullptr);
 
   /// If a step is open, ends it as a lost block and returns true.
   bool drop_open_step(const std::string& reason);
@@ -42,8 +44,9 @@ class Tap {
   /// Times a copy, and drops the step if that fails.
   template <class Copy>
   void marshal(const Copy& copy);
-  void take(uint64_t count, bool is_last);
-  bool cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last);
+  void take(uint64_t count, bool is_last, wire::LazyColumns* lazy = nullptr);
+  bool cook(uint64_t count, const std::shared_ptr<const wire::Layout>& layout, bool is_last,
+            wire::LazyColumns* lazy);
   void copy_raw(uint64_t count, const std::shared_ptr<const wire::Layout>& layout);
   /// Grows the part's buffer to take `more_rows`. `rows_in` gives the rows that each column has so
   /// far. `likely` is a guess at the whole step's rows, or nullopt if no more will follow.
@@ -66,6 +69,7 @@ class Tap {
   double last_ended_;
   double kernel_time_limit_ = 0;
   jit::Scratch scratch_;
+  LazyInput lazy_input_;
 };
 
 }  // namespace jitstager::tap

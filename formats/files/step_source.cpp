@@ -46,6 +46,7 @@ class JoinedRanks : public StepSource {
     InputStep whole = *std::ranges::max_element(parts, {}, &InputStep::rows);
     whole.rows = 0;
     whole.address.reset();
+    whole.load_lazily = nullptr;
     for (const InputStep& part : parts) {
       whole.rows += part.rows;
       whole.may_be_cut |= part.may_be_cut;

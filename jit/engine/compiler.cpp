@@ -183,7 +183,9 @@ Compilation compile_plan(KernelPlan plan) {
   llvm::StripDebugInfo(*snippet);
   for (const RoleFunction& test : roles.tests.functions) result.tests.push_back(test.name);
 
-  const std::string& c = result.source = write_kernel(plan, model, roles, outputs);
+  const auto [c, column_uses] = write_kernel(plan, model, roles, outputs);
+  result.source = c;
+  result.column_uses = column_uses;
   result.source_hash = fmt::format("{:016x}", XXH3_64bits(c.data(), c.size()));
   const auto module = translate_kernel(context, triple, c, errors);
   llvm::Function* kernel = module ? fuse(*module, std::move(snippet)) : nullptr;

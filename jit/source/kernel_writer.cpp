@@ -41,7 +41,7 @@ class KernelWriter {
     }
   }
 
-  std::string write() {
+  KernelSource write() {
     write_constants();
     text_ += call_text;
     text_ += model_.declarations();
@@ -54,10 +54,21 @@ class KernelWriter {
     write_fields();
     text_ += write_features(model_, roles_, outputs_.size());
     text_ += loops_text;
-    return text_;
+    return {text_, column_uses()};
   }
 
  private:
+  std::vector<ColumnUse> column_uses() const {
+    std::vector<ColumnUse> uses(plan_.layout.columns.size());
+    for (const RecordModel::Value& value : model_.values()) {
+      if (value.input && members_read_.contains(value.member)) uses[*value.input].is_loaded = true;
+    }
+    for (size_t o = 0; o < outputs_.size(); ++o) {
+      if (is_copy(outputs_[o])) uses[*outputs_[o].value->input].copied_to.push_back(o);
+    }
+    return uses;
+  }
+
   template <class... Arguments>
   void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
     text_ += fmt::format(format, std::forward<Arguments>(arguments)...);
@@ -304,8 +315,8 @@ class KernelWriter {
 
 }  // namespace
 
-std::string write_kernel(const KernelPlan& plan, const RecordModel& model, const Roles& roles,
-                         const std::vector<Output>& outputs) {
+KernelSource write_kernel(const KernelPlan& plan, const RecordModel& model, const Roles& roles,
+                          const std::vector<Output>& outputs) {
   return KernelWriter(plan, model, roles, outputs).write();
 }
 

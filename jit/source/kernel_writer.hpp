@@ -16,7 +16,12 @@ constexpr int64_t loop_budget = 1'000'000;
 /// A snippet's loops check the budget and the deadline after this many iterations. A power of two.
 constexpr int64_t loop_report_period = 4096;
 
-std::string write_kernel(const KernelPlan& plan, const RecordModel& model, const Roles& roles,
-                         const std::vector<Output>& outputs);
+struct KernelSource {
+  std::string c;
+  std::vector<ColumnUse> column_uses;
+};
+
+KernelSource write_kernel(const KernelPlan& plan, const RecordModel& model, const Roles& roles,
+                          const std::vector<Output>& outputs);
 
 }  // namespace jitstager::jit

@@ -102,6 +102,48 @@ TEST_F(Replay, AMalformedRowKeepsTheFramesBeforeIt) {
   EXPECT_EQ(steps_of().size(), 1);
 }
 
+TEST_F(Replay, ParsesOnlyWhatTheTapsNeedAndStillRefusesARejectedRow) {
+  // The filters keep a tenth, but nearly all of the frames 3 and 4. The last frame has a mistake.
+  std::string text;
+  for (int frame = 0; frame < 8; ++frame) {
+    text += fmt::format(
+        "ITEM: TIMESTEP\n{}\nITEM: NUMBER OF ATOMS\n9000\nITEM: BOX BOUNDS pp pp pp\n0 2\n0 2\n0 "
+        "2\nITEM: ATOMS id type element xs ys zs vx c_pe\n",
+        frame);
+    for (int i = 1; i <= 9000; ++i) {
+      const bool is_kept = frame == 3 || frame == 4 ? i % 10 != 0 : (i + frame) % 10 == 0;
+      text += fmt::format("{} {} {} {:g} 0.25 {:e} {} {}\n{}", i + frame, i % 7,
+                          i % 3 ? "Cu" : "Al", i / 9001.0, 1.0 / i,
+                          frame == 7 && i == 5000 ? "1.5.2" : fmt::to_string(std::sin(i + frame)),
+                          is_kept ? i : -i, i % 1000 == 1 ? "\n# A remark.\n" : "");
+    }
+  }
+  write("a.dump", text);
+  write("a.c",
+        "FILTER bool f(record r) { return r.c_pe > 0 || 1 / (r.type - 1) > 5; }\n"
+        "FIELD double vx(record r) { return -r.c_pe; }\n");
+  for (const Words& chosen : {Words{"-e", "c_pe > 0"},
+                              {"-e", "c_pe > 0", "--fields", "type,element", "--taps", "3"},
+                              {"-e", "c_pe > 0", "--fields", "z,vx", "--taps", "2"},
+                              {"-f", "a.c"}}) {
+    SCOPED_TRACE(testing::PrintToString(chosen));
+    for (const char* placement : {"tap", "stager"}) {
+      const Outcome outcome = run(Words{"replay", "a.dump", "--when-late", "wait", "--placement",
+                                        placement, "--overwrite", "-o", placement} +
+                                  chosen);
+      EXPECT_EQ(outcome.status, 1);
+      EXPECT_THAT(outcome.err, HasSubstr("line 68208: '1.5.2' is not a number"));
+      EXPECT_THAT(stored(placement), Each(Field(&StepSummary::placement, placement)));
+    }
+    const auto steps = steps_of("tap");
+    const auto reference = steps_of("stager");
+    ASSERT_EQ(steps.size(), 7);
+    EXPECT_GE(steps[6].table.rows, 900);
+    for (size_t s = 0; s < steps.size(); ++s)
+      expect_same_values(steps[s].table, reference.at(s).table);
+  }
+}
+
 TEST_F(Replay, ATruncatedLastFrameIsAWarningAlsoOnStandardInput) {
   const Outcome outcome =
       run({"replay", "-", "--to", "csv", "--fields", "id"}, sample("truncated_frame.dump"));

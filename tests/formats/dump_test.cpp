@@ -7,6 +7,7 @@
 #include <regex>
 
 #include "apps/cli/values.hpp"
+#include "formats/files/dump/text_rows.hpp"
 #include "formats/posix/error.hpp"
 #include "tests/formats/fuzz/bodies.hpp"
 #include "tests/support/workspace.hpp"
@@ -295,6 +296,44 @@ TEST_F(Dump, AMistakeAmongPlainRowsIsFoundAtItsLine) {
   }
   EXPECT_THAT(refusal_of(frame(0, 1400, "type x", rows) + frame(1, 700, "type x", rows)),
               HasSubstr("line 710: timestep 0 has 700 rows"));
+}
+
+TEST_F(Dump, CheckingAColumnRefusesExactlyWhatParsingItDoes) {
+  const wire::Table table = wire::Table::allocate({{"a", wire::Type::i32},
+                                                   {"b", wire::Type::f64},
+                                                   {"c", wire::Type::i64},
+                                                   {"d", wire::Type::f32},
+                                                   {"e", wire::Type::u8}},
+                                                  40);
+  wire::Table unparsed = table;
+  std::ranges::fill(unparsed.columns, nullptr);
+  const Words odd = {
+      "nan", "-inf", "0x1p3", "#",    "1 2",   "2147483647",          "2147483648", "-2147483649",
+      "",    "\n",   "1\n2",  "\xb5", "1e400", "9223372036854775808", "1,"};
+  std::mt19937 random(5);
+  int refused = 0;
+  constexpr int trials = 20000;
+  for (int trial = 0; trial < trials; ++trial) {
+    std::string word = trial % 8 == 0 ? odd[random() % odd.size()] : "";
+    for (size_t length = 1 + random() % 6; trial % 8 != 0 && word.size() < length;)
+      word += "0011223399..--+eE"[random() % 17];
+    // The word lands at every place of a block of 64 characters, and some runs of digits span one.
+    if (trial % 16 == 1) word.insert(random() % word.size(), 70, '0');
+    const uint64_t place = 5 * 10 + random() % (5 * 20);
+    std::string text;
+    for (uint64_t i = 0; i < 5 * table.rows; ++i) {
+      const bool is_real = is_float(table.schema[i % 5].type);
+      text += i == place ? word
+              : is_real  ? (trial % 3 == 0 ? "-1.25e-07" : "0.5")
+                         : std::to_string(random() % 200);
+      text += i % 5 == 4 ? '\n' : ' ';
+    }
+    const auto parsed = files::parse_rows(text, table, 0).value_or(files::BadRow{});
+    const auto checked = files::parse_rows(text, unparsed, 0).value_or(files::BadRow{});
+    ASSERT_EQ(std::tie(checked.line, checked.cause), std::tie(parsed.line, parsed.cause)) << word;
+    refused += parsed.cause.empty() ? 0 : 1;
+  }
+  EXPECT_THAT(refused, testing::AllOf(testing::Gt(trials / 4), testing::Lt(trials * 9 / 10)));
 }
 
 TEST_F(Dump, MutationsAreReadOrRefusedButNeverCrash) {

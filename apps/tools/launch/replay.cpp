@@ -100,12 +100,25 @@ class Replay {
     while (!interrupted()) {
       const std::optional<files::InputStep> step = input.next();
       if (!step) break;
-      const std::optional<files::StepData> data = step->load();
-      if (data && !interrupted()) feed(*step, *data);
+      if (!step->load_lazily) {
+        const std::optional<files::StepData> data = step->load();
+        if (data && !interrupted()) feed(*step, *data);
+        continue;
+      }
+      const std::optional<files::LazyRows> rows = step->load_lazily(left_for_later_);
+      if (!rows || interrupted()) continue;
+      await_turn(*step);
+      left_for_later_ = feeder_.feed(step->stream, step->info, *rows);
     }
   }
 
   void feed(const files::InputStep& step, const files::StepData& data) {
+    await_turn(step);
+    feeder_.feed(step.stream, step.info, data);
+  }
+
+  /// Waits until the step is due under --interval, and counts it.
+  void await_turn(const files::InputStep& step) {
     const uint64_t index = steps_[step.stream]++;
     if (index == 0 && start_ == 0) start_ = posix::steady_time();
     while (posix::steady_time() < start_ + options_.replay.interval * static_cast<double>(index) &&
@@ -119,7 +132,6 @@ class Replay {
                       index, step.info.timestep, then->second, options_.replay.history_from));
       timesteps_.clear();
     }
-    feeder_.feed(step.stream, step.info, data);
     records_ += step.rows;
     progress_.update([&] {
       return fmt::format("step {}, timestep {}: {} records read", index, step.info.timestep,
@@ -133,6 +145,7 @@ class Replay {
   Feeder feeder_;
   wire::ByStep<int64_t> timesteps_;
   std::map<std::string, uint64_t> steps_;
+  std::set<std::string> left_for_later_;  ///< The columns that the taps last did not need whole.
   uint64_t records_ = 0;
   double start_ = 0;
   ProgressLine progress_;

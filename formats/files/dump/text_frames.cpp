@@ -120,7 +120,12 @@ TextFrames::Words TextFrames::take_rows(InputStep& step, CharacterRange row_star
 }
 
 void TextFrames::load_taken_rows(InputStep& step) {
-  step.load = [this, schema = step.schema, rows = step.rows] { return parse(schema, rows); };
+  step.load_lazily = std::bind_front(&TextFrames::parse, this, step.schema, step.rows);
+  step.load = [load = step.load_lazily]() -> std::optional<StepData> {
+    const std::optional<LazyRows> rows = load({});
+    if (!rows) return std::nullopt;
+    return rows->table();
+  };
   step.may_be_cut = unterminated_;
 }
 
@@ -147,7 +152,8 @@ wire::Schema TextFrames::lammps_schema(const Words& names, const Words& first_ro
   return schema;
 }
 
-std::optional<wire::Table> TextFrames::parse(const wire::Schema& schema, uint64_t rows) {
+std::optional<LazyRows> TextFrames::parse(const wire::Schema& schema, uint64_t rows,
+                                          const std::set<std::string>& left_for_later) {
   // Touching fresh pages is a large part of the cost of parsing, so the last frame's table is
   // reused if nothing else holds it.
   if (reused_table_.schema != schema || reused_table_.rows < rows ||
@@ -155,6 +161,14 @@ std::optional<wire::Table> TextFrames::parse(const wire::Schema& schema, uint64_
     reused_table_ = {};
     reused_table_ = wire::Table::allocate(schema, rows + rows / 8);
   }
+  wire::Table parsed = reused_table_.slice(0, rows);
+  std::vector<bool> is_parsed(schema.size());
+  for (size_t c = 0; c < schema.size(); ++c) {
+    is_parsed[c] = !left_for_later.contains(schema[c].name);
+    if (!is_parsed[c]) parsed.columns[c] = nullptr;
+  }
+  row_starts_.resize(rows + 1);
+  row_starts_[rows] = bytes_->data() + marks_.back().offset;
   const size_t spans = marks_.size() - 1;
   std::vector<std::optional<BadRow>> bad(spans);
   // A thread that must share its core with a stager takes fewer spans.
@@ -163,7 +177,7 @@ std::optional<wire::Table> TextFrames::parse(const wire::Schema& schema, uint64_
     for (size_t s = next++; s < spans; s = next++) {
       const TextMark& from = marks_[s];
       bad[s] = parse_rows(bytes_->view().substr(from.offset, marks_[s + 1].offset - from.offset),
-                          reused_table_, from.row);
+                          parsed, from.row, row_starts_.data());
       if (bad[s]) bad[s]->line += from.line + 1;
     }
   });
@@ -179,7 +193,7 @@ std::optional<wire::Table> TextFrames::parse(const wire::Schema& schema, uint64_
     options().warn(where(line_) +
                    "the last line is unterminated, so its last value may have been cut short");
   }
-  return reused_table_.slice(0, rows);
+  return LazyRows(reused_table_.slice(0, rows), is_parsed, row_starts_.data());
 }
 
 std::string TextFrames::where(uint64_t line) const {

@@ -47,7 +47,8 @@ class TextFrames : public StepSource {
   /// Consumes `step.rows` lines, and sets the step's address. Returns the words of the first row.
   /// A line that begins with one of `row_starts` must have words and must not start a frame.
   Words take_rows(InputStep& step, CharacterRange row_starts);
-  /// Sets `step.load` to parse the rows from the last take_rows(), using the step's schema.
+  /// Sets `step.load` and `step.load_lazily` to parse the rows from the last take_rows(), using the
+  /// step's schema.
   void load_taken_rows(InputStep& step);
   /// The columns that a LAMMPS header names. A mistake in them is blamed on `line`.
   wire::Schema lammps_schema(const Words& names, const Words& first_row, uint64_t line);
@@ -65,7 +66,8 @@ class TextFrames : public StepSource {
  private:
   void warn_of_cut() const;
   void normalise_line_ends();
-  std::optional<wire::Table> parse(const wire::Schema& schema, uint64_t rows);
+  std::optional<LazyRows> parse(const wire::Schema& schema, uint64_t rows,
+                                const std::set<std::string>& left_for_later);
 
   std::unique_ptr<ByteStream> bytes_;
   size_t at_ = 0;          ///< The next line's offset in the window.
@@ -79,6 +81,7 @@ class TextFrames : public StepSource {
   std::map<std::string, bool> holds_text_;
   std::vector<TextMark> marks_;
   wire::Table reused_table_;
+  std::vector<const char*> row_starts_;
 };
 
 }  // namespace jitstager::files

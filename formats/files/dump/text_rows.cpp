@@ -9,12 +9,12 @@
 #include <utility>
 
 #include "formats/files/dump/plain_text.hpp"
+#include "formats/files/dump/word_forms.hpp"
 #include "formats/posix/cpu.hpp"
+#include "formats/posix/error.hpp"
 
 namespace jitstager::files {
 namespace {
-
-constexpr size_t batch_bytes = 16 * 1024;
 
 const char* skip_separators(const char* at, const char* end) {
   while (at < end && is_separator(*at)) ++at;
@@ -66,7 +66,8 @@ std::optional<Number> parse_any(std::string_view word) {
   return std::nullopt;
 }
 
-/// Stores the word at `at`, and returns where it ends; null if the column cannot hold it.
+/// Stores the word at `at` unless `into` is null. Returns where it ends, or null if the column
+/// cannot hold it.
 template <class Value>
 const char* parse_value(const char* at, const char* end, char* into) {
   Value value{};
@@ -84,7 +85,7 @@ const char* parse_value(const char* at, const char* end, char* into) {
       value = *unusual;
     }
   }
-  std::memcpy(into, &value, sizeof value);
+  if (into != nullptr) std::memcpy(into, &value, sizeof value);
   return stop;
 }
 
@@ -150,10 +151,36 @@ JITSTAGER_INLINE bool parse_column(const ColumnWords words, wire::Type type, cha
   return fits;
 }
 
+/// Returns false if a word does not fit. Most words need not be parsed to tell.
+bool check_column(const ColumnWords words, wire::Type type, const WordForms& forms) {
+  return visit_type(type, [&]<class Value>(Value) {
+    for (uint64_t row = 0; row < words.rows; ++row) {
+      const uint16_t* last = &words.ends[row * words.ends_per_row];
+      bool is_sure = false;
+      if constexpr (std::is_floating_point_v<Value>) {
+        is_sure = forms.is_decimal(*last);
+      } else if constexpr (std::is_signed_v<Value>) {
+        // The word starts after the one before it has ended, and so cannot be longer than this.
+        is_sure = forms.is_whole(*last) && *last - last[-1] <= std::numeric_limits<Value>::digits10;
+      }
+      if (!is_sure && !words.parse<Value>(row, nullptr)) return false;
+    }
+    return true;
+  });
+}
+
+/// Where rows go.
+struct RowTarget {
+  const wire::Table& table;
+  const char** starts;  ///< It may be null.
+  bool checks_null_columns;
+};
+
 /// Parses a few kilobytes of rows, column by column, unless some line among them is not a good row.
 /// `text` must begin with the line feed before them, and short_number_reach characters must precede
 /// it. The result's size does not count that line feed.
-Lines parse_plain_rows(std::string_view text, const wire::Table& table, uint64_t first_row) {
+Lines parse_plain_rows(std::string_view text, const RowTarget& target, uint64_t first_row) {
+  const wire::Table& table = target.table;
   std::array<uint16_t, batch_bytes + 12> ends;  // NOLINT(*-member-init): clearing it is slow
   const size_t count = find_word_ends(text.substr(0, batch_bytes), ends);
   const size_t per_row = table.schema.size() + 1;
@@ -162,13 +189,25 @@ Lines parse_plain_rows(std::string_view text, const wire::Table& table, uint64_t
   uint64_t rows = 0;
   while (rows < most && text[ends[(rows + 1) * per_row]] == '\n') ++rows;
   if (rows == 0 || table.schema.empty()) return {};
+  std::optional<WordForms> forms;
+  bool are_all_decimal = false;
   for (size_t c = 0; c < table.schema.size(); ++c) {
     const wire::Type type = table.schema[c].type;
     const ColumnWords words{std::to_address(text.begin()), &ends[c + 1], per_row, rows};
-    char* into = table.columns[c] + first_row * width(type);
-    if (!posix::with_newest_instructions([&] { return parse_column(words, type, into); }))
-      return {};
+    if (table.columns[c] != nullptr) {
+      char* into = table.columns[c] + first_row * width(type);
+      if (!posix::with_newest_instructions([&] { return parse_column(words, type, into); }))
+        return {};
+    } else if (target.checks_null_columns) {
+      if (!forms) {
+        forms.emplace(text.substr(0, batch_bytes));
+        are_all_decimal = forms->count_decimals(ends[rows * per_row]) == rows * table.schema.size();
+      }
+      if (!(are_all_decimal && is_float(type)) && !check_column(words, type, *forms)) return {};
+    }
   }
+  for (uint64_t row = 0; row < rows && target.starts != nullptr; ++row)
+    target.starts[first_row + row] = &text[ends[row * per_row] + 1];
   return {ends[rows * per_row], rows};
 }
 
@@ -198,13 +237,38 @@ std::optional<BadRow> parse_row(std::string_view line, uint64_t number, const wi
   for (size_t c = 0; c < table.schema.size(); ++c) {
     at = skip_separators(at, end);
     visit_type(table.schema[c].type, [&]<class Value>(Value) {
-      at = at == end || *at == '#'
-               ? nullptr
-               : parse_value<Value>(at, end, table.columns[c] + row * sizeof(Value));
+      char* into = table.columns[c] != nullptr ? table.columns[c] + row * sizeof(Value) : nullptr;
+      at = at == end || *at == '#' ? nullptr : parse_value<Value>(at, end, into);
     });
     if (at == nullptr) return BadRow{number, explain(line, table.schema, c)};
   }
   if (has_words({at, end})) return BadRow{number, explain(line, table.schema, 0), true};
+  return std::nullopt;
+}
+
+std::optional<BadRow> parse_lines(std::string_view text, const RowTarget& target,
+                                  uint64_t first_row) {
+  // After the shortcut has failed, it is not tried again for a batch.
+  size_t next_try = short_number_reach + 1;
+  uint64_t number = 0;
+  for (size_t at = 0; at < text.size();) {
+    if (at >= next_try) {
+      const Lines plain = parse_plain_rows(text.substr(at - 1), target, first_row);
+      at += plain.bytes;
+      number += plain.count;
+      first_row += plain.count;
+      if (plain.count == 0) next_try = at + batch_bytes;
+      continue;
+    }
+    const std::string_view line = text.substr(at, text.find('\n', at) - at);
+    if (has_words(line)) {
+      if (std::optional<BadRow> bad = parse_row(line, number, target.table, first_row)) return bad;
+      if (target.starts != nullptr) target.starts[first_row] = &text[at];
+      ++first_row;
+    }
+    at += line.size() + 1;
+    ++number;
+  }
   return std::nullopt;
 }
 
@@ -248,27 +312,13 @@ std::string excerpt(std::string_view text) {
 }
 
 std::optional<BadRow> parse_rows(std::string_view text, const wire::Table& table,
-                                 uint64_t first_row) {
-  // After the shortcut has failed, it is not tried again for a batch.
-  size_t next_try = short_number_reach + 1;
-  uint64_t number = 0;
-  for (size_t at = 0; at < text.size();) {
-    if (at >= next_try) {
-      const Lines plain = parse_plain_rows(text.substr(at - 1), table, first_row);
-      at += plain.bytes;
-      number += plain.count;
-      first_row += plain.count;
-      if (plain.count == 0) next_try = at + batch_bytes;
-      continue;
-    }
-    const std::string_view line = text.substr(at, text.find('\n', at) - at);
-    if (has_words(line)) {
-      if (std::optional<BadRow> bad = parse_row(line, number, table, first_row++)) return bad;
-    }
-    at += line.size() + 1;
-    ++number;
-  }
-  return std::nullopt;
+                                 uint64_t first_row, const char** starts) {
+  return parse_lines(text, {table, starts, true}, first_row);
+}
+
+void parse_checked_rows(std::string_view text, const wire::Table& table) {
+  if (const std::optional<BadRow> bad = parse_lines(text, {table, nullptr, false}, 0))
+    throw Error("internal error: a row that was checked is bad: " + bad->cause);
 }
 
 }  // namespace jitstager::files

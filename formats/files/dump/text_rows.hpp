@@ -30,8 +30,12 @@ struct BadRow {
   bool has_surplus = false;
 };
 
-/// Parses every line of `text` that has words into the rows of `table` from `first_row` on.
+/// Parses every line of `text` that has words into the rows of `table` from `first_row` on. A
+/// column that is null is only checked. If `starts` is given, `starts[row]` is set to each row's
+/// line.
 std::optional<BadRow> parse_rows(std::string_view text, const wire::Table& table,
-                                 uint64_t first_row);
+                                 uint64_t first_row, const char** starts = nullptr);
+/// The same for rows that parse_rows() has accepted, whose null columns need not be checked again.
+void parse_checked_rows(std::string_view text, const wire::Table& table);
 
 }  // namespace jitstager::files
