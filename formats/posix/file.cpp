@@ -139,12 +139,12 @@ Mapping::Mapping(size_t size)
       size_(size) {}
 
 Mapping Mapping::private_view(const File& file, uint64_t offset, size_t size) {
-  // A mapping that is writable from the start would be populated with copies of the pages.
   Mapping view;
-  view.data_ = map(size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file.descriptor(), offset);
+  view.data_ = map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.descriptor(), offset);
   view.size_ = size;
-  if (::mprotect(view.data_, size, PROT_READ | PROT_WRITE) != 0)
-    throw_errno("cannot map " + file.name());
+  // This is MADV_POPULATE_READ, as in map_for_writing(). MAP_POPULATE would copy the pages.
+  constexpr int populate_read = 22;
+  ::madvise(view.data_, size, populate_read);
   return view;
 }
 

@@ -100,10 +100,11 @@ class KernelWriter {
   }
 
   void write_constants() {
+    const size_t buffers = outputs_.size() + roles_.features.needs.side_columns().size();
+    const size_t copies =
+        std::ranges::count_if(outputs_, std::bind_front(&KernelWriter::is_copy, this));
     line("enum {{");
-    line("  ARRAYS = {}, OUTPUTS = {}, COPIES = {},", strides_.size(),
-         outputs_.size() + roles_.features.needs.side_columns().size(),
-         std::ranges::count_if(outputs_, std::bind_front(&KernelWriter::is_copy, this)));
+    line("  ARRAYS = {}, OUTPUTS = {}, COPIES = {},", strides_.size(), buffers, copies);
     line("  STORED = {}, WIDEST = {},", outputs_.size(),
          widths_.empty() ? 0 : std::ranges::max(widths_));
     line("  HAS_FILTER = {:d}, HAS_BATCH = {:d}, HAS_LOOPS = {:d}, SUMMARISES = {:d},",
@@ -123,9 +124,27 @@ class KernelWriter {
     line("  LOOP_BUDGET = {}, LOOP_REPORT_PERIOD = {}, RUNAWAY = {}, TEXT_SIZE = {},", loop_budget,
          loop_report_period, static_cast<int>(wire::FaultKind::runaway), sizeof(wire::Text));
     line("}};");
-    // Wide records are walked by loops over the tables, or compiling would take minutes.
-    line("#define EACH_COLUMN _Pragma(\"{}\")",
-         std::max(outputs_.size(), strides_.size()) <= narrow_columns ? "unroll" : "nounroll");
+    write_each("ARRAY", strides_.size());
+    write_each("COPY", copies);
+    write_each("STORED", outputs_.size());
+    write_each("OUTPUT", buffers);
+  }
+
+  /// Defines a macro that calls a function with each index below `count`, and any other arguments.
+  /// The calls are written out, since LLVM takes longer to unroll a loop than to compile all the
+  /// rest. Wide records do get a loop, or compiling would take minutes.
+  void write_each(std::string_view name, size_t count) {
+    const auto call = [](const auto& index) {
+      return fmt::format("f({} __VA_OPT__(,) __VA_ARGS__); ", index);
+    };
+    std::string calls;
+    if (std::max(outputs_.size(), strides_.size()) > narrow_columns) {
+      calls = fmt::format("_Pragma(\"nounroll\") for (int each = 0; each < {}; each++) {}", count,
+                          call("each"));
+    } else {
+      for (size_t index = 0; index < count; ++index) calls += call(index);
+    }
+    line("#define EACH_{}(f, ...) do {{ {}}} while (0)", name, calls);
   }
 
   /// A constant expression for whether the first stage reads the array.

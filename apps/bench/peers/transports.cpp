@@ -112,7 +112,8 @@ Rows beside_sst(const PeerSetup& setup) {
   TimedCases cases = {[&] {
     subscription.next(0);
     auto arrival = std::async(std::launch::async, [&] {
-      kept = subscription.next(60).value().data.records().rows;
+      const stager::Delivery delivery = subscription.next(60).value();
+      kept = delivery.data.records().rows;
       return posix::steady_time();
     });
     const double start = posix::steady_time();
