@@ -127,11 +127,26 @@ char* map(size_t size, int protection, int flags, int descriptor, uint64_t offse
   return static_cast<char*>(data);
 }
 
+/// A file's huge pages are mapped whole only at addresses that are aligned as their offsets are.
+char* map_file(size_t size, int protection, int flags, const File& file, uint64_t offset) {
+  if (size < huge_page_size) return map(size, protection, flags, file.descriptor(), offset);
+  const size_t length = round_up(size, ::sysconf(_SC_PAGESIZE));
+  char* room = map(length + huge_page_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const size_t before = (offset - reinterpret_cast<uintptr_t>(room)) % huge_page_size;
+  if (::mmap(room + before, size, protection, flags | MAP_FIXED, file.descriptor(),
+             static_cast<off_t>(offset)) == MAP_FAILED) {
+    ::munmap(room, length + huge_page_size);
+    throw_errno("cannot map " + file.name());
+  }
+  if (before > 0) ::munmap(room, before);
+  ::munmap(room + before + length, huge_page_size - before);
+  return room + before;
+}
+
 }  // namespace
 
 Mapping::Mapping(const File& file, uint64_t offset, size_t size, bool writable)
-    : data_(map(size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, file.descriptor(),
-                offset)),
+    : data_(map_file(size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, file, offset)),
       size_(size) {}
 
 Mapping::Mapping(size_t size)
@@ -140,11 +155,8 @@ Mapping::Mapping(size_t size)
 
 Mapping Mapping::private_view(const File& file, uint64_t offset, size_t size) {
   Mapping view;
-  view.data_ = map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.descriptor(), offset);
+  view.data_ = map_file(size, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, offset);
   view.size_ = size;
-  // This is MADV_POPULATE_READ, as in map_for_writing(). MAP_POPULATE would copy the pages.
-  constexpr int populate_read = 22;
-  ::madvise(view.data_, size, populate_read);
   return view;
 }
 
@@ -228,6 +240,20 @@ bool map_for_writing(void* first_page, size_t size) {
   // This is MADV_POPULATE_WRITE. Linux before 5.14 lacks it, and maps each page on its first use.
   constexpr int populate_write = 23;
   return ::madvise(first_page, size, populate_write) == 0 || errno == EINVAL;
+}
+
+void map_for_reading(char* first, size_t size) {
+  constexpr int populate_read = 22;  // MADV_POPULATE_READ, which is as recent.
+  const size_t in_page = reinterpret_cast<uintptr_t>(first) % ::sysconf(_SC_PAGESIZE);
+  ::madvise(first - in_page, in_page + size, populate_read);
+}
+
+void ask_for_huge_pages(char* start, size_t size) {
+  size -= size % huge_page_size;
+  // A range is collapsed only if it has a page already.
+  for (size_t at = 0; at < size; at += huge_page_size) map_for_writing(start + at, 1);
+  constexpr int collapse = 25;  // MADV_COLLAPSE, which Linux before 6.1 lacks.
+  if (size > 0) ::madvise(start, size, collapse);
 }
 
 }  // namespace posix

@@ -59,7 +59,7 @@ class Mapping {
   Mapping(const File& file, uint64_t offset, size_t size, bool writable);
   /// Private zeroed memory that takes no room until it is touched.
   explicit Mapping(size_t size);
-  /// Maps part of a file and all its pages at once. What is written to it stays in this process.
+  /// Maps part of a file. What is written to it stays in this process.
   static Mapping private_view(const File& file, uint64_t offset, size_t size);
   Mapping(Mapping&& other) noexcept { *this = std::move(other); }
   Mapping& operator=(Mapping&& other) noexcept;
@@ -103,6 +103,13 @@ std::vector<Path> list_directory(const Path& directory);
 
 /// Has the system map these pages in one call. Returns false, with `errno`, if there is no room.
 bool map_for_writing(void* first_page, size_t size);
+/// The same for reading, for any range of a mapping. It is only a hint.
+void map_for_reading(char* first, size_t size);
+
+constexpr size_t huge_page_size = 2 << 20;
+/// Asks for huge pages, which Linux does not give a memory file by default, for the start of a
+/// mapping whose offset is a multiple of their size. It is only a hint.
+void ask_for_huge_pages(char* start, size_t size);
 
 constexpr uint64_t round_up(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;

@@ -1,7 +1,6 @@
 #include "smarttap/transport/call.hpp"
 
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include <cstring>
 #include <ranges>
@@ -83,17 +82,15 @@ std::optional<wire::Table> Exchange::map_lent(const wire::Schema& schema, uint64
   if (!file ||
       try_lock(*file, posix::LockKind::shared, lent_file_->offset) != posix::LockResult::taken)
     return std::nullopt;
-  const auto buffer = std::make_shared<MappedBuffer>(MappedBuffer{std::move(*file)});
-  const uint64_t page_size = ::sysconf(_SC_PAGESIZE);
-  wire::Table table{schema, rows, {}, buffer};
-  // A reader of a share of the rows maps only the pages that hold those.
+  const auto [last_address, last_size] = lent_->ranges.front();
+  posix::Mapping view = posix::Mapping::private_view(
+      *file, lent_file_->offset, last_address + last_size - lent_file_->address);
+  wire::Table table{schema, rows};
   for (const auto& [address, size] : lent_->ranges | std::views::reverse) {
-    const uint64_t offset = lent_file_->offset + address - lent_file_->address;
-    const uint64_t in_page = offset % page_size;
-    buffer->mappings.push_back(
-        posix::Mapping::private_view(buffer->file, offset - in_page, in_page + size));
-    table.columns.push_back(buffer->mappings.back().data() + in_page);
+    table.columns.push_back(view.data() + (address - lent_file_->address));
+    posix::map_for_reading(table.columns.back(), size);
   }
+  table.owner = std::make_shared<MappedBuffer>(MappedBuffer{std::move(*file), std::move(view)});
   over_the_socket([this] { return_lent(); });
   return table;
 }

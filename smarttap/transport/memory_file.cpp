@@ -28,7 +28,9 @@ std::string MemoryFile::path() const {
   return fmt::format("/proc/{}/fd/{}", ::getpid(), file_.descriptor());
 }
 
-uint64_t MemoryFile::extend(size_t size) { return end_.fetch_add(posix::round_up(size, 1 << 16)); }
+uint64_t MemoryFile::extend(size_t size) {
+  return end_.fetch_add(posix::round_up(size, posix::huge_page_size));
+}
 
 void MemoryFile::discard(uint64_t offset, size_t size) const {
   ::fallocate(file_.descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,

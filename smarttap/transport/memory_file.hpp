@@ -9,7 +9,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "formats/posix/file.hpp"
 
@@ -54,11 +53,11 @@ struct BufferMemory {
   bool is_abandoned = false;
 };
 
-/// Parts of another process's BufferMemory. It holds a lock on the buffer's first byte, which tells
-/// the owner to leave the values alone, and which ends with this process at the latest.
+/// A view of another process's BufferMemory. It holds a lock on the buffer's first byte, which
+/// tells the owner to leave the values alone, and which ends with this process at the latest.
 struct MappedBuffer {
   posix::File file;
-  std::vector<posix::Mapping> mappings;
+  posix::Mapping mapping;
 };
 
 }  // namespace jitstager::transport

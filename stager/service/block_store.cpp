@@ -52,7 +52,7 @@ void BlockStore::note_connected(event::TapConnected& tap) {
   if (launch_.taps.transport == wire::Transport::fabric) return;
   auto memory = transport::MemoryFile::open(tap.hello.memory_path, tap.hello.memory_name);
   tap.is_mapped = memory.has_value();
-  if (memory) memories_[tap.connection] = std::move(*memory);
+  if (memory) memories_[tap.connection] = {std::move(*memory)};
 }
 
 void BlockStore::note_offer(const wire::Frame& frame) {
@@ -110,19 +110,25 @@ void BlockStore::run(const action::SendRemembered& send) {
 
 /// A process may have only vm.max_map_count mappings, and a few hundred taps can have more blocks
 /// than that in flight. Past half of that count, a section is copied.
-wire::Table BlockStore::map_section(const posix::File& file, const wire::Section& section) {
+wire::Table BlockStore::map_section(MappedFile& from, const wire::Section& section) {
   static const long most_mappings =
       std::atol(posix::read_file("/proc/sys/vm/max_map_count").c_str()) / 2;
+  const wire::Region& region = section.region;
+  for (const auto& known : from.recent) {
+    if (known && known->offset == region.file_offset && known->mapping.size() == region.size)
+      return wire::view_section(section, known->mapping.data(), known);
+  }
   if (mapping_count_.use_count() > most_mappings) {
     wire::Table table = wire::Table::allocate(section.schema, section.rows);
     for (size_t c = 0; c < section.schema.size(); ++c)
-      file.read_at(section.region.file_offset + section.offsets[c], table.columns[c],
-                   table.bytes(c).size());
+      from.file.read_at(region.file_offset + section.offsets[c], table.columns[c],
+                        table.bytes(c).size());
     return table;
   }
-  const auto owner = std::make_shared<std::pair<posix::Mapping, std::shared_ptr<int>>>(
-      posix::Mapping(file, section.region.file_offset, section.region.size, false), mapping_count_);
-  return wire::view_section(section, owner->first.data(), owner);
+  const auto mapped = std::make_shared<MappedRegion>(MappedRegion{
+      region.file_offset, {from.file, region.file_offset, region.size, false}, mapping_count_});
+  from.recent = {mapped, from.recent[0]};
+  return wire::view_section(section, mapped->mapping.data(), mapped);
 }
 
 /// Maps the tap's own buffers or its spill file, which stay as they are until the step is released.
@@ -133,13 +139,13 @@ void BlockStore::make_room(const action::Pull& pull, Block& block) {
   block.pull_began = run_time();
   block.is_mapped = memories_.contains(pull.connection);
   if (pull.grant.in_scratch) block.scratch = wire::RunDirectory(launch_.out).live();
-  const posix::File spilled = block.is_mapped && !frame.spill_path.empty()
-                                  ? posix::File(Path(frame.spill_path), O_RDONLY)
-                                  : posix::File();
+  MappedFile spilled;
+  if (block.is_mapped && !frame.spill_path.empty())
+    spilled.file = posix::File(Path(frame.spill_path), O_RDONLY);
   for (const wire::Section& section : frame.sections) {
     wire::Table& table = block.raw.tables.emplace_back();
     if (block.is_mapped) {
-      table = map_section(spilled ? spilled : memories_[pull.connection], section);
+      table = map_section(spilled.file ? spilled : memories_[pull.connection], section);
     } else if (section.kind != wire::Section::Kind::subjects) {
       table = block.scratch.empty()
                   ? pool_.take(section.schema, section.rows)

@@ -71,6 +71,18 @@ class BlockStore {
     /// looks inside.
     std::shared_ptr<std::exception_ptr> write_failure;
   };
+  struct MappedRegion {
+    uint64_t offset;
+    posix::Mapping mapping;
+    std::shared_ptr<int> count;  ///< A copy of `mapping_count_`.
+  };
+  /// A tap's memory file or spill file.
+  struct MappedFile {
+    posix::File file;
+    /// The last regions to be mapped, latest first. A tap reuses its buffers, and mapping a
+    /// buffer's pages anew takes about as long as copying them.
+    std::array<std::shared_ptr<MappedRegion>, 2> recent;
+  };
   struct Shard {
     std::string stream;
     std::map<uint64_t, Step> steps;
@@ -78,7 +90,7 @@ class BlockStore {
 
   /// Null if its session has ended.
   Block* find(uint64_t session, uint64_t step, uint32_t rank);
-  wire::Table map_section(const posix::File& file, const wire::Section& section);
+  wire::Table map_section(MappedFile& from, const wire::Section& section);
   void make_room(const action::Pull& pull, Block& block);
   void note_pulled(const Grant& grant);
   void keep(std::optional<CookedBlock> cooked, event::Cooked& result);
@@ -94,7 +106,7 @@ class BlockStore {
   wire::TablePool pool_;  ///< For what is read over the fabric.
   /// Each mapping holds a copy, on whichever thread, so that use_count() counts them.
   const std::shared_ptr<int> mapping_count_ = std::make_shared<int>();
-  std::map<ConnectionId, posix::File> memories_;
+  std::map<ConnectionId, MappedFile> memories_;
   /// A copy of the remembered values that each tap has been sent. Only `cooking` looks inside.
   std::map<ConnectionId, std::shared_ptr<features::RememberedTable>> rows_at_tap_;
   std::map<uint64_t, Shard> shards_;  ///< By session.
