@@ -7,8 +7,16 @@
 namespace jitstager::posix {
 
 #ifdef __x86_64__
+/// Marks a function that is compiled, with all that it calls, for a CPU that has_avx2().
+#define JITSTAGER_AVX2 [[gnu::target("avx2,fma,bmi,bmi2,lzcnt,popcnt"), gnu::flatten]]
+
+inline bool has_avx2() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __builtin_cpu_supports("bmi2");
+}
+
 template <class Work>
-[[gnu::target("avx2,fma,bmi,bmi2,lzcnt,popcnt"), gnu::flatten]] auto with_avx2(const Work& work) {
+JITSTAGER_AVX2 auto with_avx2(const Work& work) {
   return work();
 }
 #endif
@@ -19,9 +27,7 @@ template <class Work>
 template <class Work>
 auto with_newest_instructions(const Work& work) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("bmi2"))
-    return with_avx2(work);
+  if (has_avx2()) return with_avx2(work);
 #endif
   return work();
 }

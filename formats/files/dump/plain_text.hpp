@@ -1,5 +1,5 @@
 // Finds lines and words 64 characters at a time, and reads short numbers 16 at a time. These are
-// only shortcuts: what they decline is left to the general code, and off x86-64 they decline all.
+// only shortcuts: what they decline is left to the general code, and without AVX2 they decline all.
 #pragma once
 
 #include <array>

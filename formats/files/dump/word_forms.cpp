@@ -1,55 +1,15 @@
 #include "formats/files/dump/word_forms.hpp"
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
 #include <bit>
 #include <utility>
 
+#include "formats/files/dump/character_block.hpp"
 #include "formats/posix/cpu.hpp"
 
 namespace jitstager::files {
 
 #ifdef __x86_64__
 namespace {
-
-// NOLINTBEGIN(portability-simd-intrinsics)
-/// Finds kinds of characters in a block of 64, as one bit for each.
-class CharacterBlock {
- public:
-  [[gnu::target("avx2")]] explicit CharacterBlock(const char* at)
-      : low_(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(at))),
-        high_(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(at + 32))) {}
-
-  [[gnu::target("avx2")]] uint64_t find(char wanted) const {
-    const __m256i all = _mm256_set1_epi8(wanted);
-    return bits(_mm256_cmpeq_epi8(low_, all), _mm256_cmpeq_epi8(high_, all));
-  }
-  [[gnu::target("avx2")]] uint64_t digits() const {
-    const __m256i shift = _mm256_set1_epi8(128 - '0');
-    const __m256i end = _mm256_set1_epi8(-128 + 10);
-    return bits(_mm256_cmpgt_epi8(end, _mm256_add_epi8(low_, shift)),
-                _mm256_cmpgt_epi8(end, _mm256_add_epi8(high_, shift)));
-  }
-  /// Separators and line feeds. They differ in their low four bits, which look them up.
-  [[gnu::target("avx2")]] uint64_t gaps() const {
-    const __m256i table = _mm256_broadcastsi128_si256(
-        _mm_setr_epi8(' ', 0, 0, 0, 0, 0, 0, 0, 0, '\t', '\n', 0, ',', '\r', 0, 0));
-    return bits(_mm256_cmpeq_epi8(low_, _mm256_shuffle_epi8(table, low_)),
-                _mm256_cmpeq_epi8(high_, _mm256_shuffle_epi8(table, high_)));
-  }
-
- private:
-  [[gnu::target("avx2")]] static uint64_t bits(__m256i low, __m256i high) {
-    return static_cast<uint32_t>(_mm256_movemask_epi8(low)) |
-           uint64_t{static_cast<uint32_t>(_mm256_movemask_epi8(high))} << 32;
-  }
-
-  __m256i low_;
-  __m256i high_;
-};
-// NOLINTEND(portability-simd-intrinsics)
 
 /// Given one block's characters after another, finds those that directly follow them.
 struct Following {
@@ -73,7 +33,7 @@ struct SkippingRun {
 
 }  // namespace
 
-[[gnu::target("avx2,bmi"), gnu::flatten]] void WordForms::examine(std::string_view text) {
+JITSTAGER_AVX2 void WordForms::examine(std::string_view text) {
   Following after_gap{~uint64_t{0}};
   Following after_digit;
   Following after_point;
@@ -81,8 +41,8 @@ struct SkippingRun {
   SkippingRun past_fraction;
   SkippingRun past_exponent;
   SkippingRun past_word;
-  for (size_t b = 0; 64 * b + 64 <= text.size(); ++b) {
-    const CharacterBlock block(&text[64 * b]);
+  for (size_t b = 0; CharacterBlock::size * (b + 1) <= text.size(); ++b) {
+    const CharacterBlock block(&text[CharacterBlock::size * b]);
     const uint64_t gaps = block.gaps();
     const uint64_t digits = block.digits();
     const uint64_t points = block.find('.');
@@ -113,7 +73,7 @@ struct SkippingRun {
 }
 
 WordForms::WordForms(std::string_view text) {
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi")) examine(text);
+  if (posix::has_avx2()) examine(text);
 }
 #else
 WordForms::WordForms(std::string_view) {}
