@@ -7,6 +7,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/file_lock.hpp"
 #include "formats/posix/socket.hpp"
 #include "smarttap/transport/fabric_library.hpp"
 #include "stager/run/proposal.hpp"
@@ -44,7 +45,15 @@ void check_loopback(size_t hosts) {
          advice);
 }
 
+/// A launcher that starts us before it has checked its input locks the launch file until it has.
+/// Loading libfabric is the slow part of a start, and changes nothing, so it need not wait.
+void await_launcher(const Path& launch_file) {
+  if (posix::is_locked(launch_file)) transport::fabric_library();
+  while (posix::is_locked(launch_file)) ::usleep(1000);
+}
+
 int stage(const Path& launch_file) {
+  await_launcher(launch_file);
   Launch launch = from_binary(posix::read_file(launch_file));
   // A stager holds a socket and a memory file for each of its taps.
   posix::raise_open_file_limit();

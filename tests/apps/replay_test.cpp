@@ -144,6 +144,19 @@ TEST_F(Replay, ParsesOnlyWhatTheTapsNeedAndStillRefusesARejectedRow) {
   }
 }
 
+TEST_F(Replay, StagersThatStartBeforeARefusalLeaveTheOldRunAlone) {
+  write_uneven_dump();
+  output_of({"replay", "a.dump", "-e", "id < 3", "-o", "out"});
+  const std::string journal = posix::read_file(path("out/journal"));
+  for (const char* stagers : {"1", "2"}) {
+    const Outcome outcome =
+        run({"replay", "a.dump", "-e", "vx > 0", "--stagers", stagers, "--overwrite", "-o", "out"});
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.err, testing::AllOf(HasSubstr("vx"), Not(HasSubstr("stager "))));
+    EXPECT_EQ(posix::read_file(path("out/journal")), journal);
+  }
+}
+
 TEST_F(Replay, ATruncatedLastFrameIsAWarningAlsoOnStandardInput) {
   const Outcome outcome =
       run({"replay", "-", "--to", "csv", "--fields", "id"}, sample("truncated_frame.dump"));

@@ -26,8 +26,7 @@ int run_program(const Options& options) {
 
 int stage(const Options& options) {
   const stager::Launch launch = launch_for(options);
-  if (launch.taps.transport == wire::Transport::file ||
-      launch.taps.transport == wire::Transport::null) {
+  if (!launch.taps.has_stagers()) {
     throw UsageError("--transport " + options.tap.transport +
                      " uses no stagers; use it with run, lammps or replay");
   }

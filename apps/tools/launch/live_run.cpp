@@ -11,6 +11,7 @@
 #include "formats/posix/clock.hpp"
 #include "formats/posix/console.hpp"
 #include "formats/posix/error.hpp"
+#include "formats/posix/file_lock.hpp"
 #include "formats/wire/data/text.hpp"
 #include "stager/control/commands.hpp"
 #include "stager/control/deadlines.hpp"
@@ -34,12 +35,12 @@ std::string key_in(const wire::RunDirectory& directory) {
 }  // namespace
 
 LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& kernels,
-                 const MpiLauncher& launcher)
+                 const MpiLauncher& launcher, const std::function<void()>& check)
     : launch_(std::move(launch)), directory_(launch_.out), kernels_(kernels) {
   catch_interrupts();
   ::setenv("JITSTAGER_OUT", launch_.out.c_str(), 1);
-  if (launch_.taps.transport == wire::Transport::file ||
-      launch_.taps.transport == wire::Transport::null) {
+  if (!launch_.taps.has_stagers()) {
+    if (check) check();
     run_state_ = stager::claim_run(launch_, kernels);
     write_fixed_schedules();
     return;
@@ -55,7 +56,16 @@ LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& k
   const posix::File nothing("/dev/null", O_RDONLY);
   command.descriptors = {{STDIN_FILENO, nothing.descriptor()}, {STDOUT_FILENO, STDERR_FILENO}};
   command.signal_when_orphaned = 0;
+  const posix::File hold(launch_file_->path, O_RDWR);
+  if (check && try_lock(hold, posix::LockKind::exclusive) != posix::LockResult::taken)
+    throw Error("cannot lock the launch file");
   stagers_ = std::make_unique<posix::Child>(command);
+  try {
+    if (check) check();
+  } catch (...) {
+    kill_job(*stagers_);
+    throw;
+  }
 }
 
 void LiveRun::write_fixed_schedules() const {

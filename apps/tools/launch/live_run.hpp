@@ -11,14 +11,15 @@ namespace jitstager::apps {
 
 class LiveRun {
  public:
-  /// Starts the stagers, without waiting for them, and sets $JITSTAGER_OUT.
+  /// Starts the stagers, without waiting for them, and sets $JITSTAGER_OUT. `check` runs while
+  /// they load. The run's directory is left alone until it has returned, and for good if it throws.
   LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& kernels,
-          const MpiLauncher& launcher = MpiLauncher::named());
+          const MpiLauncher& launcher = MpiLauncher::named(),
+          const std::function<void()>& check = {});
 
   /// 0 once taps can join, or else the exit status of stagers that have said why they cannot start.
   int wait_until_ready();
 
-  bool has_stagers() const { return stagers_ != nullptr; }
   /// Whether the stagers have ended without being told to.
   bool has_lost_stagers();
 

@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <future>
+
 #include "apps/cli/printing.hpp"
 #include "apps/feeder/feeder.hpp"
 #include "apps/tools/input/fit_search.hpp"
@@ -61,20 +63,16 @@ class Replay {
     std::optional<files::InputStep> step = input.next();
     if (step && !options_.replay.history_from.empty())
       timesteps_ = adopt_history(options_, step->stream, launch_);
-    if (step)
-      refuse_misfits(options_.input, !options_.launch.on_mismatch.empty(), launch_, *step,
-                     kernels_);
-    std::optional<files::StepData> data = step ? step->load() : std::nullopt;
-    if (!data) {
-      throw Error(fmt::format("{} holds no whole frame{}", options_.input.paths[0],
-                              options_.input.steps.empty() && options_.input.timesteps.empty()
-                                  ? ""
-                                  : " among those chosen"));
-    }
-
+    std::optional<files::StepData> data;
+    std::future<void> loading;
     LiveRun run(launch_, options_.launch.stagers, kernels_,
-                MpiLauncher::named(options_.launch.launcher));
-    if (run.has_stagers()) transport::fabric_library();  // It loads while the stagers start.
+                MpiLauncher::named(options_.launch.launcher), [&] {
+                  // Loading libfabric is mostly waiting, and so is checking the operator.
+                  if (launch_.taps.has_stagers())
+                    loading = std::async(std::launch::async, [] { transport::fabric_library(); });
+                  data = check_and_load(step);
+                });
+    if (loading.valid()) loading.get();
     if (const int status = run.wait_until_ready(); status != 0) return status;
     int status = exit_status_of([&] {
       feed(*step, *std::exchange(data, std::nullopt));
@@ -96,6 +94,21 @@ class Replay {
   }
 
  private:
+  /// Throws unless there is a first step, and the operators fit the input.
+  files::StepData check_and_load(const std::optional<files::InputStep>& step) {
+    if (step)
+      refuse_misfits(options_.input, !options_.launch.on_mismatch.empty(), launch_, *step,
+                     kernels_);
+    std::optional<files::StepData> data = step ? step->load() : std::nullopt;
+    if (!data) {
+      throw Error(fmt::format("{} holds no whole frame{}", options_.input.paths[0],
+                              options_.input.steps.empty() && options_.input.timesteps.empty()
+                                  ? ""
+                                  : " among those chosen"));
+    }
+    return std::move(*data);
+  }
+
   void feed_all(Input& input) {
     while (!interrupted()) {
       const std::optional<files::InputStep> step = input.next();

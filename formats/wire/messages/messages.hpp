@@ -315,6 +315,7 @@ struct TapSettings {
   WhenFull when_full = WhenFull::wait;
   bool morphs = true;  ///< A slab that is written again takes the place of its earlier cells.
 
+  bool has_stagers() const { return transport != Transport::file && transport != Transport::null; }
   double heartbeat_period() const { return timeout < 8 ? timeout / 8 : 1; }
   bool operator==(const TapSettings&) const = default;
 };
