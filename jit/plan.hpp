@@ -57,8 +57,8 @@ struct Condition {
 
 /// What a kernel does with an input column.
 struct ColumnUse {
-  bool is_loaded =
-      false;  ///< It looks at the values, for the snippet or to work out other columns.
+  /// It looks at the values, for the snippet or to work out other columns.
+  bool is_loaded = false;
   std::vector<size_t> copied_to;  ///< The outputs that get the kept values unchanged.
 };
 

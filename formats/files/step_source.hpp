@@ -38,7 +38,7 @@ struct InputStep {
   /// Reads the values, which is the slow part. Call it before asking the source for more.
   /// It gives nothing, after a warning, if the step turns out to be cut off by the end of its file.
   std::function<std::optional<StepData>()> load;
-  /// Set for a frame of text. It is like `load`, but only checks the columns that are named.
+  /// Set for a frame of text. It is like `load`, but the named columns are checked and not parsed.
   std::function<std::optional<LazyRows>(const std::set<std::string>& left_for_later)> load_lazily;
   std::optional<FrameAddress> address;
   bool may_be_cut = false;  ///< `load` can return nullopt only if this is set.

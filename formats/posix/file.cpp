@@ -243,14 +243,14 @@ bool map_for_writing(void* first_page, size_t size) {
 }
 
 void map_for_reading(char* first, size_t size) {
-  constexpr int populate_read = 22;  // MADV_POPULATE_READ, which is as recent.
+  constexpr int populate_read = 22;  // MADV_POPULATE_READ, which Linux before 5.14 lacks.
   const size_t in_page = reinterpret_cast<uintptr_t>(first) % ::sysconf(_SC_PAGESIZE);
   ::madvise(first - in_page, in_page + size, populate_read);
 }
 
 void ask_for_huge_pages(char* start, size_t size) {
   size -= size % huge_page_size;
-  // A range is collapsed only if it has a page already.
+  // Linux makes a huge page only of a range that has a small one already.
   for (size_t at = 0; at < size; at += huge_page_size) map_for_writing(start + at, 1);
   constexpr int collapse = 25;  // MADV_COLLAPSE, which Linux before 6.1 lacks.
   if (size > 0) ::madvise(start, size, collapse);

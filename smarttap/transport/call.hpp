@@ -47,7 +47,7 @@ struct LentFile {
   std::string path;
   std::string name;
   uint64_t offset = 0;
-  uint64_t address = 0;  ///< That of the same byte, in the stager.
+  uint64_t address = 0;  ///< Where `offset` is mapped in the stager.
 };
 
 JITSTAGER_DECLARE_JSON(LentValues);

@@ -47,13 +47,16 @@ void check_loopback(size_t hosts) {
 
 /// A launcher that starts us before it has checked its input locks the launch file until it has.
 /// Loading libfabric is the slow part of a start, and changes nothing, so it need not wait.
-void await_launcher(const Path& launch_file) {
-  if (posix::is_locked(launch_file)) transport::fabric_library();
+/// Returns false if the launcher has died meanwhile.
+bool await_launcher(const Path& launch_file) {
+  if (!posix::is_locked(launch_file)) return true;
+  transport::fabric_library();
   while (posix::is_locked(launch_file)) ::usleep(1000);
+  return std::filesystem::exists(launch_file);
 }
 
 int stage(const Path& launch_file) {
-  await_launcher(launch_file);
+  if (!await_launcher(launch_file)) return 1;
   Launch launch = from_binary(posix::read_file(launch_file));
   // A stager holds a socket and a memory file for each of its taps.
   posix::raise_open_file_limit();

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <numeric>
 
+#include "formats/posix/file_lock.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace jitstager::tests {
@@ -104,6 +105,8 @@ TEST_F(Replay, AMalformedRowKeepsTheFramesBeforeIt) {
 
 TEST_F(Replay, ParsesOnlyWhatTheTapsNeedAndStillRefusesARejectedRow) {
   // The filters keep a tenth, but nearly all of the frames 3 and 4. The last frame has a mistake.
+  // Some remarks have as many words as a row, and follow a row that is kept.
+  const Words remarks{"\n# A remark.\n", "#1 1 Cu 0.5 0.5 0.5 1 1\n\n", "\n# 1 0.5 0.5 0.5 1 1\n"};
   std::string text;
   for (int frame = 0; frame < 8; ++frame) {
     text += fmt::format(
@@ -115,7 +118,7 @@ TEST_F(Replay, ParsesOnlyWhatTheTapsNeedAndStillRefusesARejectedRow) {
       text += fmt::format("{} {} {} {:g} 0.25 {:e} {} {}\n{}", i + frame, i % 7,
                           i % 3 ? "Cu" : "Al", i / 9001.0, 1.0 / i,
                           frame == 7 && i == 5000 ? "1.5.2" : fmt::to_string(std::sin(i + frame)),
-                          is_kept ? i : -i, i % 1000 == 1 ? "\n# A remark.\n" : "");
+                          is_kept ? i : -i, i % 1000 == 5 ? remarks.at(i / 1000 % 3) : "");
     }
   }
   write("a.dump", text);
@@ -153,6 +156,36 @@ TEST_F(Replay, StagersThatStartBeforeARefusalLeaveTheOldRunAlone) {
         run({"replay", "a.dump", "-e", "vx > 0", "--stagers", stagers, "--overwrite", "-o", "out"});
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.err, testing::AllOf(HasSubstr("vx"), Not(HasSubstr("stager "))));
+    EXPECT_EQ(posix::read_file(path("out/journal")), journal);
+  }
+}
+
+TEST_F(Replay, AnInterruptDuringTheCheckLeavesTheOldRunAlone) {
+  write_uneven_dump();
+  output_of({"replay", "a.dump", "-e", "id < 3", "-o", "out"});
+  const std::string journal = posix::read_file(path("out/journal"));
+  for (const Words& how : {Words{"--stagers", "2"}, {"--transport", "file"}}) {
+    // The compiler waits for the locks of its cache, which keeps the check from ending.
+    std::vector<posix::File> locks;
+    for (const char digit : std::string("0123456789abcdef")) {
+      locks.emplace_back(Path(path("cache")) / fmt::format("{}.lock", digit), O_RDWR | O_CREAT);
+      try_lock(locks.back(), posix::LockKind::exclusive);
+    }
+    const auto replay =
+        start(Words{"replay", "a.dump", "-e", "id > " + std::to_string(how[1].size()),
+                    "--overwrite", "-o", "out"} +
+              how);
+    wait_until([&] {
+      const std::string status =
+          posix::read_file(fmt::format("/proc/{}/status", replay->child().pid()));
+      const uint64_t caught = std::stoull(status.substr(status.find("SigCgt:") + 7), nullptr, 16);
+      return (caught >> (SIGINT - 1) & 1) != 0;
+    });
+    replay->child().signal(SIGINT);
+    locks.clear();
+    const Outcome outcome = replay->finish();
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_EQ(outcome.err, "jitstager: interrupted\n");
     EXPECT_EQ(posix::read_file(path("out/journal")), journal);
   }
 }

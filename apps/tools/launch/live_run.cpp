@@ -32,6 +32,17 @@ std::string key_in(const wire::RunDirectory& directory) {
   }
 }
 
+/// An interrupt cuts the reading of input short, so the check's own verdict then means nothing.
+void run_check(const std::function<void()>& check) {
+  if (!check) return;
+  try {
+    check();
+  } catch (const Error&) {
+    if (!interrupted()) throw;
+  }
+  if (interrupted()) throw Error("interrupted");
+}
+
 }  // namespace
 
 LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& kernels,
@@ -40,7 +51,7 @@ LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& k
   catch_interrupts();
   ::setenv("JITSTAGER_OUT", launch_.out.c_str(), 1);
   if (!launch_.taps.has_stagers()) {
-    if (check) check();
+    run_check(check);
     run_state_ = stager::claim_run(launch_, kernels);
     write_fixed_schedules();
     return;
@@ -56,12 +67,13 @@ LiveRun::LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& k
   const posix::File nothing("/dev/null", O_RDONLY);
   command.descriptors = {{STDIN_FILENO, nothing.descriptor()}, {STDOUT_FILENO, STDERR_FILENO}};
   command.signal_when_orphaned = 0;
+  // The stagers wait for this lock, which ends when the constructor returns.
   const posix::File hold(launch_file_->path, O_RDWR);
   if (check && try_lock(hold, posix::LockKind::exclusive) != posix::LockResult::taken)
     throw Error("cannot lock the launch file");
   stagers_ = std::make_unique<posix::Child>(command);
   try {
-    if (check) check();
+    run_check(check);
   } catch (...) {
     kill_job(*stagers_);
     throw;

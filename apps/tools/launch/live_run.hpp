@@ -12,7 +12,8 @@ namespace jitstager::apps {
 class LiveRun {
  public:
   /// Starts the stagers, without waiting for them, and sets $JITSTAGER_OUT. `check` runs while
-  /// they load. The run's directory is left alone until it has returned, and for good if it throws.
+  /// they load. The run's directory is left alone until it has returned, and for good if it throws
+  /// or the user interrupts it.
   LiveRun(stager::Launch launch, uint32_t stagers, stager::KernelCache& kernels,
           const MpiLauncher& launcher = MpiLauncher::named(),
           const std::function<void()>& check = {});

@@ -64,6 +64,8 @@ class Replay {
     if (step && !options_.replay.history_from.empty())
       timesteps_ = adopt_history(options_, step->stream, launch_);
     std::optional<files::StepData> data;
+    // Otherwise a library that Debian's libfabric links would end us at an interrupt, as it loads.
+    ::setenv("IPATH_NO_BACKTRACE", "1", 0);
     std::future<void> loading;
     LiveRun run(launch_, options_.launch.stagers, kernels_,
                 MpiLauncher::named(options_.launch.launcher), [&] {

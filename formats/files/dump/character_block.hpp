@@ -29,7 +29,8 @@ class CharacterBlock {
     return bits(_mm256_cmpgt_epi8(end, _mm256_add_epi8(low_, shift)),
                 _mm256_cmpgt_epi8(end, _mm256_add_epi8(high_, shift)));
   }
-  /// Separators and line feeds. They differ in their low four bits, which look them up.
+  /// Separators and line feeds. They differ in their low four bits, so those serve as an index into
+  /// a table of them.
   [[gnu::target("avx2")]] uint64_t gaps() const {
     const __m256i table = _mm256_broadcastsi128_si256(
         _mm_setr_epi8(' ', 0, 0, 0, 0, 0, 0, 0, 0, '\t', '\n', 0, ',', '\r', 0, 0));

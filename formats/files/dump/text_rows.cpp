@@ -189,6 +189,10 @@ Lines parse_plain_rows(std::string_view text, const RowTarget& target, uint64_t 
   uint64_t rows = 0;
   while (rows < most && text[ends[(rows + 1) * per_row]] == '\n') ++rows;
   if (rows == 0 || table.schema.empty()) return {};
+  // A comment may have as many words as a row, and only a look at each word would tell.
+  if (!target.checks_null_columns &&
+      text.substr(0, ends[rows * per_row]).find('#') != std::string_view::npos)
+    return {};
   std::optional<WordForms> forms;
   bool are_all_decimal = false;
   for (size_t c = 0; c < table.schema.size(); ++c) {
