@@ -14,6 +14,22 @@ uint64_t room_for_column(const Column& column, uint64_t rows) {
   return posix::round_up(rows * width(column.type), 64) + 64;
 }
 
+/// Fills a range of the bytes of `into`, counted as if its columns lay end to end.
+void copy_bytes(const std::vector<Table>& tables, const Table& into, size_t offset, size_t count) {
+  size_t start = 0;
+  for (size_t c = 0; c < into.schema.size(); ++c) {
+    char* next = into.columns[c];
+    for (const Table& table : tables) {
+      const size_t size = table.bytes(c).size();
+      const size_t first = std::clamp(offset, start, start + size) - start;
+      const size_t end = std::clamp(offset + count, start, start + size) - start;
+      std::copy(table.columns[c] + first, table.columns[c] + end, next + first);
+      next += size;
+      start += size;
+    }
+  }
+}
+
 }  // namespace
 
 uint64_t Table::room_for(const Schema& schema, uint64_t rows) {
@@ -100,7 +116,8 @@ Table concatenate(const std::vector<Table>& tables) {
 
 Table copy_of(const Schema& schema, const std::vector<Table>& tables) {
   Table whole = Table::allocate(schema, total_rows(tables));
-  copy_rows(tables, whole);
+  // Taps call this inside the simulation, whose cores are not theirs to start threads on.
+  copy_bytes(tables, whole, 0, whole.size_in_bytes());
   return whole;
 }
 
@@ -111,20 +128,8 @@ uint64_t total_rows(const std::vector<Table>& tables) {
 }
 
 void copy_rows(const std::vector<Table>& tables, const Table& into) {
-  // Each thread takes a range of the bytes, as if the columns lay end to end.
   posix::copy_in_shares(into.size_in_bytes(), [&](size_t offset, size_t count) {
-    size_t start = 0;
-    for (size_t c = 0; c < into.schema.size(); ++c) {
-      char* next = into.columns[c];
-      for (const Table& table : tables) {
-        const size_t size = table.bytes(c).size();
-        const size_t first = std::clamp(offset, start, start + size) - start;
-        const size_t end = std::clamp(offset + count, start, start + size) - start;
-        std::copy(table.columns[c] + first, table.columns[c] + end, next + first);
-        next += size;
-        start += size;
-      }
-    }
+    copy_bytes(tables, into, offset, count);
   });
 }
 
