@@ -131,8 +131,8 @@ class KernelWriter {
   }
 
   /// Defines a macro that calls a function with each index below `count`, and any other arguments.
-  /// The calls are written out, since LLVM takes longer to unroll a loop than to compile all the
-  /// rest. Wide records do get a loop, or compiling would take minutes.
+  /// The calls are written out, since unrolling such loops would make a compilation take a third
+  /// longer. Wide records do get a loop, or compiling would take minutes.
   void write_each(std::string_view name, size_t count) {
     const auto call = [](const auto& index) {
       return fmt::format("f({} __VA_OPT__(,) __VA_ARGS__); ", index);
@@ -165,18 +165,18 @@ class KernelWriter {
 
   void write_tables() {
     std::set<uint32_t> tested;
-    for (const RecordModel::Value& value : model_.values()) {
-      if (value.input && members_read_.contains(value.member)) {
-        tested.insert(plan_.layout.access[*value.input].array);
-      }
+    std::set<uint32_t> used;
+    const std::vector<ColumnUse> uses = column_uses();
+    for (size_t c = 0; c < uses.size(); ++c) {
+      const uint32_t array = plan_.layout.access[c].array;
+      if (uses[c].is_loaded) tested.insert(array);
+      if (uses[c].is_loaded || !uses[c].copied_to.empty()) used.insert(array);
     }
-    std::set<uint32_t> used = tested;
     line("static const int widths[] = {{{}}};", fmt::join(widths_, ", "));
     line("static const struct copy copies[] = {{");
     for (size_t o = 0; o < outputs_.size(); ++o) {
       if (!is_copy(outputs_[o])) continue;
       const wire::Access& access = plan_.layout.access[*outputs_[o].value->input];
-      used.insert(access.array);
       line("  {{.output = {}, .array = {}, .offset = {}, .size = {}}}, /* {} */", o, access.array,
            access.offset, width(outputs_[o].column.type), outputs_[o].value->access);
     }
